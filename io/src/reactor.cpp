@@ -1,0 +1,61 @@
+#include "reactor.hpp"
+
+#include <future>
+
+#include "ring.hpp"
+
+namespace weft::detail {
+namespace {
+
+using Rings = std::vector<std::unique_ptr<Ring>>;
+
+// One for each carrier, and the last for the unblocker. Tearing a ring down interrupts each thread
+// that has used it, so they are made on a thread of their own and never on the program's.
+Rings makeRings(std::size_t carriers) {
+  std::packaged_task<Rings()> make([carriers] {
+    Rings rings;
+    for (std::size_t i = 0; i < carriers; ++i) {
+      rings.push_back(std::make_unique<Ring>(CallBatch::ringEntries));
+    }
+    rings.push_back(std::make_unique<Ring>(static_cast<unsigned>(carriers) + 1));
+    return rings;
+  });
+  auto rings = make.get_future();
+  startOsThread("weft-setup", [&make] { make(); }).join();
+  return rings.get();
+}
+
+}  // namespace
+
+Reactor::Reactor(std::size_t carriers, IoChoice choice) {
+  Rings rings(carriers + 1);
+  if (choice == IoChoice::epoll) {
+    whyEpoll_ = "WEFT_IO=epoll";
+  } else {
+    try {
+      rings = makeRings(carriers);
+    } catch (const std::system_error& error) {
+      if (choice == IoChoice::uring) {
+        throw std::system_error(error.code(), "weft: WEFT_IO=uring, but io_uring is refused here");
+      }
+      whyEpoll_ = error.what();
+    }
+  }
+  for (std::size_t i = 0; i < carriers; ++i) {
+    pollers_.push_back(std::make_unique<Poller>(std::move(rings[i]), unblockerBell_));
+  }
+  unblocker_ = std::make_unique<Unblocker>(pollers_, unblockerBell_, std::move(rings.back()));
+}
+
+std::vector<CarrierIo*> Reactor::carrierIo() const {
+  std::vector<CarrierIo*> all;
+  all.reserve(pollers_.size());
+  for (const auto& poller : pollers_) all.push_back(poller.get());
+  return all;
+}
+
+void Reactor::addThreads(ThreadGroup& threads) {
+  threads.add("weft-unblocker", [this] { unblocker_->run(); });
+}
+
+}  // namespace weft::detail

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <liburing.h>
+
+namespace weft::detail {
+
+/// Owns an io_uring that can do all that Weft asks of one.
+class Ring {
+ public:
+  /// Throws `std::system_error` if the kernel refuses it, or lacks something.
+  explicit Ring(unsigned entries);
+  ~Ring() { io_uring_queue_exit(&ring_); }
+  Ring(const Ring&) = delete;
+  Ring& operator=(const Ring&) = delete;
+
+  [[nodiscard]] io_uring* get() noexcept { return &ring_; }
+
+  /// Calls `handle(userData, result)` for each completion there is, and returns how many.
+  template <class Handle>
+  unsigned reap(Handle handle) noexcept {
+    unsigned count = 0;
+    for (io_uring_cqe* done = nullptr; io_uring_peek_cqe(&ring_, &done) == 0; ++count) {
+      void* const data = io_uring_cqe_get_data(done);
+      const int result = done->res;
+      io_uring_cqe_seen(&ring_, done);
+      handle(data, result);
+    }
+    return count;
+  }
+
+ private:
+  io_uring ring_{};
+};
+
+}  // namespace weft::detail

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "poller.hpp"
+#include "watcher.hpp"
+
+namespace weft::detail {
+
+/// The thread that does the I/O of stuck carriers: it makes their queued calls, watches their sets,
+/// and wakes the waiting fibers onto other carriers. While no carrier is stuck it sleeps.
+class Unblocker {
+ public:
+  /// Sleeps in epoll if `ring` is null.
+  Unblocker(const std::vector<std::unique_ptr<Poller>>& pollers, const Doorbell& doorbell,
+            std::unique_ptr<Ring> ring);
+
+  /// The thread's body.
+  [[noreturn]] void run() noexcept;
+
+  /// How many waits it has ended.
+  [[nodiscard]] std::uint64_t wakeups() const noexcept { return wakeups_.read(); }
+
+ private:
+  const std::vector<std::unique_ptr<Poller>>& pollers_;
+  const Doorbell& doorbell_;
+  std::vector<Watcher::Watch> watches_;  // One for each poller, and the last for the doorbell.
+  std::unique_ptr<Watcher> watcher_;
+  Counter wakeups_;
+};
+
+}  // namespace weft::detail

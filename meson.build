@@ -1,0 +1,56 @@
+project('weft', 'cpp',
+  version: '0.1.0',
+  license: 'MIT',
+  meson_version: '>=1.0.0',
+  default_options: ['cpp_std=c++20', 'buildtype=debugoptimized', 'warning_level=2'])
+
+cpp = meson.get_compiler('cpp')
+add_project_arguments(
+  cpp.get_supported_arguments('-Wshadow', '-Wconversion', '-Wno-sign-conversion', '-Wno-tsan'),
+  language: 'cpp')
+
+threads = dependency('threads')
+boost_context = dependency('boost', version: '>=1.74', modules: ['context'], include_type: 'system')
+liburing = dependency('liburing', version: '>=2.3', include_type: 'system')
+
+# Without stack probes, one frame larger than a stack's guard could step over it.
+user_args = ['-fstack-clash-protection']
+public_includes = include_directories('sched/include', 'io/include', 'runtime/include')
+
+core_sources = []
+subdir('sched')
+subdir('io')
+subdir('runtime')
+
+core = library('weft-core', core_sources,
+  include_directories: public_includes,
+  dependencies: [threads, boost_context, liburing],
+  # Lazy binding would save every register on a fiber's stack at the first call of each function.
+  cpp_args: user_args + ['-fno-plt', '-fno-semantic-interposition'],
+  # Its threads never end, so dlclose must not unmap it.
+  link_args: ['-Wl,-z,nodelete', '-Wl,-Bsymbolic-functions'],
+  gnu_symbol_visibility: 'inlineshidden',
+  version: meson.project_version(),
+  install: true)
+
+weft_dep = declare_dependency(
+  link_with: core,
+  include_directories: public_includes,
+  compile_args: user_args,
+  dependencies: threads)
+
+pkgconfig = import('pkgconfig')
+foreach name : ['weft-core', 'weft']
+  meson.override_dependency(name, weft_dep)
+  pkgconfig.generate(
+    name: name,
+    description: 'Virtual threads for C++20',
+    libraries: [core, threads],
+    extra_cflags: user_args)
+endforeach
+
+if not meson.is_subproject()
+  subdir('samples')
+  subdir('bench')
+  subdir('tests')
+endif

@@ -1,0 +1,67 @@
+#pragma once
+
+#include <utility>
+#include <weft/deadline.hpp>
+#include <weft/detail/payload.hpp>
+
+namespace weft::detail {
+
+class Completion;
+
+/// A counted reference to something that will end: a thread, a task or a schedule. An empty one
+/// ignores `cancel`, and throws `std::logic_error` from the other calls.
+class WEFT_API CompletionRef {
+ public:
+  CompletionRef() noexcept = default;
+  /// Takes over one reference.
+  explicit CompletionRef(Completion* completion) noexcept : completion_(completion) {}
+  CompletionRef(const CompletionRef& other) noexcept;
+  CompletionRef(CompletionRef&& other) noexcept
+      : completion_(std::exchange(other.completion_, nullptr)) {}
+  CompletionRef& operator=(CompletionRef other) noexcept {
+    std::swap(completion_, other.completion_);
+    return *this;
+  }
+  ~CompletionRef() {
+    if (completion_) release();
+  }
+
+  explicit operator bool() const noexcept { return completion_ != nullptr; }
+  [[nodiscard]] Completion* get() const noexcept { return completion_; }
+  [[nodiscard]] Completion& operator*() const;
+  Completion* operator->() const { return &**this; }
+
+  [[nodiscard]] bool ready() const;
+  [[nodiscard]] bool waitFor(Deadline deadline) const;
+  void join() const;
+  void cancel() const noexcept;
+
+ private:
+  void release() noexcept;
+
+  Completion* completion_ = nullptr;
+};
+
+/// The one reference that may read a result. If it goes without having done so, a failure goes to
+/// the error handler.
+class WEFT_API ResultRef {
+ public:
+  ResultRef() noexcept = default;
+  explicit ResultRef(CompletionRef completion) noexcept : completion_(std::move(completion)) {}
+  ResultRef(ResultRef&&) noexcept = default;
+  ResultRef& operator=(ResultRef other) noexcept {
+    std::swap(completion_, other.completion_);
+    return *this;
+  }
+  ~ResultRef();
+
+  [[nodiscard]] const CompletionRef& completion() const noexcept { return completion_; }
+
+  /// Joins, and throws the failure if there is one. Once only.
+  Payload& take();
+
+ private:
+  CompletionRef completion_;
+};
+
+}  // namespace weft::detail

@@ -1,0 +1,115 @@
+#include "completion.hpp"
+
+#include <system_error>
+
+#include "error_report.hpp"
+#include "sched/src/waiter.hpp"
+
+namespace weft {
+
+TaskCancelled::TaskCancelled(CancelReason reason)
+    : runtime_error(std::string("weft: the task was cancelled (") + toString(reason) + ")"),
+      reason_(reason) {}
+
+namespace detail {
+
+Completion::Block Completion::allocate(std::size_t size, const Recipe& recipe) {
+  std::size_t room =
+      recipe.size + std::max(recipe.alignment, alignof(Completion)) - alignof(Completion);
+  void* memory = ::operator new(size + room);
+  void* where = static_cast<std::byte*>(memory) + size;
+  try {
+    return {memory,
+            recipe.build(std::align(recipe.alignment, recipe.size, where, room), recipe.source)};
+  } catch (...) {
+    ::operator delete(memory);
+    throw;
+  }
+}
+
+void Completion::destroyUnused() noexcept {
+  disposeOfResult();
+  static_cast<void>(references_.drop());
+  release();
+}
+
+void Completion::release() noexcept {
+  if (!references_.drop()) return;
+  void* memory = dynamic_cast<void*>(this);
+  this->~Completion();
+  ::operator delete(memory);
+}
+
+bool Completion::ready() const noexcept {
+  if (!(flags_.load() & ended)) return false;
+  noteAcquire(const_cast<std::atomic<std::uint8_t>*>(&flags_));
+  return true;
+}
+
+bool Completion::waitFor(Deadline deadline) {
+  if (ready() && !Parker::current().mustStop()) return true;
+  if (!ready() && needsCaller()) {
+    throw std::system_error(std::make_error_code(std::errc::resource_deadlock_would_occur),
+                            "weft: \"" + std::string(origin()) + "\" waits for its own end");
+  }
+  const CompletionRef keepAlive = share();  // The handle may be destroyed while this is parked.
+  Waiter waiter(Parker::enterWait());
+  std::unique_lock held(lock_);
+  return ready() || waitIn(waiters_, waiter, held, WaitReason::join, deadline);
+}
+
+void Completion::join() {
+  try {
+    waitFor({});
+  } catch (const Cancelled& cancelled) {
+    const Uncancellable itMayUseTheCallersStack;
+    requestCancel(cancelled.reason());
+    waitFor({});
+    throw;
+  }
+}
+
+Payload& Completion::take() {
+  join();
+  if (flags_.fetch_or(taken) & taken) {
+    throw std::logic_error("weft: Future::get was called twice; the first call took the result");
+  }
+  if (error_) std::rethrow_exception(error_);
+  if (cancelledBy_) throw TaskCancelled(*cancelledBy_);
+  return *payload_;
+}
+
+void Completion::abandon() noexcept {
+  noteRelease(&flags_);
+  if (flags_.fetch_or(abandoned) & ended) disposeOfResult();
+}
+
+std::uint8_t Completion::publish() noexcept {
+  Wakeups wakeups;
+  const std::lock_guard held(lock_);
+  noteRelease(&flags_);
+  const std::uint8_t before = flags_.fetch_or(ended);
+  wakeups.claimAll(waiters_);
+  return before;
+}
+
+// With no reader, a failure is reported before anyone can see the end.
+void Completion::finish() noexcept {
+  if (flags_.load() & abandoned) {
+    disposeOfResult();
+    publish();
+  } else if (publish() & abandoned) {
+    disposeOfResult();
+  }
+}
+
+void Completion::disposeOfResult() noexcept {
+  noteAcquire(&flags_);
+  const Uncancellable destructorsMayWait;
+  if (error_ && !(flags_.load() & taken)) reportError(origin(), error_);
+  error_ = nullptr;
+  payload_->~Payload();
+}
+
+}  // namespace detail
+}  // namespace weft

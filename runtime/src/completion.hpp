@@ -1,0 +1,97 @@
+#pragma once
+
+// Something that will end, with a value, an exception or a cancellation.
+//
+// Two lifetimes are kept apart. The memory goes with the last reference, on any thread, and that
+// runs no user code. The result goes when the work has ended and its reader has left, on the thread
+// that saw the second of those, and that is also when an unread failure is reported.
+
+#include <atomic>
+#include <exception>
+#include <optional>
+#include <string_view>
+#include <weft/detail/completion_ref.hpp>
+#include <weft/virtual_thread.hpp>
+
+#include "sched/src/ref_count.hpp"
+#include "sched/src/short_lock.hpp"
+
+namespace weft::detail {
+
+class Completion {
+ public:
+  Completion(const Completion&) = delete;
+  Completion& operator=(const Completion&) = delete;
+
+  /// Makes a `Derived` and its payload in one allocation, with one reference for the work and one
+  /// for the caller. Its constructor must not throw.
+  template <class Derived, class... Arguments>
+  static Derived& create(const Recipe& recipe, Arguments&&... arguments) {
+    const Block block = allocate(sizeof(Derived), recipe);
+    auto* made = ::new (block.memory) Derived(std::forward<Arguments>(arguments)...);
+    made->Completion::payload_ = block.payload;
+    return *made;
+  }
+
+  /// In place of starting the work, if nobody else has seen it. Drops both references.
+  void destroyUnused() noexcept;
+
+  [[nodiscard]] CompletionRef share() noexcept {
+    retain();
+    return CompletionRef(this);
+  }
+
+  void retain() noexcept { references_.add(); }
+  void release() noexcept;
+
+  virtual void requestCancel(CancelReason reason) noexcept = 0;
+
+  [[nodiscard]] bool ready() const noexcept;
+  /// False if the time is up. Throws `Cancelled`.
+  bool waitFor(Deadline deadline);
+  /// If the caller is cancelled, passes that on and waits for the end before it throws.
+  void join();
+
+  // For the reader.
+  Payload& take();
+  void abandon() noexcept;
+
+ protected:
+  explicit Completion(HasReader reader) noexcept
+      : flags_(reader == HasReader::yes ? 0 : abandoned) {}
+  virtual ~Completion() = default;
+
+  /// The name under which a failure is reported.
+  [[nodiscard]] virtual std::string_view origin() const noexcept = 0;
+  /// Whether the calling thread would be waiting for itself.
+  [[nodiscard]] virtual bool needsCaller() noexcept = 0;
+
+  // For whoever does the work.
+  [[nodiscard]] Payload& payload() const noexcept { return *payload_; }
+  void setFailure(std::exception_ptr error) noexcept { error_ = std::move(error); }
+  void setCancelled(CancelReason reason) noexcept { cancelledBy_ = reason; }
+  void finish() noexcept;
+
+ private:
+  enum Flags : std::uint8_t { ended = 1, abandoned = 2, taken = 4 };
+
+  struct Block {
+    void* memory;
+    Payload* payload;
+  };
+
+  static Block allocate(std::size_t size, const Recipe& recipe);
+  std::uint8_t publish() noexcept;
+  void disposeOfResult() noexcept;
+
+  RefCount references_{2};
+  ShortLock lock_;
+  std::atomic<std::uint8_t>
+      flags_;  // `ended` is the worker's, under the lock; the rest the reader's.
+  std::optional<CancelReason> cancelledBy_;
+  WaitQueue waiters_;
+  Payload* payload_ = nullptr;
+  std::exception_ptr error_;
+};
+
+}  // namespace weft::detail

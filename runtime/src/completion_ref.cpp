@@ -1,0 +1,36 @@
+#include <stdexcept>
+#include <weft/detail/completion_ref.hpp>
+
+#include "completion.hpp"
+
+namespace weft::detail {
+
+CompletionRef::CompletionRef(const CompletionRef& other) noexcept {
+  if (other) *this = other.completion_->share();
+}
+
+void CompletionRef::release() noexcept { completion_->release(); }
+
+Completion& CompletionRef::operator*() const {
+  if (!completion_) throw std::logic_error("weft: this handle is empty, or has been moved from");
+  return *completion_;
+}
+
+bool CompletionRef::ready() const { return (**this).ready(); }
+
+bool CompletionRef::waitFor(Deadline deadline) const { return (**this).waitFor(deadline); }
+
+void CompletionRef::join() const { CompletionRef(*this)->join(); }
+
+// A waiter that this wakes may destroy the handle.
+void CompletionRef::cancel() const noexcept {
+  if (completion_) completion_->share().get()->requestCancel(CancelReason::requested);
+}
+
+ResultRef::~ResultRef() {
+  if (completion_) completion_.get()->abandon();
+}
+
+Payload& ResultRef::take() { return completion_->take(); }
+
+}  // namespace weft::detail

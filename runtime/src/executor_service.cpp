@@ -1,0 +1,44 @@
+#include <weft/executor_service.hpp>
+
+#include "executor_core.hpp"
+
+// Each call works on its own reference to the core, since a task may destroy the handle meanwhile.
+
+namespace weft {
+
+Rejected::Rejected(RejectReason reason, const std::string& executorName)
+    : runtime_error("weft: executor \"" + executorName + "\" rejected a task: " +
+                    (reason == RejectReason::overloaded ? "its queue is full" : "it is shut down")),
+      reason_(reason) {}
+
+ExecutorService& ExecutorService::operator=(ExecutorService&& other) noexcept {
+  if (this != &other) {
+    if (core_) core_->close();
+    core_ = std::move(other.core_);
+  }
+  return *this;
+}
+
+ExecutorService::~ExecutorService() {
+  if (core_) core_->close();
+}
+
+const std::shared_ptr<detail::ExecutorCore>& ExecutorService::core() const {
+  if (!core_) throw Rejected(RejectReason::shutDown, "(moved from)");
+  return core_;
+}
+
+void ExecutorService::shutdown() noexcept {
+  if (const auto core = core_) core->shutdown();
+}
+
+void ExecutorService::shutdownNow() noexcept {
+  if (const auto core = core_) core->shutdownNow();
+}
+
+bool ExecutorService::awaitTermination(Deadline deadline) {
+  const auto core = core_;
+  return !core || core->awaitTermination(deadline);
+}
+
+}  // namespace weft

@@ -1,0 +1,44 @@
+#include "executor_task.hpp"
+
+#include "executor_core.hpp"
+
+namespace weft::detail {
+
+ExecutorTask::ExecutorTask(std::shared_ptr<ExecutorCore> executor, std::string name,
+                           HasReader reader) noexcept
+    : Task(std::move(name), executor->stackSize(), reader), executor_(std::move(executor)) {}
+
+void ExecutorTask::requestCancel(CancelReason reason) noexcept { executor_->cancel(*this, reason); }
+
+void ExecutorTask::run() noexcept {
+  if (const auto reason = cancelReason()) {
+    setCancelled(*reason);
+    end();
+  } else {
+    Task::run();
+  }
+}
+
+void ExecutorTask::failToStart(std::exception_ptr error) noexcept {
+  executor_->beginDiscarding(*this);
+  Task::failToStart(std::move(error));
+}
+
+void ExecutorTask::discard(CancelReason reason) noexcept {
+  setCancelled(reason);
+  end();
+  retire();
+}
+
+// Whoever sees the end finds the place free, and whoever sees the executor terminated finds every
+// future ready and every failure reported.
+void ExecutorTask::beforeEndIsKnown() noexcept { executor_->vacate(*this); }
+
+void ExecutorTask::afterEndIsKnown() noexcept { executor_->forget(*this); }
+
+void DelayedTask::StartTimer::expire() noexcept {
+  task.executor()->timeHasCome(task);
+  task.release();
+}
+
+}  // namespace weft::detail

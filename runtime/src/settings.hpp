@@ -1,0 +1,22 @@
+#pragma once
+
+#include <weft/configure.hpp>
+
+#include "io/src/reactor.hpp"
+#include "sched/src/scheduler.hpp"
+
+namespace weft::detail {
+
+struct Settings {
+  SchedulerSettings scheduler;
+  IoChoice io;
+};
+
+/// Throws `std::invalid_argument` naming the bad option.
+void validate(const RuntimeOptions& options);
+
+/// Fills in what valid `options` leave open from the environment and the machine. Throws
+/// `std::invalid_argument` naming a bad variable.
+Settings resolveSettings(const RuntimeOptions& options);
+
+}  // namespace weft::detail

@@ -1,0 +1,31 @@
+#pragma once
+
+#include "completion.hpp"
+#include "sched/src/fiber.hpp"
+
+namespace weft::detail {
+
+/// A virtual thread: a fiber that runs a payload.
+class Task : public Completion, public Fiber {
+ public:
+  Task(std::string name, std::uint32_t stackSize, HasReader reader) noexcept
+      : Completion(reader), Fiber(std::move(name), stackSize) {}
+
+  void requestCancel(CancelReason reason) noexcept override { cancel(reason); }
+
+ protected:
+  void run() noexcept override;
+  void failToStart(std::exception_ptr error) noexcept override;
+  void retire() noexcept override { release(); }
+
+  /// Destroys the callable and the thread's `Local` values, and makes the end known.
+  void end() noexcept;
+  virtual void beforeEndIsKnown() noexcept {}
+  virtual void afterEndIsKnown() noexcept {}
+
+ private:
+  [[nodiscard]] std::string_view origin() const noexcept override { return name(); }
+  [[nodiscard]] bool needsCaller() noexcept override { return Fiber::current() == this; }
+};
+
+}  // namespace weft::detail

@@ -1,0 +1,84 @@
+#pragma once
+
+#include <cstddef>
+#include <new>
+#include <optional>
+#include <utility>
+#include <weft/detail/wait_state.hpp>
+#include <weft/mutex.hpp>
+
+namespace weft::detail {
+
+class Wakeups;
+
+/// What a channel needs to know of its item type.
+struct ItemType {
+  std::size_t size;
+  std::align_val_t alignment;
+  void (*moveToSlot)(void* slot, void* item);
+  void (*relocate)(void* slot, void* item);  // Copies, where a move could throw half-way.
+  void (*moveToOptional)(void* optional, void* item);
+  void (*destroy)(void* item) noexcept;
+};
+
+template <class T>
+inline constexpr ItemType itemType{
+    sizeof(T),
+    std::align_val_t{alignof(T)},
+    [](void* slot, void* item) { ::new (slot) T(std::move(*static_cast<T*>(item))); },
+    [](void* slot, void* item) { ::new (slot) T(std::move_if_noexcept(*static_cast<T*>(item))); },
+    [](void* optional, void* item) {
+      static_cast<std::optional<T>*>(optional)->emplace(std::move(*static_cast<T*>(item)));
+    },
+    [](void* item) noexcept { static_cast<T*>(item)->~T(); }};
+
+/// A queue of items in a ring that grows on demand. A move that throws leaves it as it was.
+class WEFT_API ItemRing {
+ public:
+  explicit ItemRing(const ItemType& type) noexcept : type_(type) {}
+  ~ItemRing();
+  ItemRing(const ItemRing&) = delete;
+  ItemRing& operator=(const ItemRing&) = delete;
+
+  [[nodiscard]] const ItemType& type() const noexcept { return type_; }
+  [[nodiscard]] std::size_t size() const noexcept { return size_; }
+  void push(void* item);
+  void popInto(void* optional);
+
+ private:
+  [[nodiscard]] void* at(std::size_t position) const noexcept;
+  void grow();
+
+  const ItemType& type_;
+  std::byte* slots_ = nullptr;
+  std::size_t slotCount_ = 0;  // Zero or a power of two.
+  std::size_t first_ = 0;
+  std::size_t size_ = 0;
+};
+
+/// `Channel<T>` without its type. An `item` points to a `T`, an `optional` to a `std::optional<T>`.
+class WEFT_API ChannelCore {
+ public:
+  ChannelCore(const ItemType& type, std::size_t capacity) noexcept
+      : capacity_(capacity), buffer_(type) {}
+
+  bool send(void* item);
+  void receive(void* optional);
+  void close() noexcept;
+
+ private:
+  enum class Attempt { done, closed, mustWait };
+
+  Attempt trySend(void* item, Wakeups& wakeups);
+  Attempt tryReceive(void* optional, Wakeups& wakeups);
+
+  // Moving an item runs user code, which may wait, so this is a lock that parks.
+  Mutex mutex_;
+  std::size_t capacity_;
+  ItemRing buffer_;
+  WaitQueue senders_;
+  WaitQueue receivers_;
+  bool closed_ = false;
+};
+
+}  // namespace weft::detail

@@ -1,0 +1,30 @@
+#pragma once
+
+// The fields that public types hold for Weft's compiled code, which has the operations on them.
+
+#include <atomic>
+#include <cstdint>
+#include <weft/detail/intrusive_list.hpp>
+
+namespace weft::detail {
+
+/// Guards a few instructions of Weft's own. It blocks the OS thread, so it is never held across
+/// a switch or around user code. It may be destroyed as soon as another thread can lock it.
+class ShortLock {
+ public:
+  inline void lock() noexcept;
+  inline bool try_lock() noexcept;
+  inline void unlock() noexcept;
+
+ private:
+  enum State : std::uint32_t { free, held, contended };
+
+  void lockSlow() noexcept;
+
+  std::atomic<std::uint32_t> state_{free};
+};
+
+struct Waiter;
+using WaitQueue = IntrusiveList<Waiter>;
+
+}  // namespace weft::detail

@@ -1,0 +1,30 @@
+#pragma once
+
+#include <cstddef>
+#include <weft/deadline.hpp>
+#include <weft/detail/wait_state.hpp>
+
+namespace weft {
+
+/// Counts permits, and gives them out first come, first served.
+class WEFT_API Semaphore {
+ public:
+  /// Throws `std::invalid_argument` if `permits` is negative.
+  explicit Semaphore(std::ptrdiff_t permits);
+  Semaphore(const Semaphore&) = delete;
+  Semaphore& operator=(const Semaphore&) = delete;
+
+  /// Parks until it has a permit. If it throws `Cancelled`, it took none.
+  void acquire();
+  /// The same, but false when the time is up.
+  [[nodiscard]] bool tryAcquireFor(Deadline deadline);
+  /// Adds a permit. Any thread may call it.
+  void release() noexcept;
+
+ private:
+  detail::ShortLock lock_;
+  std::ptrdiff_t permits_;
+  detail::WaitQueue waiters_;
+};
+
+}  // namespace weft

@@ -1,0 +1,259 @@
+#include "carrier.hpp"
+
+#include <unistd.h>
+
+#include <cstring>
+#include <system_error>
+
+#include "fatal.hpp"
+#include "opaque.hpp"
+#include "scheduler.hpp"
+
+namespace weft::detail {
+namespace {
+
+constexpr std::size_t signalStackSize = std::size_t{64} << 10;
+
+// A word that the last owner of a stack left behind could pin the next one. So the top of a used
+// stack is cleared, as far down as that owner was when it parked, within these bounds.
+constexpr std::uint32_t leastCleared = 4096;
+constexpr std::uint32_t mostCleared = 16384;
+
+WEFT_THREAD_LOCAL Carrier* thisCarrier = nullptr;
+
+std::exception_ptr noStackError(const Fiber& fiber, std::uint32_t size) noexcept try {
+  return std::make_exception_ptr(
+      std::system_error(std::make_error_code(std::errc::not_enough_memory),
+                        "weft: no room for a guarded stack of " + std::to_string(size >> 10) +
+                            " KiB for virtual thread \"" + fiber.name() + "\""));
+} catch (const std::bad_alloc&) {
+  return std::current_exception();
+}
+
+}  // namespace
+
+Carrier::Carrier(Scheduler& scheduler, std::size_t index, CarrierIo& io)
+    : scheduler_(scheduler),
+      io_(io),
+      index_(index),
+      checksMigration_(scheduler.settings().migrate && scheduler.settings().carriers > 1),
+      lastVictim_(index),
+      stacks_(scheduler.stacks(), scheduler.settings().stackSize),
+      signalStack_(signalStackSize) {}
+
+WEFT_OPAQUE Carrier* Carrier::current() noexcept { return thisCarrier; }
+
+WEFT_OPAQUE Fiber* Fiber::current() noexcept {
+  return thisCarrier ? thisCarrier->running() : nullptr;
+}
+
+WEFT_OPAQUE void Carrier::abandonThread() noexcept { thisCarrier = nullptr; }
+
+void Carrier::run() noexcept {
+  attachThread(__builtin_frame_address(0));
+  thisCarrier = this;
+  for (;;) {
+    Fiber& fiber = chosen_ ? *std::exchange(chosen_, nullptr) : findWork();
+    if (!admit(fiber)) continue;
+    switchTo(&fiber, ownContext_, Departure::park);
+    arrive(nullptr);
+  }
+}
+
+void Carrier::fiberMain() noexcept {
+  Carrier& first = *current();
+  Fiber& fiber = *first.chosen_;
+  first.arrive(&fiber);
+  first.switcher_.resetFloatingPoint();
+  fiber.run();
+  if (!current()) {
+    writeDiagnostic({"a virtual thread ended in the child of a fork; call exec or _exit there"});
+    _exit(EXIT_FAILURE);
+  }
+  fiber.carrier().suspend(Departure::end);
+  fatal("a virtual thread was resumed after its end");
+}
+
+bool Carrier::choresDue() noexcept { return --switchesUntilPoll_ <= 0 || pulse_.choresDue.load(); }
+
+Fiber* Carrier::pickNext() noexcept {
+  if (!pulse_.sliceOver.load(std::memory_order_relaxed)) {
+    if (Fiber* fiber = queue_.popFront()) return fiber;
+  }
+  pulse_.sliceOver.store(false, std::memory_order_relaxed);
+  pulse_.slices.add();
+  return queue_.popBack();
+}
+
+void Carrier::suspend(Departure departure) noexcept {
+  Fiber& self = *running_;
+  Fiber* next = departure == Departure::errand || choresDue() ? nullptr : pickNext();
+  if (next && !admitQuickly(*next)) chosen_ = std::exchange(next, nullptr);
+  departed_ = &self;
+  departure_ = departure;
+  switchTo(next, self.context_, departure);
+  self.carrier_->arrive(&self);
+}
+
+void Carrier::yield() noexcept {
+  if (!queue_.empty() || choresDue()) {
+    suspend(Departure::yield);
+    return;
+  }
+  pulse_.sliceOver.store(false, std::memory_order_relaxed);
+  pulse_.slices.add();
+  pulse_.switches.add();
+}
+
+void Carrier::runErrand(ErrandFunction errand, void* data) noexcept {
+  Fiber* fiber = Fiber::current();
+  if (!fiber) {
+    errand(data);
+    return;
+  }
+  Carrier& carrier = fiber->carrier();
+  carrier.errand_ = errand;
+  carrier.errandData_ = data;
+  carrier.suspend(Departure::errand);
+}
+
+// A null fiber stands for the carrier's own context.
+void Carrier::switchTo(Fiber* fiber, Context& from, Departure departure) noexcept {
+  using Leaving = ContextSwitcher::Leaving;
+  pulse_.switches.add();
+  if (fiber) chosen_ = fiber;
+  switcher_.switchTo(from, fiber ? fiber->context_ : ownContext_,
+                     fiber ? fiber->stack_->bytes() : ownStack_,
+                     departure == Departure::end ? Leaving::forGood : Leaving::forNow);
+}
+
+void Carrier::arrive(Fiber* fiber) noexcept {
+  running_ = fiber;
+  if (fiber) chosen_ = nullptr;
+  Fiber* departed = std::exchange(departed_, nullptr);
+  if (!departed) return;
+
+  StackGuards::leave(*departed->stack_);
+  if (departure_ == Departure::end) {
+    bury(*departed);
+    return;
+  }
+  if (checksMigration_) {
+    threadLocals_.update();
+    const auto depth =
+        departed->stack_->top() - static_cast<std::byte*>(departed->context_.stackPointer);
+    departed->deepestPark_ = std::max(departed->deepestPark_, static_cast<std::uint32_t>(depth));
+  }
+  noteRelease(&departed->context_);
+  if (departure_ == Departure::errand) {
+    errand_(errandData_);
+    chosen_ = departed;
+  } else if (departure_ == Departure::yield || departed->publishParked()) {
+    push(*departed, Placement::last);
+  }
+}
+
+void Carrier::bury(Fiber& fiber) noexcept {
+  Stack& stack = *std::exchange(fiber.stack_, nullptr);
+  ContextSwitcher::destroy(fiber.context_, stack.bytes());
+  stack.owner = nullptr;
+  if (checksMigration_)
+    stack.staleBytes = std::clamp(fiber.deepestPark_, leastCleared, mostCleared);
+  stacks_.give(stack);
+  fiber.retire();
+}
+
+void Carrier::giveStack(Fiber& fiber, Stack& stack) noexcept {
+  if (stack.staleBytes != 0) std::memset(stack.top() - stack.staleBytes, 0, stack.staleBytes);
+  stack.owner = &fiber;
+  fiber.stack_ = &stack;
+  fiber.carrier_ = this;
+  ContextSwitcher::create(fiber.context_, stack.bytes(), fiber.name().c_str());
+}
+
+// Readies a fiber to run here, if that takes no more than a few instructions.
+bool Carrier::admitQuickly(Fiber& fiber) noexcept {
+  noteAcquire(&fiber.context_);
+  if (fiber.carrier_ == this) return StackGuards::tryEnter(*fiber.stack_);
+  if (fiber.carrier_) return false;
+
+  Stack* stack = stacks_.takeCached(fiber.stackSize_);
+  if (!stack) return false;
+  if (!StackGuards::tryEnter(*stack)) {
+    stacks_.give(*stack);
+    return false;
+  }
+  giveStack(fiber, *stack);
+  return true;
+}
+
+// Readies a fiber to run here. After a false it is somebody else's, or has failed.
+bool Carrier::admit(Fiber& fiber) noexcept {
+  if (admitQuickly(fiber)) return true;
+  StackGuards& guards = scheduler_.stacks().guards();
+
+  if (fiber.carrier_) {
+    if (fiber.carrier_ != this && !migrateHere(fiber)) return false;
+    if (StackGuards::tryEnter(*fiber.stack_) || guards.enterSlow(*fiber.stack_)) return true;
+    fatal("cannot guard a stack: the process has reached vm.max_map_count");
+  }
+
+  Stack* stack = stacks_.take(fiber.stackSize_);
+  if (stack && (StackGuards::tryEnter(*stack) || guards.enterSlow(*stack))) {
+    giveStack(fiber, *stack);
+    return true;
+  }
+  if (stack) stacks_.give(*stack);
+  fiber.failToStart(noStackError(fiber, fiber.stackSize_));
+  fiber.retire();
+  return false;
+}
+
+bool Carrier::migrateHere(Fiber& fiber) noexcept {
+  Carrier& last = *fiber.carrier_;
+  if (last.threadLocals_.mayBeHeldBy(fiber.context_, fiber.stack_->bytes())) {
+    counters_.refusedMigrations.add();
+    last.sendTied(fiber);
+    return false;
+  }
+  counters_.migrations.add();
+  fiber.carrier_ = this;
+  return true;
+}
+
+void Carrier::sendTied(Fiber& fiber) noexcept {
+  queue_.sendTied(fiber);
+  scheduler_.idle().announceTo(index_);
+}
+
+void Carrier::pushNew(Fiber& fiber) noexcept {
+  if (!queue_.pushSpawned(fiber)) pulse_.sliceOver.store(true, std::memory_order_relaxed);
+  if (running_) scheduler_.idle().announceWork(index_);
+}
+
+// In its own context the carrier announces once, when it has chosen a fiber for itself.
+void Carrier::push(Fiber& fiber, Placement placement) noexcept {
+  if (scheduler_.isTied(fiber)) {
+    if (fiber.carrier_ == this) {
+      queue_.pushOwnTied(fiber);
+    } else {
+      fiber.carrier_->sendTied(fiber);
+    }
+    return;
+  }
+  if (running_ && placement == Placement::next) {
+    queue_.pushNext(fiber);
+    if (!hasWorkToShare()) return;
+  } else {
+    queue_.pushBack(fiber);
+  }
+  if (running_) scheduler_.idle().announceWork(index_);
+}
+
+// A rapid carrier gets to its next fiber long before another could wake up.
+bool Carrier::hasWorkToShare() const noexcept {
+  return queue_.surplus() != 0 ||
+         (queue_.hasNext() && !pulse_.rapid.load(std::memory_order_relaxed));
+}
+
+}  // namespace weft::detail

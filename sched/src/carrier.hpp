@@ -1,0 +1,152 @@
+#pragma once
+
+// An OS thread that runs fibers.
+//
+// A fiber that parks, yields or ends picks its successor and jumps straight to it. What is left to
+// do for the departed fiber (queueing it, freeing its stack) falls to the successor, because until
+// the jump its registers are not saved. Anything slow or deep goes through the carrier's own
+// context instead: polling, stealing, sleeping, mapping stacks and the migration check. That keeps
+// fiber stacks shallow, and free of the thread-local addresses that libc leaves behind.
+
+#include <atomic>
+
+#include "carrier_io.hpp"
+#include "context.hpp"
+#include "counter.hpp"
+#include "run_queue.hpp"
+#include "stack_cache.hpp"
+#include "thread_local_ranges.hpp"
+
+namespace weft::detail {
+
+class Scheduler;
+
+class alignas(cacheLine) Carrier {
+ public:
+  enum class Departure : std::uint8_t { park, yield, errand, end };
+
+  /// What the carrier and the ticker tell each other. All are hints, so relaxed order will do,
+  /// but for `choresDue`, which also carries the order to stop.
+  struct Pulse {
+    Counter switches;
+    Counter slices;
+    std::atomic<bool> sliceOver{false};  // Set by the ticker and by a fiber that spawns too much.
+    std::atomic<bool> choresDue{false};  // Set by the ticker, cleared by the carrier.
+    std::atomic<bool> rapid{false};      // The ticker's: its fibers run for microseconds at a time.
+    std::atomic<bool> stuck{false};      // The ticker's: one fiber will not let go.
+  };
+
+  struct Counters {
+    Counter steals;
+    Counter migrations;
+    Counter refusedMigrations;
+  };
+
+  Carrier(Scheduler& scheduler, std::size_t index, CarrierIo& io);
+
+  /// Null on any other thread.
+  static Carrier* current() noexcept;
+  /// Makes the calling thread an ordinary one for good. For `exit` and for the child of a fork.
+  static void abandonThread() noexcept;
+
+  /// The thread's body.
+  [[noreturn]] void run() noexcept;
+  /// Where every fiber begins.
+  [[noreturn]] static void fiberMain() noexcept;
+
+  // For the running fiber. After one that may switch, it may be on another carrier.
+
+  void suspend(Departure departure) noexcept;
+  void yield() noexcept;
+
+  void giveWayIfDue() noexcept {
+    if (pulse_.sliceOver.load(std::memory_order_relaxed)) [[unlikely]]
+      yield();
+  }
+
+  static void giveWayIfOnFiber() noexcept {
+    if (const Fiber* fiber = Fiber::current()) fiber->carrier().giveWayIfDue();
+  }
+
+  /// Calls `errand` on the carrier's own stack if the caller is a fiber, and directly otherwise.
+  template <class Errand>
+  static void runOffFiber(Errand errand) noexcept {
+    runErrand([](void* data) noexcept { (*static_cast<Errand*>(data))(); }, &errand);
+  }
+
+  [[nodiscard]] bool unwinding() const noexcept { return switcher_.unwinding(); }
+  [[nodiscard]] bool hasRunnable() const noexcept { return !queue_.empty(); }
+
+  // For this thread.
+
+  [[nodiscard]] Fiber* running() const noexcept { return running_; }
+  void pushNew(Fiber& fiber) noexcept;
+  void push(Fiber& fiber, Placement placement) noexcept;
+
+  // For any thread.
+
+  [[nodiscard]] Scheduler& scheduler() const noexcept { return scheduler_; }
+  [[nodiscard]] std::size_t index() const noexcept { return index_; }
+  [[nodiscard]] CarrierIo& io() const noexcept { return io_; }
+  [[nodiscard]] RunQueue& queue() noexcept { return queue_; }
+  [[nodiscard]] Pulse& pulse() noexcept { return pulse_; }
+  [[nodiscard]] const Counters& counters() const noexcept { return counters_; }
+  [[nodiscard]] bool stuck() const noexcept { return pulse_.stuck.load(std::memory_order_relaxed); }
+  /// Whether an idle carrier should come for some of its fibers.
+  [[nodiscard]] bool hasWorkToShare() const noexcept;
+  /// Queues a fiber that last ran here and may not run elsewhere.
+  void sendTied(Fiber& fiber) noexcept;
+
+ private:
+  using ErrandFunction = void (*)(void*) noexcept;
+
+  // A busy carrier flushes and polls after this many switches, and after each tick.
+  static constexpr int switchesPerPoll = 64;
+
+  // carrier.cpp: switching.
+  static void runErrand(ErrandFunction errand, void* data) noexcept;
+  [[nodiscard]] bool choresDue() noexcept;
+  Fiber* pickNext() noexcept;
+  bool admitQuickly(Fiber& fiber) noexcept;
+  bool admit(Fiber& fiber) noexcept;
+  bool migrateHere(Fiber& fiber) noexcept;
+  void giveStack(Fiber& fiber, Stack& stack) noexcept;
+  void switchTo(Fiber* fiber, Context& from, Departure departure) noexcept;
+  void arrive(Fiber* fiber) noexcept;
+  void bury(Fiber& fiber) noexcept;
+
+  // carrier_loop.cpp: finding work.
+  void attachThread(const void* firstFrame) noexcept;
+  Fiber& findWork() noexcept;
+  void doChores() noexcept;
+  void balance() noexcept;
+  void waitForWork() noexcept;
+  bool search() noexcept;
+  bool stealFrom(Carrier& victim) noexcept;
+  void sleep() noexcept;
+
+  Pulse pulse_;
+  Scheduler& scheduler_;
+  CarrierIo& io_;
+  std::size_t index_;
+
+  alignas(cacheLine) Fiber* running_ = nullptr;
+  Fiber* chosen_ = nullptr;    // Taken from the queue, and not yet running.
+  Fiber* departed_ = nullptr;  // Switched away from, and not yet dealt with.
+  Departure departure_ = Departure::park;
+  bool checksMigration_;
+  int switchesUntilPoll_ = switchesPerPoll;
+  std::size_t lastVictim_;
+  ErrandFunction errand_ = nullptr;
+  void* errandData_ = nullptr;
+  ContextSwitcher switcher_;
+  Context ownContext_;
+  std::span<std::byte> ownStack_;
+  Counters counters_;
+  StackCache stacks_;
+  RunQueue queue_;
+  ThreadLocalRanges threadLocals_;
+  std::vector<std::byte> signalStack_;
+};
+
+}  // namespace weft::detail

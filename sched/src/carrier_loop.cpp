@@ -1,0 +1,133 @@
+// What a carrier does on its own stack when it has no fiber at hand.
+
+#include <pthread.h>
+
+#include <csignal>
+
+#include "carrier.hpp"
+#include "fatal.hpp"
+#include "scheduler.hpp"
+
+namespace weft::detail {
+namespace {
+
+using namespace std::chrono_literals;
+
+// A searcher looks this often, for about as long as it takes to sleep and be woken. Looking more
+// often would steal one fiber at a time and keep taking the victim's cache lines away.
+constexpr auto searchPause = 4us;
+constexpr int searchRounds = 8;
+
+void spinFor(std::chrono::nanoseconds length) noexcept {
+  for (const RealTime end = RealClock::now() + length; RealClock::now() < end;) relaxCpu();
+}
+
+}  // namespace
+
+void Carrier::attachThread(const void* firstFrame) noexcept {
+  pthread_attr_t attributes;
+  if (pthread_getattr_np(pthread_self(), &attributes) != 0) fatal("out of memory at start-up");
+  void* bottom = nullptr;
+  std::size_t size = 0;
+  pthread_attr_getstack(&attributes, &bottom, &size);
+  pthread_attr_destroy(&attributes);
+  ownStack_ = {static_cast<std::byte*>(bottom), size};
+  threadLocals_.attach(firstFrame, ownStack_.data() + size);
+  switcher_.attach(ownContext_);
+
+  // The overflow handler needs a stack of its own. A sanitizer may have provided one.
+  stack_t alternate{};
+  sigaltstack(nullptr, &alternate);
+  if (alternate.ss_flags & SS_DISABLE) {
+    alternate = {.ss_sp = signalStack_.data(), .ss_flags = 0, .ss_size = signalStack_.size()};
+    sigaltstack(&alternate, nullptr);
+  }
+}
+
+Fiber& Carrier::findWork() noexcept {
+  for (;;) {
+    if (choresDue()) doChores();
+    if (Fiber* fiber = pickNext()) {
+      if (hasWorkToShare()) scheduler_.idle().announceWork(index_);
+      return *fiber;
+    }
+    if (!io_.flush()) waitForWork();
+  }
+}
+
+void Carrier::doChores() noexcept {
+  switchesUntilPoll_ = switchesPerPoll;
+  const bool ticked = pulse_.choresDue.load() && pulse_.choresDue.exchange(false);
+  io_.flush();
+  if (scheduler_.stopping()) {
+    scheduler_.carrierStopped();
+    // Ordinary threads may still use the sockets in this carrier's set.
+    for (const std::atomic<bool> forever{true};;) io_.sleep(forever);
+  }
+  io_.poll();
+  if (ticked) balance();
+}
+
+// A carrier that always has a little to do never searches, so once a tick it compares with a peer.
+void Carrier::balance() noexcept {
+  lastVictim_ = (lastVictim_ + 1) % scheduler_.carrierCount();
+  RunQueue& theirs = scheduler_.carrier(lastVictim_).queue_;
+  if (lastVictim_ != index_ && theirs.surplus() > 2 * queue_.surplus() + 1) {
+    counters_.steals.add(queue_.stealFrom(theirs));
+  }
+}
+
+void Carrier::waitForWork() noexcept {
+  IdleCarriers& idle = scheduler_.idle();
+  idle.startSearching();
+  while (!search() && !scheduler_.stopping()) sleep();
+  idle.stopSearching();
+  // Others kept quiet while this one searched.
+  if (idle.wantsAnnouncements() && scheduler_.anyWorkToShareBesides(*this)) {
+    idle.announceWork(index_);
+  }
+}
+
+bool Carrier::search() noexcept {
+  for (int round = 0; queue_.empty(); ++round) {
+    for (std::size_t i = 0; i < scheduler_.carrierCount(); ++i) {
+      lastVictim_ = (lastVictim_ + 1) % scheduler_.carrierCount();
+      if (lastVictim_ != index_ && stealFrom(scheduler_.carrier(lastVictim_))) return true;
+    }
+    if (round == searchRounds || !scheduler_.idle().anyBusy()) return false;
+    io_.poll();
+    if (queue_.empty()) spinFor(searchPause);
+  }
+  return true;
+}
+
+bool Carrier::stealFrom(Carrier& victim) noexcept {
+  if (!victim.hasWorkToShare()) return false;
+  std::size_t stolen = queue_.stealFrom(victim.queue_);
+  if (stolen == 0) {
+    // A waker usually parks at once. Take the fiber it woke only if it does not.
+    const std::uint64_t switches = victim.pulse_.switches.read();
+    spinFor(searchPause);
+    Fiber* next = victim.pulse_.switches.read() == switches ? victim.queue_.takeNext() : nullptr;
+    if (!next) return false;
+    queue_.pushBack(*next);
+    stolen = 1;
+  }
+  counters_.steals.add(stolen);
+  return true;
+}
+
+void Carrier::sleep() noexcept {
+  IdleCarriers& idle = scheduler_.idle();
+  stacks_.settle();
+  idle.prepareToSleep(index_);
+  if (queue_.empty() && !scheduler_.anyWorkToShareBesides(*this) && !scheduler_.stopping()) {
+    idle.sleep(index_);
+    switchesUntilPoll_ = switchesPerPoll;
+  }
+  idle.getUp(index_);
+  pulse_.switches.add();
+  scheduler_.ticker().ensureRunning();
+}
+
+}  // namespace weft::detail

@@ -1,0 +1,57 @@
+#pragma once
+
+// The thread that owns every deadline. Timers live in one wheel for each carrier, so arming and
+// disarming take a lock that only this thread also wants.
+//
+// It sleeps until the earliest deadline and publishes that in `plannedWake_`; whoever arms an
+// earlier one wakes it. While it is awake and reading the wheels the plan is "never", so a timer
+// that goes into a wheel it has already read still makes it look again.
+
+#include <atomic>
+#include <vector>
+
+#include "chore.hpp"
+#include "short_lock.hpp"
+#include "timer_wheel.hpp"
+
+namespace weft::detail {
+
+class DelayScheduler {
+ public:
+  explicit DelayScheduler(std::size_t shards) : shards_(shards) {}
+
+  /// Before `run`. Chores run in this order, after the timers.
+  void addChore(Chore& chore) { chores_.push_back(&chore); }
+
+  /// Timers of one shard expire in order of time, and equal ones in order of arming.
+  void arm(Timer& timer, Clock::time_point due, std::size_t shard) noexcept;
+  /// For a timer that has been armed. False if its `claimExpiry` has been called.
+  bool disarm(Timer& timer) noexcept;
+
+  /// Makes the thread look at the clock, the timers and the chores again.
+  void wake() noexcept;
+
+  /// The thread's body.
+  [[noreturn]] void run() noexcept;
+
+ private:
+  struct alignas(cacheLine) Shard {
+    ShortLock lock;
+    TimerWheel wheel;
+  };
+
+  enum State : std::uint32_t { awake, asleep, woken };
+
+  std::size_t expireDue(Clock::time_point now) noexcept;
+  Clock::time_point earliest() noexcept;
+  void sleepUntil(RealTime time) noexcept;
+
+  std::vector<Shard> shards_;
+  std::vector<Chore*> chores_;
+  // Written by the thread itself.
+  alignas(cacheLine) std::atomic<RealTime> plannedWake_{RealTime::max()};
+  // Any thread sets `woken`; the thread itself sets the others.
+  std::atomic<std::uint32_t> state_{awake};
+};
+
+}  // namespace weft::detail

@@ -1,0 +1,81 @@
+#include "fiber.hpp"
+
+#include "opaque.hpp"
+
+namespace weft {
+namespace detail {
+namespace {
+
+// Each OS thread takes ids in blocks, so that spawning writes no line that all carriers share.
+constexpr std::uint64_t idsPerBlock = 1024;
+constinit std::atomic<std::uint64_t> nextBlock{0};
+WEFT_THREAD_LOCAL std::uint64_t lastId = 0;
+
+WEFT_OPAQUE std::uint64_t newId() noexcept {
+  if (lastId % idsPerBlock == 0) lastId = nextBlock.fetch_add(idsPerBlock);
+  return ++lastId;
+}
+
+}  // namespace
+
+Fiber::Fiber(std::string name, std::uint32_t stackSize) noexcept
+    : Parker(true), stackSize_(stackSize), id_(newId()), name_(std::move(name)) {}
+
+Fiber::~Fiber() { delete stopSource_.load(); }
+
+// `cancel` marks and then looks for the source; `stopToken` stores the source and then looks for
+// the mark. At least one of them sees the other.
+void Fiber::cancel(CancelReason reason) noexcept {
+  if (!markCancelled(reason)) return;
+  if (std::stop_source* source = stopSource_.load()) {
+    noteAcquire(source);
+    source->request_stop();
+  }
+}
+
+std::stop_token Fiber::stopToken() {
+  std::stop_source* source = stopSource_.load();
+  if (!source) {
+    source = new std::stop_source;
+    noteRelease(source);
+    stopSource_.store(source);
+  }
+  if (cancelReason()) source->request_stop();
+  return source->get_token();
+}
+
+}  // namespace detail
+
+const char* toString(CancelReason reason) noexcept {
+  switch (reason) {
+    case CancelReason::requested:
+      return "requested";
+    case CancelReason::shutdown:
+      return "shutdown";
+    case CancelReason::timeQuota:
+      return "timeQuota";
+    case CancelReason::cpuQuota:
+      return "cpuQuota";
+    case CancelReason::replaced:
+      return "replaced";
+  }
+  return "unknown";
+}
+
+Uncancellable::Uncancellable() noexcept {
+  if (auto* fiber = detail::Fiber::current()) ++fiber->shields_;
+}
+
+Uncancellable::~Uncancellable() {
+  if (auto* fiber = detail::Fiber::current()) --fiber->shields_;
+}
+
+Pinned::Pinned() noexcept {
+  if (auto* fiber = detail::Fiber::current()) ++fiber->pins_;
+}
+
+Pinned::~Pinned() {
+  if (auto* fiber = detail::Fiber::current()) --fiber->pins_;
+}
+
+}  // namespace weft

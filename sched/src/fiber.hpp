@@ -1,0 +1,80 @@
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <exception>
+#include <stop_token>
+#include <string>
+#include <weft/pinned.hpp>
+
+#include "context.hpp"
+#include "local_values.hpp"
+#include "parker.hpp"
+#include "stack.hpp"
+#include "timer.hpp"
+
+namespace weft::detail {
+
+class Carrier;
+
+/// What the scheduler runs. It has no stack until it first runs, and none after its body returns.
+class Fiber : private Timer, public Parker {
+ public:
+  Fiber(const Fiber&) = delete;
+  Fiber& operator=(const Fiber&) = delete;
+
+  /// Null on an ordinary thread.
+  static Fiber* current() noexcept;
+
+  // For any thread.
+  [[nodiscard]] const std::string& name() const noexcept { return name_; }
+  [[nodiscard]] std::uint64_t id() const noexcept { return id_; }
+  /// Ends its cancellable wait, and runs the callbacks of its stop token.
+  void cancel(CancelReason reason) noexcept;
+
+  // For the fiber itself.
+  [[nodiscard]] Carrier& carrier() const noexcept { return *carrier_; }
+  [[nodiscard]] const Stack* stack() const noexcept { return stack_; }
+  [[nodiscard]] const Context& context() const noexcept { return context_; }
+  [[nodiscard]] LocalValues& locals() noexcept { return locals_; }
+  [[nodiscard]] Timer& timeout() noexcept { return *this; }
+  [[nodiscard]] std::stop_token stopToken();
+  [[nodiscard]] bool uncancellable() const noexcept { return shields_ != 0; }
+
+ protected:
+  /// `stackSize` comes from `StackPool::sizeFor`.
+  Fiber(std::string name, std::uint32_t stackSize) noexcept;
+  ~Fiber();
+
+  /// The body, on the fiber's stack.
+  virtual void run() noexcept = 0;
+  /// In place of `run`, on the carrier's own stack, when there is no stack to be had.
+  virtual void failToStart(std::exception_ptr error) noexcept = 0;
+  /// After either. The scheduler is done with the object. It must not run user code.
+  virtual void retire() noexcept = 0;
+
+ private:
+  friend class Carrier;
+  friend class FiberList;
+  friend class Scheduler;
+  friend class weft::Uncancellable;
+  friend class weft::Pinned;
+
+  bool claimExpiry() noexcept override { return claimTimeout(); }
+  void expire() noexcept override { deliver(Placement::last); }
+
+  Fiber* nextReady_ = nullptr;
+  Carrier* carrier_ = nullptr;  // Where it runs or last ran. Null until it starts.
+  Stack* stack_ = nullptr;
+  Context context_;
+  std::uint32_t stackSize_;
+  std::uint32_t pins_ = 0;
+  std::uint32_t shields_ = 0;
+  std::uint32_t deepestPark_ = 0;
+  std::uint64_t id_;
+  LocalValues locals_;
+  std::atomic<std::stop_source*> stopSource_{nullptr};  // Set once, by the fiber.
+  std::string name_;
+};
+
+}  // namespace weft::detail

@@ -1,0 +1,90 @@
+#pragma once
+
+// System calls made without libc. They leave errno alone, so a wait does not disturb the caller's,
+// and they leave no address of errno on a fiber's stack.
+
+#include <linux/futex.h>
+#include <sys/syscall.h>
+
+#include <atomic>
+#include <chrono>
+#include <cstdint>
+#include <ctime>
+#include <type_traits>
+
+namespace weft::detail {
+
+/// Real time, whatever a test has done to `weft::Clock`.
+using RealClock = std::chrono::steady_clock;
+using RealTime = RealClock::time_point;
+
+inline long trapToKernel(long number, long a = 0, long b = 0, long c = 0, long d = 0, long e = 0,
+                         long f = 0) noexcept {
+#if defined(__x86_64__)
+  register long r10 asm("r10") = d;
+  register long r8 asm("r8") = e;
+  register long r9 asm("r9") = f;
+  asm volatile("syscall"
+               : "+a"(number)
+               : "D"(a), "S"(b), "d"(c), "r"(r10), "r"(r8), "r"(r9)
+               : "rcx", "r11", "memory");
+  return number;
+#elif defined(__aarch64__)
+  register long x8 asm("x8") = number;
+  register long x0 asm("x0") = a;
+  register long x1 asm("x1") = b;
+  register long x2 asm("x2") = c;
+  register long x3 asm("x3") = d;
+  register long x4 asm("x4") = e;
+  register long x5 asm("x5") = f;
+  asm volatile("svc 0"
+               : "+r"(x0)
+               : "r"(x8), "r"(x1), "r"(x2), "r"(x3), "r"(x4), "r"(x5)
+               : "memory");
+  return x0;
+#else
+#error "Weft supports x86-64 and aarch64"
+#endif
+}
+
+template <class T>
+long toRegister(T value) noexcept {
+  if constexpr (std::is_pointer_v<T> || std::is_null_pointer_v<T>) {
+    return reinterpret_cast<long>(value);
+  } else {
+    return static_cast<long>(value);
+  }
+}
+
+/// Returns the result, or the negated error number.
+template <class... Arguments>
+long systemCall(long number, Arguments... arguments) noexcept {
+  return trapToKernel(number, toRegister(arguments)...);
+}
+
+/// Sleeps while `word` holds `expected`, at most until `limit`. May return early.
+inline void futexWait(const std::atomic<std::uint32_t>& word, std::uint32_t expected,
+                      RealTime limit = RealTime::max()) noexcept {
+  const auto seconds = std::chrono::floor<std::chrono::seconds>(limit.time_since_epoch());
+  const timespec at{seconds.count(), (limit.time_since_epoch() - seconds).count()};
+  systemCall(SYS_futex, &word, FUTEX_WAIT_BITSET_PRIVATE, expected,
+             limit == RealTime::max() ? nullptr : &at, nullptr, FUTEX_BITSET_MATCH_ANY);
+}
+
+/// The word may have been freed: the kernel only uses its address, and waits may return early.
+inline void futexWake(const std::atomic<std::uint32_t>* word, int threads = 1) noexcept {
+  systemCall(SYS_futex, word, FUTEX_WAKE_PRIVATE, threads);
+}
+
+/// One turn of a busy wait.
+inline void relaxCpu() noexcept {
+#if defined(__x86_64__)
+  asm volatile("pause");
+#else
+  asm volatile("isb");
+#endif
+}
+
+inline constexpr std::size_t cacheLine = 64;
+
+}  // namespace weft::detail

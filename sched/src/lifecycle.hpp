@@ -1,0 +1,30 @@
+#pragma once
+
+#include "kernel.hpp"
+#include "parker.hpp"
+
+/// The two states of a process in which virtual threads no longer run: exiting, and the child of a
+/// fork.
+namespace weft::detail::lifecycle {
+
+/// On the thread that called `exit`, before the carriers are stopped.
+void beginExit(int status) noexcept;
+/// In the child, if the parent had started the runtime.
+void beginForkedChild() noexcept;
+
+[[nodiscard]] bool inForkedChild() noexcept;
+/// True in both states. Weft's own destructors do not wait then.
+[[nodiscard]] bool halted() noexcept;
+
+/// Throws `std::logic_error` in a forked child.
+void refuseInForkedChild();
+
+/// When the exiting thread should give up a wait that begins now, taking it that it needs a virtual
+/// thread that has been stopped. Never, for any other thread.
+[[nodiscard]] RealTime endOfPatience(WaitReason reason) noexcept;
+
+/// Flushes the standard streams and ends the process with the status given to `exit`, skipping
+/// what is left of the static destructors.
+[[noreturn]] void leaveNow() noexcept;
+
+}  // namespace weft::detail::lifecycle

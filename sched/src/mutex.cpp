@@ -1,0 +1,78 @@
+// `hasWaiters` is set and cleared under the queue's lock, and means that the queue is not empty.
+// A lock wait never times out, so the slow unlock always has a waiter to deliver to, and that
+// waiter keeps the mutex alive until the unlocker is done with it.
+
+#include <weft/mutex.hpp>
+
+#include "carrier.hpp"
+#include "waiter.hpp"
+
+namespace weft {
+namespace {
+
+using namespace std::chrono_literals;
+using namespace detail;
+
+constexpr std::uint32_t locked = 1;
+constexpr std::uint32_t hasWaiters = 2;
+
+constexpr int spins = 40;
+constexpr auto starvation = 1ms;
+
+}  // namespace
+
+bool Mutex::try_lock() noexcept {
+  if (state_.fetch_or(locked) & locked) return false;
+  noteAcquire(this);
+  return true;
+}
+
+void Mutex::lock() noexcept {
+  Carrier::giveWayIfOnFiber();
+  if (!try_lock()) [[unlikely]]
+    lockSlow();
+}
+
+void Mutex::unlock() noexcept {
+  noteRelease(this);
+  std::uint32_t expected = locked;
+  if (!state_.compare_exchange_strong(expected, 0)) [[unlikely]]
+    unlockSlow();
+}
+
+void Mutex::lockSlow() noexcept {
+  for (int i = 0; i < spins && !(state_.load() & hasWaiters); ++i) {
+    relaxCpu();
+    if (!(state_.load() & locked) && try_lock()) return;
+  }
+
+  const Clock::time_point arrived = Clock::now();
+  bool starving = false;
+  Waiter waiter(Parker::current(), &starving);
+  for (bool first = true; !try_lock(); first = false) {
+    starving = !first && Clock::now() - arrived >= starvation;
+    std::unique_lock held(queueLock_);
+    std::uint32_t state = state_.load();
+    if (!(state & locked) || !state_.compare_exchange_strong(state, state | hasWaiters)) continue;
+    waiter.ticket = waiter.parker.arm(WaitReason::mutex, Cancellable::no);
+    if (first) {
+      waiters_.pushBack(waiter);
+    } else {
+      waiters_.pushFront(waiter);
+    }
+    held.unlock();
+    waiter.parker.park({});
+    if (waiter.served) return;
+  }
+}
+
+void Mutex::unlockSlow() noexcept {
+  Wakeups wakeups;
+  const std::lock_guard held(queueLock_);
+  Waiter* next = wakeups.claimOne(waiters_);
+  const bool handOver = next && *static_cast<bool*>(next->payload);
+  if (handOver) next->served = true;
+  state_.store((handOver ? locked : 0) | (waiters_.empty() ? 0 : hasWaiters));
+}
+
+}  // namespace weft

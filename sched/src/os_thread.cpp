@@ -1,0 +1,90 @@
+#include "os_thread.hpp"
+
+#include <pthread.h>
+
+#include <csignal>
+#include <system_error>
+
+#include "runtime_hooks.hpp"
+
+namespace weft::detail {
+namespace {
+
+// Points into the frame of a thread that Weft started, and is null on the program's own threads.
+thread_local const sigset_t* programMask = nullptr;
+
+// Signals that a thread brings on itself, and profilers' ticks, must reach that very thread.
+sigset_t asynchronousSignals() noexcept {
+  sigset_t signals;
+  sigfillset(&signals);
+  for (const int own : {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGTRAP, SIGSYS, SIGABRT, SIGPIPE, SIGXFSZ,
+                        SIGPROF, SIGVTALRM}) {
+    sigdelset(&signals, own);
+  }
+  return signals;
+}
+
+// A new thread inherits its creator's mask, so there is no moment at which it could take a signal.
+class SignalsBlocked {
+ public:
+  SignalsBlocked() noexcept {
+    const sigset_t signals = asynchronousSignals();
+    pthread_sigmask(SIG_BLOCK, &signals, &before_);
+  }
+  ~SignalsBlocked() { pthread_sigmask(SIG_SETMASK, &before_, nullptr); }
+  SignalsBlocked(const SignalsBlocked&) = delete;
+  SignalsBlocked& operator=(const SignalsBlocked&) = delete;
+
+  [[nodiscard]] const sigset_t& before() const noexcept { return before_; }
+
+ private:
+  sigset_t before_{};
+};
+
+std::string kernelName(const std::string& name) { return name.substr(0, 15); }
+
+}  // namespace
+
+std::thread startOsThread(const std::string& name, std::function<void()> body) {
+  const SignalsBlocked blocked;
+  const sigset_t mask = programMask ? *programMask : blocked.before();
+  try {
+    return std::thread([mask, shortName = kernelName(name), body = std::move(body)] {
+      pthread_setname_np(pthread_self(), shortName.c_str());
+      programMask = &mask;
+      watchThreadForExit(true);
+      body();
+      watchThreadForExit(false);
+      programMask = nullptr;
+    });
+  } catch (const std::system_error& error) {
+    throw std::system_error(error.code(), "weft: cannot start the thread " + name);
+  }
+}
+
+void restoreProgramSignalMask() noexcept {
+  if (programMask) pthread_sigmask(SIG_SETMASK, programMask, nullptr);
+}
+
+ThreadGroup::~ThreadGroup() {
+  if (threads_.empty()) return;
+  decision_.set_value(false);
+  for (std::thread& thread : threads_) thread.join();
+}
+
+void ThreadGroup::add(const std::string& name, std::function<void()> body) {
+  threads_.reserve(threads_.size() + 1);
+  threads_.push_back(startOsThread(name, [proceed = proceed_, body = std::move(body)] {
+    if (proceed.get()) body();
+  }));
+  // So that it has its name when the runtime has started, even if it has yet to run.
+  pthread_setname_np(threads_.back().native_handle(), kernelName(name).c_str());
+}
+
+void ThreadGroup::release() noexcept {
+  decision_.set_value(true);
+  for (std::thread& thread : threads_) thread.detach();
+  threads_.clear();
+}
+
+}  // namespace weft::detail

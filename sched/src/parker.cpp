@@ -1,0 +1,146 @@
+#include "parker.hpp"
+
+#include "carrier.hpp"
+#include "lifecycle.hpp"
+#include "opaque.hpp"
+#include "scheduler.hpp"
+
+namespace weft::detail {
+namespace {
+
+WEFT_THREAD_LOCAL Parker threadParker{false};
+
+WEFT_OPAQUE Parker& ordinaryThreadParker() noexcept { return threadParker; }
+
+// An ordinary thread waits in real time, for as long as the deadline is away.
+RealTime realLimit(Deadline deadline) noexcept {
+  if (deadline.never()) return RealTime::max();
+  const Duration remaining = deadline.when() - Clock::now();
+  const RealTime now = RealClock::now();
+  return now + std::min(remaining.nanoseconds(), RealTime::max() - now);
+}
+
+}  // namespace
+
+Parker& Parker::current() noexcept {
+  Fiber* fiber = Fiber::current();
+  return fiber ? *fiber : ordinaryThreadParker();
+}
+
+Parker& Parker::enterWait() {
+  Fiber* fiber = Fiber::current();
+  if (!fiber) {
+    lifecycle::refuseInForkedChild();
+    return ordinaryThreadParker();
+  }
+  fiber->carrier().giveWayIfDue();
+  if (fiber->mustStop()) [[unlikely]]
+    fiber->throwCancelled();
+  return *fiber;
+}
+
+Fiber* Parker::fiber() noexcept { return isFiber_ ? static_cast<Fiber*>(this) : nullptr; }
+
+bool Parker::shielded() const noexcept {
+  const auto& fiber = static_cast<const Fiber&>(*this);
+  return fiber.uncancellable() || fiber.carrier().unwinding();
+}
+
+std::optional<CancelReason> Parker::cancelReason() const noexcept {
+  const std::uint32_t code = (state_.load() & cancelMask) >> cancelShift;
+  if (code == 0) return std::nullopt;
+  noteAcquire(const_cast<Parker*>(this));
+  return static_cast<CancelReason>(code - 1);
+}
+
+void Parker::throwCancelled() const { throw Cancelled(*cancelReason()); }
+
+WaitOutcome Parker::outcome() const noexcept {
+  return static_cast<WaitOutcome>((state_.load() & outcomeMask) >> outcomeShift);
+}
+
+WaitTicket Parker::arm(WaitReason reason, Cancellable mayCancel) noexcept {
+  reason_.store(reason, std::memory_order_relaxed);
+  const bool exposed = mayCancel == Cancellable::yes && isFiber_ && !shielded();
+  std::uint32_t state = state_.load();
+  std::uint32_t armed = 0;
+  do {
+    armed = ((state & (ticketMask | cancelMask)) + ticketStep) | open;
+    if (exposed) armed |= cancellable;
+    if (exposed && (state & cancelMask)) armed = closed(armed, WaitOutcome::cancelled) | delivered;
+  } while (!state_.compare_exchange_weak(state, armed));
+  return static_cast<WaitTicket>(armed & ticketMask);
+}
+
+bool Parker::claimTimeout() noexcept {
+  std::uint32_t state = state_.load();
+  while (state & open) {
+    if (state_.compare_exchange_weak(state, closed(state, WaitOutcome::timedOut))) return true;
+  }
+  return false;
+}
+
+bool Parker::markCancelled(CancelReason reason) noexcept {
+  noteRelease(this);
+  std::uint32_t state = state_.load();
+  while (!(state & cancelMask)) {
+    const bool endsWait = (state & open) && (state & cancellable);
+    const std::uint32_t marked = state | (static_cast<std::uint32_t>(reason) + 1) << cancelShift;
+    if (state_.compare_exchange_weak(state,
+                                     endsWait ? closed(marked, WaitOutcome::cancelled) : marked)) {
+      if (endsWait) deliver(Placement::last);
+      return true;
+    }
+  }
+  return false;
+}
+
+void Parker::deliver(Placement placement) noexcept {
+  noteRelease(this);
+  // Once `delivered` is set on a waiter that has not parked, this object may be gone.
+  if (Fiber* woken = fiber()) {
+    if ((state_.load() & parked) || (state_.fetch_or(delivered) & parked)) {
+      Scheduler::resume(*woken, placement);
+    }
+  } else if (state_.fetch_or(delivered) & parked) {
+    futexWake(&state_);
+  }
+}
+
+WaitOutcome Parker::park(Deadline deadline) noexcept {
+  if (!(state_.load() & delivered) && !(deadline.passed() && claimTimeout())) {
+    if (isFiber_) {
+      parkFiber(deadline);
+    } else {
+      parkThread(deadline);
+    }
+  }
+  noteAcquire(this);
+  return outcome();
+}
+
+void Parker::parkFiber(Deadline deadline) noexcept {
+  Fiber& self = *fiber();
+  Carrier& carrier = self.carrier();
+  DelayScheduler& delay = carrier.scheduler().delay();
+  if (!deadline.never()) delay.arm(self.timeout(), deadline.when(), carrier.index());
+  carrier.suspend(Carrier::Departure::park);
+  if (!deadline.never() && outcome() != WaitOutcome::timedOut) delay.disarm(self.timeout());
+}
+
+void Parker::parkThread(Deadline deadline) noexcept {
+  RealTime limit = realLimit(deadline);
+  const RealTime patience = lifecycle::endOfPatience(reason_.load(std::memory_order_relaxed));
+  for (std::uint32_t state = state_.fetch_or(parked) | parked; !(state & delivered);
+       state = state_.load()) {
+    const RealTime now = RealClock::now();
+    if (now >= limit) {
+      if (claimTimeout()) return;
+      limit = RealTime::max();  // A waker has claimed it, and is about to deliver.
+    }
+    if (now >= patience) lifecycle::leaveNow();
+    futexWait(state_, state, std::min(limit, patience));
+  }
+}
+
+}  // namespace weft::detail

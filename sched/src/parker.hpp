@@ -1,0 +1,129 @@
+#pragma once
+
+// The one primitive under every wait, for fibers and ordinary threads alike.
+//
+//   waiter:  arm -> make itself known (a queue, a timer) -> park
+//   waker:   claim -> hand over the item or permit, unlock -> deliver
+//
+// `claim` is a compare-and-swap on `open`, so exactly one of notify, timeout and cancel wins. The
+// waiter cannot return before `deliver`, which is the waker's last touch of anything the waiter
+// knows: the waiter may free the latch or channel at once.
+//
+// A fiber must not be queued before its registers are saved. So `parked` is set by whatever runs
+// next on its carrier, `delivered` is set by the waker, and the one that comes second queues it.
+//
+// A waiter that timed out may wait again (for a lock) while its old record is still in a queue.
+// Each wait therefore has a ticket, and a claim with an old ticket fails.
+//
+// The cancellation reason shares the word, so `arm` and `cancel` cannot miss each other.
+
+#include <atomic>
+#include <cstdint>
+#include <optional>
+#include <weft/cancellation.hpp>
+#include <weft/deadline.hpp>
+
+#include "sanitizers.hpp"
+
+namespace weft::detail {
+
+enum class WaitReason : std::uint8_t {
+  sleep,
+  join,
+  executor,
+  mutex,
+  condition,
+  semaphore,
+  latch,
+  send,
+  receive,
+  socket,
+  batch,
+  blocking,
+};
+
+enum class WaitOutcome : std::uint8_t { notified, timedOut, cancelled };
+enum class Cancellable : bool { no, yes };
+enum class WaitTicket : std::uint32_t {};
+
+/// Where a woken fiber goes in its waker's carrier.
+enum class Placement : bool { next, last };
+
+class Fiber;
+
+class Parker {
+ public:
+  constexpr explicit Parker(bool isFiber) noexcept : isFiber_(isFiber) {}
+
+  /// The calling fiber's, or else the calling thread's.
+  static Parker& current() noexcept;
+
+  /// The first step of a cancellable wait: gives way if the time slice is used up, and throws
+  /// `Cancelled` if that is due. Returns `current()`.
+  static Parker& enterWait();
+
+  // For the owner.
+  WaitTicket arm(WaitReason reason, Cancellable cancellable) noexcept;
+  WaitOutcome park(Deadline deadline) noexcept;
+  /// Whether a wait would throw now.
+  [[nodiscard]] bool mustStop() const noexcept { return cancelled() && !shielded(); }
+  [[noreturn]] void throwCancelled() const;
+
+  // For any thread. None of these blocks, fails or allocates.
+  [[nodiscard]] bool claim(WaitTicket ticket) noexcept;
+  void deliver(Placement placement) noexcept;
+
+  // Relaxed: a thread that acts on this goes on to `arm` or `cancelReason`.
+  [[nodiscard]] bool cancelled() const noexcept {
+    return (state_.load(std::memory_order_relaxed) & cancelMask) != 0;
+  }
+  [[nodiscard]] std::optional<CancelReason> cancelReason() const noexcept;
+  [[nodiscard]] bool waiting() const noexcept { return (state_.load() & open) != 0; }
+
+  [[nodiscard]] Fiber* fiber() noexcept;
+
+ protected:
+  /// Keeps the first reason, and ends a cancellable wait. False if it was cancelled already.
+  bool markCancelled(CancelReason reason) noexcept;
+  [[nodiscard]] bool claimTimeout() noexcept;
+
+  /// After the fiber's context is saved. True if the wait is over already: the caller queues it.
+  [[nodiscard]] bool publishParked() noexcept { return (state_.fetch_or(parked) & delivered) != 0; }
+
+ private:
+  enum Bits : std::uint32_t {
+    open = 1U << 0,
+    cancellable = 1U << 1,
+    parked = 1U << 2,
+    delivered = 1U << 3,
+    outcomeShift = 4,
+    outcomeMask = 3U << outcomeShift,
+    cancelShift = 6,  // A CancelReason plus one.
+    cancelMask = 7U << cancelShift,
+    ticketStep = 1U << 10,
+    ticketMask = ~(ticketStep - 1),
+  };
+
+  static constexpr std::uint32_t closed(std::uint32_t state, WaitOutcome outcome) noexcept {
+    return (state & ~open) | static_cast<std::uint32_t>(outcome) << outcomeShift;
+  }
+
+  [[nodiscard]] bool shielded() const noexcept;
+  [[nodiscard]] WaitOutcome outcome() const noexcept;
+  void parkFiber(Deadline deadline) noexcept;
+  void parkThread(Deadline deadline) noexcept;
+
+  std::atomic<std::uint32_t> state_{0};
+  std::atomic<WaitReason> reason_{WaitReason::sleep};  // The owner writes it, for diagnosis.
+  bool isFiber_;
+};
+
+inline bool Parker::claim(WaitTicket ticket) noexcept {
+  std::uint32_t state = state_.load();
+  while ((state & (ticketMask | open)) == (static_cast<std::uint32_t>(ticket) | open)) {
+    if (state_.compare_exchange_weak(state, closed(state, WaitOutcome::notified))) return true;
+  }
+  return false;
+}
+
+}  // namespace weft::detail

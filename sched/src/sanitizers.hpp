@@ -1,0 +1,61 @@
+#pragma once
+
+// The sanitizers' entry points, declared weak: each is null unless the program has that sanitizer.
+// One build of Weft therefore serves plain and sanitized programs.
+
+#include <cstddef>
+
+// NOLINTBEGIN(bugprone-reserved-identifier,readability-identifier-naming)
+#pragma GCC visibility push(default)
+extern "C" {
+[[gnu::weak]] void __sanitizer_start_switch_fiber(void** fakeStack, const void* bottom,
+                                                  std::size_t size);
+[[gnu::weak]] void __sanitizer_finish_switch_fiber(void* fakeStack, const void** oldBottom,
+                                                   std::size_t* oldSize);
+[[gnu::weak]] void __asan_unpoison_memory_region(const volatile void* begin, std::size_t size);
+[[gnu::weak]] void* __asan_addr_is_in_fake_stack(void* fakeStack, void* address, void** begin,
+                                                 void** end);
+[[gnu::weak]] void __lsan_ignore_object(const void* object);
+[[gnu::weak]] void* __tsan_get_current_fiber();
+[[gnu::weak]] void* __tsan_create_fiber(unsigned flags);
+[[gnu::weak]] void __tsan_destroy_fiber(void* fiber);
+[[gnu::weak]] void __tsan_switch_to_fiber(void* fiber, unsigned flags);
+[[gnu::weak]] void __tsan_set_fiber_name(void* fiber, const char* name);
+[[gnu::weak]] void __tsan_acquire(void* address);
+[[gnu::weak]] void __tsan_release(void* address);
+}
+#pragma GCC visibility pop
+// NOLINTEND(bugprone-reserved-identifier,readability-identifier-naming)
+
+#define WEFT_UNSANITIZED __attribute__((no_sanitize("address", "thread")))
+
+namespace weft::detail {
+
+/// Tells TSan of an order that the kernel provides.
+inline void tsanRelease(void* address) noexcept {
+  if (__tsan_release) [[unlikely]]
+    __tsan_release(address);
+}
+
+inline void tsanAcquire(void* address) noexcept {
+  if (__tsan_acquire) [[unlikely]]
+    __tsan_acquire(address);
+}
+
+#if defined(__SANITIZE_THREAD__)
+inline constexpr bool tsanSeesOurAtomics = true;
+#else
+inline constexpr bool tsanSeesOurAtomics = false;
+#endif
+
+/// Tells TSan of an order that Weft's atomics provide. Left out when Weft itself is instrumented,
+/// where it would hide a wrong memory order.
+inline void noteRelease(void* address) noexcept {
+  if constexpr (!tsanSeesOurAtomics) tsanRelease(address);
+}
+
+inline void noteAcquire(void* address) noexcept {
+  if constexpr (!tsanSeesOurAtomics) tsanAcquire(address);
+}
+
+}  // namespace weft::detail

@@ -1,0 +1,140 @@
+#include "scheduler.hpp"
+
+#include <string>
+
+#include "lifecycle.hpp"
+#include "opaque.hpp"
+#include "runtime_hooks.hpp"
+
+namespace weft::detail {
+namespace {
+
+WEFT_THREAD_LOCAL WakeBatch* currentBatch = nullptr;
+WEFT_THREAD_LOCAL std::size_t carrierRotation = 0;
+
+}  // namespace
+
+constinit std::atomic<Scheduler*> Scheduler::published{nullptr};
+
+Scheduler::Scheduler(const SchedulerSettings& settings, const std::vector<CarrierIo*>& io)
+    : settings_(settings),
+      idle_(io),
+      delay_(settings.carriers),
+      ticker_(*this, settings.carriers),
+      stacks_(delay_),
+      blockingPool_(settings.maxBlockingThreads) {
+  for (std::size_t i = 0; i < settings.carriers; ++i) {
+    carriers_.push_back(std::make_unique<Carrier>(*this, i, *io[i]));
+  }
+  delay_.addChore(ticker_);
+  delay_.addChore(stacks_);
+}
+
+Scheduler& Scheduler::startAndGet() {
+  lifecycle::refuseInForkedChild();
+  startRuntime();
+  return *ifStarted();
+}
+
+void Scheduler::addThreads(ThreadGroup& threads) {
+  for (const auto& carrier : carriers_) {
+    threads.add("weft-carrier-" + std::to_string(carrier->index()),
+                [&self = *carrier] { self.run(); });
+  }
+  threads.add("weft-delay", [this] { delay_.run(); });
+}
+
+void Scheduler::publish() noexcept {
+  noteRelease(&published);
+  published.store(this);
+}
+
+void Scheduler::forgetAfterFork() noexcept {
+  published.store(nullptr);
+  Carrier::abandonThread();
+}
+
+void Scheduler::start(Fiber& fiber, Placement placement) noexcept {
+  noteRelease(&fiber.context_);
+  Carrier* here = Carrier::current();
+  if (here && placement == Placement::next) {
+    here->pushNew(fiber);
+  } else {
+    resume(fiber, placement);
+  }
+}
+
+void Scheduler::resume(Fiber& fiber, Placement placement) noexcept {
+  if (Carrier* here = Carrier::current()) {
+    here->push(fiber, placement);
+  } else if (Scheduler* scheduler = ifStarted()) {
+    scheduler->pushFromOutside(fiber);
+  }
+}
+
+WEFT_OPAQUE void Scheduler::pushFromOutside(Fiber& fiber) noexcept {
+  if (isTied(fiber)) {
+    fiber.carrier_->sendTied(fiber);
+    return;
+  }
+  Carrier& target = fiber.carrier_ ? responsiveCarrier(fiber.carrier_->index()) : someCarrier();
+  target.queue().send(FiberList(fiber));
+  if (currentBatch) {
+    currentBatch->lastTarget_ = &target;
+  } else {
+    idle_.announceWork(target.index());
+  }
+}
+
+Carrier& Scheduler::responsiveCarrier(std::size_t preferred) noexcept {
+  for (std::size_t i = 0; i < carrierCount(); ++i) {
+    Carrier& candidate = carrier((preferred + i) % carrierCount());
+    if (!candidate.stuck()) return candidate;
+  }
+  return carrier(preferred);
+}
+
+WEFT_OPAQUE Carrier& Scheduler::someCarrier() noexcept {
+  return responsiveCarrier(carrierRotation++ % carrierCount());
+}
+
+bool Scheduler::anyWorkToShareBesides(const Carrier& asker) const noexcept {
+  return std::any_of(carriers_.begin(), carriers_.end(), [&](const auto& other) {
+    return other.get() != &asker && other->hasWorkToShare();
+  });
+}
+
+bool Scheduler::stop(RealTime limit) noexcept {
+  stopping_.store(true);
+  blockingPool_.stop();
+  if (Carrier::current()) {
+    Carrier::abandonThread();
+    carrierStopped();
+  }
+  for (const auto& carrier : carriers_) {
+    carrier->pulse().choresDue.store(true);
+    carrier->pulse().sliceOver.store(true);
+    idle_.announceTo(carrier->index());
+  }
+  for (std::uint32_t stopped = 0; (stopped = stoppedCarriers_.load()) < carrierCount();) {
+    if (RealClock::now() >= limit) return false;
+    futexWait(stoppedCarriers_, stopped, limit);
+  }
+  noteAcquire(&stoppedCarriers_);
+  return blockingPool_.awaitStop(limit);
+}
+
+void Scheduler::carrierStopped() noexcept {
+  noteRelease(&stoppedCarriers_);
+  stoppedCarriers_.fetch_add(1);
+  futexWake(&stoppedCarriers_);
+}
+
+WakeBatch::WakeBatch() noexcept { currentBatch = this; }
+
+WakeBatch::~WakeBatch() {
+  currentBatch = nullptr;
+  if (lastTarget_) lastTarget_->scheduler().idle().announceWork(lastTarget_->index());
+}
+
+}  // namespace weft::detail

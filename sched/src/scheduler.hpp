@@ -1,0 +1,110 @@
+#pragma once
+
+#include <atomic>
+#include <memory>
+#include <vector>
+
+#include "blocking_pool.hpp"
+#include "carrier.hpp"
+#include "delay_scheduler.hpp"
+#include "idle_carriers.hpp"
+#include "os_thread.hpp"
+#include "stack_pool.hpp"
+#include "ticker.hpp"
+
+namespace weft::detail {
+
+struct SchedulerSettings {
+  std::size_t carriers;
+  std::uint32_t stackSize;
+  std::size_t maxBlockingThreads;
+  bool migrate;
+};
+
+/// The process's carriers and what they share. Once published it is never destroyed.
+class Scheduler {
+ public:
+  /// `io` has one entry for each carrier.
+  Scheduler(const SchedulerSettings& settings, const std::vector<CarrierIo*>& io);
+
+  /// Starts the runtime if need be. Throws if it cannot start, and in the child of a fork.
+  static Scheduler& instance() {
+    Scheduler* scheduler = ifStarted();
+    return scheduler ? *scheduler : startAndGet();
+  }
+
+  /// Null before the start, and in the child of a fork.
+  static Scheduler* ifStarted() noexcept {
+    Scheduler* scheduler = published.load();
+    noteAcquire(&published);
+    return scheduler;
+  }
+
+  void addThreads(ThreadGroup& threads);
+  void publish() noexcept;
+  static void forgetAfterFork() noexcept;
+
+  /// Queues a new fiber. With `next` it runs ahead of older work, once its starter parks.
+  static void start(Fiber& fiber, Placement placement) noexcept;
+  /// Queues a fiber whose wait is over.
+  static void resume(Fiber& fiber, Placement placement) noexcept;
+
+  /// Stops each carrier at its next switch, and the blocking pool after the calls in progress.
+  /// False if user code still runs at `limit`.
+  bool stop(RealTime limit) noexcept;
+  [[nodiscard]] bool stopping() const noexcept { return stopping_.load(); }
+  void carrierStopped() noexcept;
+
+  [[nodiscard]] const SchedulerSettings& settings() const noexcept { return settings_; }
+  [[nodiscard]] std::size_t carrierCount() const noexcept { return settings_.carriers; }
+  [[nodiscard]] Carrier& carrier(std::size_t index) noexcept { return *carriers_[index]; }
+  [[nodiscard]] IdleCarriers& idle() noexcept { return idle_; }
+  [[nodiscard]] DelayScheduler& delay() noexcept { return delay_; }
+  [[nodiscard]] Ticker& ticker() noexcept { return ticker_; }
+  [[nodiscard]] StackPool& stacks() noexcept { return stacks_; }
+  [[nodiscard]] BlockingPool& blockingPool() noexcept { return blockingPool_; }
+
+  /// Whether a fiber must stay on its carrier, whatever the migration check would say.
+  [[nodiscard]] bool isTied(const Fiber& fiber) const noexcept {
+    return fiber.pins_ != 0 || (!settings_.migrate && fiber.carrier_);
+  }
+
+  /// The first carrier from `preferred` on that is not stuck, or `preferred` if all are.
+  [[nodiscard]] Carrier& responsiveCarrier(std::size_t preferred) noexcept;
+  /// A carrier for a thread that has none, a different one each time.
+  [[nodiscard]] Carrier& someCarrier() noexcept;
+  [[nodiscard]] bool anyWorkToShareBesides(const Carrier& asker) const noexcept;
+
+ private:
+  static Scheduler& startAndGet();
+  void pushFromOutside(Fiber& fiber) noexcept;
+
+  static std::atomic<Scheduler*> published;
+
+  SchedulerSettings settings_;
+  std::vector<std::unique_ptr<Carrier>> carriers_;
+  std::atomic<bool> stopping_{false};              // Set by the exiting thread.
+  std::atomic<std::uint32_t> stoppedCarriers_{0};  // Each carrier adds itself.
+  IdleCarriers idle_;
+  DelayScheduler delay_;
+  Ticker ticker_;
+  StackPool stacks_;
+  BlockingPool blockingPool_;
+};
+
+/// While one lives on a service thread, the fibers that the thread queues wake no carrier. On a
+/// single core the carrier would otherwise preempt it for each of them in turn.
+class WakeBatch {
+ public:
+  WakeBatch() noexcept;
+  ~WakeBatch();
+  WakeBatch(const WakeBatch&) = delete;
+  WakeBatch& operator=(const WakeBatch&) = delete;
+
+ private:
+  friend class Scheduler;
+
+  Carrier* lastTarget_ = nullptr;
+};
+
+}  // namespace weft::detail

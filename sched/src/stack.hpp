@@ -1,0 +1,40 @@
+#pragma once
+
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+#include <span>
+
+namespace weft::detail {
+
+class Fiber;
+struct StackSlab;
+
+/// One fiber stack, above its guard. The record lives in the stack's slab.
+struct Stack {
+  static constexpr std::size_t guardSize = std::size_t{64} << 10;
+  static constexpr std::size_t minSize = std::size_t{16} << 10;
+  static constexpr std::size_t maxSize = std::size_t{1} << 30;
+
+  enum class Guard : std::uint8_t {
+    unset,      // Never used.
+    permanent,  // The kernel's guard markers.
+    absent,     // From here on, the states of an mprotect guard.
+    resting,
+    inUse,
+  };
+
+  [[nodiscard]] std::byte* top() const noexcept { return bottom + size; }
+  [[nodiscard]] std::byte* guardBottom() const noexcept { return bottom - guardSize; }
+  [[nodiscard]] std::span<std::byte> bytes() const noexcept { return {bottom, size}; }
+
+  std::byte* bottom = nullptr;
+  StackSlab* slab = nullptr;
+  Fiber* owner = nullptr;
+  std::uint32_t size = 0;
+  std::uint32_t guardIndex = 0;  // Its place in `StackGuards`.
+  std::uint32_t staleBytes = 0;  // How much of the top the next owner should clear.
+  std::atomic<Guard> guard{Guard::unset};
+};
+
+}  // namespace weft::detail

@@ -1,0 +1,102 @@
+#include "stack_guards.hpp"
+
+#include <fcntl.h>
+#include <sys/mman.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <fstream>
+
+namespace weft::detail {
+namespace {
+
+constexpr int madviseGuardInstall = 102;
+
+long installMarkers(void* guard) noexcept {
+  return systemCall(SYS_madvise, guard, Stack::guardSize, madviseGuardInstall);
+}
+
+// An emulator may accept advice and ignore it, so have the kernel read a guard and see it fault.
+bool markersWork() noexcept {
+  void* probe =
+      mmap(nullptr, Stack::guardSize, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (probe == MAP_FAILED) return false;
+  const bool work =
+      installMarkers(probe) == 0 && systemCall(SYS_faccessat, AT_FDCWD, probe, 0) == -EFAULT;
+  munmap(probe, Stack::guardSize);
+  return work;
+}
+
+// Two mappings a guard, and half of the limit is left to the program.
+std::size_t guardBudget() {
+  std::size_t maxMappings = 65530;  // The kernel's default.
+  std::ifstream("/proc/sys/vm/max_map_count") >> maxMappings;
+  return std::clamp<std::size_t>(maxMappings / 4, 1, std::size_t{1} << 18);
+}
+
+bool protect(const Stack& stack, int access) noexcept {
+  return systemCall(SYS_mprotect, stack.guardBottom(), Stack::guardSize, access) == 0;
+}
+
+}  // namespace
+
+StackGuards::StackGuards() : markers_(markersWork()), budget_(guardBudget()) {
+  guarded_.reserve(budget_);
+}
+
+bool StackGuards::install(Stack& stack) noexcept {
+  if (markers_.load()) {
+    const long result = installMarkers(stack.guardBottom());
+    if (result == -ENOMEM) return false;
+    if (result == 0) {
+      stack.guard.store(Stack::Guard::permanent);
+      return true;
+    }
+    markers_.store(false);  // Locked memory takes no markers.
+  }
+  stack.guard.store(Stack::Guard::absent);
+  return true;
+}
+
+bool StackGuards::enterSlow(Stack& stack) noexcept {
+  const std::lock_guard held(lock_);
+  if (tryEnter(stack)) return true;
+  if (guarded_.size() == budget_ && !evictOne()) return false;
+  while (!protect(stack, PROT_NONE)) {
+    if (!evictOne()) return false;
+  }
+  stack.guardIndex = static_cast<std::uint32_t>(guarded_.size());
+  guarded_.push_back(&stack);
+  stack.guard.store(Stack::Guard::inUse);
+  return true;
+}
+
+void StackGuards::forget(Stack& stack) noexcept {
+  if (stack.guard.load() == Stack::Guard::permanent) return;
+  const std::lock_guard held(lock_);
+  if (stack.guard.exchange(Stack::Guard::unset) == Stack::Guard::resting) unlist(stack);
+}
+
+bool StackGuards::evictOne() noexcept {
+  for (std::size_t tried = 0; tried < guarded_.size(); ++tried) {
+    hand_ = (hand_ + 1) % guarded_.size();
+    Stack& victim = *guarded_[hand_];
+    auto expected = Stack::Guard::resting;
+    if (!victim.guard.compare_exchange_strong(expected, Stack::Guard::absent)) continue;
+    if (protect(victim, PROT_READ | PROT_WRITE)) {
+      unlist(victim);
+      return true;
+    }
+    victim.guard.store(Stack::Guard::resting);
+  }
+  return false;
+}
+
+void StackGuards::unlist(Stack& stack) noexcept {
+  Stack* last = guarded_.back();
+  guarded_[stack.guardIndex] = last;
+  last->guardIndex = stack.guardIndex;
+  guarded_.pop_back();
+}
+
+}  // namespace weft::detail

@@ -1,0 +1,142 @@
+#include "stack_pool.hpp"
+
+#include <bit>
+#include <stdexcept>
+#include <string>
+#include <utility>
+
+#include "delay_scheduler.hpp"
+
+namespace weft::detail {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr auto trimInterval = 500ms;
+// A trim works for about this long at a time, so that timers stay punctual.
+constexpr auto trimStep = 200us;
+
+}  // namespace
+
+std::uint32_t StackPool::sizeFor(std::size_t requested) {
+  if (requested < Stack::minSize || requested > Stack::maxSize) {
+    throw std::invalid_argument("weft: stackSize is " + std::to_string(requested) +
+                                " bytes; it must be from 16 KiB to 1 GiB");
+  }
+  return static_cast<std::uint32_t>(std::bit_ceil(requested));
+}
+
+IntrusiveList<StackSlab>& StackPool::withRoom(std::uint32_t size) noexcept {
+  return withRoom_[static_cast<std::size_t>(std::countr_zero(size))];
+}
+
+void StackPool::setFree(StackSlab& slab, std::uint64_t free) noexcept {
+  auto& list = withRoom(slab.stacks.front().size);
+  if (list.contains(slab)) list.remove(slab);
+  warmCount_ -= static_cast<std::size_t>(std::popcount(slab.warm & ~free));
+  slab.free = free;
+  slab.warm &= free;
+  slab.aged &= free;
+  if (slab.warm != 0) {
+    list.pushFront(slab);
+  } else if (free != 0) {
+    list.pushBack(slab);
+  }
+}
+
+Stack* StackPool::takeFrom(StackSlab& slab) noexcept {
+  const std::uint64_t choices = slab.warm != 0 ? slab.warm : slab.free;
+  Stack& stack = slab.stacks[static_cast<std::size_t>(std::countr_zero(choices))];
+  setFree(slab, slab.free & ~slab.bitOf(stack));
+  return &stack;
+}
+
+Stack* StackPool::takeFromNewSlab(std::uint32_t size) noexcept try {
+  auto slab = StackSlab::map(size);
+  if (!slab) return nullptr;
+  const std::lock_guard held(lock_);
+  slabs_.push_back(std::move(slab));
+  return takeFrom(*slabs_.back());
+} catch (const std::bad_alloc&) {
+  return nullptr;
+}
+
+std::size_t StackPool::take(std::uint32_t size, std::span<Stack*> out) noexcept {
+  std::size_t count = 0;
+  {
+    const std::lock_guard held(lock_);
+    while (count < out.size()) {
+      StackSlab* slab = withRoom(size).front();
+      if (!slab || (count > 0 && slab->warm == 0)) break;
+      const bool cold = slab->warm == 0;
+      out[count++] = takeFrom(*slab);
+      if (cold) break;
+    }
+  }
+  if (count == 0) {
+    out[count++] = takeFromNewSlab(size);
+    if (!out[0]) return 0;
+  }
+  Stack& first = *out[0];
+  if (first.guard.load() == Stack::Guard::unset && !guards_.install(first)) {
+    const std::lock_guard held(lock_);
+    setFree(*first.slab, first.slab->free | first.slab->bitOf(first));
+    return 0;
+  }
+  return count;
+}
+
+void StackPool::give(std::span<Stack* const> stacks) noexcept {
+  std::unique_lock held(lock_);
+  for (Stack* stack : stacks) {
+    StackSlab& slab = *stack->slab;
+    slab.warm |= slab.bitOf(*stack);
+    ++warmCount_;
+    setFree(slab, slab.free | slab.bitOf(*stack));
+  }
+  if (trimAt_.load() != RealTime::max() || warmCount_ == 0) return;
+  trimAt_.store(RealClock::now() + trimInterval);
+  held.unlock();
+  delay_.wake();
+}
+
+RealTime StackPool::runIfDue(RealTime now) noexcept {
+  if (const RealTime due = trimAt_.load(); now < due) return due;
+  while (trimNextSlab()) {
+    if (RealClock::now() - now > trimStep) return now;
+  }
+  return trimAt_.load();
+}
+
+// False at the end of a pass over the slabs.
+bool StackPool::trimNextSlab() noexcept {
+  std::unique_lock held(lock_);
+  if (trimCursor_ >= slabs_.size()) {
+    trimCursor_ = 0;
+    trimAt_.store(warmCount_ == 0 ? RealTime::max() : RealClock::now() + trimInterval);
+    return false;
+  }
+
+  StackSlab& slab = *slabs_[trimCursor_];
+  if (slab.free == slab.all() && slab.warm == slab.aged) {
+    setFree(slab, 0);
+    std::swap(slabs_[trimCursor_], slabs_.back());
+    const std::unique_ptr<StackSlab> unused = std::move(slabs_.back());
+    slabs_.pop_back();
+    held.unlock();
+    for (Stack& stack : unused->stacks) guards_.forget(stack);
+    return true;
+  }
+
+  ++trimCursor_;
+  const std::uint64_t idle = std::exchange(slab.aged, slab.warm);
+  if (idle == 0) return true;
+  setFree(slab, slab.free & ~idle);
+  held.unlock();
+  slab.discardPages(idle);
+  held.lock();
+  setFree(slab, slab.free | idle);
+  return true;
+}
+
+}  // namespace weft::detail

@@ -1,0 +1,66 @@
+#pragma once
+
+#include <array>
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "chore.hpp"
+#include "short_lock.hpp"
+#include "stack_guards.hpp"
+#include "stack_slab.hpp"
+
+namespace weft::detail {
+
+class DelayScheduler;
+
+/// All stacks of the process. While it holds warm ones, it is a chore of the delay scheduler: a
+/// stack that stays unused for a whole interval loses its pages, and an unused slab is unmapped.
+class StackPool final : public Chore {
+ public:
+  explicit StackPool(DelayScheduler& delay) : delay_(delay) {}
+
+  /// The size that a stack of at least `requested` bytes gets: the next power of two.
+  /// Throws `std::invalid_argument` outside the limits in `Stack`.
+  static std::uint32_t sizeFor(std::size_t requested);
+
+  /// Fills `out` with warm stacks, or else gives one cold stack. Returns how many: none if the
+  /// address space or memory has run out.
+  std::size_t take(std::uint32_t size, std::span<Stack*> out) noexcept;
+  void give(std::span<Stack* const> stacks) noexcept;
+
+  [[nodiscard]] StackGuards& guards() noexcept { return guards_; }
+
+  /// Calls `visit` for each fiber that has a stack. The carriers must be at rest.
+  template <class Visit>
+  void forEachOwner(Visit visit) {
+    const std::lock_guard held(lock_);
+    for (const auto& slab : slabs_) {
+      for (const Stack& stack : slab->stacks) {
+        if (stack.owner) visit(*stack.owner);
+      }
+    }
+  }
+
+  RealTime runIfDue(RealTime now) noexcept override;
+
+ private:
+  IntrusiveList<StackSlab>& withRoom(std::uint32_t size) noexcept;
+  void setFree(StackSlab& slab, std::uint64_t free) noexcept;
+  Stack* takeFrom(StackSlab& slab) noexcept;
+  Stack* takeFromNewSlab(std::uint32_t size) noexcept;
+  bool trimNextSlab() noexcept;
+
+  DelayScheduler& delay_;
+  StackGuards guards_;
+
+  ShortLock lock_;
+  std::vector<std::unique_ptr<StackSlab>> slabs_;
+  // The slabs that have a free stack, by the logarithm of the size. Warm ones come first.
+  std::array<IntrusiveList<StackSlab>, 31> withRoom_;
+  std::size_t warmCount_ = 0;
+  std::size_t trimCursor_ = 0;
+  std::atomic<RealTime> trimAt_{RealTime::max()};  // Written under the lock.
+};
+
+}  // namespace weft::detail

@@ -1,0 +1,78 @@
+#include "ticker.hpp"
+
+#include "scheduler.hpp"
+
+namespace weft::detail {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr auto tickLength = 1ms;
+// A tick that is nearly due shares a timer's wake-up.
+constexpr auto tickTolerance = 200us;
+
+// The first quiet tick ends the slice. A fiber that ignores that for a whole tick is stuck.
+constexpr unsigned quietTicksWhenStuck = 2;
+constexpr std::uint64_t switchesWhenRapid = 100;
+// Carriers that were this active are probably asleep for a moment only.
+constexpr std::uint64_t switchesWorthTicking = 16;
+
+}  // namespace
+
+void Ticker::ensureRunning() noexcept {
+  if (!running_.load()) scheduler_.delay().wake();
+}
+
+bool Ticker::allAsleep() const noexcept {
+  for (std::size_t i = 0; i < seen_.size(); ++i) {
+    if (!scheduler_.idle().asleep(i)) return false;
+  }
+  return true;
+}
+
+RealTime Ticker::runIfDue(RealTime now) noexcept {
+  if (running_.load()) {
+    if (now < nextTick_ - tickTolerance) return nextTick_;
+    std::uint64_t switches = 0;
+    for (std::size_t i = 0; i < seen_.size(); ++i)
+      switches += observe(scheduler_.carrier(i), seen_[i]);
+    for (std::size_t i = 0; i < seen_.size(); ++i) relieve(scheduler_.carrier(i));
+    if (switches < switchesWorthTicking && allAsleep()) running_.store(false);
+  }
+  if (!running_.load()) {
+    if (allAsleep()) return RealTime::max();
+    running_.store(true);
+  }
+  nextTick_ = now + tickLength;
+  return nextTick_;
+}
+
+// Returns the carrier's switches since the last tick.
+std::uint64_t Ticker::observe(Carrier& carrier, Seen& seen) noexcept {
+  constexpr auto hint = std::memory_order_relaxed;
+  Carrier::Pulse& pulse = carrier.pulse();
+  const bool awake = !scheduler_.idle().asleep(carrier.index());
+  const std::uint64_t switches = pulse.switches.read() - seen.switches;
+  const std::uint64_t slices = pulse.slices.read() - seen.slices;
+  seen = {seen.switches + switches, seen.slices + slices,
+          awake && switches == 0 ? std::min(seen.quietTicks + 1, quietTicksWhenStuck) : 0};
+
+  if (awake) pulse.choresDue.store(true);
+  if (awake && slices == 0) pulse.sliceOver.store(true, hint);
+  pulse.rapid.store(switches >= switchesWhenRapid, hint);
+  if (const bool stuck = seen.quietTicks == quietTicksWhenStuck; stuck != carrier.stuck()) {
+    pulse.stuck.store(stuck, hint);
+    carrier.io().setStuck(stuck);
+  }
+  return switches;
+}
+
+void Ticker::relieve(Carrier& carrier) noexcept {
+  if (!carrier.hasWorkToShare()) return;
+  Carrier& target = scheduler_.responsiveCarrier(carrier.index());
+  if (&target != &carrier) target.queue().send(carrier.queue().takeAllMovable());
+  // This also offers the next fiber of a carrier that is no longer rapid.
+  scheduler_.idle().announceWork(target.index());
+}
+
+}  // namespace weft::detail

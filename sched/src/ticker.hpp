@@ -1,0 +1,43 @@
+#pragma once
+
+#include <atomic>
+#include <vector>
+
+#include "chore.hpp"
+
+namespace weft::detail {
+
+class Carrier;
+class Scheduler;
+
+/// Looks at the carriers each millisecond while any of them is awake. It ends time slices, and
+/// notices a carrier that is stuck in one fiber: its queue goes to another carrier and its I/O to
+/// the unblocker.
+class Ticker final : public Chore {
+ public:
+  Ticker(Scheduler& scheduler, std::size_t carriers) : scheduler_(scheduler), seen_(carriers) {}
+
+  /// For a carrier that has just got up. It has cleared its `asleep` and now reads `running_`; the
+  /// ticker clears `running_` and then reads each `asleep`. One sees the other.
+  void ensureRunning() noexcept;
+
+  RealTime runIfDue(RealTime now) noexcept override;
+
+ private:
+  struct Seen {
+    std::uint64_t switches = 0;
+    std::uint64_t slices = 0;
+    unsigned quietTicks = 0;
+  };
+
+  std::uint64_t observe(Carrier& carrier, Seen& seen) noexcept;
+  void relieve(Carrier& carrier) noexcept;
+  [[nodiscard]] bool allAsleep() const noexcept;
+
+  Scheduler& scheduler_;
+  std::vector<Seen> seen_;
+  RealTime nextTick_;
+  std::atomic<bool> running_{true};  // Written by the delay scheduler's thread.
+};
+
+}  // namespace weft::detail

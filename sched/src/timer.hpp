@@ -1,0 +1,33 @@
+#pragma once
+
+#include <cstdint>
+#include <weft/clock.hpp>
+#include <weft/detail/intrusive_list.hpp>
+
+namespace weft::detail {
+
+/// Something that the delay scheduler does at a time. Neither step may run user code.
+class Timer : public ListLinks<Timer> {
+ public:
+  /// When the time has come, under the lock that `DelayScheduler::disarm` takes. After a false,
+  /// the scheduler does not touch the timer again.
+  virtual bool claimExpiry() noexcept { return true; }
+
+  /// Follows a true `claimExpiry`, outside the lock. The timer must live until then.
+  virtual void expire() noexcept = 0;
+
+ protected:
+  ~Timer() = default;
+
+ private:
+  friend class TimerWheel;
+  friend class DelayScheduler;
+
+  static constexpr std::uint16_t noSlot = UINT16_MAX;
+
+  Clock::time_point due_;
+  std::uint16_t slot_ = noSlot;
+  std::uint16_t shard_ = 0;
+};
+
+}  // namespace weft::detail

@@ -1,0 +1,50 @@
+#pragma once
+
+// A hierarchical timing wheel with nanosecond keys: eleven levels of 64 slots, one for each six-bit
+// digit of a time. A timer stands at the level of the highest digit in which it differs from
+// `base_`, so the lowest occupied slot holds the earliest timer. When that one is due, `base_`
+// moves up to it and the slot's timers spread over the lower levels.
+//
+// Unlike a wheel that turns with the clock, it needs no wake-up at slot boundaries: each slot knows
+// its earliest time. Timers come out in order of time, and equal ones in order of insertion.
+
+#include <array>
+#include <cstdint>
+
+#include "timer.hpp"
+
+namespace weft::detail {
+
+class TimerWheel {
+ public:
+  /// Constant time, as is `remove`.
+  void insert(Timer& timer, Clock::time_point due) noexcept;
+  /// False if it is not in the wheel.
+  bool remove(Timer& timer) noexcept;
+
+  /// The next timer that is due at `now`, or null.
+  Timer* popDue(Clock::time_point now) noexcept;
+
+  /// No timer is due before this. It can be too early only after a removal from a crowded slot.
+  [[nodiscard]] Clock::time_point earliest() noexcept;
+
+ private:
+  static constexpr unsigned digitBits = 6;
+  static constexpr unsigned slotsPerLevel = 1U << digitBits;
+  static constexpr unsigned levels = 11;
+
+  struct Slot {
+    IntrusiveList<Timer> timers;
+    Clock::time_point earliest;  // A lower bound, within the slot's span.
+    std::uint32_t count = 0;
+    bool exact = true;  // Some timer is due at `earliest`.
+  };
+
+  Slot* lowestSlot() noexcept;
+
+  Clock::time_point base_;
+  std::array<std::uint64_t, levels> occupied_{};
+  std::array<Slot, std::size_t{levels} * slotsPerLevel> slots_{};
+};
+
+}  // namespace weft::detail

@@ -1,0 +1,79 @@
+#pragma once
+
+#include <utility>
+#include <weft/detail/wait_state.hpp>
+
+#include "parker.hpp"
+#include "short_lock.hpp"
+
+namespace weft::detail {
+
+/// A thread's place in a `WaitQueue`, guarded by the lock of the queue's owner.
+struct Waiter : ListLinks<Waiter> {
+  explicit Waiter(Parker& waiting, void* data = nullptr) noexcept
+      : parker(waiting), payload(data) {}
+
+  Parker& parker;
+  void* payload;
+  WaitTicket ticket{};
+  bool served = false;  // The waker did what the waiter came for.
+};
+
+/// For a waiter whose wait timed out or was cancelled. A waker may have taken it out already.
+template <class Lock>
+void leaveQueue(WaitQueue& queue, Waiter& waiter, Lock& lock) noexcept {
+  const std::lock_guard held(lock);
+  if (queue.contains(waiter)) queue.remove(waiter);
+}
+
+/// Parks `waiter` at the back of `queue`. `held` must be locked, and is unlocked on every way out.
+/// False if the time is up. Throws `Cancelled`.
+template <class Lock>
+bool waitIn(WaitQueue& queue, Waiter& waiter, std::unique_lock<Lock>& held, WaitReason reason,
+            Deadline deadline = {}) {
+  waiter.ticket = waiter.parker.arm(reason, Cancellable::yes);
+  queue.pushBack(waiter);
+  held.unlock();
+  const WaitOutcome outcome = waiter.parker.park(deadline);
+  if (outcome == WaitOutcome::notified) return true;
+
+  leaveQueue(queue, waiter, *held.mutex());
+  if (outcome == WaitOutcome::cancelled) waiter.parker.throwCancelled();
+  return false;
+}
+
+/// Waiters that have been claimed under a lock, and are woken when this is destroyed. Declare it
+/// before the lock guard: the lock is then free before any of them can run and destroy it.
+class Wakeups {
+ public:
+  Wakeups() noexcept = default;
+  Wakeups(const Wakeups&) = delete;
+  Wakeups& operator=(const Wakeups&) = delete;
+
+  ~Wakeups() {
+    Waiter* waiter = claimed_.front();
+    if (!waiter) return;
+    const Placement placement = waiter->listNext ? Placement::last : Placement::next;
+    while (waiter) std::exchange(waiter, waiter->listNext)->parker.deliver(placement);
+  }
+
+  /// The first in `queue` whose wait has not already ended, or null.
+  Waiter* claimOne(WaitQueue& queue) noexcept {
+    while (Waiter* waiter = queue.popFront()) {
+      if (!waiter->parker.claim(waiter->ticket)) continue;
+      claimed_.pushBack(*waiter);
+      return waiter;
+    }
+    return nullptr;
+  }
+
+  void claimAll(WaitQueue& queue) noexcept {
+    while (claimOne(queue)) {
+    }
+  }
+
+ private:
+  WaitQueue claimed_;
+};
+
+}  // namespace weft::detail
