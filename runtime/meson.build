@@ -13,6 +13,7 @@ core_sources += files(
   'src/scheduled_executor.cpp',
   'src/settings.cpp',
   'src/task.cpp',
+  'src/task_memory.cpp',
   'src/this_thread.cpp',
   'src/virtual_thread.cpp',
 )

@@ -13,16 +13,17 @@ TaskCancelled::TaskCancelled(CancelReason reason)
 
 namespace detail {
 
-Completion::Block Completion::allocate(std::size_t size, const Recipe& recipe) {
+std::pair<task_memory::Block, Payload*> Completion::allocate(std::size_t size,
+                                                             const Recipe& recipe) {
   std::size_t room =
       recipe.size + std::max(recipe.alignment, alignof(Completion)) - alignof(Completion);
-  void* memory = ::operator new(size + room);
-  void* where = static_cast<std::byte*>(memory) + size;
+  const task_memory::Block block = task_memory::allocate(size + room);
+  void* where = static_cast<std::byte*>(block.memory) + size;
   try {
-    return {memory,
+    return {block,
             recipe.build(std::align(recipe.alignment, recipe.size, where, room), recipe.source)};
   } catch (...) {
-    ::operator delete(memory);
+    task_memory::deallocate(block);
     throw;
   }
 }
@@ -35,9 +36,9 @@ void Completion::destroyUnused() noexcept {
 
 void Completion::release() noexcept {
   if (!references_.drop()) return;
-  void* memory = dynamic_cast<void*>(this);
+  const task_memory::Block block{dynamic_cast<void*>(this), sizeClass_};
   this->~Completion();
-  ::operator delete(memory);
+  task_memory::deallocate(block);
 }
 
 bool Completion::ready() const noexcept {

@@ -15,6 +15,7 @@
 
 #include "sched/src/ref_count.hpp"
 #include "sched/src/short_lock.hpp"
+#include "task_memory.hpp"
 
 namespace weft::detail {
 
@@ -27,9 +28,10 @@ class Completion {
   /// for the caller. Its constructor must not throw.
   template <class Derived, class... Arguments>
   static Derived& create(const Recipe& recipe, Arguments&&... arguments) {
-    const Block block = allocate(sizeof(Derived), recipe);
+    const auto [block, payload] = allocate(sizeof(Derived), recipe);
     auto* made = ::new (block.memory) Derived(std::forward<Arguments>(arguments)...);
-    made->Completion::payload_ = block.payload;
+    made->Completion::sizeClass_ = block.sizeClass;
+    made->Completion::payload_ = payload;
     return *made;
   }
 
@@ -75,12 +77,7 @@ class Completion {
  private:
   enum Flags : std::uint8_t { ended = 1, abandoned = 2, taken = 4 };
 
-  struct Block {
-    void* memory;
-    Payload* payload;
-  };
-
-  static Block allocate(std::size_t size, const Recipe& recipe);
+  static std::pair<task_memory::Block, Payload*> allocate(std::size_t size, const Recipe& recipe);
   std::uint8_t publish() noexcept;
   void disposeOfResult() noexcept;
 
@@ -89,6 +86,7 @@ class Completion {
   std::atomic<std::uint8_t>
       flags_;  // `ended` is the worker's, under the lock; the rest the reader's.
   std::optional<CancelReason> cancelledBy_;
+  task_memory::SizeClass sizeClass_{};
   WaitQueue waiters_;
   Payload* payload_ = nullptr;
   std::exception_ptr error_;
