@@ -14,6 +14,7 @@ core_sources += files(
   'src/settings.cpp',
   'src/task.cpp',
   'src/task_memory.cpp',
+  'src/test_clock.cpp',
   'src/this_thread.cpp',
   'src/virtual_thread.cpp',
 )

@@ -21,6 +21,7 @@ core_sources += files(
   'src/scheduler.cpp',
   'src/semaphore.cpp',
   'src/short_lock.cpp',
+  'src/simulation.cpp',
   'src/stack_guards.cpp',
   'src/stack_overflow.cpp',
   'src/stack_pool.cpp',

@@ -27,8 +27,9 @@ constexpr auto timeToStop = 500ms;
 void showStacksToLeakSanitizer(StackPool& stacks) {
   auto* words = new std::vector<std::uintptr_t>;
   __lsan_ignore_object(words);
-  stacks.forEachOwner([&](const Fiber& fiber) {
-    anyLiveWord(fiber.context(), fiber.stack()->bytes(), [&](std::uintptr_t word) {
+  stacks.forEachStack([&](const Stack& stack) {
+    if (!stack.owner) return;
+    anyLiveWord(stack.owner->context(), stack.bytes(), [&](std::uintptr_t word) {
       words->push_back(word);
       return false;
     });

@@ -138,6 +138,7 @@ void BlockingPool::work() noexcept {
 void BlockingPool::runNext(std::unique_lock<ShortLock>& held) noexcept {
   BlockingJob& job = *queue_.popFront();
   --queued_;
+  ++running_;
   std::shared_ptr<BlockingJob> abandonable = std::move(job.self_);
   if (!abandonable) userJobsRunning_.fetch_add(1);
   const bool shortOfThreads = needsThread();
@@ -155,6 +156,7 @@ void BlockingPool::runNext(std::unique_lock<ShortLock>& held) noexcept {
   }
   abandonable.reset();
   held.lock();
+  if (--running_ == 0) simulation_.reconsider();
 }
 
 // False if the thread is no longer needed.
@@ -186,6 +188,11 @@ bool BlockingPool::awaitStop(RealTime limit) noexcept {
   }
   const std::lock_guard seesWhatTheJobsDid(lock_);
   return true;
+}
+
+bool BlockingPool::hasJobs() noexcept {
+  const std::lock_guard held(lock_);
+  return queued_ + running_ != 0;
 }
 
 std::size_t BlockingPool::threadCount() noexcept {

@@ -5,6 +5,7 @@
 #include <weft/deadline.hpp>
 
 #include "short_lock.hpp"
+#include "simulation.hpp"
 
 namespace weft::detail {
 
@@ -29,7 +30,8 @@ class BlockingJob : public ListLinks<BlockingJob> {
 /// cap, queues beyond that, and loses each thread that has been idle for two seconds.
 class BlockingPool {
  public:
-  explicit BlockingPool(std::size_t maxThreads) noexcept : maxThreads_(maxThreads) {}
+  BlockingPool(std::size_t maxThreads, Simulation& simulation) noexcept
+      : maxThreads_(maxThreads), simulation_(simulation) {}
 
   /// Parks until the job has run. When the caller is cancelled, a job that has not started never
   /// does, and one that has is waited for; then it throws `Cancelled`. Throws `std::system_error`
@@ -46,6 +48,8 @@ class BlockingPool {
   bool awaitStop(RealTime limit) noexcept;
 
   [[nodiscard]] std::size_t threadCount() noexcept;
+  /// Whether any job is queued, or has yet to wake its caller.
+  [[nodiscard]] bool hasJobs() noexcept;
 
  private:
   struct IdleThread;
@@ -60,10 +64,12 @@ class BlockingPool {
   [[nodiscard]] bool needsThread() const noexcept;
 
   std::size_t maxThreads_;
+  Simulation& simulation_;
   ShortLock lock_;
   IntrusiveList<BlockingJob> queue_;
   IntrusiveList<IdleThread> idle_;  // Newest first, so that the surplus grows old.
   std::size_t queued_ = 0;
+  std::size_t running_ = 0;
   std::size_t threads_ = 0;
   std::size_t starting_ = 0;  // Threads that have yet to look at the queue,
   std::size_t roused_ = 0;    // new or woken.

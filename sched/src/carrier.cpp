@@ -76,12 +76,25 @@ void Carrier::fiberMain() noexcept {
 
 bool Carrier::choresDue() noexcept { return --switchesUntilPoll_ <= 0 || pulse_.choresDue.load(); }
 
+bool Carrier::simulating() const noexcept {
+  return scheduler_.simulation().active() && index_ == Simulation::carrier;
+}
+
+// A simulation leaves the flag set, so that `giveWay` can count the calls.
+void Carrier::beginSlice() noexcept {
+  pulse_.sliceOver.store(simulating(), std::memory_order_relaxed);
+  pulse_.slices.add();
+}
+
+void Carrier::giveWay() noexcept {
+  if (!simulating() || scheduler_.stopping() || scheduler_.simulation().sliceUsedUp()) yield();
+}
+
 Fiber* Carrier::pickNext() noexcept {
   if (!pulse_.sliceOver.load(std::memory_order_relaxed)) {
     if (Fiber* fiber = queue_.popFront()) return fiber;
   }
-  pulse_.sliceOver.store(false, std::memory_order_relaxed);
-  pulse_.slices.add();
+  beginSlice();
   return queue_.popBack();
 }
 
@@ -96,12 +109,13 @@ void Carrier::suspend(Departure departure) noexcept {
 }
 
 void Carrier::yield() noexcept {
+  if (simulating()) [[unlikely]]
+    scheduler_.delay().expireDue(Clock::now());
   if (!queue_.empty() || choresDue()) {
     suspend(Departure::yield);
     return;
   }
-  pulse_.sliceOver.store(false, std::memory_order_relaxed);
-  pulse_.slices.add();
+  beginSlice();
   pulse_.switches.add();
 }
 
@@ -156,6 +170,7 @@ void Carrier::arrive(Fiber* fiber) noexcept {
 void Carrier::bury(Fiber& fiber) noexcept {
   Stack& stack = *std::exchange(fiber.stack_, nullptr);
   ContextSwitcher::destroy(fiber.context_, stack.bytes());
+  stack.epoch.store(0, std::memory_order_relaxed);
   stack.owner = nullptr;
   if (checksMigration_)
     stack.staleBytes = std::clamp(fiber.deepestPark_, leastCleared, mostCleared);
@@ -166,6 +181,8 @@ void Carrier::bury(Fiber& fiber) noexcept {
 void Carrier::giveStack(Fiber& fiber, Stack& stack) noexcept {
   if (stack.staleBytes != 0) std::memset(stack.top() - stack.staleBytes, 0, stack.staleBytes);
   stack.owner = &fiber;
+  if (simulating()) [[unlikely]]
+    stack.epoch.store(scheduler_.simulation().epoch());
   fiber.stack_ = &stack;
   fiber.carrier_ = this;
   ContextSwitcher::create(fiber.context_, stack.bytes(), fiber.name().c_str());
@@ -233,11 +250,11 @@ void Carrier::pushNew(Fiber& fiber) noexcept {
 
 // In its own context the carrier announces once, when it has chosen a fiber for itself.
 void Carrier::push(Fiber& fiber, Placement placement) noexcept {
-  if (scheduler_.isTied(fiber)) {
-    if (fiber.carrier_ == this) {
+  if (Carrier* home = scheduler_.tiedTo(fiber)) {
+    if (home == this) {
       queue_.pushOwnTied(fiber);
     } else {
-      fiber.carrier_->sendTied(fiber);
+      home->sendTied(fiber);
     }
     return;
   }

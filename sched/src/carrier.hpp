@@ -61,7 +61,7 @@ class alignas(cacheLine) Carrier {
 
   void giveWayIfDue() noexcept {
     if (pulse_.sliceOver.load(std::memory_order_relaxed)) [[unlikely]]
-      yield();
+      giveWay();
   }
 
   static void giveWayIfOnFiber() noexcept {
@@ -92,9 +92,11 @@ class alignas(cacheLine) Carrier {
   [[nodiscard]] Pulse& pulse() noexcept { return pulse_; }
   [[nodiscard]] const Counters& counters() const noexcept { return counters_; }
   [[nodiscard]] bool stuck() const noexcept { return pulse_.stuck.load(std::memory_order_relaxed); }
+  /// Whether it runs the fibers of a test under the test clock.
+  [[nodiscard]] bool simulating() const noexcept;
   /// Whether an idle carrier should come for some of its fibers.
   [[nodiscard]] bool hasWorkToShare() const noexcept;
-  /// Queues a fiber that last ran here and may not run elsewhere.
+  /// Queues a fiber that may not run elsewhere.
   void sendTied(Fiber& fiber) noexcept;
 
  private:
@@ -106,6 +108,8 @@ class alignas(cacheLine) Carrier {
   // carrier.cpp: switching.
   static void runErrand(ErrandFunction errand, void* data) noexcept;
   [[nodiscard]] bool choresDue() noexcept;
+  void giveWay() noexcept;
+  void beginSlice() noexcept;
   Fiber* pickNext() noexcept;
   bool admitQuickly(Fiber& fiber) noexcept;
   bool admit(Fiber& fiber) noexcept;
@@ -120,6 +124,7 @@ class alignas(cacheLine) Carrier {
   Fiber& findWork() noexcept;
   void doChores() noexcept;
   void balance() noexcept;
+  [[nodiscard]] bool mustStayUp() const noexcept;
   void waitForWork() noexcept;
   bool search() noexcept;
   bool stealFrom(Carrier& victim) noexcept;

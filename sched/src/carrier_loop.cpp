@@ -51,7 +51,7 @@ Fiber& Carrier::findWork() noexcept {
       if (hasWorkToShare()) scheduler_.idle().announceWork(index_);
       return *fiber;
     }
-    if (!io_.flush()) waitForWork();
+    if (!io_.flush() && !(simulating() && scheduler_.simulation().step())) waitForWork();
   }
 }
 
@@ -77,14 +77,18 @@ void Carrier::balance() noexcept {
   }
 }
 
+bool Carrier::mustStayUp() const noexcept {
+  return scheduler_.stopping() || (simulating() && scheduler_.simulation().hasNews());
+}
+
 void Carrier::waitForWork() noexcept {
   IdleCarriers& idle = scheduler_.idle();
   idle.startSearching();
-  while (!search() && !scheduler_.stopping()) sleep();
+  while (!search() && !mustStayUp()) sleep();
   idle.stopSearching();
   // Others kept quiet while this one searched.
   if (idle.wantsAnnouncements() && scheduler_.anyWorkToShareBesides(*this)) {
-    idle.announceWork(index_);
+    scheduler_.idle().announceWork(index_);
   }
 }
 
@@ -121,7 +125,8 @@ void Carrier::sleep() noexcept {
   IdleCarriers& idle = scheduler_.idle();
   stacks_.settle();
   idle.prepareToSleep(index_);
-  if (queue_.empty() && !scheduler_.anyWorkToShareBesides(*this) && !scheduler_.stopping()) {
+  if (queue_.empty() && !scheduler_.anyWorkToShareBesides(*this) && !mustStayUp()) {
+    if (!simulating()) scheduler_.simulation().reconsider();
     idle.sleep(index_);
     switchesUntilPoll_ = switchesPerPoll;
   }

@@ -61,8 +61,7 @@ void thaw() noexcept {
 }
 
 RealTime toRealTime(Clock::time_point time) noexcept {
-  const nanoseconds frozen = frozenAt.load();
-  if (frozen != notFrozen) return time.time_since_epoch() <= frozen ? RealTime() : RealTime::max();
+  if (frozen()) return RealTime::max();
   return RealTime(shifted(time.time_since_epoch(), -aheadOfRealTime.load()));
 }
 

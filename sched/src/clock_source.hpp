@@ -15,7 +15,7 @@ void advanceTo(Clock::time_point time) noexcept;
 /// Follows real time again, from the present reading on.
 void thaw() noexcept;
 
-/// When the clock will read `time` by itself: never, while it is frozen short of that.
+/// When the clock will read `time` by itself: never, while it is frozen.
 [[nodiscard]] RealTime toRealTime(Clock::time_point time) noexcept;
 
 }  // namespace weft::detail::clock_source

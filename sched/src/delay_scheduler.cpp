@@ -42,7 +42,6 @@ void DelayScheduler::wake() noexcept {
   if (state_.load() != woken && state_.exchange(woken) == asleep) futexWake(&state_);
 }
 
-// One batch from each shard, so that a crowded one does not hold up the others.
 std::size_t DelayScheduler::expireDue(Clock::time_point now) noexcept {
   std::size_t total = 0;
   for (Shard& shard : shards_) {
@@ -77,25 +76,26 @@ void DelayScheduler::sleepUntil(RealTime time) noexcept {
   }
 }
 
+// Returns when to do so again.
+RealTime DelayScheduler::runTimers() noexcept {
+  const Clock::time_point now = Clock::now();
+  if (clock_source::frozen()) return RealTime::max();
+  const WakeBatch batch;
+  const std::size_t expired = expireDue(now);
+  Clock::time_point next = earliest();
+  if (next > now && expired > 1) {
+    const auto pause = std::min(longestPause, pausePerExpiry * static_cast<long>(expired));
+    next = std::max(next, Deadline::after(now, pause).when());
+  }
+  return clock_source::toRealTime(next);
+}
+
 void DelayScheduler::run() noexcept {
   prctl(PR_SET_TIMERSLACK, 1);
   for (;;) {
     state_.store(awake);
     plannedWake_.store(RealTime::max());
-
-    const Clock::time_point now = Clock::now();
-    std::size_t expired = 0;
-    {
-      const WakeBatch batch;
-      expired = expireDue(now);
-    }
-
-    Clock::time_point next = earliest();
-    if (next > now && expired > 1) {
-      const auto pause = std::min(longestPause, pausePerExpiry * static_cast<long>(expired));
-      next = std::max(next, Deadline::after(now, pause).when());
-    }
-    RealTime wakeAt = clock_source::toRealTime(next);
+    RealTime wakeAt = runTimers();
     const RealTime realNow = RealClock::now();
     for (Chore* chore : chores_) wakeAt = std::min(wakeAt, chore->runIfDue(realNow));
     sleepUntil(wakeAt);

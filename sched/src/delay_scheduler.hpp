@@ -31,6 +31,12 @@ class DelayScheduler {
   /// Makes the thread look at the clock, the timers and the chores again.
   void wake() noexcept;
 
+  // For the thread, or while the clock is frozen for whoever moves it.
+
+  /// Expires one batch from each shard, so that a crowded one does not hold up the others.
+  std::size_t expireDue(Clock::time_point now) noexcept;
+  [[nodiscard]] Clock::time_point earliest() noexcept;
+
   /// The thread's body.
   [[noreturn]] void run() noexcept;
 
@@ -42,8 +48,7 @@ class DelayScheduler {
 
   enum State : std::uint32_t { awake, asleep, woken };
 
-  std::size_t expireDue(Clock::time_point now) noexcept;
-  Clock::time_point earliest() noexcept;
+  RealTime runTimers() noexcept;
   void sleepUntil(RealTime time) noexcept;
 
   std::vector<Shard> shards_;

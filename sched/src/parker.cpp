@@ -22,6 +22,35 @@ RealTime realLimit(Deadline deadline) noexcept {
 
 }  // namespace
 
+const char* toString(WaitReason reason) noexcept {
+  switch (reason) {
+    case WaitReason::sleep:
+      return "the end of a sleep";
+    case WaitReason::join:
+      return "a thread or task to end";
+    case WaitReason::executor:
+      return "an executor";
+    case WaitReason::mutex:
+      return "a mutex";
+    case WaitReason::condition:
+      return "a condition variable";
+    case WaitReason::semaphore:
+      return "a semaphore";
+    case WaitReason::latch:
+      return "a latch";
+    case WaitReason::send:
+      return "room in a channel";
+    case WaitReason::receive:
+      return "an item from a channel";
+    case WaitReason::socket:
+    case WaitReason::batch:
+      return "a socket";
+    case WaitReason::blocking:
+      return "a blocking call";
+  }
+  return "something";
+}
+
 Parker& Parker::current() noexcept {
   Fiber* fiber = Fiber::current();
   return fiber ? *fiber : ordinaryThreadParker();
@@ -80,6 +109,12 @@ bool Parker::claimTimeout() noexcept {
   return false;
 }
 
+bool Parker::timeOut() noexcept {
+  if (!claimTimeout()) return false;
+  deliver(Placement::last);
+  return true;
+}
+
 bool Parker::markCancelled(CancelReason reason) noexcept {
   noteRelease(this);
   std::uint32_t state = state_.load();
@@ -130,7 +165,7 @@ void Parker::parkFiber(Deadline deadline) noexcept {
 
 void Parker::parkThread(Deadline deadline) noexcept {
   RealTime limit = realLimit(deadline);
-  const RealTime patience = lifecycle::endOfPatience(reason_.load(std::memory_order_relaxed));
+  const RealTime patience = lifecycle::endOfPatience(waitReason());
   for (std::uint32_t state = state_.fetch_or(parked) | parked; !(state & delivered);
        state = state_.load()) {
     const RealTime now = RealClock::now();

@@ -42,6 +42,9 @@ enum class WaitReason : std::uint8_t {
   blocking,
 };
 
+/// What is waited for, in words.
+const char* toString(WaitReason reason) noexcept;
+
 enum class WaitOutcome : std::uint8_t { notified, timedOut, cancelled };
 enum class Cancellable : bool { no, yes };
 enum class WaitTicket : std::uint32_t {};
@@ -79,6 +82,11 @@ class Parker {
   }
   [[nodiscard]] std::optional<CancelReason> cancelReason() const noexcept;
   [[nodiscard]] bool waiting() const noexcept { return (state_.load() & open) != 0; }
+
+  [[nodiscard]] WaitReason waitReason() const noexcept { return reason_.load(); }
+
+  /// Ends the present wait as if its time were up. False if there is none.
+  bool timeOut() noexcept;
 
   [[nodiscard]] Fiber* fiber() noexcept;
 

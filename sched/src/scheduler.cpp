@@ -22,7 +22,7 @@ Scheduler::Scheduler(const SchedulerSettings& settings, const std::vector<Carrie
       delay_(settings.carriers),
       ticker_(*this, settings.carriers),
       stacks_(delay_),
-      blockingPool_(settings.maxBlockingThreads) {
+      blockingPool_(settings.maxBlockingThreads, simulation_) {
   for (std::size_t i = 0; i < settings.carriers; ++i) {
     carriers_.push_back(std::make_unique<Carrier>(*this, i, *io[i]));
   }
@@ -57,7 +57,7 @@ void Scheduler::forgetAfterFork() noexcept {
 void Scheduler::start(Fiber& fiber, Placement placement) noexcept {
   noteRelease(&fiber.context_);
   Carrier* here = Carrier::current();
-  if (here && placement == Placement::next) {
+  if (here && placement == Placement::next && !here->scheduler().tiedTo(fiber)) {
     here->pushNew(fiber);
   } else {
     resume(fiber, placement);
@@ -73,8 +73,8 @@ void Scheduler::resume(Fiber& fiber, Placement placement) noexcept {
 }
 
 WEFT_OPAQUE void Scheduler::pushFromOutside(Fiber& fiber) noexcept {
-  if (isTied(fiber)) {
-    fiber.carrier_->sendTied(fiber);
+  if (Carrier* home = tiedTo(fiber)) {
+    home->sendTied(fiber);
     return;
   }
   Carrier& target = fiber.carrier_ ? responsiveCarrier(fiber.carrier_->index()) : someCarrier();
@@ -95,6 +95,7 @@ Carrier& Scheduler::responsiveCarrier(std::size_t preferred) noexcept {
 }
 
 WEFT_OPAQUE Carrier& Scheduler::someCarrier() noexcept {
+  if (simulation_.active()) return carrier(Simulation::carrier);
   return responsiveCarrier(carrierRotation++ % carrierCount());
 }
 

@@ -9,6 +9,7 @@
 #include "delay_scheduler.hpp"
 #include "idle_carriers.hpp"
 #include "os_thread.hpp"
+#include "simulation.hpp"
 #include "stack_pool.hpp"
 #include "ticker.hpp"
 
@@ -61,12 +62,16 @@ class Scheduler {
   [[nodiscard]] IdleCarriers& idle() noexcept { return idle_; }
   [[nodiscard]] DelayScheduler& delay() noexcept { return delay_; }
   [[nodiscard]] Ticker& ticker() noexcept { return ticker_; }
+  [[nodiscard]] Simulation& simulation() noexcept { return simulation_; }
   [[nodiscard]] StackPool& stacks() noexcept { return stacks_; }
   [[nodiscard]] BlockingPool& blockingPool() noexcept { return blockingPool_; }
 
-  /// Whether a fiber must stay on its carrier, whatever the migration check would say.
-  [[nodiscard]] bool isTied(const Fiber& fiber) const noexcept {
-    return fiber.pins_ != 0 || (!settings_.migrate && fiber.carrier_);
+  /// The only carrier on which a fiber may run, whatever the migration check would say, or null.
+  [[nodiscard]] Carrier* tiedTo(const Fiber& fiber) noexcept {
+    if (simulation_.active()) [[unlikely]] {
+      return fiber.carrier_ ? fiber.carrier_ : &carrier(Simulation::carrier);
+    }
+    return fiber.pins_ != 0 || !settings_.migrate ? fiber.carrier_ : nullptr;
   }
 
   /// The first carrier from `preferred` on that is not stuck, or `preferred` if all are.
@@ -85,6 +90,7 @@ class Scheduler {
   std::vector<std::unique_ptr<Carrier>> carriers_;
   std::atomic<bool> stopping_{false};              // Set by the exiting thread.
   std::atomic<std::uint32_t> stoppedCarriers_{0};  // Each carrier adds itself.
+  Simulation simulation_{*this};
   IdleCarriers idle_;
   DelayScheduler delay_;
   Ticker ticker_;

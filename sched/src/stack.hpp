@@ -34,6 +34,8 @@ struct Stack {
   std::uint32_t size = 0;
   std::uint32_t guardIndex = 0;  // Its place in `StackGuards`.
   std::uint32_t staleBytes = 0;  // How much of the top the next owner should clear.
+  std::atomic<std::uint32_t> epoch{
+      0};  // Of the simulation whose fiber owns it. Its carrier writes it.
   std::atomic<Guard> guard{Guard::unset};
 };
 

@@ -31,14 +31,12 @@ class StackPool final : public Chore {
 
   [[nodiscard]] StackGuards& guards() noexcept { return guards_; }
 
-  /// Calls `visit` for each fiber that has a stack. The carriers must be at rest.
+  /// Calls `visit` for each stack, used or not. Only one whose carrier is at rest keeps its owner.
   template <class Visit>
-  void forEachOwner(Visit visit) {
+  void forEachStack(Visit visit) {
     const std::lock_guard held(lock_);
     for (const auto& slab : slabs_) {
-      for (const Stack& stack : slab->stacks) {
-        if (stack.owner) visit(*stack.owner);
-      }
+      for (const Stack& stack : slab->stacks) visit(stack);
     }
   }
 

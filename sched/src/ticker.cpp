@@ -51,7 +51,7 @@ RealTime Ticker::runIfDue(RealTime now) noexcept {
 std::uint64_t Ticker::observe(Carrier& carrier, Seen& seen) noexcept {
   constexpr auto hint = std::memory_order_relaxed;
   Carrier::Pulse& pulse = carrier.pulse();
-  const bool awake = !scheduler_.idle().asleep(carrier.index());
+  const bool awake = !carrier.simulating() && !scheduler_.idle().asleep(carrier.index());
   const std::uint64_t switches = pulse.switches.read() - seen.switches;
   const std::uint64_t slices = pulse.slices.read() - seen.slices;
   seen = {seen.switches + switches, seen.slices + slices,

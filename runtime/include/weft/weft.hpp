@@ -23,5 +23,6 @@
 #include <weft/semaphore.hpp>
 #include <weft/tcp_listener.hpp>
 #include <weft/tcp_stream.hpp>
+#include <weft/test_clock.hpp>
 #include <weft/this_thread.hpp>
 #include <weft/virtual_thread.hpp>
