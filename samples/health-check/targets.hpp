@@ -1,0 +1,23 @@
+#pragma once
+
+#include <stdexcept>
+#include <string>
+#include <vector>
+
+#include "options.hpp"
+
+namespace health {
+
+/// Its message has one line for each thing that the user must mend.
+class BadInput : public std::runtime_error {
+ public:
+  using runtime_error::runtime_error;
+};
+
+/// The targets of the arguments and then of the files, each a valid `host:port`. Throws `BadInput`.
+std::vector<std::string> readTargets(const Options& options);
+
+/// Raises the limit on open files so that all can be probed at once. Throws `BadInput`.
+void reserveDescriptors(std::size_t targets);
+
+}  // namespace health
