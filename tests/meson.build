@@ -1,0 +1,92 @@
+gtest = dependency('gtest', required: get_option('tests'), include_type: 'system')
+seccomp = dependency('libseccomp', required: get_option('tests'), include_type: 'system')
+if not gtest.found() or not seccomp.found()
+  subdir_done()
+endif
+
+# Unoptimised tests compile in half the time.
+quickly = ['optimization=0']
+support = declare_dependency(
+  link_whole: static_library('support', 'support/harness.cpp', 'support/hogs.cpp',
+    dependencies: [weft_dep, gtest], build_by_default: false),
+  include_directories: ['.', '..'],
+  dependencies: [weft_dep, gtest])
+
+late_module = shared_module('late', 'sched/late_module.cpp', build_by_default: false)
+
+suites = {
+  'sched': {'sources': [
+    'sched/channel_test.cpp',
+    'sched/coordination_test.cpp',
+    'sched/fiber_state_test.cpp',
+    'sched/wake_race_test.cpp',
+  ]},
+  'carriers': {
+    'sources': ['sched/fairness_test.cpp', 'sched/migration_test.cpp'],
+    'options': ['optimization=2'],
+    'args': ['-DLATE_MODULE="@0@"'.format(late_module.full_path())],
+  },
+  'io': {'sources': [
+    'io/lookup_test.cpp',
+    'io/socket_fault_test.cpp',
+    'io/tcp_test.cpp',
+  ]},
+  'runtime': {'sources': [
+    'runtime/cancellation_test.cpp',
+    'runtime/executor_test.cpp',
+    'runtime/scheduled_executor_test.cpp',
+    'runtime/test_clock_test.cpp',
+    'runtime/thread_test.cpp',
+    'runtime/time_test.cpp',
+  ]},
+  'process': {'sources': [
+    'process/exit_test.cpp',
+    'process/os_threads_test.cpp',
+    'process/stack_test.cpp',
+    'process/start_test.cpp',
+  ]},
+}
+
+foreach name, suite : suites
+  program = executable(name + '-tests', suite['sources'],
+    dependencies: [support, seccomp],
+    cpp_args: suite.get('args', []),
+    override_options: suite.get('options', quickly),
+    build_by_default: false)
+  foreach carriers : ['1', '2', '8']
+    # `auto` is io_uring wherever the machine allows it.
+    foreach io : ['auto', 'epoll']
+      test('-'.join(name, carriers, io), program,
+        suite: name,
+        env: {'WEFT_CARRIERS': carriers, 'WEFT_IO': io},
+        depends: late_module,
+        timeout: 600)
+    endforeach
+  endforeach
+endforeach
+
+test('unit',
+  executable('unit-tests',
+    'unit/cpu_budget_test.cpp',
+    'unit/run_ring_test.cpp',
+    'unit/timer_wheel_test.cpp',
+    '../sched/src/cpu_budget.cpp',
+    '../sched/src/timer_wheel.cpp',
+    dependencies: support,
+    override_options: quickly,
+    build_by_default: false),
+  timeout: 600)
+
+# These run whole programs as users would.
+if is_variable('health_check')
+  foreach name : ['health_check', 'install']
+    test(name, find_program('python3'),
+      args: ['-B', '-m', 'unittest', '-v', name + '_test'],
+      suite: 'programs',
+      workdir: meson.current_source_dir() / 'programs',
+      env: {'HEALTH_CHECK': health_check.full_path(), 'BUILD': meson.project_build_root()},
+      depends: [core, health_check],
+      priority: 1,
+      timeout: 600)
+  endforeach
+endif

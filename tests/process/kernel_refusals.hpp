@@ -1,0 +1,29 @@
+#pragma once
+
+// Real seccomp filters, which make this kernel answer as an older or a sandboxed one would.
+
+#include <seccomp.h>
+
+#include <optional>
+
+#include "support/harness.hpp"
+
+namespace weft::test {
+
+/// From now on the call does nothing and gives `error`, which may be zero.
+inline void refuse(int call, int error, std::optional<scmp_arg_cmp> onlyIf = {}) {
+  scmp_filter_ctx filter = seccomp_init(SCMP_ACT_ALLOW);
+  ASSERT_EQ(seccomp_attr_set(filter, SCMP_FLTATR_CTL_TSYNC, 1), 0);
+  ASSERT_EQ(seccomp_rule_add_array(filter, SCMP_ACT_ERRNO(error), call, onlyIf ? 1 : 0,
+                                   onlyIf ? &*onlyIf : nullptr),
+            0);
+  ASSERT_EQ(seccomp_load(filter), 0);
+  seccomp_release(filter);
+}
+
+inline void refuseGuardMarkers(int error) {
+  constexpr int madviseGuardInstall = 102;
+  refuse(SCMP_SYS(madvise), error, scmp_arg_cmp{2, SCMP_CMP_EQ, madviseGuardInstall, 0});
+}
+
+}  // namespace weft::test

@@ -1,0 +1,119 @@
+#include <filesystem>
+#include <map>
+
+#include "support/harness.hpp"
+#include "support/process_status.hpp"
+
+namespace weft::test {
+namespace {
+
+// The name and the /proc folder of each of Weft's OS threads.
+std::multimap<std::string, std::string> weftThreads() {
+  std::multimap<std::string, std::string> threads;
+  for (const auto& task : std::filesystem::directory_iterator("/proc/self/task")) {
+    std::string name;
+    std::ifstream(task.path() / "comm") >> name;
+    if (name.starts_with("weft-") && name != "weft-setup") threads.emplace(name, task.path());
+  }
+  return threads;
+}
+
+TEST(OsThreads, AreTheCarriersAndTwoMoreWhateverTheLoad) {
+  inFreshProcess([] {
+    configure({.carriers = 2});
+    auto scheduler = newScheduledThreadPool(50);
+    constexpr int count = crowd(20'000);
+    Latch sleeping(count);
+    for (int i = 0; i < count; ++i) {
+      scheduler.schedule([] {}, 1h);
+      startVirtual([&] {
+        sleeping.countDown();
+        this_thread::sleepFor(1h);
+      });
+    }
+    sleeping.wait();
+    Strings names;
+    for (const auto& [name, folder] : weftThreads()) names.push_back(name);
+    EXPECT_EQ(names, (Strings{"weft-carrier-0", "weft-carrier-1", "weft-delay", "weft-unblocker"}));
+    EXPECT_EQ(osThreadCount(), underTsan ? 6 : 5);
+  });
+}
+
+long contextSwitches() {
+  long total = 0;
+  for (const auto& [name, folder] : weftThreads()) {
+    total += statusField("voluntary_ctxt_switches:", folder + "/status") +
+             statusField("nonvoluntary_ctxt_switches:", folder + "/status");
+  }
+  return total;
+}
+
+TEST(OsThreads, DoNotWakeBetweenTheRunsOfAPeriodicTask) {
+  inFreshProcess([] {
+    constexpr int count = crowd(10'000);
+    Latch sleeping(count);
+    for (int i = 0; i < count; ++i) {
+      startVirtual([&] {
+        sleeping.countDown();
+        this_thread::sleepFor(1h);
+      });
+    }
+    sleeping.wait();
+    Semaphore ran(0);
+    auto scheduler = newScheduledThreadPool(1);
+    scheduler.scheduleAtFixedRate(
+        [&] {
+          // A timeout that is cancelled must leave no wake-up behind either.
+          async([] { this_thread::sleepFor(1ms); }).waitFor(2500ms);
+          ran.release();
+        },
+        0s, 5s);
+    ran.acquire();
+    this_thread::sleepFor(1s);
+    const long before = contextSwitches();
+    ASSERT_FALSE(ran.tryAcquireFor(3500ms));
+    EXPECT_EQ(contextSwitches(), before);
+    ran.acquire();
+    EXPECT_GT(contextSwitches(), before);
+  });
+}
+
+TEST(BlockingPool, GrowsToItsCapQueuesBeyondItAndShrinksToNothing) {
+  inFreshProcess([] {
+    constexpr int cap = sanitized ? 100 : 3000;
+    configure({.maxBlockingThreads = cap});
+    EXPECT_EQ(runtimeStats().blockingThreads, 0U);
+    const long threadsBefore = osThreadCount();
+    Latch full(cap);
+    Latch gate(1);
+    std::atomic<int> started = 0;
+    auto callers = async([&] {
+      inParallel(cap + 50, [&](int) {
+        blocking([&] {
+          ++started;
+          full.countDown();
+          gate.wait();
+        });
+      });
+    });
+    full.wait();
+
+    const auto queued =
+        startVirtual([] { blocking([] { ADD_FAILURE() << "ran after its cancel"; }); });
+    awaitParked(queued);
+    queued.cancel();
+    queued.join();
+    EXPECT_EQ(started, cap);
+    EXPECT_EQ(osThreadCount(), threadsBefore + cap);
+
+    gate.countDown();
+    callers.get();
+    EXPECT_EQ(started, cap + 50);
+    while (osThreadCount() > threadsBefore) this_thread::sleepFor(20ms);
+    EXPECT_EQ(runtimeStats().blockingThreads, 0U);
+    EXPECT_EQ(blocking([] { return 1; }), 1);
+  });
+}
+
+}  // namespace
+}  // namespace weft::test

@@ -1,0 +1,83 @@
+"""Installs Weft outside the checkout, and builds programs against it through pkg-config."""
+
+import os
+import re
+import shlex
+import subprocess
+import tempfile
+import unittest
+from pathlib import Path
+
+SOURCE = Path(__file__).resolve().parents[2]
+USER_PROGRAM = SOURCE / "tests/programs/user_program.cpp"
+
+
+def output_of(*command, **options):
+    return subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True, **options).stdout
+
+
+class Installed(unittest.TestCase):
+    @classmethod
+    def setUpClass(cls):
+        folder = tempfile.TemporaryDirectory()
+        cls.addClassCleanup(folder.cleanup)
+        cls.root = Path(folder.name)
+        output_of("meson", "install", "-C", os.environ["BUILD"], "--no-rebuild", "--destdir", cls.root)
+        pc_folder = next(cls.root.rglob("weft.pc")).parent
+        cls.environment = {**os.environ, "PKG_CONFIG_PATH": str(pc_folder),
+                           "PKG_CONFIG_SYSROOT_DIR": str(cls.root),
+                           "LD_LIBRARY_PATH": str(pc_folder.parent)}
+
+    def flags(self, package, *kinds):
+        return shlex.split(output_of("pkg-config", *kinds, package, env=self.environment))
+
+    def build(self, source, package, *extra):
+        program = self.root / self.id()
+        output_of("c++", "-std=c++20", "-Wall", "-Wextra", "-Werror", *extra, source, "-o", program,
+                  *self.flags(package, "--cflags", "--libs"))
+        return program
+
+    def run_program(self, *command):
+        return subprocess.run(command, capture_output=True, text=True, timeout=120, env=self.environment)
+
+    def assert_runs_cleanly(self, program):
+        result = self.run_program(program)
+        self.assertEqual((result.returncode, result.stdout, result.stderr), (0, "52\n", ""))
+
+    def test_the_readme_program_runs_as_written(self):
+        hello = SOURCE / "samples/hello/main.cpp"
+        self.assertIn(hello.read_text(), (SOURCE / "README.md").read_text())
+        result = self.run_program(self.build(hello, "weft"))
+        self.assertEqual((result.returncode, result.stdout),
+                         (0, "MyWorker\n42\n" + "checking nodes\n" * 3))
+
+    def test_the_programs_in_the_docs_build_and_run(self):
+        programs = [code for page in sorted(SOURCE.glob("docs/*.md"))
+                    for code in re.findall(r"```cpp\n(.*?)```", page.read_text(), re.DOTALL)]
+        self.assertTrue(programs)
+        for code in programs:
+            source = self.root / "from_docs.cpp"
+            source.write_text(code)
+            result = self.run_program(self.build(source, "weft"))
+            self.assertEqual((result.returncode, result.stderr), (0, ""), code)
+
+    def test_the_header_shows_nothing_of_boost_or_liburing(self):
+        included = output_of("c++", "-std=c++20", "-M", USER_PROGRAM, *self.flags("weft", "--cflags"))
+        self.assertIn("weft/tcp_stream.hpp", included)
+        self.assertNotRegex(included, "boost/|uring")
+
+    def test_both_packages_ask_for_stack_probes(self):
+        for package in ["weft", "weft-core"]:
+            self.assertIn("-fstack-clash-protection", self.flags(package, "--cflags"))
+
+    def test_asan_reports_nothing_false_and_catches_a_bug(self):
+        program = self.build(USER_PROGRAM, "weft-core", "-g", "-fsanitize=address")
+        self.assert_runs_cleanly(program)
+        self.assertRegex(self.run_program(program, "overrun").stderr,
+                         r"(?s)stack-buffer-overflow.*overrunAfterAWait")
+
+    def test_tsan_reports_nothing_false_and_catches_a_bug(self):
+        program = self.build(USER_PROGRAM, "weft", "-g", "-fsanitize=thread")
+        for _ in range(10):
+            self.assert_runs_cleanly(program)
+        self.assertRegex(self.run_program(program, "race").stderr, "data race")
