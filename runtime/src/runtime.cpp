@@ -7,6 +7,7 @@
 #include "sched/src/runtime_hooks.hpp"
 #include "sched/src/stack_overflow.hpp"
 #include "settings.hpp"
+#include "task_memory.hpp"
 
 namespace weft {
 namespace {
@@ -45,6 +46,8 @@ void detail::startRuntime() {
   runtime->scheduler.publish();
   threads.release();
 }
+
+void detail::warmUpCarrier() noexcept { task_memory::prepareThread(); }
 
 void configure(const RuntimeOptions& options) {
   lifecycle::refuseInForkedChild();

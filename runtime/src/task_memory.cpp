@@ -115,6 +115,8 @@ WEFT_OPAQUE Shelves* shelves() noexcept { return ownShelves ? ownShelves : makeS
 
 }  // namespace
 
+void prepareThread() noexcept { shelves(); }
+
 Block allocate(std::size_t size) {
   const std::size_t index = (size + step - 1 - blockSize(0)) / step;
   Shelves* own = index < classes ? shelves() : nullptr;

@@ -15,6 +15,9 @@ struct Block {
   SizeClass sizeClass;
 };
 
+/// Sets up the calling thread, as its first `allocate` otherwise would.
+void prepareThread() noexcept;
+
 Block allocate(std::size_t size);
 void deallocate(Block block) noexcept;
 

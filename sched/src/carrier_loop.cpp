@@ -6,6 +6,7 @@
 
 #include "carrier.hpp"
 #include "fatal.hpp"
+#include "runtime_hooks.hpp"
 #include "scheduler.hpp"
 
 namespace weft::detail {
@@ -34,6 +35,7 @@ void Carrier::attachThread(const void* firstFrame) noexcept {
   ownStack_ = {static_cast<std::byte*>(bottom), size};
   threadLocals_.attach(firstFrame, ownStack_.data() + size);
   switcher_.attach(ownContext_);
+  warmUpCarrier();
 
   // The overflow handler needs a stack of its own. A sanitizer may have provided one.
   stack_t alternate{};
@@ -65,11 +67,19 @@ void Carrier::doChores() noexcept {
     for (const std::atomic<bool> forever{true};;) io_.sleep(forever);
   }
   io_.poll();
-  if (ticked) balance();
+  if (ticked && !simulating()) balance();
 }
 
-// A carrier that always has a little to do never searches, so once a tick it compares with a peer.
+// A carrier that always has a little to do never searches, so once a tick it looks at the others.
+//
+// A stuck carrier's fibers are pulled, and go first. Pushing them to a carrier that seems healthy
+// does not work: where the kernel deschedules the carriers in turn, each looks stuck soon after,
+// and the fibers are passed round without ever running.
 void Carrier::balance() noexcept {
+  for (std::size_t i = 0; i < scheduler_.carrierCount(); ++i) {
+    Carrier& other = scheduler_.carrier(i);
+    if (i != index_ && other.stuck()) counters_.steals.add(queue_.adoptAllOf(other.queue_));
+  }
   lastVictim_ = (lastVictim_ + 1) % scheduler_.carrierCount();
   RunQueue& theirs = scheduler_.carrier(lastVictim_).queue_;
   if (lastVictim_ != index_ && theirs.surplus() > 2 * queue_.surplus() + 1) {

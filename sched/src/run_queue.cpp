@@ -41,6 +41,15 @@ std::size_t RunQueue::stealFrom(RunQueue& victim) noexcept {
   return loot.size();
 }
 
+std::size_t RunQueue::adoptAllOf(RunQueue& other) noexcept {
+  FiberList fibers = other.takeAllMovable();
+  const std::size_t adopted = fibers.size();
+  if (adopted == 0) return 0;
+  fibers.append(takeAllMovable());
+  backlog_.push(fibers);
+  return adopted;
+}
+
 FiberList RunQueue::takeAllMovable() noexcept {
   FiberList all;
   if (Fiber* fiber = takeNext()) all.pushBack(*fiber);

@@ -73,6 +73,8 @@ class RunQueue {
 
   /// Moves about half of one of the victim's queues to this one. Returns how many.
   std::size_t stealFrom(RunQueue& victim) noexcept;
+  /// Moves all that may leave the other queue to the head of this one. Returns how many.
+  std::size_t adoptAllOf(RunQueue& other) noexcept;
 
   // For any thread.
 
@@ -87,15 +89,13 @@ class RunQueue {
   [[nodiscard]] bool hasNext() const noexcept { return next_.load() != nullptr; }
   Fiber* takeNext() noexcept { return hasNext() ? next_.exchange(nullptr) : nullptr; }
 
-  /// All that may run elsewhere.
-  FiberList takeAllMovable() noexcept;
-
  private:
   static constexpr unsigned longestStreak = 32;
   static constexpr std::size_t longestBrood = 128;
   static constexpr std::size_t ringCapacity = 256;
 
   [[nodiscard]] bool hasTied() const noexcept { return !ownTied_.empty() || tied_.size() != 0; }
+  FiberList takeAllMovable() noexcept;
   void demoteFront() noexcept;
   Fiber* popBackSlow() noexcept;
   Fiber* popMovable() noexcept;

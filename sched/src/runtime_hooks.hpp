@@ -7,6 +7,10 @@ namespace weft::detail {
 /// Builds and publishes the scheduler, unless another thread has done so.
 void startRuntime();
 
+/// On a carrier's own stack. The first use of an allocator on a thread leaves thread-local
+/// addresses behind, which on a fiber's stack would keep that fiber from migrating.
+void warmUpCarrier() noexcept;
+
 /// Whether the end of the calling thread's `thread_local` objects means that it has called `exit`.
 void watchThreadForExit(bool watch) noexcept;
 

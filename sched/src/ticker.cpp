@@ -36,7 +36,7 @@ RealTime Ticker::runIfDue(RealTime now) noexcept {
     std::uint64_t switches = 0;
     for (std::size_t i = 0; i < seen_.size(); ++i)
       switches += observe(scheduler_.carrier(i), seen_[i]);
-    for (std::size_t i = 0; i < seen_.size(); ++i) relieve(scheduler_.carrier(i));
+
     if (switches < switchesWorthTicking && allAsleep()) running_.store(false);
   }
   if (!running_.load()) {
@@ -64,15 +64,9 @@ std::uint64_t Ticker::observe(Carrier& carrier, Seen& seen) noexcept {
     pulse.stuck.store(stuck, hint);
     carrier.io().setStuck(stuck);
   }
+  // A carrier that is no longer rapid has not offered its next fiber yet.
+  if (carrier.hasWorkToShare()) scheduler_.idle().announceWork(carrier.index());
   return switches;
-}
-
-void Ticker::relieve(Carrier& carrier) noexcept {
-  if (!carrier.hasWorkToShare()) return;
-  Carrier& target = scheduler_.responsiveCarrier(carrier.index());
-  if (&target != &carrier) target.queue().send(carrier.queue().takeAllMovable());
-  // This also offers the next fiber of a carrier that is no longer rapid.
-  scheduler_.idle().announceWork(target.index());
 }
 
 }  // namespace weft::detail

@@ -11,8 +11,8 @@ class Carrier;
 class Scheduler;
 
 /// Looks at the carriers each millisecond while any of them is awake. It ends time slices, and
-/// notices a carrier that is stuck in one fiber: its queue goes to another carrier and its I/O to
-/// the unblocker.
+/// notices a carrier that is stuck in one fiber: the other carriers then take its queue, and the
+/// unblocker its I/O.
 class Ticker final : public Chore {
  public:
   Ticker(Scheduler& scheduler, std::size_t carriers) : scheduler_(scheduler), seen_(carriers) {}
@@ -31,7 +31,7 @@ class Ticker final : public Chore {
   };
 
   std::uint64_t observe(Carrier& carrier, Seen& seen) noexcept;
-  void relieve(Carrier& carrier) noexcept;
+
   [[nodiscard]] bool allAsleep() const noexcept;
 
   Scheduler& scheduler_;
