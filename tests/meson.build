@@ -12,6 +12,11 @@ support = declare_dependency(
   include_directories: ['.', '..'],
   dependencies: [weft_dep, gtest])
 
+sanitizer_options = {
+  'TSAN_OPTIONS': 'halt_on_error=1:atexit_sleep_ms=0',
+  'UBSAN_OPTIONS': 'halt_on_error=1:print_stacktrace=1',
+}
+
 late_module = shared_module('late', 'sched/late_module.cpp', build_by_default: false)
 
 suites = {
@@ -41,10 +46,13 @@ suites = {
   ]},
   'process': {'sources': [
     'process/exit_test.cpp',
-    'process/os_threads_test.cpp',
     'process/stack_test.cpp',
-    'process/start_test.cpp',
   ]},
+  # Most of these choose their own number of carriers.
+  'start': {
+    'sources': ['process/os_threads_test.cpp', 'process/start_test.cpp'],
+    'carriers': ['2'],
+  },
 }
 
 foreach name, suite : suites
@@ -53,12 +61,12 @@ foreach name, suite : suites
     cpp_args: suite.get('args', []),
     override_options: suite.get('options', quickly),
     build_by_default: false)
-  foreach carriers : ['1', '2', '8']
+  foreach carriers : suite.get('carriers', ['1', '2', '8'])
     # `auto` is io_uring wherever the machine allows it.
     foreach io : ['auto', 'epoll']
       test('-'.join(name, carriers, io), program,
         suite: name,
-        env: {'WEFT_CARRIERS': carriers, 'WEFT_IO': io},
+        env: sanitizer_options + {'WEFT_CARRIERS': carriers, 'WEFT_IO': io},
         depends: late_module,
         timeout: 600)
     endforeach

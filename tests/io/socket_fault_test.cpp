@@ -54,7 +54,7 @@ TEST(SocketClose, NeverSendsOnePeersBytesToAnother) {
       Connection pair(listener);
       auto writer = async([&] {
         std::error_code error;
-        while (!error) pair.near.writeAll(own, error);
+        for (; !error; this_thread::yield()) pair.near.writeAll(own, error);
         return error;
       });
       std::string received;

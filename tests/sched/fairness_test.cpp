@@ -149,8 +149,9 @@ TEST(StuckCarrier, TheThreadThatASpinnerWokeRunsElsewhere) {
     });
     awaitParked(woken);
     onVirtual([&] {
+      const auto refused = runtimeStats().refusedMigrations;
       wake.release();
-      spinUntil(ran);
+      hogUntil(ran, refused);
     });
     woken.join();
     load.get();
@@ -171,10 +172,9 @@ TEST(StuckCarrier, SleepsAndPeriodicTasksGoOn) {
   auto scheduler = newScheduledThreadPool(1);
   scheduler.scheduleAtFixedRate([&] { runs.countDown(); }, 0s, 1ms);
   runs.wait();
-  EXPECT_GT(runtimeStats().migrations, before.migrations);
+  EXPECT_TRUE(sanitized || runtimeStats().migrations > before.migrations);
 }
 
-// Each thread here is used once, so that its stack holds nothing that could tie it to a carrier.
 TEST(StuckCarrier, TheUnblockerWakesTheReadersOfItsSockets) {
   SKIP_ON_ONE_CARRIER();
   Hogs hogs;

@@ -25,7 +25,7 @@ Fate fateOf(const std::function<void(Hogs&)>& body, const std::function<void()>&
     return !hogs.onTakenCarrier();
   });
   awaitState([&] { return hogs.holding(); });
-  wake();
+  const std::jthread waker(wake);
   awaitState([&] { return moved.ready() || runtimeStats().refusedMigrations > refusedBefore; });
   hogs.letGo();
   return moved.get() ? Fate::moved : Fate::stayed;
@@ -64,7 +64,17 @@ Fate fateOfBody(const std::function<void(const std::function<void()>&)>& body) {
 }
 
 class Migration : public testing::Test {
+ protected:
   void SetUp() override { SKIP_ON_ONE_CARRIER(); }
+};
+
+// A sanitizer's own code leaves thread-local addresses all over the stack.
+class Movable : public Migration {
+ protected:
+  void SetUp() override {
+    if (sanitized) GTEST_SKIP() << "under a sanitizer a thread may stay for no reason of its own";
+    Migration::SetUp();
+  }
 };
 
 thread_local int carriersNumber = 0;
@@ -94,22 +104,29 @@ TEST_F(Migration, AThreadThatHoldsAThreadLocalAddressStays) {
             }));
 }
 
+// In a process of its own: the blocks lie among other heap objects, so they could tie later tests'
+// threads by a pointer to what was there before.
 TEST_F(Migration, SoDoesOneThatHoldsAVariableOfALibraryLoadedJustNow) {
-  void* module = dlopen(LATE_MODULE, RTLD_NOW);
-  ASSERT_NE(module, nullptr) << dlerror();
-  auto* variable = reinterpret_cast<int* (*)()>(dlsym(module, "lateVariable"));
-  // Several times: a carrier may know of the library without having a block for it yet.
-  for (int i = 0; i < 10; ++i) {
-    EXPECT_EQ(Fate::stayed, fateOfBody([&](const auto& park) {
-                int* address = variable();
-                park();
-                EXPECT_EQ(kept(address), variable());
-              }));
-  }
-  EXPECT_EQ(Fate::moved, fateOfBody([](const auto& park) { park(); }));
+  inFreshProcess([] {
+    onVirtual([] {});
+    void* module = dlopen(LATE_MODULE, RTLD_NOW);
+    ASSERT_NE(module, nullptr) << dlerror();
+    auto* variable = reinterpret_cast<int* (*)()>(dlsym(module, "lateVariable"));
+    // Several times: a carrier may know of the library without having a block for it yet.
+    for (int i = 0; i < 10; ++i) {
+      EXPECT_EQ(Fate::stayed, fateOfBody([&](const auto& park) {
+                  int* address = variable();
+                  park();
+                  EXPECT_EQ(kept(address), variable());
+                }));
+    }
+    if (!sanitized) {
+      EXPECT_EQ(Fate::moved, fateOfBody([](const auto& park) { park(); }));
+    }
+  });
 }
 
-TEST_F(Migration, OrdinaryCodeMoves) {
+TEST_F(Movable, AfterOrdinaryCode) {
   EXPECT_EQ(Fate::moved, fateOfBody([](const auto& park) {
               std::map<int, std::string> map{{1, std::string(100, 'x')}};
               std::array<char, 32> text{};
@@ -125,7 +142,7 @@ TEST_F(Migration, OrdinaryCodeMoves) {
   asm volatile("" : : "r"(litter.data()) : "memory");
 }
 
-TEST_F(Migration, WhatAStacksLastOwnerLeftDoesNotTieTheNext) {
+TEST_F(Movable, WhateverItsStacksLastOwnerLeft) {
   for (int i = 0; i < 5; ++i) {
     Latch all(64);
     inParallel(64, [&](int) {
@@ -142,7 +159,7 @@ TEST_F(Migration, WhatAStacksLastOwnerLeftDoesNotTieTheNext) {
   }
 }
 
-TEST_F(Migration, WaitsThatEndByThemselvesLeaveAThreadMovable) {
+TEST_F(Movable, InWaitsThatEndByThemselves) {
   Semaphore never(0);
   auto pool = newVirtualThreadPool();
   EXPECT_EQ(Fate::moved, fateOfRepeated([] { this_thread::yield(); }));
@@ -154,7 +171,7 @@ TEST_F(Migration, WaitsThatEndByThemselvesLeaveAThreadMovable) {
   EXPECT_EQ(Fate::moved, fateOfRepeated([] { blocking([] {}); }));
 }
 
-TEST_F(Migration, LocksAndChannelsLeaveAThreadMovable) {
+TEST_F(Movable, InLocksAndChannels) {
   Mutex mutex;
   mutex.lock();
   EXPECT_EQ(Fate::moved,
@@ -181,7 +198,7 @@ TEST_F(Migration, LocksAndChannelsLeaveAThreadMovable) {
   EXPECT_EQ(Fate::moved, fateOfWait([&] { pool.awaitTermination({}); }, [&] { pool.shutdown(); }));
 }
 
-TEST_F(Migration, SocketsLeaveAThreadMovable) {
+TEST_F(Movable, InSockets) {
   auto listener = TcpListener::bind("127.0.0.1:0");
   const std::string address = addressOf(listener);
   Connection pair(listener);

@@ -2,6 +2,11 @@
 
 namespace weft::test {
 
+void hogUntil(const std::atomic<bool>& flag, std::uint64_t refused) {
+  while (!flag && !(sanitized && runtimeStats().refusedMigrations > refused))
+    std::this_thread::yield();
+}
+
 // None lets go of its carrier until all have one, so each is on its own.
 Hogs::Hogs() : hogs_(runtimeStats().carriers) {
   for (Hog& hog : hogs_) {
@@ -12,7 +17,7 @@ Hogs::Hogs() : hogs_(runtimeStats().carriers) {
       spinUntil(allArrived_);
       hog.start.acquire();
       holding_ = true;
-      spinUntil(letGo_);
+      hogUntil(letGo_, refusedBefore_);
     });
   }
   for (const Hog& hog : hogs_) awaitParked(hog.thread);
