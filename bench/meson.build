@@ -1,0 +1,8 @@
+google_benchmark = dependency('benchmark', required: get_option('benchmarks'), include_type: 'system')
+if not google_benchmark.found()
+  subdir_done()
+endif
+
+executable('hot-paths', 'hot_paths.cpp', dependencies: [weft_dep, google_benchmark])
+executable('workloads', 'workloads.cpp', dependencies: weft_dep, include_directories: '..')
+executable('stuck-carrier', 'stuck_carrier.cpp', dependencies: weft_dep)
