@@ -123,6 +123,7 @@ class alignas(cacheLine) Carrier {
   void attachThread(const void* firstFrame) noexcept;
   Fiber& findWork() noexcept;
   void doChores() noexcept;
+  Carrier& nextVictim() noexcept;
   void balance() noexcept;
   [[nodiscard]] bool mustStayUp() const noexcept;
   void waitForWork() noexcept;

@@ -70,6 +70,11 @@ void Carrier::doChores() noexcept {
   if (ticked && !simulating()) balance();
 }
 
+Carrier& Carrier::nextVictim() noexcept {
+  if (++lastVictim_ == scheduler_.carrierCount()) lastVictim_ = 0;
+  return scheduler_.carrier(lastVictim_);
+}
+
 // A carrier that always has a little to do never searches, so once a tick it looks at the others.
 //
 // A stuck carrier's fibers are pulled, and go first. Pushing them to a carrier that seems healthy
@@ -80,9 +85,8 @@ void Carrier::balance() noexcept {
     Carrier& other = scheduler_.carrier(i);
     if (i != index_ && other.stuck()) counters_.steals.add(queue_.adoptAllOf(other.queue_));
   }
-  lastVictim_ = (lastVictim_ + 1) % scheduler_.carrierCount();
-  RunQueue& theirs = scheduler_.carrier(lastVictim_).queue_;
-  if (lastVictim_ != index_ && theirs.surplus() > 2 * queue_.surplus() + 1) {
+  RunQueue& theirs = nextVictim().queue_;
+  if (&theirs != &queue_ && theirs.surplus() > 2 * queue_.surplus() + 1) {
     counters_.steals.add(queue_.stealFrom(theirs));
   }
 }
@@ -105,8 +109,7 @@ void Carrier::waitForWork() noexcept {
 bool Carrier::search() noexcept {
   for (int round = 0; queue_.empty(); ++round) {
     for (std::size_t i = 0; i < scheduler_.carrierCount(); ++i) {
-      lastVictim_ = (lastVictim_ + 1) % scheduler_.carrierCount();
-      if (lastVictim_ != index_ && stealFrom(scheduler_.carrier(lastVictim_))) return true;
+      if (Carrier& victim = nextVictim(); &victim != this && stealFrom(victim)) return true;
     }
     if (round == searchRounds || !scheduler_.idle().anyBusy()) return false;
     io_.poll();

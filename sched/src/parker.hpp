@@ -66,7 +66,7 @@ class Parker {
   static Parker& enterWait();
 
   // For the owner.
-  WaitTicket arm(WaitReason reason, Cancellable cancellable) noexcept;
+  WaitTicket arm(WaitReason reason, Cancellable mayCancel) noexcept;
   WaitOutcome park(Deadline deadline) noexcept;
   /// Whether a wait would throw now.
   [[nodiscard]] bool mustStop() const noexcept { return cancelled() && !shielded(); }

@@ -95,7 +95,7 @@ TEST(Future, DroppingItNeitherBlocksNorCancels) {
 }
 
 TEST(Future, AHandleKeepsNeitherCapturesNorAnUnwantedResult) {
-  const auto shared = std::make_shared<int>();
+  auto shared = std::make_shared<int>();
   const auto thread = startVirtual([shared] { return shared; });
   thread.join();
   EXPECT_EQ(shared.use_count(), 1);

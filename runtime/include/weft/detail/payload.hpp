@@ -26,7 +26,7 @@ class Result : public Payload {
   /// The value is built in place.
   template <class Make>
   void store(Make&& make) {
-    value_.emplace(std::forward<Make>(make));
+    value_.emplace(std::in_place, std::forward<Make>(make));
   }
 
   T take() { return std::forward<T>(value_->value); }
@@ -34,7 +34,7 @@ class Result : public Payload {
  private:
   struct Box {
     template <class Make>
-    explicit Box(Make&& make) : value(std::invoke(std::forward<Make>(make))) {}
+    Box(std::in_place_t, Make&& make) : value(std::invoke(std::forward<Make>(make))) {}
     T value;
   };
 
