@@ -4,7 +4,7 @@
 
 #include <weft/mutex.hpp>
 
-#include "carrier.hpp"
+#include "scheduler.hpp"
 #include "waiter.hpp"
 
 namespace weft {
@@ -16,8 +16,17 @@ using namespace detail;
 constexpr std::uint32_t locked = 1;
 constexpr std::uint32_t hasWaiters = 2;
 
-constexpr int spins = 40;
+// The pauses between tries double up to this, so that a spinner leaves the holder its cache line.
+constexpr int longestPause = 64;
+
+// A waiter that has lost for this long is handed the lock. That leaves it locked until the waiter
+// runs, and sends everyone else into the queue, so it is also done no more often than this.
 constexpr auto starvation = 1ms;
+
+bool holderMayBeRunning() noexcept {
+  const Carrier* here = Carrier::current();
+  return !here || here->scheduler().carrierCount() > 1;
+}
 
 }  // namespace
 
@@ -40,16 +49,21 @@ void Mutex::unlock() noexcept {
     unlockSlow();
 }
 
-void Mutex::lockSlow() noexcept {
-  for (int i = 0; i < spins && !(state_.load() & hasWaiters); ++i) {
-    relaxCpu();
-    if (!(state_.load() & locked) && try_lock()) return;
+bool Mutex::spin() noexcept {
+  for (int pause = 2; pause <= longestPause && holderMayBeRunning(); pause *= 2) {
+    for (int i = 0; i < pause; ++i) relaxCpu();
+    if (!(state_.load() & locked) && try_lock()) return true;
   }
+  return false;
+}
+
+void Mutex::lockSlow() noexcept {
+  if (!(state_.load() & hasWaiters) && spin()) return;
 
   const Clock::time_point arrived = Clock::now();
   bool starving = false;
   Waiter waiter(Parker::current(), &starving);
-  for (bool first = true; !try_lock(); first = false) {
+  for (bool first = true; !try_lock() && (first || !spin()); first = false) {
     starving = !first && Clock::now() - arrived >= starvation;
     std::unique_lock held(queueLock_);
     std::uint32_t state = state_.load();
@@ -70,8 +84,12 @@ void Mutex::unlockSlow() noexcept {
   Wakeups wakeups;
   const std::lock_guard held(queueLock_);
   Waiter* next = wakeups.claimOne(waiters_);
-  const bool handOver = next && *static_cast<bool*>(next->payload);
-  if (handOver) next->served = true;
+  const bool handOver =
+      next && *static_cast<bool*>(next->payload) && Clock::now() - lastHandOver_ >= starvation;
+  if (handOver) {
+    next->served = true;
+    lastHandOver_ = Clock::now();
+  }
   state_.store((handOver ? locked : 0) | (waiters_.empty() ? 0 : hasWaiters));
 }
 

@@ -3,13 +3,14 @@
 #include <atomic>
 #include <cstdint>
 #include <mutex>
-#include <weft/detail/export.hpp>
+#include <weft/clock.hpp>
 #include <weft/detail/wait_state.hpp>
 
 namespace weft {
 
 /// A lock that parks its waiters, for `std::lock_guard` and its kin. It may be held across any
-/// wait. A newcomer may overtake the waiters, but not one that has already lost for a millisecond.
+/// wait. A newcomer may overtake the waiters, but the first of them gets the lock within about a
+/// millisecond of unlocks.
 class WEFT_API Mutex {
  public:
   constexpr Mutex() noexcept = default;
@@ -22,12 +23,14 @@ class WEFT_API Mutex {
   void unlock() noexcept;
 
  private:
+  bool spin() noexcept;
   void lockSlow() noexcept;
   void unlockSlow() noexcept;
 
   std::atomic<std::uint32_t> state_{0};
   detail::ShortLock queueLock_;
   detail::WaitQueue waiters_;
+  Clock::time_point lastHandOver_;
 };
 
 }  // namespace weft
