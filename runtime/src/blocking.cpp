@@ -11,14 +11,17 @@ struct UserJob final : BlockingJob {
   explicit UserJob(Payload& payload) noexcept : call(payload) {}
 
   void run() noexcept override {
+    inheritance.swap(Inheritance::current());
     try {
       call.run();
     } catch (...) {
       error = std::current_exception();
     }
+    inheritance.swap(Inheritance::current());
   }
 
   Payload& call;
+  Inheritance inheritance = Inheritance::current();
   std::exception_ptr error;
 };
 

@@ -56,7 +56,7 @@ bool Completion::waitFor(Deadline deadline) {
   const CompletionRef keepAlive = share();  // The handle may be destroyed while this is parked.
   Waiter waiter(Parker::enterWait());
   std::unique_lock held(lock_);
-  return ready() || waitIn(waiters_, waiter, held, WaitReason::join, deadline);
+  return ready() || waitIn(waiters_, waiter, held, reasonToWait(), deadline);
 }
 
 void Completion::join() {
@@ -75,6 +75,16 @@ Payload& Completion::take() {
   if (flags_.fetch_or(taken) & taken) {
     throw std::logic_error("weft: Future::get was called twice; the first call took the result");
   }
+  return outcome();
+}
+
+Payload& Completion::peek() {
+  waitFor({});
+  return outcome();
+}
+
+Payload& Completion::outcome() {
+  markRead();
   if (error_) std::rethrow_exception(error_);
   if (cancelledBy_) throw TaskCancelled(*cancelledBy_);
   return *payload_;
@@ -85,12 +95,25 @@ void Completion::abandon() noexcept {
   if (flags_.fetch_or(abandoned) & ended) disposeOfResult();
 }
 
+void Completion::observeEnd(EndObserver& observer) noexcept {
+  std::unique_lock held(lock_);
+  if (!ready()) {
+    observer.nextObserver_ = std::exchange(observers_, &observer);
+    return;
+  }
+  held.unlock();
+  observer.onEnd();
+}
+
 std::uint8_t Completion::publish() noexcept {
   Wakeups wakeups;
-  const std::lock_guard held(lock_);
+  std::unique_lock held(lock_);
   noteRelease(&flags_);
   const std::uint8_t before = flags_.fetch_or(ended);
   wakeups.claimAll(waiters_);
+  EndObserver* observer = std::exchange(observers_, nullptr);
+  held.unlock();
+  while (observer) std::exchange(observer, observer->nextObserver_)->onEnd();
   return before;
 }
 
@@ -107,7 +130,7 @@ void Completion::finish() noexcept {
 void Completion::disposeOfResult() noexcept {
   noteAcquire(&flags_);
   const Uncancellable destructorsMayWait;
-  if (error_ && !(flags_.load() & taken)) reportError(origin(), error_);
+  if (error_ && !(flags_.load() & (read | reportedElsewhere))) reportError(origin(), error_);
   error_ = nullptr;
   payload_->~Payload();
 }

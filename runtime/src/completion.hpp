@@ -13,6 +13,8 @@
 #include <weft/detail/completion_ref.hpp>
 #include <weft/virtual_thread.hpp>
 
+#include "end_observer.hpp"
+#include "sched/src/parker.hpp"
 #include "sched/src/ref_count.hpp"
 #include "sched/src/short_lock.hpp"
 #include "task_memory.hpp"
@@ -54,8 +56,22 @@ class Completion {
   /// If the caller is cancelled, passes that on and waits for the end before it throws.
   void join();
 
+  /// Tells the observer at the end, or now if that has been.
+  void observeEnd(EndObserver& observer) noexcept;
+
+  /// The name under which a failure is reported.
+  [[nodiscard]] virtual std::string_view origin() const noexcept = 0;
+
+  // For the worker, and after the end for the reader.
+  [[nodiscard]] bool succeeded() const noexcept { return !error_ && !cancelledBy_; }
+  [[nodiscard]] bool endedByCancellation() const noexcept { return cancelledBy_.has_value(); }
+
+  [[nodiscard]] bool wasRead() const noexcept { return (flags_.load() & read) != 0; }
+
   // For the reader.
   Payload& take();
+  Payload& peek();
+  void markRead() noexcept { flags_.fetch_or(read); }
   void abandon() noexcept;
 
  protected:
@@ -63,21 +79,31 @@ class Completion {
       : flags_(reader == HasReader::yes ? 0 : abandoned) {}
   virtual ~Completion() = default;
 
-  /// The name under which a failure is reported.
-  [[nodiscard]] virtual std::string_view origin() const noexcept = 0;
   /// Whether the calling thread would be waiting for itself.
   [[nodiscard]] virtual bool needsCaller() noexcept = 0;
 
+  [[nodiscard]] virtual WaitReason reasonToWait() const noexcept { return WaitReason::join; }
+
   // For whoever does the work.
+  [[nodiscard]] bool hasReader() const noexcept { return (flags_.load() & abandoned) == 0; }
+  [[nodiscard]] const std::exception_ptr& failure() const noexcept { return error_; }
+  void leaveReportingToOthers() noexcept { flags_.fetch_or(reportedElsewhere); }
   [[nodiscard]] Payload& payload() const noexcept { return *payload_; }
   void setFailure(std::exception_ptr error) noexcept { error_ = std::move(error); }
   void setCancelled(CancelReason reason) noexcept { cancelledBy_ = reason; }
   void finish() noexcept;
 
  private:
-  enum Flags : std::uint8_t { ended = 1, abandoned = 2, taken = 4 };
+  enum Flags : std::uint8_t {
+    ended = 1,
+    abandoned = 2,
+    read = 4,
+    taken = 8,
+    reportedElsewhere = 16
+  };
 
   static std::pair<task_memory::Block, Payload*> allocate(std::size_t size, const Recipe& recipe);
+  Payload& outcome();
   std::uint8_t publish() noexcept;
   void disposeOfResult() noexcept;
 
@@ -88,8 +114,26 @@ class Completion {
   std::optional<CancelReason> cancelledBy_;
   task_memory::SizeClass sizeClass_{};
   WaitQueue waiters_;
+  EndObserver* observers_ = nullptr;
   Payload* payload_ = nullptr;
   std::exception_ptr error_;
+};
+
+/// Destroys a completion that has just been created, unless its work gets started.
+class UnusedGuard {
+ public:
+  explicit UnusedGuard(Completion& created) noexcept : created_(&created) {}
+  ~UnusedGuard() {
+    if (created_) created_->destroyUnused();
+  }
+  UnusedGuard(const UnusedGuard&) = delete;
+  UnusedGuard& operator=(const UnusedGuard&) = delete;
+
+  /// Returns the creator's reference.
+  CompletionRef dismiss() noexcept { return CompletionRef(std::exchange(created_, nullptr)); }
+
+ private:
+  Completion* created_;
 };
 
 }  // namespace weft::detail

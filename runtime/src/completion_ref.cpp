@@ -33,4 +33,16 @@ ResultRef::~ResultRef() {
 
 Payload& ResultRef::take() { return completion_->take(); }
 
+const Payload& ResultRef::peek() { return completion_->peek(); }
+
+void ResultRef::joinOrTimeOut(Deadline deadline) {
+  try {
+    withTimeout(deadline, [&] {
+      if (!completion_.ready()) completion_.join();
+    });
+  } catch (const TimedOut&) {
+    if (completion_->endedByCancellation()) throw;
+  }
+}
+
 }  // namespace weft::detail

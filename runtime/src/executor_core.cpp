@@ -1,3 +1,5 @@
+// How tasks enter an executor and leave it. Stopping it is in executor_stop.cpp.
+
 #include "executor_core.hpp"
 
 #include "sched/src/lifecycle.hpp"
@@ -21,7 +23,7 @@ std::string ExecutorCore::nextThreadName() {
   return name_ + '-' + std::to_string(threadsNamed_.fetch_add(1) + 1);
 }
 
-ExecutorCore::Tasks* ExecutorCore::listFor(Stage stage) noexcept {
+ExecutorCore::Tasks* ExecutorCore::tasksIn(Stage stage) noexcept {
   switch (stage) {
     case Stage::delayed:
       return &delayed_;
@@ -29,8 +31,8 @@ ExecutorCore::Tasks* ExecutorCore::listFor(Stage stage) noexcept {
       return &queued_;
     case Stage::running:
       return &running_;
-    case Stage::discarding:
-      return &discarding_;
+    case Stage::onCaller:
+      return &onCaller_;
     default:
       return nullptr;
   }
@@ -38,35 +40,52 @@ ExecutorCore::Tasks* ExecutorCore::listFor(Stage stage) noexcept {
 
 void ExecutorCore::moveTo(ExecutorTask& task, Stage stage) noexcept {
   const Stage from = std::exchange(task.stage_, stage);
-  if (Tasks* list = listFor(from)) list->remove(task);
+  if (Tasks* tasks = tasksIn(from)) {
+    tasks->list.remove(task);
+    --tasks->count;
+  }
+  if (Tasks* tasks = tasksIn(stage)) {
+    tasks->list.pushBack(task);
+    ++tasks->count;
+  }
   if (from == Stage::fresh) ++live_;
-  if (from == Stage::queued) --queuedCount_;
-  if (from == Stage::running) --runningCount_;
-
-  if (Tasks* list = listFor(stage)) list->pushBack(task);
-  if (stage == Stage::queued) ++queuedCount_;
-  if (stage == Stage::running) ++runningCount_;
-  if (stage == Stage::discarding) task.discarder_ = &Parker::current();
   if (stage == Stage::forgotten) --live_;
+  if (stage == Stage::onCaller) task.caller_ = &Parker::current();
 }
 
-void ExecutorCore::admit(ExecutorTask& task, Placement placement, Held& held) noexcept {
-  const bool hasPlace = runningCount_ < maxRunning_;
-  moveTo(task, hasPlace ? Stage::running : Stage::queued);
-  held.unlock();
-  if (hasPlace) Scheduler::start(task, placement);
+// True if it has a place, and is to be started once the lock is free.
+bool ExecutorCore::admit(ExecutorTask& task) noexcept {
+  moveTo(task, hasPlace() ? Stage::running : Stage::queued);
+  return task.stage_ == Stage::running;
 }
 
-std::optional<RejectReason> ExecutorCore::submit(ExecutorTask& task) noexcept {
+ExecutorCore::Verdict ExecutorCore::submit(ExecutorTask& task, std::optional<Deadline> patience) {
+  if (patience) Parker::enterWait();
   Held held(lock_);
   if (phase_ != Phase::open) return RejectReason::shutDown;
-  if (runningCount_ == maxRunning_ && queuedCount_ == maxQueued_) return RejectReason::overloaded;
-  // Under a limit, it must not overtake a task that has just left the queue.
-  admit(task, maxRunning_ == SIZE_MAX ? Placement::next : Placement::last, held);
+
+  if (!hasRoom()) {
+    Waiter waiter(Parker::current(), &task);
+    if (!patience || !waitIn(awaitingRoom_, waiter, held, WaitReason::executor, *patience)) {
+      return RejectReason::overloaded;
+    }
+    return waiter.served ? Verdict() : RejectReason::shutDown;
+  }
+
+  if (kind_ == Kind::caller) {
+    moveTo(task, Stage::onCaller);
+    held.unlock();
+    task.endOnCaller();
+  } else if (admit(task)) {
+    // Under a limit, it must not overtake a task that has just left the queue.
+    const Placement placement = maxRunning_ == SIZE_MAX ? Placement::next : Placement::last;
+    held.unlock();
+    Scheduler::start(task, placement);
+  }
   return std::nullopt;
 }
 
-std::optional<RejectReason> ExecutorCore::schedule(DelayedTask& task, Deadline when) noexcept {
+ExecutorCore::Verdict ExecutorCore::schedule(DelayedTask& task, Deadline when) noexcept {
   const Held held(lock_);
   if (phase_ != Phase::open) return RejectReason::shutDown;
   moveTo(task, Stage::delayed);
@@ -78,29 +97,42 @@ std::optional<RejectReason> ExecutorCore::schedule(DelayedTask& task, Deadline w
 // After a shutdown the task stays where it is, for the thread that is discarding them all.
 void ExecutorCore::timeHasCome(DelayedTask& task) noexcept {
   Held held(lock_);
-  if (task.stage_ == Stage::delayed && phase_ == Phase::open) admit(task, Placement::last, held);
+  if (task.stage_ != Stage::delayed || phase_ != Phase::open || !admit(task)) return;
+  held.unlock();
+  Scheduler::start(task, Placement::last);
 }
 
-void ExecutorCore::leavePlace(ExecutorTask& task, Stage stage, Held& held) noexcept {
+void ExecutorCore::moveAndRefill(ExecutorTask& task, Stage stage, Held& held) noexcept {
   moveTo(task, stage);
+  Wakeups submitters;
+  FiberList toStart;
   const bool startsMore =
       phase_ == Phase::open || (phase_ == Phase::draining && kind_ == Kind::pool);
-  if (startsMore && !queued_.empty() && runningCount_ < maxRunning_) {
-    admit(*queued_.front(), Placement::last, held);
-  } else {
-    held.unlock();
+  if (ExecutorTask* next = queued_.list.front(); next && startsMore && hasPlace()) {
+    moveTo(*next, Stage::running);
+    toStart.pushBack(*next);
   }
+  if (Waiter* submitter = hasRoom() ? submitters.claimOne(awaitingRoom_) : nullptr) {
+    auto& waiting = *static_cast<ExecutorTask*>(submitter->payload);
+    if (admit(waiting)) toStart.pushBack(waiting);
+    submitter->served = true;
+  }
+  held.unlock();
+  while (Fiber* fiber = toStart.popFront()) Scheduler::start(*fiber, Placement::last);
 }
 
 void ExecutorCore::vacate(ExecutorTask& task) noexcept {
   if (lifecycle::inForkedChild()) return;
   Held held(lock_);
-  if (task.stage_ == Stage::running) leavePlace(task, Stage::ending, held);
+  ++(task.succeeded()             ? totals_.completed
+     : task.endedByCancellation() ? totals_.cancelled
+                                  : totals_.failed);
+  if (task.stage_ == Stage::running) moveAndRefill(task, Stage::ending, held);
 }
 
-void ExecutorCore::beginDiscarding(ExecutorTask& task) noexcept {
-  Held held(lock_);
-  leavePlace(task, Stage::discarding, held);
+bool ExecutorCore::cancelling() noexcept {
+  const Held held(lock_);
+  return phase_ == Phase::cancelling;
 }
 
 void ExecutorCore::forget(ExecutorTask& task) noexcept {
@@ -114,10 +146,10 @@ void ExecutorCore::forget(ExecutorTask& task) noexcept {
 void ExecutorCore::discard(ExecutorTask& task, CancelReason reason, Held& held) noexcept {
   const bool disarmed = task.stage_ == Stage::delayed &&
                         scheduler_.delay().disarm(static_cast<DelayedTask&>(task).startTimer_);
-  moveTo(task, Stage::discarding);
-  held.unlock();
+  moveAndRefill(task, Stage::onCaller, held);
   if (disarmed) task.release();
-  task.discard(reason);
+  task.cancel(reason);
+  task.endOnCaller();
 }
 
 void ExecutorCore::cancel(ExecutorTask& task, CancelReason reason) noexcept {
@@ -131,90 +163,18 @@ void ExecutorCore::cancel(ExecutorTask& task, CancelReason reason) noexcept {
   }
 }
 
-void ExecutorCore::enter(Phase phase) noexcept {
-  Wakeups wakeups;
+void ExecutorCore::countRejection() noexcept {
   const Held held(lock_);
-  phase_ = std::max(phase_, phase);
-  if (terminated()) wakeups.claimAll(awaitingTermination_);
+  ++totals_.rejected;
 }
 
-void ExecutorCore::discardWaiting() noexcept {
-  for (;;) {
-    Held held(lock_);
-    ExecutorTask* task = queued_.empty() ? delayed_.front() : queued_.front();
-    if (!task) return;
-    discard(*task, CancelReason::shutdown, held);
-  }
-}
-
-// Cancelling runs stop callbacks, so the lock is let go for each task. No task joins the list any
-// more, so turning it round once reaches them all, whatever leaves it meanwhile.
-void ExecutorCore::cancelRunning() noexcept {
-  Held held(lock_);
-  for (std::size_t left = runningCount_; left > 0 && !running_.empty(); --left) {
-    ExecutorTask& task = *running_.front();
-    moveTo(task, Stage::running);
-    task.retain();
-    held.unlock();
-    task.cancel(CancelReason::shutdown);
-    task.release();
-    held.lock();
-  }
-}
-
-void ExecutorCore::shutdown() noexcept {
-  if (lifecycle::inForkedChild()) return;
-  enter(Phase::draining);
-  if (kind_ == Kind::scheduler) discardWaiting();
-}
-
-void ExecutorCore::shutdownNow() noexcept {
-  if (lifecycle::inForkedChild()) return;
-  enter(Phase::cancelling);
-  cancelRunning();
-  discardWaiting();
-}
-
-// A task that cannot end before the calling thread goes on.
-ExecutorTask* ExecutorCore::callersTask() noexcept {
-  auto* own = dynamic_cast<ExecutorTask*>(Fiber::current());
-  if (own && own->executor_.get() == this && own->stage_ != Stage::forgotten) return own;
-  for (ExecutorTask* task = discarding_.front(); task; task = Tasks::next(*task)) {
-    if (task->discarder_ == &Parker::current()) return task;
-  }
-  return nullptr;
-}
-
-bool ExecutorCore::awaitTermination(Deadline deadline) {
-  Waiter waiter(Parker::enterWait());
-  Held held(lock_);
-  if (terminated()) return true;
-  return !callersTask() &&
-         waitIn(awaitingTermination_, waiter, held, WaitReason::executor, deadline);
-}
-
-void ExecutorCore::close() noexcept {
-  if (lifecycle::halted()) return;
-  const bool impatient = std::uncaught_exceptions() > 0 || Parker::current().mustStop();
-  Held held(lock_);
-  phase_ = std::max(phase_, impatient ? Phase::cancelling : Phase::draining);
-  for (; ExecutorTask* own = callersTask(); held.lock()) leavePlace(*own, Stage::forgotten, held);
-  // This may also be a destructor that `shutdownNow` is running, with tasks still to discard.
-  const bool cancelling = phase_ == Phase::cancelling;
-  held.unlock();
-  if (cancelling) {
-    shutdownNow();
-  } else {
-    shutdown();
-  }
-
-  try {
-    awaitTermination({});
-  } catch (const Cancelled&) {
-    const Uncancellable tasksMayUseTheCallersStack;
-    shutdownNow();
-    awaitTermination({});
-  }
+ExecutorStats ExecutorCore::stats() noexcept {
+  const Held held(lock_);
+  ExecutorStats stats = totals_;
+  stats.delayed = delayed_.count;
+  stats.queued = queued_.count;
+  stats.running = kind_ == Kind::caller ? onCaller_.count : running_.count;
+  return stats;
 }
 
 }  // namespace weft::detail

@@ -1,9 +1,9 @@
 #pragma once
 
-// What both kinds of executor are underneath. Its tasks share it, so it outlives the handle.
+// What every executor is underneath. Its tasks share it, so it outlives the handle.
 //
 //   fresh -> [delayed] -> [queued] -> running -> ending -> forgotten
-//                 \__________\__________\__> discarding -> forgotten
+//       \_________\__________\__> onCaller -> forgotten
 //
 // No user code runs under the lock. A callable's destructor may even destroy the executor, so tasks
 // are discarded one at a time, and those still to go stay where such a nested call can find them.
@@ -14,6 +14,7 @@
 #include <weft/executor_service.hpp>
 
 #include "executor_task.hpp"
+#include "sched/src/fiber_list.hpp"
 #include "sched/src/waiter.hpp"
 
 namespace weft::detail {
@@ -22,7 +23,8 @@ class Scheduler;
 
 class ExecutorCore {
  public:
-  enum class Kind : bool { pool, scheduler };
+  enum class Kind : std::uint8_t { pool, scheduler, caller };
+  using Verdict = std::optional<RejectReason>;
 
   /// Starts the runtime.
   ExecutorCore(Kind kind, std::string name, std::size_t maxRunning, std::size_t maxQueued);
@@ -31,44 +33,55 @@ class ExecutorCore {
   [[nodiscard]] std::uint32_t stackSize() const noexcept;
   /// Throws in the child of a fork.
   [[nodiscard]] std::string nextThreadName();
+  [[nodiscard]] std::uint64_t threadsNamed() const noexcept { return threadsNamed_.load(); }
 
-  // After a rejection the task is still the caller's.
-  [[nodiscard]] std::optional<RejectReason> submit(ExecutorTask& task) noexcept;
-  [[nodiscard]] std::optional<RejectReason> schedule(DelayedTask& task, Deadline when) noexcept;
+  // After a rejection or `Cancelled` the task is still the caller's.
+
+  /// With `patience`, a full executor makes the caller wait that long.
+  [[nodiscard]] Verdict submit(ExecutorTask& task, std::optional<Deadline> patience);
+  [[nodiscard]] Verdict schedule(DelayedTask& task, Deadline when) noexcept;
+  void countRejection() noexcept;
 
   void shutdown() noexcept;
   void shutdownNow() noexcept;
   bool awaitTermination(Deadline deadline);
+  bool stop(Deadline grace) noexcept;
   /// For the handle's destructor.
   void close() noexcept;
+  [[nodiscard]] ExecutorStats stats() noexcept;
 
   // For its tasks.
   void timeHasCome(DelayedTask& task) noexcept;
   void cancel(ExecutorTask& task, CancelReason reason) noexcept;
-  void beginDiscarding(ExecutorTask& task) noexcept;
+  [[nodiscard]] bool cancelling() noexcept;
   void vacate(ExecutorTask& task) noexcept;
   void forget(ExecutorTask& task) noexcept;
 
  private:
   enum class Phase : std::uint8_t { open, draining, cancelling };
   using Stage = ExecutorTask::Stage;
-  using Tasks = IntrusiveList<ExecutorTask>;
   using Held = std::unique_lock<ShortLock>;
+
+  struct Tasks {
+    IntrusiveList<ExecutorTask> list;
+    std::size_t count = 0;
+  };
 
   // Under the lock.
   void moveTo(ExecutorTask& task, Stage stage) noexcept;
-  Tasks* listFor(Stage stage) noexcept;
+  Tasks* tasksIn(Stage stage) noexcept;
+  bool admit(ExecutorTask& task) noexcept;
   ExecutorTask* callersTask() noexcept;
+  [[nodiscard]] bool hasPlace() const noexcept { return running_.count < maxRunning_; }
+  [[nodiscard]] bool hasRoom() const noexcept { return hasPlace() || queued_.count < maxQueued_; }
   [[nodiscard]] bool terminated() const noexcept { return phase_ != Phase::open && live_ == 0; }
 
   // These unlock.
-  void admit(ExecutorTask& task, Placement placement, Held& held) noexcept;
-  void leavePlace(ExecutorTask& task, Stage stage, Held& held) noexcept;
+  void moveAndRefill(ExecutorTask& task, Stage stage, Held& held) noexcept;
   void discard(ExecutorTask& task, CancelReason reason, Held& held) noexcept;
 
   void enter(Phase phase) noexcept;
   void discardWaiting() noexcept;
-  void cancelRunning() noexcept;
 
   Scheduler& scheduler_;
   Kind kind_;
@@ -83,10 +96,10 @@ class ExecutorCore {
   Tasks delayed_;
   Tasks queued_;
   Tasks running_;
-  Tasks discarding_;
-  std::size_t queuedCount_ = 0;
-  std::size_t runningCount_ = 0;
+  Tasks onCaller_;
   std::size_t live_ = 0;  // Accepted, and not yet forgotten.
+  ExecutorStats totals_;
+  WaitQueue awaitingRoom_;  // Each with its task. Room goes straight to them, so nobody overtakes.
   WaitQueue awaitingTermination_;
 };
 

@@ -36,6 +36,15 @@ void ExecutorService::shutdownNow() noexcept {
   if (const auto core = core_) core->shutdownNow();
 }
 
+bool ExecutorService::stop(Deadline grace) noexcept {
+  const auto core = core_;
+  return !core || core->stop(grace);
+}
+
+ExecutorStats ExecutorService::stats() const noexcept {
+  return core_ ? core_->stats() : ExecutorStats();
+}
+
 bool ExecutorService::awaitTermination(Deadline deadline) {
   const auto core = core_;
   return !core || core->awaitTermination(deadline);

@@ -10,23 +10,12 @@ ExecutorTask::ExecutorTask(std::shared_ptr<ExecutorCore> executor, std::string n
 
 void ExecutorTask::requestCancel(CancelReason reason) noexcept { executor_->cancel(*this, reason); }
 
-void ExecutorTask::run() noexcept {
-  if (const auto reason = cancelReason()) {
-    setCancelled(*reason);
-    end();
-  } else {
-    Task::run();
-  }
-}
+void ExecutorTask::run() noexcept { cancelled() ? endCancelled() : Task::run(); }
 
-void ExecutorTask::failToStart(std::exception_ptr error) noexcept {
-  executor_->beginDiscarding(*this);
-  Task::failToStart(std::move(error));
-}
+bool ExecutorTask::beingCancelled() noexcept { return cancelled() || executor_->cancelling(); }
 
-void ExecutorTask::discard(CancelReason reason) noexcept {
-  setCancelled(reason);
-  end();
+void ExecutorTask::endOnCaller() noexcept {
+  run();
   retire();
 }
 

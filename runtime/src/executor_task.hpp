@@ -17,6 +17,7 @@ class ExecutorTask : public Task, public ListLinks<ExecutorTask> {
 
  protected:
   [[nodiscard]] const std::shared_ptr<ExecutorCore>& executor() const noexcept { return executor_; }
+  void beforeEndIsKnown() noexcept override;
   void afterEndIsKnown() noexcept override;
 
  private:
@@ -26,19 +27,20 @@ class ExecutorTask : public Task, public ListLinks<ExecutorTask> {
     fresh,
     delayed,
     queued,
-    running,     // It holds one of the executor's places.
-    discarding,  // It will never start, and `discarder_` is ending it.
+    running,   // It holds one of the executor's places.
+    onCaller,  // It gets no thread of its own: `caller_` is running it or ending it.
     ending,
     forgotten,  // The executor no longer waits for it.
   };
 
   void run() noexcept override;
-  void failToStart(std::exception_ptr error) noexcept override;
-  void beforeEndIsKnown() noexcept override;
-  void discard(CancelReason reason) noexcept;
+  [[nodiscard]] bool beingCancelled() noexcept override;
+
+  /// Runs it here and now, or if it has been cancelled only ends it.
+  void endOnCaller() noexcept;
 
   std::shared_ptr<ExecutorCore> executor_;
-  const Parker* discarder_ = nullptr;
+  const Parker* caller_ = nullptr;
   Stage stage_ = Stage::fresh;
 };
 

@@ -1,15 +1,36 @@
 #include "periodic_schedule.hpp"
 
+#include "sched/src/clock_source.hpp"
 #include "sched/src/lifecycle.hpp"
+#include "sched/src/mix.hpp"
 
 namespace weft::detail {
+namespace {
+
+// Jitter is there to keep processes apart, but under the test clock it must repeat.
+std::uint64_t jitterSeed(const ExecutorCore& executor, const PeriodicOptions& options) noexcept {
+  std::uint64_t seed = mix(executor.threadsNamed() + std::hash<std::string>()(executor.name()));
+  if (options.jitter.nanoseconds().count() != 0 && !clock_source::frozen()) {
+    seed += static_cast<std::uint64_t>(Clock::now().time_since_epoch().count());
+  }
+  return seed;
+}
+
+}  // namespace
 
 class PeriodicSchedule::Run final : public DelayedTask {
  public:
   Run(PeriodicSchedule& schedule, std::string name) noexcept
-      : DelayedTask(schedule.executor_, std::move(name), HasReader::no), schedule_(schedule) {}
+      : DelayedTask(schedule.executor_, std::move(name), HasReader::no), schedule_(schedule) {
+    Inheritance(schedule.inheritance_).swap(locals().inheritance());
+  }
 
  private:
+  void beforeEndIsKnown() noexcept override {
+    if (schedule_.started_ || failure()) schedule_.countRun(failure());
+    DelayedTask::beforeEndIsKnown();
+  }
+
   void afterEndIsKnown() noexcept override {
     schedule_.runEnded();
     DelayedTask::afterEndIsKnown();
@@ -18,33 +39,56 @@ class PeriodicSchedule::Run final : public DelayedTask {
   PeriodicSchedule& schedule_;
 };
 
-bool PeriodicSchedule::scheduleRun(Deadline when) {
+PeriodicSchedule::PeriodicSchedule(std::shared_ptr<ExecutorCore> executor, Duration period,
+                                   Rhythm rhythm, const PeriodicOptions& options) noexcept
+    : Completion(HasReader::no),
+      executor_(std::move(executor)),
+      period_(period),
+      rhythm_(rhythm),
+      options_(options),
+      jitterCount_(jitterSeed(*executor_, options)) {}
+
+Duration PeriodicSchedule::nextJitter() noexcept {
+  const auto longest = static_cast<std::uint64_t>(options_.jitter.nanoseconds().count());
+  return std::chrono::duration<std::uint64_t, std::nano>(mix(++jitterCount_) % (longest + 1));
+}
+
+bool PeriodicSchedule::scheduleRun(Deadline beat) {
   auto body = [this] {
     started_ = Clock::now();
     payload().run();
   };
   Run& run = create<Run>(recipeFor<void>(body), *this, executor_->nextThreadName());
-  due_ = when.when();
+  UnusedGuard unused(run);
+  beat_ = beat.when();
   started_.reset();
+  const Deadline when = Deadline::after(beat_, nextJitter());
 
   // Under the lock, so that a cancel finds either no run or one that the executor knows.
-  std::unique_lock held(lock_);
-  if (cancelled_ || executor_->schedule(run, when)) {
-    held.unlock();
-    run.destroyUnused();
-    return false;
-  }
+  const std::lock_guard held(lock_);
+  if (stopped_ || executor_->schedule(run, when)) return false;
   run_ = &run;
-  held.unlock();
-  run.release();
+  unused.dismiss();
   return true;
 }
 
-Deadline PeriodicSchedule::nextStart() const noexcept {
+Deadline PeriodicSchedule::nextBeat() noexcept {
   if (rhythm_ == Rhythm::fixedDelay) return period_;
+  if (options_.missedRuns == MissedRuns::makeUp) return Deadline::after(beat_, period_);
   // The first beat after this run began. If that has passed too, the next run is the late one.
-  const Clock::time_point began = std::max(started_.value_or(Clock::now()), due_);
-  return Deadline::after(began - (began - due_) % period_.nanoseconds(), period_);
+  const auto missed = (std::max(started_.value_or(beat_), beat_) - beat_) / period_.nanoseconds();
+  const std::lock_guard held(lock_);
+  stats_.skipped += static_cast<std::uint64_t>(missed);
+  return Deadline::after(beat_ + missed * period_.nanoseconds(), period_);
+}
+
+void PeriodicSchedule::countRun(std::exception_ptr error) noexcept {
+  const std::lock_guard held(lock_);
+  ++stats_.runs;
+  if (!error) return;
+  ++stats_.failures;
+  std::swap(stats_.lastError, error);  // The old one goes after the lock.
+  if (options_.onError == OnError::stop) stopped_ = true;
 }
 
 void PeriodicSchedule::runEnded() noexcept {
@@ -55,10 +99,11 @@ void PeriodicSchedule::runEnded() noexcept {
     run_ = nullptr;
   }
   try {
-    if (scheduleRun(nextStart())) return;
+    if (scheduleRun(nextBeat())) return;
   } catch (const std::bad_alloc&) {
     setFailure(std::current_exception());
   }
+  inheritance_.clear();
   finish();
   release();
 }
@@ -77,9 +122,14 @@ void PeriodicSchedule::requestCancel(CancelReason reason) noexcept {
   if (lifecycle::inForkedChild()) return;
   {
     const std::lock_guard held(lock_);
-    cancelled_ = true;
+    stopped_ = true;
   }
   if (const CompletionRef run = currentRun()) run.get()->requestCancel(reason);
+}
+
+PeriodicStats PeriodicSchedule::stats() noexcept {
+  const std::lock_guard held(lock_);
+  return stats_;
 }
 
 }  // namespace weft::detail

@@ -11,36 +11,40 @@ namespace weft::detail {
 /// it has ended, so runs cannot overlap, and the delay scheduler's thread allocates nothing.
 class PeriodicSchedule final : public Completion {
  public:
-  PeriodicSchedule(std::shared_ptr<ExecutorCore> executor, Duration period, Rhythm rhythm) noexcept
-      : Completion(HasReader::no),
-        executor_(std::move(executor)),
-        period_(period),
-        rhythm_(rhythm) {}
+  PeriodicSchedule(std::shared_ptr<ExecutorCore> executor, Duration period, Rhythm rhythm,
+                   const PeriodicOptions& options) noexcept;
 
   /// False if the schedule has been cancelled or the executor shut down.
-  bool scheduleRun(Deadline when);
+  bool scheduleRun(Deadline beat);
 
   void requestCancel(CancelReason reason) noexcept override;
+  [[nodiscard]] PeriodicStats stats() noexcept;
+  [[nodiscard]] std::string_view origin() const noexcept override { return executor_->name(); }
 
  private:
   class Run;
 
-  [[nodiscard]] std::string_view origin() const noexcept override { return executor_->name(); }
   [[nodiscard]] bool needsCaller() noexcept override;
   [[nodiscard]] CompletionRef currentRun() noexcept;
-  [[nodiscard]] Deadline nextStart() const noexcept;
+  [[nodiscard]] Deadline nextBeat() noexcept;
+  [[nodiscard]] Duration nextJitter() noexcept;
+  void countRun(std::exception_ptr error) noexcept;
   void runEnded() noexcept;
 
   std::shared_ptr<ExecutorCore> executor_;
   Duration period_;
   Rhythm rhythm_;
-  // These two pass from run to run.
-  Clock::time_point due_;
+  PeriodicOptions options_;
+  // These pass from run to run.
+  Inheritance inheritance_ = Inheritance::current();
+  std::uint64_t jitterCount_;
+  Clock::time_point beat_;
   std::optional<Clock::time_point> started_;
 
   ShortLock lock_;
-  bool cancelled_ = false;
+  bool stopped_ = false;
   Completion* run_ = nullptr;  // Waiting or in progress.
+  PeriodicStats stats_;
 };
 
 }  // namespace weft::detail

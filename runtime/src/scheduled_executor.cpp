@@ -17,37 +17,45 @@ std::shared_ptr<ExecutorCore> makeScheduler(std::ptrdiff_t maxRunning, std::stri
                                         static_cast<std::size_t>(maxRunning), SIZE_MAX);
 }
 
+[[noreturn]] void rejectAsShutDown(ExecutorCore& executor) {
+  executor.countRejection();
+  throw Rejected(RejectReason::shutDown, executor.name());
+}
+
 }  // namespace
 
 ScheduledExecutor::ScheduledExecutor(std::ptrdiff_t maxRunning, std::string_view name)
     : ExecutorService(makeScheduler(maxRunning, name)) {}
 
 ResultRef ScheduledExecutor::acceptOnce(const Recipe& recipe, Deadline when) {
-  const auto executor = core();
+  ExecutorCore& executor = *core();
   auto& task =
-      Completion::create<DelayedTask>(recipe, executor, executor->nextThreadName(), HasReader::yes);
-  if (const auto rejection = executor->schedule(task, when)) {
-    task.destroyUnused();
-    throw Rejected(*rejection, executor->name());
-  }
+      Completion::create<DelayedTask>(recipe, core(), executor.nextThreadName(), HasReader::yes);
+  UnusedGuard unused(task);
+  if (executor.schedule(task, when)) rejectAsShutDown(executor);
   Carrier::giveWayIfOnFiber();
-  return ResultRef(CompletionRef(&task));
+  return ResultRef(unused.dismiss());
 }
 
 PeriodicTask ScheduledExecutor::acceptPeriodic(const Recipe& recipe, Deadline first,
-                                               Duration period, Rhythm rhythm) {
+                                               Duration period, Rhythm rhythm,
+                                               const PeriodicOptions& options) {
   if (period.nanoseconds().count() == 0) {
     throw std::invalid_argument("weft: a periodic task's period must be more than zero");
   }
-  const auto executor = core();
-  auto& schedule = Completion::create<PeriodicSchedule>(recipe, executor, period, rhythm);
-  try {
-    if (!schedule.scheduleRun(first)) throw Rejected(RejectReason::shutDown, executor->name());
-  } catch (...) {
-    schedule.destroyUnused();
-    throw;
+  if (rhythm == Rhythm::fixedRate && options.jitter.nanoseconds() >= period.nanoseconds()) {
+    throw std::invalid_argument(
+        "weft: at a fixed rate, the jitter must be shorter than the period");
   }
-  return PeriodicTask(CompletionRef(&schedule));
+  ExecutorCore& executor = *core();
+  auto& schedule = Completion::create<PeriodicSchedule>(recipe, core(), period, rhythm, options);
+  UnusedGuard unused(schedule);
+  if (!schedule.scheduleRun(first)) rejectAsShutDown(executor);
+  return PeriodicTask(unused.dismiss());
+}
+
+PeriodicStats PeriodicTask::stats() const {
+  return static_cast<PeriodicSchedule&>(*schedule_).stats();
 }
 
 }  // namespace weft

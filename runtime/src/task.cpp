@@ -3,18 +3,25 @@
 namespace weft::detail {
 
 void Task::run() noexcept {
+  // A cancellation that nobody asked of this thread was carried here from elsewhere, and is a
+  // failure.
+  auto endedBy = [this](CancelReason reason, bool askedFor) {
+    askedFor ? setCancelled(reason) : setFailure(std::current_exception());
+  };
   try {
     payload().run();
   } catch (const Cancelled& cancellation) {
-    // One that nobody asked of this thread was carried here from elsewhere, and is a failure.
-    if (cancelled()) {
-      setCancelled(cancellation.reason());
-    } else {
-      setFailure(std::current_exception());
-    }
+    endedBy(cancellation.reason(), cancelled() || Parker::current().mustStop());
+  } catch (const TaskCancelled& cancellation) {
+    endedBy(cancellation.reason(), beingCancelled());
   } catch (...) {
     setFailure(std::current_exception());
   }
+  end();
+}
+
+void Task::endCancelled() noexcept {
+  setCancelled(*cancelReason());
   end();
 }
 

@@ -13,6 +13,8 @@ class Task : public Completion, public Fiber {
 
   void requestCancel(CancelReason reason) noexcept override { cancel(reason); }
 
+  [[nodiscard]] std::string_view origin() const noexcept override { return name(); }
+
  protected:
   void run() noexcept override;
   void failToStart(std::exception_ptr error) noexcept override;
@@ -20,11 +22,15 @@ class Task : public Completion, public Fiber {
 
   /// Destroys the callable and the thread's `Local` values, and makes the end known.
   void end() noexcept;
+  /// In place of `run`, for a task that has been cancelled.
+  void endCancelled() noexcept;
+  /// Whether its own cancellation has come or is on its way, perhaps behind that of a task it
+  /// awaits.
+  [[nodiscard]] virtual bool beingCancelled() noexcept { return cancelled(); }
   virtual void beforeEndIsKnown() noexcept {}
   virtual void afterEndIsKnown() noexcept {}
 
  private:
-  [[nodiscard]] std::string_view origin() const noexcept override { return name(); }
   [[nodiscard]] bool needsCaller() noexcept override { return Fiber::current() == this; }
 };
 

@@ -30,12 +30,15 @@ void checkpoint() {
 
 bool keepGoing() noexcept {
   const Fiber* fiber = Fiber::current();
-  if (!fiber) return true;
+  if (!fiber) return !Parker::current().mustStop();
   fiber->carrier().giveWayIfDue();
   return !fiber->mustStop();
 }
 
-bool cancelled() noexcept { return Parker::current().cancelReason().has_value(); }
+bool cancelled() noexcept {
+  const Parker& self = Parker::current();
+  return self.cancelReason() || self.outOfTime();
+}
 
 std::stop_token stopToken() {
   Fiber* fiber = Fiber::current();

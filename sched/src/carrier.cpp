@@ -16,8 +16,8 @@ constexpr std::size_t signalStackSize = std::size_t{64} << 10;
 
 // A word that the last owner of a stack left behind could pin the next one. So the top of a used
 // stack is cleared, as far down as that owner was when it parked, within these bounds.
-constexpr std::uint32_t leastCleared = 4096;
-constexpr std::uint32_t mostCleared = 16384;
+constexpr std::uint16_t leastCleared = 4096;
+constexpr std::uint16_t mostCleared = 16384;
 
 WEFT_THREAD_LOCAL Carrier* thisCarrier = nullptr;
 
@@ -65,7 +65,11 @@ void Carrier::fiberMain() noexcept {
   Fiber& fiber = *first.chosen_;
   first.arrive(&fiber);
   first.switcher_.resetFloatingPoint();
-  fiber.run();
+  if (fiber.stackless_) [[unlikely]] {
+    fiber.failToStart(noStackError(fiber, fiber.stackSize_));
+  } else {
+    fiber.run();
+  }
   if (!current()) {
     writeDiagnostic({"a virtual thread ended in the child of a fork; call exec or _exit there"});
     _exit(EXIT_FAILURE);
@@ -156,12 +160,14 @@ void Carrier::arrive(Fiber* fiber) noexcept {
     threadLocals_.update();
     const auto depth =
         departed->stack_->top() - static_cast<std::byte*>(departed->context_.stackPointer);
-    departed->deepestPark_ = std::max(departed->deepestPark_, static_cast<std::uint32_t>(depth));
+    departed->deepestPark_ = static_cast<std::uint16_t>(
+        std::clamp<std::ptrdiff_t>(depth, departed->deepestPark_, mostCleared));
   }
   noteRelease(&departed->context_);
   if (departure_ == Departure::errand) {
     errand_(errandData_);
     chosen_ = departed;
+    if (hasWorkToShare()) scheduler_.idle().announceWork(index_);
   } else if (departure_ == Departure::yield || departed->publishParked()) {
     push(*departed, Placement::last);
   }
@@ -172,9 +178,12 @@ void Carrier::bury(Fiber& fiber) noexcept {
   ContextSwitcher::destroy(fiber.context_, stack.bytes());
   stack.epoch.store(0, std::memory_order_relaxed);
   stack.owner = nullptr;
-  if (checksMigration_)
-    stack.staleBytes = std::clamp(fiber.deepestPark_, leastCleared, mostCleared);
-  stacks_.give(stack);
+  if (checksMigration_) stack.staleBytes = std::max(fiber.deepestPark_, leastCleared);
+  if (!fiber.stackless_) [[likely]] {
+    stacks_.give(stack);
+  } else if (Fiber* next = scheduler_.reserve().endTurn()) {
+    push(*next, Placement::last);
+  }
   fiber.retire();
 }
 
@@ -192,7 +201,7 @@ void Carrier::giveStack(Fiber& fiber, Stack& stack) noexcept {
 bool Carrier::admitQuickly(Fiber& fiber) noexcept {
   noteAcquire(&fiber.context_);
   if (fiber.carrier_ == this) return StackGuards::tryEnter(*fiber.stack_);
-  if (fiber.carrier_) return false;
+  if (fiber.carrier_ || fiber.stackless_) return false;
 
   Stack* stack = stacks_.takeCached(fiber.stackSize_);
   if (!stack) return false;
@@ -204,26 +213,29 @@ bool Carrier::admitQuickly(Fiber& fiber) noexcept {
   return true;
 }
 
-// Readies a fiber to run here. After a false it is somebody else's, or has failed.
+// Readies a fiber to run here. After a false it is somebody else's to queue.
 bool Carrier::admit(Fiber& fiber) noexcept {
   if (admitQuickly(fiber)) return true;
-  StackGuards& guards = scheduler_.stacks().guards();
+  auto enter = [&](Stack& stack) {
+    return StackGuards::tryEnter(stack) || scheduler_.stacks().guards().enterSlow(stack);
+  };
 
-  if (fiber.carrier_) {
-    if (fiber.carrier_ != this && !migrateHere(fiber)) return false;
-    if (StackGuards::tryEnter(*fiber.stack_) || guards.enterSlow(*fiber.stack_)) return true;
+  if (!fiber.carrier_) {
+    Stack* stack = fiber.stackless_ ? nullptr : stacks_.take(fiber.stackSize_);
+    if (stack && enter(*stack)) {
+      giveStack(fiber, *stack);
+      return true;
+    }
+    if (stack) stacks_.give(*stack);
+    fiber.stackless_ = true;
+    if (!scheduler_.reserve().takeTurn(fiber)) return false;
+    giveStack(fiber, scheduler_.reserve().stack());
+  } else if (fiber.carrier_ != this && !migrateHere(fiber)) {
+    return false;
+  }
+  if (!enter(*fiber.stack_))
     fatal("cannot guard a stack: the process has reached vm.max_map_count");
-  }
-
-  Stack* stack = stacks_.take(fiber.stackSize_);
-  if (stack && (StackGuards::tryEnter(*stack) || guards.enterSlow(*stack))) {
-    giveStack(fiber, *stack);
-    return true;
-  }
-  if (stack) stacks_.give(*stack);
-  fiber.failToStart(noStackError(fiber, fiber.stackSize_));
-  fiber.retire();
-  return false;
+  return true;
 }
 
 bool Carrier::migrateHere(Fiber& fiber) noexcept {

@@ -74,7 +74,7 @@ class alignas(cacheLine) Carrier {
     runErrand([](void* data) noexcept { (*static_cast<Errand*>(data))(); }, &errand);
   }
 
-  [[nodiscard]] bool unwinding() const noexcept { return switcher_.unwinding(); }
+  [[nodiscard]] int uncaughtExceptions() const noexcept { return switcher_.uncaughtExceptions(); }
   [[nodiscard]] bool hasRunnable() const noexcept { return !queue_.empty(); }
 
   // For this thread.

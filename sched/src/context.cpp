@@ -71,7 +71,9 @@ WEFT_OPAQUE void ContextSwitcher::swapThreadState(Context& from, const Context& 
   *exceptions_ = to.exceptions;
 }
 
-WEFT_OPAQUE bool ContextSwitcher::unwinding() const noexcept { return exceptions_->uncaught != 0; }
+WEFT_OPAQUE int ContextSwitcher::uncaughtExceptions() const noexcept {
+  return static_cast<int>(exceptions_->uncaught);
+}
 
 void ContextSwitcher::switchTo(Context& from, Context& to, std::span<std::byte> toStack,
                                Leaving leaving) noexcept {

@@ -40,7 +40,7 @@ class ContextSwitcher {
   /// The first call of a new context: it must not inherit its predecessor's rounding mode.
   void resetFloatingPoint() const noexcept;
 
-  [[nodiscard]] bool unwinding() const noexcept;
+  [[nodiscard]] int uncaughtExceptions() const noexcept;
 
  private:
   void swapThreadState(Context& from, const Context& to) const noexcept;

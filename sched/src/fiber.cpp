@@ -1,5 +1,6 @@
 #include "fiber.hpp"
 
+#include "carrier.hpp"
 #include "opaque.hpp"
 
 namespace weft {
@@ -19,18 +20,26 @@ WEFT_OPAQUE std::uint64_t newId() noexcept {
 }  // namespace
 
 Fiber::Fiber(std::string name, std::uint32_t stackSize) noexcept
-    : Parker(true), stackSize_(stackSize), id_(newId()), name_(std::move(name)) {}
+    : Parker(true), stackSize_(stackSize), id_(newId()), name_(std::move(name)) {
+  Inheritance(Inheritance::current()).swap(locals_.inheritance());
+}
 
 Fiber::~Fiber() { delete stopSource_.load(); }
 
 // `cancel` marks and then looks for the source; `stopToken` stores the source and then looks for
 // the mark. At least one of them sees the other.
+//
+// The callbacks run before the fiber wakes and can unregister them, and they run off any fiber.
+// ~stop_callback does not wait for a callback in progress on its own OS thread, so one that gave
+// way to its owner would be destroyed under its feet.
 void Fiber::cancel(CancelReason reason) noexcept {
-  if (!markCancelled(reason)) return;
+  const Marked marked = markCancelled(reason);
+  if (marked == Marked::before) return;
   if (std::stop_source* source = stopSource_.load()) {
     noteAcquire(source);
-    source->request_stop();
+    Carrier::runOffFiber([source] { source->request_stop(); });
   }
+  if (marked == Marked::nowAndClaimed) deliver(Placement::last);
 }
 
 std::stop_token Fiber::stopToken() {
@@ -40,7 +49,7 @@ std::stop_token Fiber::stopToken() {
     noteRelease(source);
     stopSource_.store(source);
   }
-  if (cancelReason()) source->request_stop();
+  if (cancelReason()) Carrier::runOffFiber([source] { source->request_stop(); });
   return source->get_token();
 }
 
@@ -62,13 +71,9 @@ const char* toString(CancelReason reason) noexcept {
   return "unknown";
 }
 
-Uncancellable::Uncancellable() noexcept {
-  if (auto* fiber = detail::Fiber::current()) ++fiber->shields_;
-}
+Uncancellable::Uncancellable() noexcept { ++detail::Parker::current().shields_; }
 
-Uncancellable::~Uncancellable() {
-  if (auto* fiber = detail::Fiber::current()) --fiber->shields_;
-}
+Uncancellable::~Uncancellable() { --detail::Parker::current().shields_; }
 
 Pinned::Pinned() noexcept {
   if (auto* fiber = detail::Fiber::current()) ++fiber->pins_;

@@ -39,7 +39,6 @@ class Fiber : private Timer, public Parker {
   [[nodiscard]] LocalValues& locals() noexcept { return locals_; }
   [[nodiscard]] Timer& timeout() noexcept { return *this; }
   [[nodiscard]] std::stop_token stopToken();
-  [[nodiscard]] bool uncancellable() const noexcept { return shields_ != 0; }
 
  protected:
   /// `stackSize` comes from `StackPool::sizeFor`.
@@ -48,7 +47,7 @@ class Fiber : private Timer, public Parker {
 
   /// The body, on the fiber's stack.
   virtual void run() noexcept = 0;
-  /// In place of `run`, on the carrier's own stack, when there is no stack to be had.
+  /// In place of `run`, on the reserve stack, when there is no other to be had.
   virtual void failToStart(std::exception_ptr error) noexcept = 0;
   /// After either. The scheduler is done with the object. It must not run user code.
   virtual void retire() noexcept = 0;
@@ -57,20 +56,21 @@ class Fiber : private Timer, public Parker {
   friend class Carrier;
   friend class FiberList;
   friend class Scheduler;
-  friend class weft::Uncancellable;
+
   friend class weft::Pinned;
 
   bool claimExpiry() noexcept override { return claimTimeout(); }
   void expire() noexcept override { deliver(Placement::last); }
 
+  std::uint32_t pins_ = 0;
   Fiber* nextReady_ = nullptr;
   Carrier* carrier_ = nullptr;  // Where it runs or last ran. Null until it starts.
   Stack* stack_ = nullptr;
   Context context_;
   std::uint32_t stackSize_;
-  std::uint32_t pins_ = 0;
-  std::uint32_t shields_ = 0;
-  std::uint32_t deepestPark_ = 0;
+
+  std::uint16_t deepestPark_ = 0;  // In bytes, as far as it matters for clearing the stack.
+  bool stackless_ = false;
   std::uint64_t id_;
   LocalValues locals_;
   std::atomic<std::stop_source*> stopSource_{nullptr};  // Set once, by the fiber.

@@ -6,8 +6,6 @@
 #include <iostream>
 #include <stdexcept>
 
-#include "opaque.hpp"
-
 namespace weft::detail::lifecycle {
 namespace {
 
@@ -17,16 +15,18 @@ enum class Phase : std::uint8_t { normal, exiting, forkedChild };
 
 constinit std::atomic<Phase> phase{Phase::normal};
 constinit std::atomic<int> exitStatus{0};
-WEFT_THREAD_LOCAL bool isExitingThread = false;
+constinit std::atomic<pid_t> exitingThreadId{0};
+// Not on the line of the above, which fibers read.
+alignas(cacheLine) constinit std::atomic<int> threadsThatMayNeedAFiber{0};
 
 // An ordinary thread may yet end such a wait, so it gets this long.
-constexpr auto patience = 1s;
+constexpr auto patience = 1000ms;
 
 }  // namespace
 
 void beginExit(int status) noexcept {
   exitStatus.store(status);
-  isExitingThread = true;
+  exitingThreadId.store(gettid());
   phase.store(Phase::exiting);
 }
 
@@ -43,19 +43,31 @@ void refuseInForkedChild() {
       "call exec, or fork before the first use of Weft");
 }
 
-RealTime endOfPatience(WaitReason reason) noexcept {
-  if (!isExitingThread) return RealTime::max();
-  switch (reason) {
-    case WaitReason::sleep:
-    case WaitReason::socket:
-      return RealTime::max();
-    case WaitReason::join:
-    case WaitReason::executor:
-      return RealClock::now() + 20ms;  // Only a short timeout can end these.
-    default:
-      return RealClock::now() + patience;
-  }
+std::optional<pid_t> exitingThread() noexcept {
+  if (phase.load() != Phase::exiting) return std::nullopt;
+  return exitingThreadId.load();
 }
+
+ThreadWait::ThreadWait(WaitReason reason) noexcept : reason_(reason) {
+  if (mayNeedAFiber()) threadsThatMayNeedAFiber.fetch_add(1);
+}
+
+ThreadWait::~ThreadWait() {
+  if (mayNeedAFiber()) threadsThatMayNeedAFiber.fetch_sub(1);
+}
+
+bool ThreadWait::mayNeedAFiber() const noexcept {
+  return reason_ != WaitReason::sleep && reason_ != WaitReason::socket;
+}
+
+RealTime ThreadWait::endOfPatience() const noexcept {
+  if (!mayNeedAFiber() || !exitingThread() || exitingThread() != gettid()) return RealTime::max();
+  // Only a short timeout can still end a wait for a task.
+  const bool forTask = reason_ == WaitReason::join || reason_ == WaitReason::executor;
+  return RealClock::now() + (forTask ? 20ms : patience);
+}
+
+bool anyThreadMayNeedAFiber() noexcept { return threadsThatMayNeedAFiber.load() != 0; }
 
 void leaveNow() noexcept {
   // These have buffers of their own once sync_with_stdio is off.

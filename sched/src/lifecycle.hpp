@@ -1,5 +1,9 @@
 #pragma once
 
+#include <sys/types.h>
+
+#include <optional>
+
 #include "kernel.hpp"
 #include "parker.hpp"
 
@@ -19,9 +23,26 @@ void beginForkedChild() noexcept;
 /// Throws `std::logic_error` in a forked child.
 void refuseInForkedChild();
 
-/// When the exiting thread should give up a wait that begins now, taking it that it needs a virtual
-/// thread that has been stopped. Never, for any other thread.
-[[nodiscard]] RealTime endOfPatience(WaitReason reason) noexcept;
+[[nodiscard]] std::optional<pid_t> exitingThread() noexcept;
+
+/// An ordinary thread's wait, which after the stop may be for a virtual thread that will never run.
+class ThreadWait {
+ public:
+  explicit ThreadWait(WaitReason reason) noexcept;
+  ~ThreadWait();
+  ThreadWait(const ThreadWait&) = delete;
+  ThreadWait& operator=(const ThreadWait&) = delete;
+
+  /// When the exiting thread should give it up. Never, for any other thread.
+  [[nodiscard]] RealTime endOfPatience() const noexcept;
+
+ private:
+  [[nodiscard]] bool mayNeedAFiber() const noexcept;
+
+  WaitReason reason_;
+};
+
+[[nodiscard]] bool anyThreadMayNeedAFiber() noexcept;
 
 /// Flushes the standard streams and ends the process with the status given to `exit`, skipping
 /// what is left of the static destructors.

@@ -1,6 +1,8 @@
 #include "local_values.hpp"
 
+#include <array>
 #include <memory>
+#include <new>
 #include <utility>
 #include <weft/local.hpp>
 
@@ -30,16 +32,17 @@ struct LocalValues::Entry {
 
 namespace {
 
-// Has no destructor, so that later thread_local and static destructors can still use it.
-WEFT_THREAD_LOCAL LocalValues threadValues;
+// Never destroyed, so that later thread_local and static destructors can still use it.
+WEFT_THREAD_LOCAL std::array<std::byte, sizeof(LocalValues)> threadStorage alignas(LocalValues){};
 
 struct ClearAtThreadEnd {
-  ~ClearAtThreadEnd() { threadValues.clear(); }
+  ~ClearAtThreadEnd() { values->clear(); }
+  LocalValues* values;
 };
 
 WEFT_OPAQUE LocalValues& ordinaryThreadValues() noexcept {
-  thread_local const ClearAtThreadEnd clearer;
-  return threadValues;
+  thread_local const ClearAtThreadEnd clearer{::new (threadStorage.data()) LocalValues};
+  return *std::launder(reinterpret_cast<LocalValues*>(threadStorage.data()));
 }
 
 }  // namespace

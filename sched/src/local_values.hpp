@@ -1,5 +1,7 @@
 #pragma once
 
+#include "inheritance.hpp"
+
 namespace weft::detail {
 
 struct LocalKey;
@@ -13,12 +15,17 @@ class LocalValues {
   [[nodiscard]] void* find(const LocalKey& key) const noexcept;
   void* add(LocalKey& key, void* (*make)(), void (*destroy)(void*));
 
+  [[nodiscard]] Inheritance& inheritance() noexcept { return inheritance_; }
+
   /// Destroys the values whose `Local` is gone.
   void prune() noexcept;
 
   /// Destroys all values, also those that their destructors make.
   void clear() noexcept {
-    while (newest_) erase(newest_);
+    while (newest_ || !inheritance_.empty()) {
+      while (newest_) erase(newest_);
+      inheritance_.clear();
+    }
   }
 
  private:
@@ -27,6 +34,7 @@ class LocalValues {
   static void erase(Entry*& link) noexcept;
 
   Entry* newest_ = nullptr;
+  Inheritance inheritance_;
 };
 
 }  // namespace weft::detail

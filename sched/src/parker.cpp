@@ -42,6 +42,14 @@ const char* toString(WaitReason reason) noexcept {
       return "room in a channel";
     case WaitReason::receive:
       return "an item from a channel";
+    case WaitReason::select:
+      return "a select";
+    case WaitReason::waitGroup:
+      return "a wait group";
+    case WaitReason::barrier:
+      return "a barrier";
+    case WaitReason::promise:
+      return "a promise";
     case WaitReason::socket:
     case WaitReason::batch:
       return "a socket";
@@ -58,21 +66,33 @@ Parker& Parker::current() noexcept {
 
 Parker& Parker::enterWait() {
   Fiber* fiber = Fiber::current();
-  if (!fiber) {
+  if (fiber) {
+    fiber->carrier().giveWayIfDue();
+  } else {
     lifecycle::refuseInForkedChild();
-    return ordinaryThreadParker();
   }
-  fiber->carrier().giveWayIfDue();
-  if (fiber->mustStop()) [[unlikely]]
-    fiber->throwCancelled();
-  return *fiber;
+  Parker& self = fiber ? *fiber : ordinaryThreadParker();
+  if (self.mustStop()) [[unlikely]]
+    self.throwCancelled();
+  return self;
 }
 
 Fiber* Parker::fiber() noexcept { return isFiber_ ? static_cast<Fiber*>(this) : nullptr; }
 
-bool Parker::shielded() const noexcept {
-  const auto& fiber = static_cast<const Fiber&>(*this);
-  return fiber.uncancellable() || fiber.carrier().unwinding();
+int Parker::uncaughtExceptions() const noexcept {
+  if (!isFiber_) return std::uncaught_exceptions();
+  return static_cast<const Fiber&>(*this).carrier().uncaughtExceptions();
+}
+
+TimeLimit* Parker::limitInForce() const noexcept {
+  const bool inForce =
+      limit_ && limit_->shields_ == shields_ && limit_->uncaught_ == uncaughtExceptions();
+  return inForce ? limit_ : nullptr;
+}
+
+bool Parker::outOfTime() const noexcept {
+  TimeLimit* limit = limitInForce();
+  return limit && limit->expired();
 }
 
 std::optional<CancelReason> Parker::cancelReason() const noexcept {
@@ -82,7 +102,9 @@ std::optional<CancelReason> Parker::cancelReason() const noexcept {
   return static_cast<CancelReason>(code - 1);
 }
 
-void Parker::throwCancelled() const { throw Cancelled(*cancelReason()); }
+void Parker::throwCancelled() const {
+  throw Cancelled(cancelledAndExposed() ? *cancelReason() : CancelReason::timeQuota);
+}
 
 WaitOutcome Parker::outcome() const noexcept {
   return static_cast<WaitOutcome>((state_.load() & outcomeMask) >> outcomeShift);
@@ -91,6 +113,7 @@ WaitOutcome Parker::outcome() const noexcept {
 WaitTicket Parker::arm(WaitReason reason, Cancellable mayCancel) noexcept {
   reason_.store(reason, std::memory_order_relaxed);
   const bool exposed = mayCancel == Cancellable::yes && isFiber_ && !shielded();
+  limited_ = mayCancel == Cancellable::yes && limitInForce();
   std::uint32_t state = state_.load();
   std::uint32_t armed = 0;
   do {
@@ -115,7 +138,7 @@ bool Parker::timeOut() noexcept {
   return true;
 }
 
-bool Parker::markCancelled(CancelReason reason) noexcept {
+Parker::Marked Parker::markCancelled(CancelReason reason) noexcept {
   noteRelease(this);
   std::uint32_t state = state_.load();
   while (!(state & cancelMask)) {
@@ -123,11 +146,10 @@ bool Parker::markCancelled(CancelReason reason) noexcept {
     const std::uint32_t marked = state | (static_cast<std::uint32_t>(reason) + 1) << cancelShift;
     if (state_.compare_exchange_weak(state,
                                      endsWait ? closed(marked, WaitOutcome::cancelled) : marked)) {
-      if (endsWait) deliver(Placement::last);
-      return true;
+      return endsWait ? Marked::nowAndClaimed : Marked::now;
     }
   }
-  return false;
+  return Marked::before;
 }
 
 void Parker::deliver(Placement placement) noexcept {
@@ -143,6 +165,17 @@ void Parker::deliver(Placement placement) noexcept {
 }
 
 WaitOutcome Parker::park(Deadline deadline) noexcept {
+  if (!limited_ || (deadline.when() < limit_->deadline_.when() && !limit_->expired())) [[likely]] {
+    return parkUntil(deadline);
+  }
+  const WaitOutcome result =
+      parkUntil(limit_->expired_ ? Clock::time_point() : limit_->deadline_.when());
+  if (result != WaitOutcome::timedOut) return result;
+  limit_->expired_ = true;
+  return WaitOutcome::cancelled;
+}
+
+WaitOutcome Parker::parkUntil(Deadline deadline) noexcept {
   if (!(state_.load() & delivered) && !(deadline.passed() && claimTimeout())) {
     if (isFiber_) {
       parkFiber(deadline);
@@ -165,7 +198,8 @@ void Parker::parkFiber(Deadline deadline) noexcept {
 
 void Parker::parkThread(Deadline deadline) noexcept {
   RealTime limit = realLimit(deadline);
-  const RealTime patience = lifecycle::endOfPatience(waitReason());
+  const lifecycle::ThreadWait wait(waitReason());
+  const RealTime patience = wait.endOfPatience();
   for (std::uint32_t state = state_.fetch_or(parked) | parked; !(state & delivered);
        state = state_.load()) {
     const RealTime now = RealClock::now();

@@ -20,8 +20,10 @@
 #include <atomic>
 #include <cstdint>
 #include <optional>
+#include <utility>
 #include <weft/cancellation.hpp>
 #include <weft/deadline.hpp>
+#include <weft/with_timeout.hpp>
 
 #include "sanitizers.hpp"
 
@@ -37,6 +39,10 @@ enum class WaitReason : std::uint8_t {
   latch,
   send,
   receive,
+  select,
+  waitGroup,
+  barrier,
+  promise,
   socket,
   batch,
   blocking,
@@ -68,8 +74,16 @@ class Parker {
   // For the owner.
   WaitTicket arm(WaitReason reason, Cancellable mayCancel) noexcept;
   WaitOutcome park(Deadline deadline) noexcept;
+  /// Whether it is under an `Uncancellable` guard, or unwinding.
+  [[nodiscard]] bool shielded() const noexcept {
+    return shields_ != 0 || uncaughtExceptions() != 0;
+  }
   /// Whether a wait would throw now.
-  [[nodiscard]] bool mustStop() const noexcept { return cancelled() && !shielded(); }
+  [[nodiscard]] bool mustStop() const noexcept {
+    return cancelledAndExposed() || (limit_ && outOfTime());
+  }
+  /// Whether the innermost `withTimeout` is in force and has expired.
+  [[nodiscard]] bool outOfTime() const noexcept;
   [[noreturn]] void throwCancelled() const;
 
   // For any thread. None of these blocks, fails or allocates.
@@ -90,15 +104,40 @@ class Parker {
 
   [[nodiscard]] Fiber* fiber() noexcept;
 
+  /// Lets cancellation reach the calling thread again, whatever guards it is under.
+  class Unshielded {
+   public:
+    Unshielded() noexcept
+        : self_(current()), shields_(std::exchange(self_.shields_, 0)), limit_(self_.limit_) {
+      if (shields_ != 0) self_.limit_ = nullptr;
+    }
+    ~Unshielded() {
+      self_.shields_ = shields_;
+      self_.limit_ = limit_;
+    }
+    Unshielded(const Unshielded&) = delete;
+    Unshielded& operator=(const Unshielded&) = delete;
+
+   private:
+    Parker& self_;
+    std::uint32_t shields_;
+    TimeLimit* limit_;
+  };
+
  protected:
-  /// Keeps the first reason, and ends a cancellable wait. False if it was cancelled already.
-  bool markCancelled(CancelReason reason) noexcept;
+  enum class Marked : std::uint8_t { before, now, nowAndClaimed };
+
+  /// Keeps the first reason, and claims a cancellable wait, which the caller must then deliver.
+  Marked markCancelled(CancelReason reason) noexcept;
   [[nodiscard]] bool claimTimeout() noexcept;
 
   /// After the fiber's context is saved. True if the wait is over already: the caller queues it.
   [[nodiscard]] bool publishParked() noexcept { return (state_.fetch_or(parked) & delivered) != 0; }
 
  private:
+  friend class TimeLimit;
+  friend class weft::Uncancellable;
+
   enum Bits : std::uint32_t {
     open = 1U << 0,
     cancellable = 1U << 1,
@@ -116,7 +155,11 @@ class Parker {
     return (state & ~open) | static_cast<std::uint32_t>(outcome) << outcomeShift;
   }
 
-  [[nodiscard]] bool shielded() const noexcept;
+  [[nodiscard]] int uncaughtExceptions() const noexcept;
+
+  [[nodiscard]] bool cancelledAndExposed() const noexcept { return cancelled() && !shielded(); }
+  [[nodiscard]] TimeLimit* limitInForce() const noexcept;
+  WaitOutcome parkUntil(Deadline deadline) noexcept;
   [[nodiscard]] WaitOutcome outcome() const noexcept;
   void parkFiber(Deadline deadline) noexcept;
   void parkThread(Deadline deadline) noexcept;
@@ -124,6 +167,10 @@ class Parker {
   std::atomic<std::uint32_t> state_{0};
   std::atomic<WaitReason> reason_{WaitReason::sleep};  // The owner writes it, for diagnosis.
   bool isFiber_;
+  // The owner's.
+  bool limited_ = false;  // The present wait is under `limit_`.
+  TimeLimit* limit_ = nullptr;
+  std::uint32_t shields_ = 0;
 };
 
 inline bool Parker::claim(WaitTicket ticket) noexcept {

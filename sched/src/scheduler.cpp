@@ -22,12 +22,14 @@ Scheduler::Scheduler(const SchedulerSettings& settings, const std::vector<Carrie
       delay_(settings.carriers),
       ticker_(*this, settings.carriers),
       stacks_(delay_),
+      reserve_(stacks_, settings.stackSize),
       blockingPool_(settings.maxBlockingThreads, simulation_) {
   for (std::size_t i = 0; i < settings.carriers; ++i) {
     carriers_.push_back(std::make_unique<Carrier>(*this, i, *io[i]));
   }
   delay_.addChore(ticker_);
   delay_.addChore(stacks_);
+  delay_.addChore(exitWatchdog_);
 }
 
 Scheduler& Scheduler::startAndGet() {
@@ -108,6 +110,7 @@ bool Scheduler::anyWorkToShareBesides(const Carrier& asker) const noexcept {
 bool Scheduler::stop(RealTime limit) noexcept {
   stopping_.store(true);
   blockingPool_.stop();
+  delay_.wake();  // For the watchdog.
   if (Carrier::current()) {
     Carrier::abandonThread();
     carrierStopped();

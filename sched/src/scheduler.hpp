@@ -7,8 +7,10 @@
 #include "blocking_pool.hpp"
 #include "carrier.hpp"
 #include "delay_scheduler.hpp"
+#include "exit_watchdog.hpp"
 #include "idle_carriers.hpp"
 #include "os_thread.hpp"
+#include "reserve_stack.hpp"
 #include "simulation.hpp"
 #include "stack_pool.hpp"
 #include "ticker.hpp"
@@ -64,6 +66,7 @@ class Scheduler {
   [[nodiscard]] Ticker& ticker() noexcept { return ticker_; }
   [[nodiscard]] Simulation& simulation() noexcept { return simulation_; }
   [[nodiscard]] StackPool& stacks() noexcept { return stacks_; }
+  [[nodiscard]] ReserveStack& reserve() noexcept { return reserve_; }
   [[nodiscard]] BlockingPool& blockingPool() noexcept { return blockingPool_; }
 
   /// The only carrier on which a fiber may run, whatever the migration check would say, or null.
@@ -94,7 +97,9 @@ class Scheduler {
   IdleCarriers idle_;
   DelayScheduler delay_;
   Ticker ticker_;
+  ExitWatchdog exitWatchdog_;
   StackPool stacks_;
+  ReserveStack reserve_;
   BlockingPool blockingPool_;
 };
 

@@ -54,7 +54,10 @@ class Wakeups {
     Waiter* waiter = claimed_.front();
     if (!waiter) return;
     const Placement placement = waiter->listNext ? Placement::last : Placement::next;
-    while (waiter) std::exchange(waiter, waiter->listNext)->parker.deliver(placement);
+    while (waiter) {
+      waiter->listPrev = nullptr;  // A select asks each of its queues whether it is still in there.
+      std::exchange(waiter, waiter->listNext)->parker.deliver(placement);
+    }
   }
 
   /// The first in `queue` whose wait has not already ended, or null.

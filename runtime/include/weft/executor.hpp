@@ -1,9 +1,13 @@
 #pragma once
 
 #include <cstddef>
+#include <iterator>
 #include <optional>
 #include <string>
+#include <string_view>
+#include <vector>
 #include <weft/executor_service.hpp>
+#include <weft/when.hpp>
 
 namespace weft {
 
@@ -16,35 +20,99 @@ struct ExecutorOptions {
   std::optional<std::size_t> maxQueued{};
 };
 
-/// Gives each task a new virtual thread.
+namespace detail {
+template <class Tasks>
+using ResultOfEach = ResultOf<decltype(*std::begin(std::declval<Tasks&>()))>;
+}
+
+/// Runs the tasks that it is given, each on a new virtual thread or on the caller.
 class WEFT_API Executor : public ExecutorService {
  public:
-  explicit Executor(const ExecutorOptions& options);
+  explicit Executor(std::shared_ptr<detail::ExecutorCore> core) noexcept
+      : ExecutorService(std::move(core)) {}
 
   /// Throws `Rejected`. The caller may give way to other threads.
   template <detail::Callable Fn>
   Future<detail::ResultOf<Fn>> submit(Fn&& fn) & {
-    using T = detail::ResultOf<Fn>;
-    return Future<T>(accept(detail::recipeFor<T>(std::forward<Fn>(fn)), IfRejected::raise));
+    return offer(std::forward<Fn>(fn), IfRejected::raise, std::nullopt);
   }
 
   /// Empty in place of throwing `Rejected`.
   template <detail::Callable Fn>
-  [[nodiscard]] std::optional<Future<detail::ResultOf<Fn>>> trySubmit(Fn&& fn) & {
-    using T = detail::ResultOf<Fn>;
-    Future<T> future(accept(detail::recipeFor<T>(std::forward<Fn>(fn)), IfRejected::returnEmpty));
+  std::optional<Future<detail::ResultOf<Fn>>> trySubmit(Fn&& fn) & {
+    auto future = offer(std::forward<Fn>(fn), IfRejected::returnEmpty, std::nullopt);
     return future.valid() ? std::optional(std::move(future)) : std::nullopt;
+  }
+
+  /// Parks while the queue is full, first come, first served. Throws `Rejected` at the deadline or
+  /// on a shutdown, and `Cancelled`; the task has then not been accepted.
+  template <detail::Callable Fn>
+  Future<detail::ResultOf<Fn>> submitWhenRoom(Fn&& fn, Deadline deadline = {}) & {
+    return offer(std::forward<Fn>(fn), IfRejected::raise, deadline);
+  }
+
+  // These two take a container of callables. Every task has ended when they return or throw: a
+  // rejection, or the caller's cancellation, cancels those that were submitted.
+
+  /// Returns the futures in order, all ready. Tasks that have not ended by the deadline are
+  /// cancelled.
+  template <class Tasks>
+  std::vector<Future<detail::ResultOfEach<Tasks>>> invokeAll(Tasks tasks,
+                                                             Deadline deadline = {}) & {
+    Batch<Tasks> batch(*this, tasks);
+    detail::decide(batch.submitted, detail::Decisive::none, deadline);
+    return std::move(batch.futures);
+  }
+
+  /// Returns the result of the first to succeed, and cancels the others. If none does, it throws
+  /// the first failure, or `TimedOut`. Throws `std::invalid_argument` if there is no task.
+  template <class Tasks>
+  detail::ResultOfEach<Tasks> invokeAny(Tasks tasks, Deadline deadline = {}) & {
+    Batch<Tasks> batch(*this, tasks);
+    detail::checkGroup(batch.submitted, true);
+    return batch.futures[detail::decide(batch.submitted, detail::Decisive::success, deadline)]
+        .get();
   }
 
  private:
   enum class IfRejected { raise, returnEmpty };
 
-  detail::ResultRef accept(const detail::Recipe& recipe, IfRejected ifRejected);
+  template <class Tasks>
+  struct Batch {
+    Batch(Executor& executor, Tasks& tasks) {
+      futures.reserve(std::size(tasks));
+      submitted.reserve(std::size(tasks));
+      try {
+        for (auto& task : tasks) {
+          futures.push_back(executor.submit(std::move(task)));
+          submitted.push_back(detail::FutureAccess::completionOf(futures.back()));
+        }
+      } catch (...) {
+        detail::cancelAndWait(submitted);
+        throw;
+      }
+    }
+
+    std::vector<Future<detail::ResultOfEach<Tasks>>> futures;
+    std::vector<detail::CompletionRef> submitted;
+  };
+
+  template <class Fn>
+  Future<detail::ResultOf<Fn>> offer(Fn&& fn, IfRejected ifRejected,
+                                     std::optional<Deadline> patience) {
+    using T = detail::ResultOf<Fn>;
+    return Future<T>(accept(detail::recipeFor<T>(std::forward<Fn>(fn)), ifRejected, patience));
+  }
+
+  detail::ResultRef accept(const detail::Recipe& recipe, IfRejected ifRejected,
+                           std::optional<Deadline> patience);
 };
 
-/// Throws `std::invalid_argument` for a bad option.
-[[nodiscard]] inline Executor newVirtualThreadPool(const ExecutorOptions& options = {}) {
-  return Executor(options);
-}
+/// Gives each task a new virtual thread. Throws `std::invalid_argument` for a bad option.
+[[nodiscard]] WEFT_API Executor newVirtualThreadPool(const ExecutorOptions& options = {});
+
+/// Runs each task inside `submit`, as part of the calling thread, and returns a ready future. It is
+/// for handlers that never block. `shutdownNow` does not cancel the callers.
+[[nodiscard]] WEFT_API Executor newCallerExecutor(std::string_view name = "caller");
 
 }  // namespace weft

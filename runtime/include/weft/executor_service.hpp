@@ -25,7 +25,21 @@ class WEFT_API Rejected : public std::runtime_error {
   RejectReason reason_;
 };
 
-/// How both kinds of executor stop. Any threads may call an executor at the same time, its own
+/// An executor's tasks at one moment. A task is counted as ended before its future is ready. Each
+/// run of a periodic task is a task.
+struct ExecutorStats {
+  std::size_t delayed = 0;  ///< Waiting for their time.
+  std::size_t queued = 0;   ///< Waiting for a place.
+  std::size_t running = 0;
+  std::uint64_t completed = 0;
+  std::uint64_t failed = 0;
+  std::uint64_t cancelled = 0;
+  std::uint64_t rejected = 0;
+
+  bool operator==(const ExecutorStats&) const = default;
+};
+
+/// What all executors have in common. Any threads may call an executor at the same time, its own
 /// tasks among them. One that has been moved from behaves as terminated.
 class WEFT_API ExecutorService {
  public:
@@ -39,6 +53,13 @@ class WEFT_API ExecutorService {
   /// Parks until it has been shut down and every task has ended. False when the time is up, and at
   /// once for one of its own tasks. Throws `Cancelled`.
   bool awaitTermination(Deadline deadline);
+
+  /// Shuts down, gives the tasks until `grace` to end, cancels what is left and waits for that.
+  /// False if it had to cancel. A cancelled caller gives no grace. One of its own tasks waits for
+  /// the others only.
+  bool stop(Deadline grace) noexcept;
+
+  [[nodiscard]] ExecutorStats stats() const noexcept;
 
  protected:
   explicit ExecutorService(std::shared_ptr<detail::ExecutorCore> core) noexcept

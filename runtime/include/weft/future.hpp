@@ -1,8 +1,11 @@
 #pragma once
 
+#include <exception>
+#include <memory>
 #include <stdexcept>
 #include <weft/cancellation.hpp>
 #include <weft/detail/completion_ref.hpp>
+#include <weft/with_timeout.hpp>
 
 namespace weft {
 
@@ -17,11 +20,16 @@ class WEFT_API TaskCancelled : public std::runtime_error {
   CancelReason reason_;
 };
 
-/// The result of a task. Dropping it neither blocks nor cancels; a failure that was never read goes
-/// to the error handler. Any threads may wait or cancel at the same time.
+template <class T>
+class SharedFuture;
+
+/// The result of a task or a promise. Dropping it neither blocks nor cancels; a failure that was
+/// never read goes to the error handler. Any threads may wait or cancel at the same time.
 template <class T>
 class Future {
  public:
+  using ValueType = T;
+
   /// Has no task: `cancel` does nothing, and the waits throw `std::logic_error`.
   Future() noexcept = default;
   explicit Future(detail::ResultRef result) noexcept : result_(std::move(result)) {}
@@ -45,8 +53,110 @@ class Future {
 
   [[nodiscard]] bool valid() const noexcept { return static_cast<bool>(result_.completion()); }
 
+  // Each of these uses the future up. Cancelling the one that it returns cancels this one's task.
+
+  /// Calls `fn` with the result, on a new virtual thread that starts when the task has ended. A
+  /// failure or a cancellation is passed on instead.
+  template <class Fn>
+  auto then(Fn fn) && {
+    return std::move(*this).continueWith(
+        [fn = std::move(fn)](Future& self) mutable -> decltype(auto) {
+          if constexpr (std::is_void_v<T>) {
+            self.get();
+            return std::invoke(fn);
+          } else {
+            return std::invoke(fn, self.get());
+          }
+        });
+  }
+
+  /// If the task fails, calls `fn` with the `std::exception_ptr` for a result in its place, on a
+  /// new virtual thread. A result or a cancellation is passed on.
+  template <std::invocable<std::exception_ptr> Fn>
+  Future recover(Fn fn) && {
+    return std::move(*this).continueWith([fn = std::move(fn)](Future& self) mutable -> T {
+      try {
+        return self.get();
+      } catch (const Cancelled&) {
+        throw;
+      } catch (const TaskCancelled&) {
+        throw;
+      } catch (...) {
+        return std::invoke(fn, std::current_exception());
+      }
+    });
+  }
+
+  /// Cancels the task if it has not ended by the deadline. Once it has ended, the new future has
+  /// its partial result if it gave one, and otherwise `TimedOut`.
+  Future orTimeout(Deadline deadline) && {
+    static_cast<void>(*result_.completion());
+    return start<T>([self = std::move(*this), deadline]() mutable -> T {
+      self.result_.joinOrTimeOut(deadline);
+      return self.get();
+    });
+  }
+
+  /// For several readers.
+  SharedFuture<T> share() && { return SharedFuture<T>(std::move(result_)); }
+
  private:
+  friend struct detail::FutureAccess;
+
+  template <class U, class Fn>
+  static Future<U> start(Fn fn) {
+    return Future<U>(detail::startCombinator(detail::recipeFor<U>(std::move(fn))));
+  }
+
+  template <class Fn>
+  auto continueWith(Fn fn) && {
+    using U = std::remove_cv_t<std::invoke_result_t<Fn&, Future&>>;
+    const detail::CompletionRef source = result_.completion();
+    auto body = [self = std::move(*this), fn = std::move(fn)]() mutable -> U { return fn(self); };
+    return Future<U>(detail::startAfter(source, detail::recipeFor<U>(std::move(body))));
+  }
+
   detail::ResultRef result_;
 };
 
+/// A result that any number of threads may read. It may be copied. A failure that none of them has
+/// read goes to the error handler when the last copy is dropped.
+template <class T>
+class SharedFuture {
+ public:
+  /// Parks until the task has ended. Returns a reference to its result, which lives as long as a
+  /// copy of this does, or throws as `Future::get`. A cancelled caller leaves the task alone.
+  decltype(auto) get() const {
+    return static_cast<const detail::Result<T>&>(result_->peek()).peek();
+  }
+
+  // As for `Future`.
+  void wait() const { static_cast<void>(waitFor({})); }
+  bool waitFor(Deadline deadline) const { return result_->completion().waitFor(deadline); }
+  [[nodiscard]] bool ready() const { return result_->completion().ready(); }
+  void cancel() const noexcept { result_->completion().cancel(); }
+
+  // Moving copies, so that there is no empty state.
+  SharedFuture(const SharedFuture&) noexcept = default;
+  SharedFuture& operator=(const SharedFuture&) noexcept = default;
+
+ private:
+  friend class Future<T>;
+
+  explicit SharedFuture(detail::ResultRef result)
+      : result_(std::make_shared<detail::ResultRef>(std::move(result))) {}
+
+  std::shared_ptr<detail::ResultRef> result_;
+};
+
+namespace detail {
+
+struct FutureAccess {
+  template <class T>
+  static const CompletionRef& completionOf(const Future<T>& future) noexcept {
+    return future.result_.completion();
+  }
+};
+
+}  // namespace detail
 }  // namespace weft

@@ -5,7 +5,8 @@
 #include <string>
 #include <weft/deadline.hpp>
 
-/// The calling thread. All of these also work on an ordinary thread, which is never cancelled.
+/// The calling thread. All of these also work on an ordinary thread, which only `withTimeout` can
+/// cancel.
 namespace weft::this_thread {
 
 /// Never ends early, but for throwing `Cancelled`.
@@ -23,7 +24,8 @@ WEFT_API void checkpoint();
 
 /// Neither parks nor throws, and is true also under an `Uncancellable` guard.
 [[nodiscard]] WEFT_API bool cancelled() noexcept;
-/// Stops when the thread is cancelled. Its callbacks run on the thread that cancels.
+/// Stops when the thread is cancelled. Its callbacks run inside `cancel`, as on an ordinary thread:
+/// a wait in one holds the canceller's carrier.
 [[nodiscard]] WEFT_API std::stop_token stopToken();
 
 [[nodiscard]] WEFT_API bool isVirtual() noexcept;

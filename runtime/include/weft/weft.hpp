@@ -2,7 +2,9 @@
 
 // All of Weft.
 
+#include <weft/barrier.hpp>
 #include <weft/blocking.hpp>
+#include <weft/call_once.hpp>
 #include <weft/cancellation.hpp>
 #include <weft/channel.hpp>
 #include <weft/clock.hpp>
@@ -12,17 +14,27 @@
 #include <weft/duration.hpp>
 #include <weft/error_handler.hpp>
 #include <weft/executor.hpp>
+#include <weft/executor_service.hpp>
 #include <weft/future.hpp>
 #include <weft/host_port.hpp>
+#include <weft/inherited_local.hpp>
 #include <weft/latch.hpp>
 #include <weft/local.hpp>
 #include <weft/mutex.hpp>
 #include <weft/pinned.hpp>
+#include <weft/promise.hpp>
+#include <weft/recursive_mutex.hpp>
 #include <weft/runtime_stats.hpp>
 #include <weft/scheduled_executor.hpp>
+#include <weft/scope.hpp>
+#include <weft/select.hpp>
 #include <weft/semaphore.hpp>
+#include <weft/shared_mutex.hpp>
 #include <weft/tcp_listener.hpp>
 #include <weft/tcp_stream.hpp>
 #include <weft/test_clock.hpp>
 #include <weft/this_thread.hpp>
 #include <weft/virtual_thread.hpp>
+#include <weft/wait_group.hpp>
+#include <weft/when.hpp>
+#include <weft/with_timeout.hpp>

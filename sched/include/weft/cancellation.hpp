@@ -10,7 +10,7 @@ enum class CancelReason : std::uint8_t { requested, shutdown, timeQuota, cpuQuot
 /// The enumerator's name.
 WEFT_API const char* toString(CancelReason reason) noexcept;
 
-/// What each wait of a cancelled virtual thread throws. It is not a `std::exception`, so a loop
+/// What each wait of a cancelled thread throws. It is not a `std::exception`, so a loop
 /// that logs errors and tries again does not swallow it.
 class WEFT_API Cancelled {
  public:

@@ -1,11 +1,22 @@
 #pragma once
 
 #include <cstddef>
+#include <iterator>
 #include <memory>
 #include <optional>
 #include <weft/detail/channel_core.hpp>
 
 namespace weft {
+
+template <class T>
+class Channel;
+
+namespace detail {
+template <class T>
+ChannelCore& coreOf(Channel<T>& channel) noexcept {
+  return channel.core_;
+}
+}  // namespace detail
 
 /// A bounded first-in, first-out queue between any number of threads.
 template <class T>
@@ -29,7 +40,34 @@ class Channel {
   /// Fails waiting and later sends. Items already in the channel can still be received.
   void close() noexcept { core_.close(); }
 
+  /// For `for (T& item : channel)`, which receives until the channel is closed and drained.
+  class Iterator {
+   public:
+    using value_type = T;
+    using difference_type = std::ptrdiff_t;
+
+    explicit Iterator(Channel& channel) : channel_(&channel), item_(channel.receive()) {}
+
+    T& operator*() const { return *item_; }
+    Iterator& operator++() {
+      item_.reset();
+      channel_->core_.receive(&item_);
+      return *this;
+    }
+    void operator++(int) { ++*this; }
+    bool operator==(std::default_sentinel_t /*end*/) const noexcept { return !item_; }
+
+   private:
+    Channel* channel_;
+    mutable std::optional<T> item_;
+  };
+
+  Iterator begin() { return Iterator(*this); }
+  [[nodiscard]] std::default_sentinel_t end() const noexcept { return {}; }
+
  private:
+  friend detail::ChannelCore& detail::coreOf<>(Channel& channel) noexcept;
+
   detail::ChannelCore core_;
 };
 

@@ -7,6 +7,7 @@
 namespace weft::detail {
 
 class Completion;
+struct FutureAccess;
 
 /// A counted reference to something that will end: a thread, a task or a schedule. An empty one
 /// ignores `cancel`, and throws `std::logic_error` from the other calls.
@@ -59,9 +60,18 @@ class WEFT_API ResultRef {
 
   /// Joins, and throws the failure if there is one. Once only.
   Payload& take();
+  /// The same, but it only observes, and any threads may any number of times.
+  const Payload& peek();
+  /// Cancels the work at the deadline, and joins. Throws `TimedOut` if it ended by that.
+  void joinOrTimeOut(Deadline deadline);
 
  private:
   CompletionRef completion_;
 };
+
+/// Starts a thread that reads other futures. If `TaskCancelled` leaves it, it counts as cancelled.
+WEFT_API ResultRef startCombinator(const Recipe& recipe);
+/// The same, once `source` has ended. Cancelling it cancels `source` too.
+WEFT_API ResultRef startAfter(const CompletionRef& source, const Recipe& recipe);
 
 }  // namespace weft::detail

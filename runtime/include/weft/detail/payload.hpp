@@ -30,6 +30,7 @@ class Result : public Payload {
   }
 
   T take() { return std::forward<T>(value_->value); }
+  [[nodiscard]] const T& peek() const noexcept { return value_->value; }
 
  private:
   struct Box {
@@ -50,6 +51,7 @@ class Result<void> : public Payload {
   }
 
   void take() noexcept {}
+  void peek() const noexcept {}
 };
 
 template <class Fn, class T>
@@ -80,6 +82,14 @@ struct Recipe {
   Payload* (*build)(void* where, void* source);
   void* source;
 };
+
+/// For a result with no callable.
+template <class T>
+Recipe resultRecipe() noexcept {
+  return {sizeof(Result<T>), alignof(Result<T>),
+          [](void* where, void* /*source*/) -> Payload* { return ::new (where) Result<T>; },
+          nullptr};
+}
 
 /// Refers to `fn`, and moves from it when the payload is built. `T` may be void, to drop the
 /// result.

@@ -3,13 +3,13 @@
 #include <cstddef>
 #include <new>
 #include <optional>
+#include <span>
 #include <utility>
+#include <weft/deadline.hpp>
 #include <weft/detail/wait_state.hpp>
 #include <weft/mutex.hpp>
 
 namespace weft::detail {
-
-class Wakeups;
 
 /// What a channel needs to know of its item type.
 struct ItemType {
@@ -59,6 +59,19 @@ class WEFT_API ItemRing {
 /// `Channel<T>` without its type. An `item` points to a `T`, an `optional` to a `std::optional<T>`.
 class WEFT_API ChannelCore {
  public:
+  /// A send, a receive or, with no channel, a deadline.
+  struct Case {
+    ChannelCore* channel = nullptr;
+    void* payload = nullptr;
+    Deadline deadline{};
+    bool sends = false;
+    bool closed = false;  // Set for the chosen one.
+    std::uint64_t draw = 0;
+  };
+
+  /// Returns the index of the one that it did.
+  static std::size_t select(std::span<Case> cases);
+
   ChannelCore(const ItemType& type, std::size_t capacity) noexcept
       : capacity_(capacity), buffer_(type) {}
 
@@ -67,6 +80,7 @@ class WEFT_API ChannelCore {
   void close() noexcept;
 
  private:
+  class Selection;
   enum class Attempt { done, closed, mustWait };
 
   Attempt trySend(void* item, Wakeups& wakeups);
@@ -79,6 +93,7 @@ class WEFT_API ChannelCore {
   WaitQueue senders_;
   WaitQueue receivers_;
   bool closed_ = false;
+  std::uint32_t selects_ = 0;
 };
 
 }  // namespace weft::detail

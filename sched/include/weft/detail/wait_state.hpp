@@ -24,6 +24,7 @@ class ShortLock {
   std::atomic<std::uint32_t> state_{free};
 };
 
+class Wakeups;
 struct Waiter;
 using WaitQueue = IntrusiveList<Waiter>;
 

@@ -1,0 +1,117 @@
+#pragma once
+
+#include <cstddef>
+#include <functional>
+#include <span>
+#include <tuple>
+#include <variant>
+#include <vector>
+#include <weft/future.hpp>
+
+namespace weft {
+
+namespace detail {
+
+/// Which end settles the matter for a group of tasks.
+enum class Decisive { none, failure, success, any };
+
+/// Parks until one of `tasks` ends in a decisive way, all have ended or the time is up. Then
+/// cancels the rest and waits for them, also before it throws `Cancelled`. Returns the decisive
+/// one, or else the first that ended. Unless `decisive` is `none`, all their failures then count as
+/// read.
+WEFT_API std::size_t decide(std::span<const CompletionRef> tasks, Decisive decisive,
+                            Deadline deadline = {});
+
+/// Cancels them all and waits for their end.
+WEFT_API void cancelAndWait(std::span<const CompletionRef> tasks) noexcept;
+
+/// Throws for an empty handle, and for no tasks at all if `needsOne`.
+WEFT_API void checkGroup(std::span<const CompletionRef> tasks, bool needsOne);
+
+template <class T>
+std::vector<CompletionRef> completionsOf(const std::vector<Future<T>>& futures) {
+  std::vector<CompletionRef> tasks;
+  tasks.reserve(futures.size());
+  for (const Future<T>& future : futures) tasks.push_back(FutureAccess::completionOf(future));
+  return tasks;
+}
+
+/// What stands for a `T` in a tuple or a vector.
+template <class T>
+using Element =
+    std::conditional_t<std::is_void_v<T>, std::monostate,
+                       std::conditional_t<std::is_reference_v<T>,
+                                          std::reference_wrapper<std::remove_reference_t<T>>, T>>;
+
+template <class T>
+Element<T> elementOf(Future<T>& future) {
+  if constexpr (std::is_void_v<T>) {
+    future.get();
+    return {};
+  } else {
+    return future.get();
+  }
+}
+
+/// Waits for all, and throws what the first to fail or be cancelled would.
+WEFT_API void awaitAll(std::span<const CompletionRef> tasks);
+
+template <class Fn>
+auto combine(Fn body) {
+  using T = ResultOf<Fn>;
+  return Future<T>(startCombinator(recipeFor<T>(std::move(body))));
+}
+
+}  // namespace detail
+
+// The future that each of these returns is ready only when all of the tasks have ended, so what
+// they captured may then go. Cancelling it cancels them all. It counts as reading their failures.
+
+/// All the results in order, or `void` for `void`. The first failure cancels the others, and is the
+/// new future's.
+template <class T>
+auto whenAll(std::vector<Future<T>> futures) {
+  auto tasks = detail::completionsOf(futures);
+  detail::checkGroup(tasks, false);
+  return detail::combine([tasks = std::move(tasks), futures = std::move(futures)]() mutable {
+    detail::awaitAll(tasks);
+    if constexpr (!std::is_void_v<T>) {
+      std::vector<detail::Element<T>> results;
+      results.reserve(futures.size());
+      for (Future<T>& future : futures) results.push_back(future.get());
+      return results;
+    }
+  });
+}
+
+/// The same for results of different types, in a tuple. A `void` becomes a `std::monostate`.
+template <class... T>
+Future<std::tuple<detail::Element<T>...>> whenAll(Future<T>... futures) {
+  std::vector<detail::CompletionRef> tasks{detail::FutureAccess::completionOf(futures)...};
+  detail::checkGroup(tasks, false);
+  return detail::combine([tasks = std::move(tasks), ... futures = std::move(futures)]() mutable {
+    detail::awaitAll(tasks);
+    return std::tuple<detail::Element<T>...>{detail::elementOf(futures)...};
+  });
+}
+
+/// The result or the failure of the first to end. It cancels the others. Throws
+/// `std::invalid_argument` if there are none.
+template <class T>
+Future<T> whenAny(std::vector<Future<T>> futures) {
+  auto tasks = detail::completionsOf(futures);
+  detail::checkGroup(tasks, true);
+  return detail::combine([tasks = std::move(tasks), futures = std::move(futures)]() mutable -> T {
+    return futures[detail::decide(tasks, detail::Decisive::any)].get();
+  });
+}
+
+template <class T, std::same_as<Future<T>>... More>
+Future<T> whenAny(Future<T> first, More... more) {
+  std::vector<Future<T>> futures;
+  futures.push_back(std::move(first));
+  (futures.push_back(std::move(more)), ...);
+  return whenAny(std::move(futures));
+}
+
+}  // namespace weft

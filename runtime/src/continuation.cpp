@@ -1,0 +1,71 @@
+// The threads behind `then`, `whenAll` and their kin. Each reads other futures and passes on what
+// it finds there, so a cancellation that it finds is no failure of its own.
+
+#include <weft/future.hpp>
+#include <weft/this_thread.hpp>
+
+#include "sched/src/scheduler.hpp"
+#include "task.hpp"
+
+namespace weft::detail {
+namespace {
+
+class Combinator : public Task {
+ public:
+  Combinator(std::string name, std::uint32_t stackSize) noexcept
+      : Task(std::move(name), stackSize, HasReader::yes) {}
+
+ private:
+  [[nodiscard]] bool beingCancelled() noexcept override { return true; }
+};
+
+// It has no stack until its source has ended.
+class Continuation final : public Combinator, public EndObserver {
+ public:
+  Continuation(std::string name, std::uint32_t stackSize, CompletionRef source) noexcept
+      : Combinator(std::move(name), stackSize), source_(std::move(source)) {}
+
+  void requestCancel(CancelReason reason) noexcept override;
+  void onEnd() noexcept override { Scheduler::start(*this, Placement::next); }
+
+ private:
+  CompletionRef takeSource() noexcept {
+    const std::lock_guard held(sourceLock_);
+    return std::move(source_);
+  }
+
+  // A long chain must not keep all its links, or free them by recursion.
+  void afterEndIsKnown() noexcept override { takeSource(); }
+
+  ShortLock sourceLock_;
+  CompletionRef source_;
+};
+
+// Goes up the chain in a loop, since it may be longer than the stack is deep.
+void Continuation::requestCancel(CancelReason reason) noexcept {
+  for (CompletionRef link = share(); link;) {
+    auto* continuation = dynamic_cast<Continuation*>(link.get());
+    if (!continuation) return link.get()->requestCancel(reason);
+    continuation->cancel(reason);
+    link = continuation->takeSource();
+  }
+}
+
+}  // namespace
+
+ResultRef startCombinator(const Recipe& recipe) {
+  const std::uint32_t stackSize = Scheduler::instance().settings().stackSize;
+  auto& task = Completion::create<Combinator>(recipe, std::string(this_thread::name()), stackSize);
+  Scheduler::start(task, Placement::next);
+  return ResultRef(CompletionRef(&task));
+}
+
+ResultRef startAfter(const CompletionRef& source, const Recipe& recipe) {
+  const std::uint32_t stackSize = Scheduler::instance().settings().stackSize;
+  auto& task =
+      Completion::create<Continuation>(recipe, std::string(source->origin()), stackSize, source);
+  source->observeEnd(task);
+  return ResultRef(CompletionRef(&task));
+}
+
+}  // namespace weft::detail
