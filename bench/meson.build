@@ -6,3 +6,4 @@ endif
 executable('hot-paths', 'hot_paths.cpp', dependencies: [weft_dep, google_benchmark])
 executable('workloads', 'workloads.cpp', dependencies: weft_dep, include_directories: '..')
 executable('stuck-carrier', 'stuck_carrier.cpp', dependencies: weft_dep)
+executable('executors', 'executors.cpp', dependencies: weft_dep, include_directories: '..')

@@ -24,6 +24,7 @@ suites = {
     'sched/channel_test.cpp',
     'sched/coordination_test.cpp',
     'sched/fiber_state_test.cpp',
+    'sched/select_test.cpp',
     'sched/wake_race_test.cpp',
   ]},
   'carriers': {
@@ -38,11 +39,15 @@ suites = {
   ]},
   'runtime': {'sources': [
     'runtime/cancellation_test.cpp',
+    'runtime/executor_model_test.cpp',
     'runtime/executor_test.cpp',
+    'runtime/future_test.cpp',
     'runtime/scheduled_executor_test.cpp',
+    'runtime/scope_test.cpp',
     'runtime/test_clock_test.cpp',
     'runtime/thread_test.cpp',
     'runtime/time_test.cpp',
+    'runtime/with_timeout_test.cpp',
   ]},
   'process': {'sources': [
     'process/exit_test.cpp',

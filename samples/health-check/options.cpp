@@ -45,6 +45,11 @@ std::variant<Options, ExitStatus> parseOptions(int argc, char** argv) {
   app.add_flag("-c,--changes-only", options.changesOnly,
                "List a target only when it goes down or comes back");
 
+  for (const char* name : {"--file", "--interval", "--timeout", "--rounds"}) {
+    app.get_option(name)->check(
+        [](const std::string& value) { return value.empty() ? "its value is empty" : ""; });
+  }
+
   try {
     app.parse(argc, argv);
     options.targets = app.remaining();

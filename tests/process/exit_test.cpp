@@ -161,7 +161,7 @@ TEST(Fork, TheChildGetsAClearErrorAndTheParentIsUnharmed) {
   if (sanitized) GTEST_SKIP() << "the sanitizers' allocators may be locked in the child";
   inFreshProcess([] {
     auto pair = std::make_unique<Connection>();
-    auto pool = std::make_unique<Executor>(ExecutorOptions());
+    auto pool = std::make_unique<Executor>(newVirtualThreadPool());
     auto reader = pool->submit([&] { return readSome(pair->far); });
     auto useOldRuntime = [&] {
       const std::vector<std::function<void()>> uses{
@@ -192,6 +192,27 @@ TEST(Fork, BeforeTheFirstUseEachProcessGetsItsOwnRuntime) {
   inFreshProcess([] {
     EXPECT_EQ(statusOfChild([] { return async([] { return 5; }).get(); }), 5);
     EXPECT_EQ(async([] { return 6; }).get(), 6);
+  });
+}
+
+TEST(Exit, LeavesIfADestructorJoinsAThreadThatNeedsAStoppedOne) {
+  expectExit(14, "buffered output", [] {
+    static const auto sleeper = startVirtual([] { this_thread::sleepUntil({}); });
+    static const std::jthread joiner([] { sleeper.join(); });
+    writeBuffered();
+    std::exit(14);
+  });
+}
+
+TEST(Exit, ButLetsASlowDestructorFinishWhileSuchAThreadWaits) {
+  expectExit(15, "finished", [] {
+    static const OnDestruction slow([] {
+      std::this_thread::sleep_for(1500ms);
+      std::cerr << "finished";
+    });
+    std::thread([] { Latch(1).wait(); }).detach();
+    onVirtual([] {});
+    std::exit(15);
   });
 }
 

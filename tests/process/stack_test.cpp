@@ -201,6 +201,20 @@ TEST_P(Stacks, WithNoAddressSpaceLeftOnlyTheNewThreadFails) {
     auto tooBig = async({.name = "big", .stackSize = 512 << 20}, [] { ADD_FAILURE(); });
     EXPECT_TRUE(contains(messageOf<std::system_error>([&] { tooBig.get(); }),
                          "stack of 524288 KiB for virtual thread \"big\""));
+    // Threads that fail may wait meanwhile, also for one that sleeps.
+    Mutex mutex;
+    std::atomic<int> destroyed = 0;
+    inParallel(10, [&](int) {
+      auto wait = [&] {
+        const std::lock_guard held(mutex);
+        this_thread::sleepFor(1ms);
+        destroyed += this_thread::isVirtual() ? 1 : 0;
+      };
+      auto future = async({.stackSize = 512 << 20}, [capture = OnDestruction(wait)] {});
+      EXPECT_THROW(future.get(), std::system_error);
+    });
+    EXPECT_EQ(destroyed, 10);
+
     Latch gate(1);
     std::vector<VirtualThread> fillers;
     while (log.entries().empty()) {

@@ -74,7 +74,7 @@ class HealthCheck(unittest.TestCase):
 
     def test_refuses_bad_options(self):
         for option in [("--interval", "0"), ("--interval", "nan"), ("--interval", "soon"),
-                       ("--timeout", "9"), ("--rounds", "0"), ("--verbose",)]:
+                       ("--timeout", "9"), ("--rounds", "0"), ("--rounds", ""), ("--verbose",)]:
             self.assert_refused(check("localhost:1", *option), option[0])
 
     def test_refuses_more_targets_than_it_has_descriptors(self):

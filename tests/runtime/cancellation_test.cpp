@@ -169,5 +169,24 @@ TEST(Cancellation, BlockingWaitsForACallThatHasStartedAndReportsItsFailure) {
   EXPECT_EQ(log.entries(), Strings{"caller: late"});
 }
 
+TEST(Cancellation, AStopCallbackRunsWholeBeforeItsOwnerWakes) {
+  onVirtual([] {
+    for (int i = 0; i < rounds(500); ++i) {
+      bool finished = false;
+      const auto owner = startVirtual([&] {
+        const OnDestruction check([&] { EXPECT_TRUE(finished); });
+        const std::stop_callback callback(this_thread::stopToken(), [&] {
+          i % 50 == 0 ? this_thread::sleepFor(100us) : this_thread::yield();
+          finished = true;
+        });
+        this_thread::sleepUntil({});
+      });
+      awaitParked(owner);
+      owner.cancel();
+      owner.join();
+    }
+  });
+}
+
 }  // namespace
 }  // namespace weft::test

@@ -117,7 +117,7 @@ TEST(Executor, SubmissionsThatRaceWithShutdownNowAreAllAccountedFor) {
 }
 
 TEST(Executor, ATaskMayShutDownOrDestroyItsOwnExecutor) {
-  auto pool = std::make_unique<Executor>(ExecutorOptions{.maxRunning = 1});
+  auto pool = std::make_unique<Executor>(newVirtualThreadPool({.maxRunning = 1}));
   Latch queued(1);
   bool otherRan = false;
   auto destroyer = pool->submit([&] {
@@ -134,7 +134,7 @@ TEST(Executor, ATaskMayShutDownOrDestroyItsOwnExecutor) {
 
 TEST(Executor, ACallableMayHoldTheLastReferenceToItsExecutor) {
   for (const bool discarded : {false, true}) {
-    auto pool = std::make_shared<Executor>(ExecutorOptions{.maxRunning = 1});
+    auto pool = std::make_shared<Executor>(newVirtualThreadPool({.maxRunning = 1}));
     Executor& plain = *pool;
     const std::weak_ptr watch = pool;
     Latch gate(1);
@@ -179,6 +179,127 @@ TEST(Executor, MovesAndEndsTheOneItReplaces) {
   EXPECT_EQ(pools[0].submit([] { return this_thread::name(); }).get(), "pool-1");
   EXPECT_THROW(pools[1].submit([] {}), Rejected);
   EXPECT_TRUE(pools[1].awaitTermination(0s));
+}
+
+TEST(Executor, OneThatACancelledThreadHasCapturedIsCancelledToo) {
+  simulated([] {
+    for (const bool inItsBody : {true, false}) {
+      const auto owner = startVirtual([inItsBody, pool = newVirtualThreadPool()]() mutable {
+        pool.submit(sleepForever);
+        if (inItsBody) sleepForever();
+      });
+      TestClock::settle();
+      owner.cancel();
+      EXPECT_TRUE(owner.joinFor(1s));
+    }
+  });
+}
+
+TEST(Executor, ShutdownNowReportsNothingWhenTasksWaitForEachOther) {
+  ErrorLog log;
+  for (int i = 0; i < rounds(2000); ++i) {
+    auto pool = newVirtualThreadPool();
+    pool.submit([awaited = pool.submit(sleepForever)]() mutable { awaited.get(); });
+    spinFor(i % 50 * 1us);
+    pool.shutdownNow();
+  }
+  EXPECT_EQ(log.entries(), Strings());
+}
+
+TEST(Executor, ALoopOverTrySubmitLetsTheTasksRun) {
+  simulated([] {
+    auto pool = newVirtualThreadPool({.maxRunning = 1, .maxQueued = 0});
+    for (int accepted = 0; accepted < 3;) accepted += pool.trySubmit([] {}) ? 1 : 0;
+    EXPECT_EQ(pool.stats().completed + pool.stats().running, 3U);
+  });
+}
+
+TEST(Executor, ASubmitterMayWaitForRoomInOrder) {
+  simulated([] {
+    for (const std::size_t room : {0, 1}) {
+      auto pool = newVirtualThreadPool({.maxRunning = 1, .maxQueued = room});
+      Ints order;
+      const auto start = Clock::now();
+      inParallel(5, [&](int i) {
+        pool.submitWhenRoom([&, i] {
+          order.push_back(i);
+          this_thread::sleepFor(1s);
+        });
+        EXPECT_EQ(Clock::now() - start, std::max(0, i - static_cast<int>(room)) * 1s);
+        if (i > 0) {
+          EXPECT_FALSE(pool.trySubmit([] {}));
+        }
+      });
+      EXPECT_TRUE(pool.stop({}));
+      EXPECT_EQ(order, (Ints{0, 1, 2, 3, 4}));
+    }
+  });
+}
+
+TEST(Executor, AWaitForRoomEndsAtADeadlineACancellationOrAShutdown) {
+  simulated([] {
+    auto pool = newVirtualThreadPool({.maxRunning = 1, .maxQueued = 1});
+    pool.submit(sleepForever);
+    auto queued = pool.submit([] {});
+    auto never = [] { ADD_FAILURE(); };
+    EXPECT_EQ(reasonOf<Rejected>([&] { pool.submitWhenRoom(never, 1s); }),
+              RejectReason::overloaded);
+    EXPECT_THROW(withTimeout(1s, [&] { pool.submitWhenRoom(never); }), TimedOut);
+    auto admitted = async([&] { pool.submitWhenRoom(never); });
+    auto refused = async([&] { return reasonOf<Rejected>([&] { pool.submitWhenRoom(never); }); });
+    TestClock::settle();
+    queued.cancel();
+    admitted.get();
+    pool.shutdownNow();
+    EXPECT_EQ(refused.get(), RejectReason::shutDown);
+  });
+}
+
+TEST(Executor, StopCancelsOnlyAfterTheGracePeriod) {
+  simulated([] {
+    for (const auto length : {3s, 60s}) {
+      auto pool = newVirtualThreadPool();
+      auto task = pool.submit([length] { this_thread::sleepFor(length); });
+      const auto start = Clock::now();
+      EXPECT_EQ(pool.stop(10s), length == 3s);
+      EXPECT_EQ(Clock::now() - start, std::min(length, 10s));
+      EXPECT_TRUE(task.ready());
+      EXPECT_EQ(pool.stats().cancelled, length == 3s ? 0U : 1U);
+    }
+  });
+}
+
+TEST(Executor, CountsItsTasks) {
+  auto pool = newVirtualThreadPool({.maxRunning = 1, .maxQueued = 2});
+  pool.submit([] {}).get();
+  EXPECT_THROW(pool.submit([] { throw std::out_of_range(""); }).get(), std::out_of_range);
+  for (int i = 0; i < 5; ++i) pool.trySubmit(sleepForever);
+  EXPECT_EQ(pool.stats(),
+            (ExecutorStats{.queued = 2, .running = 1, .completed = 1, .failed = 1, .rejected = 2}));
+  EXPECT_FALSE(pool.stop(0s));
+  EXPECT_EQ(pool.stats(),
+            (ExecutorStats{.completed = 1, .failed = 1, .cancelled = 3, .rejected = 2}));
+}
+
+TEST(CallerExecutor, RunsEachTaskInsideSubmit) {
+  ErrorLog log;
+  auto executor = newCallerExecutor("inline");
+  auto body = [&] {
+    auto id = executor.submit([&] {
+      EXPECT_EQ(executor.stats().running, 1U);
+      EXPECT_FALSE(executor.awaitTermination({}));
+      return this_thread::id();
+    });
+    EXPECT_TRUE(id.ready());
+    EXPECT_EQ(id.get(), this_thread::id());
+  };
+  body();
+  onVirtual(body);
+  executor.submit([] { throw std::runtime_error("boom"); });
+  EXPECT_EQ(log.entries(), Strings{"inline-3: boom"});
+  EXPECT_TRUE(executor.stop(0s));
+  EXPECT_THROW(executor.submit([] {}), Rejected);
+  EXPECT_EQ(executor.stats(), (ExecutorStats{.completed = 2, .failed = 1, .rejected = 1}));
 }
 
 }  // namespace

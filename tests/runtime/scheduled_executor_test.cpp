@@ -203,5 +203,66 @@ TEST(Periodic, RunsNeverOverlapWhileCancellationRacesOnTheRealClock) {
   });
 }
 
+TEST(Periodic, MayMakeUpMissedRunsOrCountsThemAsSkipped) {
+  simulated([] {
+    Timeline madeUp;
+    Timeline skipped;
+    auto scheduler = newScheduledThreadPool(4);
+    const auto eager = scheduler.scheduleAtFixedRate(runsOf(madeUp, {35s}), 0s, 10s,
+                                                     {.missedRuns = MissedRuns::makeUp});
+    const auto usual = scheduler.scheduleAtFixedRate(runsOf(skipped, {35s}), 0s, 10s);
+    TestClock::advance(45s);
+    EXPECT_EQ(madeUp.marks(), (Ints{0, 35, 35, 35, 40}));
+    EXPECT_EQ(eager.stats().runs, 5U);
+    EXPECT_EQ(eager.stats().skipped, 0U);
+    EXPECT_EQ(usual.stats().runs, 3U);
+    EXPECT_EQ(usual.stats().skipped, 2U);
+  });
+}
+
+TEST(Periodic, KeepsItsLastErrorAndMayStopOnOne) {
+  ErrorLog log;
+  simulated([] {
+    auto scheduler = newScheduledThreadPool(1);
+    auto failSecondAndThird = [run = 0]() mutable {
+      if (++run == 2 || run == 3) throw std::runtime_error(std::to_string(run));
+    };
+    const auto goesOn = scheduler.scheduleWithFixedDelay(failSecondAndThird, 1s, 1s);
+    const auto stops =
+        scheduler.scheduleWithFixedDelay(failSecondAndThird, 1s, 1s, {.onError = OnError::stop});
+    EXPECT_EQ(stops.stats().lastError, nullptr);
+    TestClock::advance(5s);
+    auto lastError = [](const PeriodicTask& task) {
+      return messageOf<std::runtime_error>([&] { std::rethrow_exception(task.stats().lastError); });
+    };
+    EXPECT_EQ(goesOn.stats().runs, 5U);
+    EXPECT_EQ(goesOn.stats().failures, 2U);
+    EXPECT_EQ(lastError(goesOn), "3");
+    EXPECT_TRUE(stops.waitFor(0s));
+    EXPECT_EQ(stops.stats().runs, 2U);
+    EXPECT_EQ(lastError(stops), "2");
+  });
+  EXPECT_EQ(log.entries().size(), 3U);
+}
+
+TEST(Periodic, JitterSpreadsRunsWithoutDriftAndRepeatsUnderTheTestClock) {
+  auto run = [] {
+    Timeline starts;
+    auto scheduler = newScheduledThreadPool(1);
+    EXPECT_THROW(scheduler.scheduleAtFixedRate([] {}, 0s, 1s, {.jitter = 1s}),
+                 std::invalid_argument);
+    scheduler.scheduleAtFixedRate(runsOf(starts, {}), 0s, 10s, {.jitter = 4s});
+    TestClock::advance(995s);
+    return starts.marks();
+  };
+  const Ints starts = TestClock::run(run);
+  ASSERT_EQ(starts.size(), 100U);
+  std::array<int, 10> bySecond{};
+  for (int beat = 0; beat < 100; ++beat) ++bySecond.at(starts[beat] - 10 * beat);
+  for (int second = 0; second < 10; ++second)
+    EXPECT_EQ(bySecond[second] > 10, second < 4) << second;
+  EXPECT_EQ(TestClock::run(run), starts);
+}
+
 }  // namespace
 }  // namespace weft::test

@@ -118,5 +118,126 @@ TEST(Coordination, NegativeCountsAreRefused) {
   EXPECT_THROW(Semaphore(-1), std::invalid_argument);
 }
 
+TEST(WaitGroup, CountsUpAndDownAndCanBeUsedAgain) {
+  WaitGroup group;
+  for (int round = 0; round < 3; ++round) {
+    std::atomic<int> done = 0;
+    for (int i = 0; i < 20; ++i) {
+      group.add();
+      startVirtual([&] {
+        ++done;
+        group.done();
+      });
+    }
+    group.wait();
+    EXPECT_EQ(done, 20);
+  }
+  EXPECT_THROW(group.done(), std::logic_error);
+  group.add(2);
+  EXPECT_FALSE(group.waitFor(1ms));
+}
+
+TEST(Barrier, KeepsThreadsInStepAndPicksOneEachRound) {
+  constexpr int count = rounds(1000);
+  Barrier barrier(6);
+  std::atomic<int> arrivals = 0;
+  std::atomic<int> picked = 0;
+  inParallel(6, [&](int index) {
+    if (index == 5) return barrier.leave();
+    for (int round = 1; round <= count; ++round) {
+      ++arrivals;
+      if (barrier.arriveAndWait()) ++picked;
+      EXPECT_GE(arrivals, 5 * round);
+    }
+  });
+  EXPECT_EQ(picked, count);
+  EXPECT_THROW(Barrier(0), std::invalid_argument);
+}
+
+TEST(Barrier, ACancelledThreadHasNotArrived) {
+  simulated([] {
+    Barrier barrier(2);
+    EXPECT_THROW(withTimeout(1s, [&] { barrier.arriveAndWait(); }), TimedOut);
+    auto waiter = async([&] { return barrier.arriveAndWait(); });
+    EXPECT_FALSE(waiter.waitFor(1s));
+    barrier.leave();
+    EXPECT_TRUE(waiter.get());
+  });
+}
+
+TEST(RecursiveMutex, BelongsToOneVirtualThreadWhereverItRuns) {
+  RecursiveMutex mutex;
+  int total = 0;
+  inParallel(10, [&](int) {
+    for (int i = 0; i < rounds(500); ++i) {
+      const std::lock_guard outer(mutex);
+      const int before = total;
+      EXPECT_TRUE(std::unique_lock(mutex, std::try_to_lock).owns_lock());
+      if (i % 8 == 0) {
+        EXPECT_FALSE(async([&] { return mutex.try_lock(); }).get());
+      }
+      const std::lock_guard inner(mutex);
+      total = before + 1;
+    }
+  });
+  EXPECT_EQ(total, 10 * rounds(500));
+}
+
+TEST(SharedMutex, ReadersOverlapAndNeitherKindStarves) {
+  simulated([] {
+    SharedMutex mutex;
+    const auto start = Clock::now();
+    Ints entered(6);
+    inParallel(6, [&](int i) {
+      const bool writes = i == 2 || i == 5;
+      writes ? mutex.lock() : mutex.lock_shared();
+      entered[i] = static_cast<int>((Clock::now() - start) / 1s);
+      this_thread::sleepFor(1s);
+      EXPECT_FALSE(mutex.try_lock_shared());
+      writes ? mutex.unlock() : mutex.unlock_shared();
+    });
+    EXPECT_EQ(entered, (Ints{0, 0, 1, 2, 2, 3}));
+    EXPECT_TRUE(mutex.try_lock());
+  });
+}
+
+TEST(SharedMutex, AReaderNeverSeesHalfAWrite) {
+  SharedMutex mutex;
+  std::array<int, 2> pair{};
+  inParallel(12, [&](int index) {
+    for (int i = 0; i < rounds(1000); ++i) {
+      if (index % 4 == 0) {
+        const std::unique_lock held(mutex);
+        ++pair[0];
+        this_thread::yield();
+        ++pair[1];
+      } else {
+        const std::shared_lock held(mutex);
+        ASSERT_EQ(pair[0], pair[1]);
+      }
+    }
+  });
+  EXPECT_EQ(pair[1], 3 * rounds(1000));
+}
+
+TEST(CallOnce, OthersParkAndTryAgainAfterAFailure) {
+  OnceFlag flag;
+  int calls = 0;
+  std::atomic<int> failures = 0;
+  inParallel(50, [&](int) {
+    try {
+      callOnce(flag, [&] {
+        this_thread::sleepFor(1ms);
+        EXPECT_THROW(callOnce(flag, [] {}), std::system_error);
+        if (++calls < 3) throw std::out_of_range("");
+      });
+      EXPECT_EQ(calls, 3);
+    } catch (const std::out_of_range&) {
+      ++failures;
+    }
+  });
+  EXPECT_EQ(failures, 2);
+}
+
 }  // namespace
 }  // namespace weft::test

@@ -146,5 +146,49 @@ TEST(FiberState, DestructorsOfCapturesAndLocalsMaySleepBeforeJoinReturns) {
   });
 }
 
+TEST(InheritedLocal, GoesAlongToEveryKindOfChild) {
+  InheritedLocal<std::string> request;
+  auto pool = newVirtualThreadPool({.maxRunning = 1});
+  auto scheduler = newScheduledThreadPool(8);
+  auto read = [&] { return *request; };
+  inParallel(8, [&](int index) {
+    EXPECT_EQ(request.get(), nullptr);
+    EXPECT_THROW(read(), std::logic_error);
+    const std::string own = std::to_string(index);
+    request.set(own);
+    Scope scope;
+    Channel<std::string> runs(0);
+    const auto periodic = scheduler.scheduleAtFixedRate([&] { runs.send(read()); }, 0s, 1us);
+    for (int i = 0; i < 3; ++i) EXPECT_EQ(runs.receive(), own);
+    periodic.cancel();
+    periodic.wait();
+    EXPECT_EQ(async([&] { return async(read).get(); }).get(), own);
+    EXPECT_EQ(pool.submit(read).get(), own);
+    EXPECT_EQ(scheduler.schedule(read, 0s).get(), own);
+    EXPECT_EQ(scope.fork(read).get(), own);
+    EXPECT_EQ(async([] {}).then(read).get(), own);
+    EXPECT_EQ(blocking(read), own);
+    request.reset();
+    EXPECT_EQ(blocking([&] { return request.get(); }), nullptr);
+  });
+}
+
+TEST(InheritedLocal, IsASnapshotThatGoesWithItsLastThread) {
+  InheritedLocal<std::shared_ptr<int>> value;
+  const auto first = std::make_shared<int>(1);
+  value.set(first);
+  Latch changed(1);
+  const auto child = startVirtual([&] {
+    changed.wait();
+    EXPECT_EQ(**value, 1);
+  });
+  value.set(std::make_shared<int>(2));
+  startVirtual([&] { value.reset(); }).join();
+  EXPECT_EQ(**value, 2);
+  changed.countDown();
+  child.join();
+  EXPECT_EQ(first.use_count(), 1);
+}
+
 }  // namespace
 }  // namespace weft::test

@@ -1,0 +1,94 @@
+#include "support/loopback.hpp"
+#include "support/timed_work.hpp"
+
+namespace weft::test {
+namespace {
+
+void sleepAnHour() { this_thread::sleepFor(1h); }
+
+TEST(WithTimeout, BoundsAllWaitsTogetherAndLeavesTheThreadUsable) {
+  simulated([] {
+    TimedWork work;
+    Connection pair;
+    EXPECT_EQ(withTimeout(5s, work.giving(1, 2s)), 1);
+    EXPECT_THROW(withTimeout(5s,
+                             [&] {
+                               this_thread::sleepFor(3s);
+                               EXPECT_FALSE(Latch(1).waitFor(1s));
+                               readSome(pair.far, 1min);
+                             }),
+                 TimedOut);
+    EXPECT_EQ(work.lap(), 7);
+    EXPECT_FALSE(this_thread::cancelled());
+    pair.near.writeAll("x");
+    EXPECT_EQ(readSome(pair.far), "x");
+    EXPECT_THROW(withTimeout(2s, [&] { async(work.giving(1, 1h)).get(); }), TimedOut);
+    EXPECT_EQ(work.lap(), 3);
+  });
+}
+
+TEST(WithTimeout, IsStickyInsideAndAllowsAPartialResult) {
+  simulated([] {
+    EXPECT_EQ(7, withTimeout(1s, [] {
+                EXPECT_EQ(reasonOf<Cancelled>(sleepAnHour), CancelReason::timeQuota);
+                EXPECT_TRUE(this_thread::cancelled());
+                EXPECT_THROW(this_thread::checkpoint(), Cancelled);
+                EXPECT_THROW(this_thread::sleepFor(0s), Cancelled);
+                return 7;
+              }));
+  });
+}
+
+TEST(WithTimeout, TheLimitThatExpiredIsTheOneThatThrows) {
+  simulated([] {
+    TimedWork work;
+    withTimeout(10s, [] { EXPECT_THROW(withTimeout(1s, sleepAnHour), TimedOut); });
+    EXPECT_EQ(work.lap(), 1);
+    EXPECT_THROW(withTimeout(2s,
+                             [] {
+                               for (;;) failureOf([] { withTimeout(10s, sleepAnHour); });
+                             }),
+                 TimedOut);
+    EXPECT_EQ(work.lap(), 2);
+
+    auto cancelled = async([] { withTimeout(10s, sleepAnHour); });
+    cancelled.cancel();
+    EXPECT_THROW(cancelled.get(), TaskCancelled);
+  });
+}
+
+TEST(WithTimeout, SparesGuardedWaitsAndBoundsACleanUp) {
+  simulated([] {
+    TimedWork work;
+    withTimeout(1s, [] {
+      const Uncancellable guard;
+      this_thread::sleepFor(5s);
+    });
+    EXPECT_EQ(work.lap(), 5);
+
+    const auto thread = startVirtual([] {
+      const OnDestruction cleanUp([] { EXPECT_THROW(withTimeout(3s, sleepAnHour), TimedOut); });
+      sleepAnHour();
+    });
+    thread.cancel();
+    thread.join();
+    EXPECT_EQ(work.lap(), 3);
+  });
+}
+
+TEST(WithTimeout, EndsAComputationAndWorksOnAnOrdinaryThread) {
+  auto body = [] {
+    EXPECT_THROW(withTimeout(1ms, sleepAnHour), TimedOut);
+    EXPECT_THROW(withTimeout(1ms,
+                             [] {
+                               for (;;) this_thread::checkpoint();
+                             }),
+                 TimedOut);
+    this_thread::sleepFor(1ms);
+  };
+  body();
+  onVirtual(body);
+}
+
+}  // namespace
+}  // namespace weft::test
