@@ -1,6 +1,5 @@
 project('weft', 'cpp',
   version: '0.1.0',
-  license: 'MIT',
   meson_version: '>=1.0.0',
   default_options: ['cpp_std=c++20', 'buildtype=debugoptimized', 'warning_level=2'])
 

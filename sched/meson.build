@@ -22,6 +22,7 @@ core_sources += files(
   'src/mutex.cpp',
   'src/os_thread.cpp',
   'src/parker.cpp',
+  'src/random.cpp',
   'src/recursive_mutex.cpp',
   'src/run_queue.cpp',
   'src/scheduler.cpp',

@@ -64,7 +64,7 @@ class Completion {
 
   // For the worker, and after the end for the reader.
   [[nodiscard]] bool succeeded() const noexcept { return !error_ && !cancelledBy_; }
-  [[nodiscard]] bool endedByCancellation() const noexcept { return cancelledBy_.has_value(); }
+  [[nodiscard]] std::optional<CancelReason> cancellation() const noexcept { return cancelledBy_; }
 
   [[nodiscard]] bool wasRead() const noexcept { return (flags_.load() & read) != 0; }
 

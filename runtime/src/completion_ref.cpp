@@ -41,7 +41,7 @@ void ResultRef::joinOrTimeOut(Deadline deadline) {
       if (!completion_.ready()) completion_.join();
     });
   } catch (const TimedOut&) {
-    if (completion_->endedByCancellation()) throw;
+    if (completion_->cancellation()) throw;
   }
 }
 

@@ -1,5 +1,4 @@
-// The threads behind `then`, `whenAll` and their kin. Each reads other futures and passes on what
-// it finds there, so a cancellation that it finds is no failure of its own.
+// The threads behind `then`, `whenAll` and their kin.
 
 #include <weft/future.hpp>
 #include <weft/this_thread.hpp>
@@ -10,20 +9,11 @@
 namespace weft::detail {
 namespace {
 
-class Combinator : public Task {
- public:
-  Combinator(std::string name, std::uint32_t stackSize) noexcept
-      : Task(std::move(name), stackSize, HasReader::yes) {}
-
- private:
-  [[nodiscard]] bool beingCancelled() noexcept override { return true; }
-};
-
 // It has no stack until its source has ended.
-class Continuation final : public Combinator, public EndObserver {
+class Continuation final : public Task, public EndObserver {
  public:
   Continuation(std::string name, std::uint32_t stackSize, CompletionRef source) noexcept
-      : Combinator(std::move(name), stackSize), source_(std::move(source)) {}
+      : Task(std::move(name), stackSize, HasReader::yes), source_(std::move(source)) {}
 
   void requestCancel(CancelReason reason) noexcept override;
   void onEnd() noexcept override { Scheduler::start(*this, Placement::next); }
@@ -54,10 +44,15 @@ void Continuation::requestCancel(CancelReason reason) noexcept {
 }  // namespace
 
 ResultRef startCombinator(const Recipe& recipe) {
-  const std::uint32_t stackSize = Scheduler::instance().settings().stackSize;
-  auto& task = Completion::create<Combinator>(recipe, std::string(this_thread::name()), stackSize);
-  Scheduler::start(task, Placement::next);
-  return ResultRef(CompletionRef(&task));
+  return ResultRef(startThread({.name = this_thread::name()}, recipe, HasReader::yes));
+}
+
+void followCancellation(const CompletionRef& source) {
+  source.join();
+  if (const auto reason = source->cancellation()) {
+    Fiber::current()->cancel(*reason);
+    throw Cancelled(*reason);
+  }
 }
 
 ResultRef startAfter(const CompletionRef& source, const Recipe& recipe) {

@@ -31,6 +31,8 @@ ExecutorCore::Tasks* ExecutorCore::tasksIn(Stage stage) noexcept {
       return &queued_;
     case Stage::running:
       return &running_;
+    case Stage::unplaced:
+      return &unplaced_;
     case Stage::onCaller:
       return &onCaller_;
     default:
@@ -124,10 +126,10 @@ void ExecutorCore::moveAndRefill(ExecutorTask& task, Stage stage, Held& held) no
 void ExecutorCore::vacate(ExecutorTask& task) noexcept {
   if (lifecycle::inForkedChild()) return;
   Held held(lock_);
-  ++(task.succeeded()             ? totals_.completed
-     : task.endedByCancellation() ? totals_.cancelled
-                                  : totals_.failed);
-  if (task.stage_ == Stage::running) moveAndRefill(task, Stage::ending, held);
+  ++(task.succeeded()      ? totals_.completed
+     : task.cancellation() ? totals_.cancelled
+                           : totals_.failed);
+  if (task.stage_ != Stage::onCaller) moveAndRefill(task, Stage::ending, held);
 }
 
 bool ExecutorCore::cancelling() noexcept {
@@ -139,8 +141,8 @@ void ExecutorCore::forget(ExecutorTask& task) noexcept {
   if (lifecycle::inForkedChild()) return;
   Wakeups wakeups;
   const Held held(lock_);
-  if (task.stage_ != Stage::forgotten) moveTo(task, Stage::forgotten);
-  if (terminated()) wakeups.claimAll(awaitingTermination_);
+  moveTo(task, Stage::forgotten);
+  if (onlyExcusedAreLeft()) wakeups.claimAll(awaitingTermination_);
 }
 
 void ExecutorCore::discard(ExecutorTask& task, CancelReason reason, Held& held) noexcept {
@@ -173,7 +175,7 @@ ExecutorStats ExecutorCore::stats() noexcept {
   ExecutorStats stats = totals_;
   stats.delayed = delayed_.count;
   stats.queued = queued_.count;
-  stats.running = kind_ == Kind::caller ? onCaller_.count : running_.count;
+  stats.running = kind_ == Kind::caller ? onCaller_.count : running_.count + unplaced_.count;
   return stats;
 }
 

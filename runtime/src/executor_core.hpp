@@ -2,7 +2,7 @@
 
 // What every executor is underneath. Its tasks share it, so it outlives the handle.
 //
-//   fresh -> [delayed] -> [queued] -> running -> ending -> forgotten
+//   fresh -> [delayed] -> [queued] -> running -> [unplaced] -> ending -> forgotten
 //       \_________\__________\__> onCaller -> forgotten
 //
 // No user code runs under the lock. A callable's destructor may even destroy the executor, so tasks
@@ -33,7 +33,6 @@ class ExecutorCore {
   [[nodiscard]] std::uint32_t stackSize() const noexcept;
   /// Throws in the child of a fork.
   [[nodiscard]] std::string nextThreadName();
-  [[nodiscard]] std::uint64_t threadsNamed() const noexcept { return threadsNamed_.load(); }
 
   // After a rejection or `Cancelled` the task is still the caller's.
 
@@ -59,6 +58,7 @@ class ExecutorCore {
 
  private:
   enum class Phase : std::uint8_t { open, draining, cancelling };
+  enum class Caller : bool { outsider, ownTask };
   using Stage = ExecutorTask::Stage;
   using Held = std::unique_lock<ShortLock>;
 
@@ -71,10 +71,12 @@ class ExecutorCore {
   void moveTo(ExecutorTask& task, Stage stage) noexcept;
   Tasks* tasksIn(Stage stage) noexcept;
   bool admit(ExecutorTask& task) noexcept;
-  ExecutorTask* callersTask() noexcept;
+  ExecutorTask* callersTask(bool excused) noexcept;
   [[nodiscard]] bool hasPlace() const noexcept { return running_.count < maxRunning_; }
   [[nodiscard]] bool hasRoom() const noexcept { return hasPlace() || queued_.count < maxQueued_; }
-  [[nodiscard]] bool terminated() const noexcept { return phase_ != Phase::open && live_ == 0; }
+  [[nodiscard]] bool onlyExcusedAreLeft() const noexcept {
+    return phase_ != Phase::open && live_ == excused_;
+  }
 
   // These unlock.
   void moveAndRefill(ExecutorTask& task, Stage stage, Held& held) noexcept;
@@ -82,6 +84,9 @@ class ExecutorCore {
 
   void enter(Phase phase) noexcept;
   void discardWaiting() noexcept;
+  void cancelAll(Caller caller) noexcept;
+  Caller excuseCallersTasks() noexcept;
+  bool awaitEnd(Caller caller, Deadline deadline);
 
   Scheduler& scheduler_;
   Kind kind_;
@@ -96,8 +101,10 @@ class ExecutorCore {
   Tasks delayed_;
   Tasks queued_;
   Tasks running_;
+  Tasks unplaced_;
   Tasks onCaller_;
   std::size_t live_ = 0;  // Accepted, and not yet forgotten.
+  std::size_t excused_ = 0;
   ExecutorStats totals_;
   WaitQueue awaitingRoom_;  // Each with its task. Room goes straight to them, so nobody overtakes.
   WaitQueue awaitingTermination_;

@@ -29,6 +29,7 @@ class ExecutorTask : public Task, public ListLinks<ExecutorTask> {
     queued,
     running,   // It holds one of the executor's places.
     onCaller,  // It gets no thread of its own: `caller_` is running it or ending it.
+    unplaced,  // Still running, but it has given up its place to wait for the executor to stop.
     ending,
     forgotten,  // The executor no longer waits for it.
   };
@@ -42,6 +43,7 @@ class ExecutorTask : public Task, public ListLinks<ExecutorTask> {
   std::shared_ptr<ExecutorCore> executor_;
   const Parker* caller_ = nullptr;
   Stage stage_ = Stage::fresh;
+  bool excused_ = false;  // It is inside `stop`, so other tasks in there do not wait for it.
 };
 
 /// An executor's task that has a time to start.

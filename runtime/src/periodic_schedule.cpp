@@ -1,22 +1,9 @@
 #include "periodic_schedule.hpp"
 
-#include "sched/src/clock_source.hpp"
 #include "sched/src/lifecycle.hpp"
-#include "sched/src/mix.hpp"
+#include "sched/src/random.hpp"
 
 namespace weft::detail {
-namespace {
-
-// Jitter is there to keep processes apart, but under the test clock it must repeat.
-std::uint64_t jitterSeed(const ExecutorCore& executor, const PeriodicOptions& options) noexcept {
-  std::uint64_t seed = mix(executor.threadsNamed() + std::hash<std::string>()(executor.name()));
-  if (options.jitter.nanoseconds().count() != 0 && !clock_source::frozen()) {
-    seed += static_cast<std::uint64_t>(Clock::now().time_since_epoch().count());
-  }
-  return seed;
-}
-
-}  // namespace
 
 class PeriodicSchedule::Run final : public DelayedTask {
  public:
@@ -45,12 +32,11 @@ PeriodicSchedule::PeriodicSchedule(std::shared_ptr<ExecutorCore> executor, Durat
       executor_(std::move(executor)),
       period_(period),
       rhythm_(rhythm),
-      options_(options),
-      jitterCount_(jitterSeed(*executor_, options)) {}
+      options_(options) {}
 
-Duration PeriodicSchedule::nextJitter() noexcept {
+Duration PeriodicSchedule::nextJitter() const noexcept {
   const auto longest = static_cast<std::uint64_t>(options_.jitter.nanoseconds().count());
-  return std::chrono::duration<std::uint64_t, std::nano>(mix(++jitterCount_) % (longest + 1));
+  return std::chrono::duration<std::uint64_t, std::nano>(randomBits() % (longest + 1));
 }
 
 bool PeriodicSchedule::scheduleRun(Deadline beat) {

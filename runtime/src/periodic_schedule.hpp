@@ -27,7 +27,7 @@ class PeriodicSchedule final : public Completion {
   [[nodiscard]] bool needsCaller() noexcept override;
   [[nodiscard]] CompletionRef currentRun() noexcept;
   [[nodiscard]] Deadline nextBeat() noexcept;
-  [[nodiscard]] Duration nextJitter() noexcept;
+  [[nodiscard]] Duration nextJitter() const noexcept;
   void countRun(std::exception_ptr error) noexcept;
   void runEnded() noexcept;
 
@@ -37,7 +37,7 @@ class PeriodicSchedule final : public Completion {
   PeriodicOptions options_;
   // These pass from run to run.
   Inheritance inheritance_ = Inheritance::current();
-  std::uint64_t jitterCount_;
+
   Clock::time_point beat_;
   std::optional<Clock::time_point> started_;
 

@@ -37,6 +37,9 @@ std::string describe(const std::vector<CompletionRef>& threads) {
     text += "\n  \"" + (task.name().empty() ? "(unnamed)" : task.name()) + "\" waits for " +
             toString(task.waitReason());
   }
+  if (Clock::now().time_since_epoch() > Clock::duration::max() / 2) {
+    text += "\n  (or the clock has run out: all the tests of one process share its 292 years)";
+  }
   if (threads.size() > mostThreadsNamed) {
     text += "\n  and " + std::to_string(threads.size() - mostThreadsNamed) + " more";
   }

@@ -11,13 +11,8 @@ namespace {
 class Arrivals {
  public:
   explicit Arrivals(std::span<const CompletionRef> tasks) : tasks_(tasks) {
-    try {
-      order_.reserve(tasks.size());
-      observers_.assign(tasks.size(), Observer(*this));
-    } catch (...) {
-      cancelAndWait(tasks);
-      throw;
-    }
+    order_.reserve(tasks.size());
+    observers_.assign(tasks.size(), Observer(*this));
     for (std::size_t i = 0; i < tasks.size(); ++i) tasks[i].get()->observeEnd(observers_[i]);
   }
 
@@ -87,29 +82,38 @@ std::size_t findDecisive(std::span<const CompletionRef> tasks, Decisive decisive
 
 }  // namespace
 
-std::size_t decide(std::span<const CompletionRef> tasks, Decisive decisive, Deadline deadline) {
-  const std::size_t index = findDecisive(tasks, decisive, deadline);
+std::size_t decide(const TaskSet& set, Decisive decisive, Deadline deadline) {
+  const auto tasks = set.tasks();
+  std::size_t index = findDecisive(tasks, decisive, deadline);
   if (decisive == Decisive::none) return index;
   if (index == tasks.size()) throw TimedOut();
+  // A cancellation must not be all that is heard of a group in which something failed.
+  for (std::size_t i = 0; i < tasks.size() && tasks[index]->cancellation(); ++i) {
+    if (!tasks[i]->succeeded() && !tasks[i]->cancellation()) index = i;
+  }
   for (std::size_t i = 0; i < tasks.size(); ++i) {
     if (i != index) tasks[i]->markRead();
   }
   return index;
 }
 
-void awaitAll(std::span<const CompletionRef> tasks) {
-  if (!tasks.empty()) tasks[decide(tasks, Decisive::failure)]->peek();
+void awaitAll(const TaskSet& set) {
+  if (set.tasks().empty()) return;
+  const CompletionRef& decisive = set.tasks()[decide(set, Decisive::failure)];
+  followCancellation(decisive);
+  decisive->peek();
 }
 
-void cancelAndWait(std::span<const CompletionRef> tasks) noexcept {
+void requireTasks(std::size_t count) {
+  if (count == 0) throw std::invalid_argument("weft: there is no task to wait for");
+}
+
+TaskSet::~TaskSet() {
   const Uncancellable theyMayUseTheCallersStack;
-  for (const CompletionRef& task : tasks) task.cancel();
-  for (const CompletionRef& task : tasks) task.join();
-}
-
-void checkGroup(std::span<const CompletionRef> tasks, bool needsOne) {
-  if (needsOne && tasks.empty()) throw std::invalid_argument("weft: there is no task to wait for");
-  for (const CompletionRef& task : tasks) static_cast<void>(*task);
+  for (const CompletionRef& task : tasks_) {
+    if (!task.ready()) task.cancel();
+  }
+  for (const CompletionRef& task : tasks_) task.join();
 }
 
 }  // namespace weft::detail

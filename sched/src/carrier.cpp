@@ -179,7 +179,7 @@ void Carrier::bury(Fiber& fiber) noexcept {
   stack.epoch.store(0, std::memory_order_relaxed);
   stack.owner = nullptr;
   if (checksMigration_) stack.staleBytes = std::max(fiber.deepestPark_, leastCleared);
-  if (!fiber.stackless_) [[likely]] {
+  if (&stack != &scheduler_.reserve().stack()) [[likely]] {
     stacks_.give(stack);
   } else if (Fiber* next = scheduler_.reserve().endTurn()) {
     push(*next, Placement::last);
@@ -222,6 +222,9 @@ bool Carrier::admit(Fiber& fiber) noexcept {
 
   if (!fiber.carrier_) {
     Stack* stack = fiber.stackless_ ? nullptr : stacks_.take(fiber.stackSize_);
+    if (!stack && !std::exchange(fiber.stackless_, true)) {
+      stack = stacks_.take(scheduler_.settings().stackSize);  // Any stack will do to fail on.
+    }
     if (stack && enter(*stack)) {
       giveStack(fiber, *stack);
       return true;

@@ -1,6 +1,9 @@
 // A waker does its waiter's work for it: a sender puts the item into a parked receiver's optional,
 // and a receiver takes a parked sender's item. If the item's move throws, the waiter wakes without
 // `served` and tries again by itself, so an exception loses no item and strands no thread.
+//
+// A send or a receive holds `mutex_` throughout, and takes `queueLock_` inside it. `close` takes
+// only the second, so it never waits for a fiber and a stop callback can call it.
 
 #include <weft/detail/channel_core.hpp>
 
@@ -10,8 +13,12 @@
 namespace weft::detail {
 
 ChannelCore::Attempt ChannelCore::trySend(void* item, Wakeups& wakeups) {
+  std::unique_lock queues(queueLock_);
   if (closed_) return Attempt::closed;
-  if (Waiter* receiver = buffer_.size() == 0 ? wakeups.claimOne(receivers_) : nullptr) {
+  Waiter* receiver = buffer_.size() == 0 ? wakeups.claimOne(receivers_) : nullptr;
+  queues.unlock();
+
+  if (receiver) {
     buffer_.type().moveToOptional(receiver->payload, item);
     receiver->served = true;
     return Attempt::done;
@@ -22,26 +29,50 @@ ChannelCore::Attempt ChannelCore::trySend(void* item, Wakeups& wakeups) {
 }
 
 ChannelCore::Attempt ChannelCore::tryReceive(void* optional, Wakeups& wakeups) {
-  if (buffer_.size() == 0) {
-    Waiter* sender = wakeups.claimOne(senders_);
-    if (!sender) return closed_ ? Attempt::closed : Attempt::mustWait;
+  const bool buffered = buffer_.size() != 0;
+  if (buffered) buffer_.popInto(optional);
+
+  std::unique_lock queues(queueLock_);
+  Waiter* sender = wakeups.claimOne(senders_);
+  if (!sender) return buffered ? Attempt::done : closed_ ? Attempt::closed : Attempt::mustWait;
+  queues.unlock();
+
+  if (!buffered) {
     buffer_.type().moveToOptional(optional, sender->payload);
     sender->served = true;
     return Attempt::done;
   }
-
-  buffer_.popInto(optional);
-  if (Waiter* sender = wakeups.claimOne(senders_)) {
-    try {
-      buffer_.push(sender->payload);
-      sender->served = true;
-    } catch (...) {
-      // This receive has its item, and the failure is the sender's. It will meet it on its own
-      // try, and may then leave the room to those behind it.
-      wakeups.claimAll(senders_);
-    }
+  try {
+    buffer_.push(sender->payload);
+    sender->served = true;
+  } catch (...) {
+    // This receive has its item, and the failure is the sender's. It will meet it on its own try,
+    // and may then leave the room to those behind it.
+    queues.lock();
+    wakeups.claimAll(senders_);
   }
   return Attempt::done;
+}
+
+// After the waiter has armed. If the channel has been closed since its try, its wait ends at once.
+void ChannelCore::enqueue(WaitQueue& queue, Waiter& waiter) noexcept {
+  const std::lock_guard queues(queueLock_);
+  if (!closed_) {
+    queue.pushBack(waiter);
+  } else if (waiter.parker.claim(waiter.ticket)) {
+    waiter.parker.deliver(Placement::next);
+  }
+}
+
+bool ChannelCore::awaitPartner(Waiter& waiter, bool sends, std::unique_lock<Mutex>& held) {
+  WaitQueue& queue = sends ? senders_ : receivers_;
+  waiter.ticket =
+      waiter.parker.arm(sends ? WaitReason::send : WaitReason::receive, Cancellable::yes);
+  enqueue(queue, waiter);
+  held.unlock();
+  if (waiter.parker.park({}) == WaitOutcome::notified) return waiter.served;
+  leaveQueue(queue, waiter, queueLock_);
+  waiter.parker.throwCancelled();
 }
 
 bool ChannelCore::send(void* item) {
@@ -52,8 +83,7 @@ bool ChannelCore::send(void* item) {
     if (attempt != Attempt::mustWait) return attempt == Attempt::done;
     lifecycle::refuseInForkedChild();
     Waiter waiter(Parker::current(), item);
-    waitIn(senders_, waiter, held, WaitReason::send);
-    if (waiter.served) return true;
+    if (awaitPartner(waiter, true, held)) return true;
   }
 }
 
@@ -63,14 +93,13 @@ void ChannelCore::receive(void* optional) {
     Wakeups wakeups;
     std::unique_lock held(mutex_);
     if (tryReceive(optional, wakeups) != Attempt::mustWait) return;
-    waitIn(receivers_, waiter, held, WaitReason::receive);
-    if (waiter.served) return;
+    if (awaitPartner(waiter, false, held)) return;
   }
 }
 
 void ChannelCore::close() noexcept {
   Wakeups wakeups;
-  const std::lock_guard held(mutex_);
+  const std::lock_guard queues(queueLock_);
   closed_ = true;
   wakeups.claimAll(senders_);
   wakeups.claimAll(receivers_);

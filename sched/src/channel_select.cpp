@@ -5,7 +5,7 @@
 #include <vector>
 #include <weft/detail/channel_core.hpp>
 
-#include "mix.hpp"
+#include "random.hpp"
 #include "waiter.hpp"
 
 namespace weft::detail {
@@ -25,13 +25,10 @@ class ChannelCore::Selection {
   // These need the locks.
 
   Case* tryEach(Wakeups& wakeups) {
-    const auto first =
-        std::find_if(cases_.begin(), cases_.end(), [](const Case& each) { return each.channel; });
-    if (first == cases_.end()) return nullptr;
     // The ready case with the lowest draw goes first. Rotating would favour those after a gap.
-    const std::uint64_t seed = mix(++first->channel->selects_);
-    for (std::size_t i = 0; i < cases_.size(); ++i)
-      cases_[i].draw = (mix(seed + i) << 16) + i + 1;  // No two are equal.
+    for (std::size_t i = 0; i < cases_.size(); ++i) {
+      cases_[i].draw = (randomBits() << 16) + i + 1;  // No two are equal.
+    }
     for (std::uint64_t tried = 0; Case* next = lowestDrawAbove(tried); tried = next->draw) {
       if (!next->channel) continue;
       const Attempt attempt = next->sends ? next->channel->trySend(next->payload, wakeups)
@@ -52,14 +49,15 @@ class ChannelCore::Selection {
     const WaitTicket ticket = self.arm(WaitReason::select, Cancellable::yes);
     for (Case& each : cases_) {
       waiters.emplace_back(self, each.payload).ticket = ticket;
-      if (each.channel) queueOf(each).pushBack(waiters.back());
+      if (each.channel) each.channel->enqueue(queueOf(each), waiters.back());
     }
     held.unlock();
     const WaitOutcome outcome = self.park(soonest.deadline);
 
     Case* chosen = outcome == WaitOutcome::timedOut ? &soonest : nullptr;
     for (std::size_t i = 0; i < cases_.size(); ++i) {
-      if (cases_[i].channel) leaveQueue(queueOf(cases_[i]), waiters[i], cases_[i].channel->mutex_);
+      if (cases_[i].channel)
+        leaveQueue(queueOf(cases_[i]), waiters[i], cases_[i].channel->queueLock_);
       if (waiters[i].served) chosen = &cases_[i];
     }
     if (outcome == WaitOutcome::cancelled) self.throwCancelled();

@@ -47,7 +47,7 @@ class Fiber : private Timer, public Parker {
 
   /// The body, on the fiber's stack.
   virtual void run() noexcept = 0;
-  /// In place of `run`, on the reserve stack, when there is no other to be had.
+  /// In place of `run`, on some other stack, when its own cannot be had.
   virtual void failToStart(std::exception_ptr error) noexcept = 0;
   /// After either. The scheduler is done with the object. It must not run user code.
   virtual void retire() noexcept = 0;

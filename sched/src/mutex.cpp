@@ -4,6 +4,7 @@
 
 #include <weft/mutex.hpp>
 
+#include "clock_source.hpp"
 #include "scheduler.hpp"
 #include "waiter.hpp"
 
@@ -22,6 +23,9 @@ constexpr int longestPause = 64;
 // A waiter that has lost for this long is handed the lock. That leaves it locked until the waiter
 // runs, and sends everyone else into the queue, so it is also done no more often than this.
 constexpr auto starvation = 1ms;
+
+// The test clock stands still while a holder relocks in a loop, so there it goes by tries.
+constexpr int lossesWhenStarving = 4;
 
 bool holderMayBeRunning() noexcept {
   const Carrier* here = Carrier::current();
@@ -63,13 +67,14 @@ void Mutex::lockSlow() noexcept {
   const Clock::time_point arrived = Clock::now();
   bool starving = false;
   Waiter waiter(Parker::current(), &starving);
-  for (bool first = true; !try_lock() && (first || !spin()); first = false) {
-    starving = !first && Clock::now() - arrived >= starvation;
+  for (int losses = 0; !try_lock() && (losses == 0 || !spin()); ++losses) {
+    starving = (losses > 0 && Clock::now() - arrived >= starvation) ||
+               (losses >= lossesWhenStarving && clock_source::frozen());
     std::unique_lock held(queueLock_);
     std::uint32_t state = state_.load();
     if (!(state & locked) || !state_.compare_exchange_strong(state, state | hasWaiters)) continue;
     waiter.ticket = waiter.parker.arm(WaitReason::mutex, Cancellable::no);
-    if (first) {
+    if (losses == 0) {
       waiters_.pushBack(waiter);
     } else {
       waiters_.pushFront(waiter);
@@ -84,8 +89,8 @@ void Mutex::unlockSlow() noexcept {
   Wakeups wakeups;
   const std::lock_guard held(queueLock_);
   Waiter* next = wakeups.claimOne(waiters_);
-  const bool handOver =
-      next && *static_cast<bool*>(next->payload) && Clock::now() - lastHandOver_ >= starvation;
+  const bool handOver = next && *static_cast<bool*>(next->payload) &&
+                        (clock_source::frozen() || Clock::now() - lastHandOver_ >= starvation);
   if (handOver) {
     next->served = true;
     lastHandOver_ = Clock::now();

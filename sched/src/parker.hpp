@@ -84,6 +84,10 @@ class Parker {
   }
   /// Whether the innermost `withTimeout` is in force and has expired.
   [[nodiscard]] bool outOfTime() const noexcept;
+  /// For a destructor that has cancelled work, and cannot throw to say that a time limit made it.
+  void noteLostWork() noexcept {
+    if (outOfTime()) limit_->lostWork_ = true;
+  }
   [[noreturn]] void throwCancelled() const;
 
   // For any thread. None of these blocks, fails or allocates.

@@ -1,6 +1,7 @@
 #include "simulation.hpp"
 
 #include "clock_source.hpp"
+#include "random.hpp"
 #include "scheduler.hpp"
 #include "waiter.hpp"
 
@@ -27,6 +28,7 @@ void Simulation::end() noexcept {
 void Simulation::supervise(Fiber& supervisor) noexcept {
   supervisor_ = &supervisor;
   calls_ = 0;
+  restartRandomBits();
 }
 
 void Simulation::settle() {

@@ -8,7 +8,7 @@
 
 namespace weft {
 
-TimedOut::TimedOut() : system_error(std::make_error_code(std::errc::timed_out), "weft") {}
+TimedOut::TimedOut() : system_error(std::make_error_code(std::errc::timed_out)) {}
 
 namespace detail {
 
@@ -28,6 +28,7 @@ TimeLimit::TimeLimit(Deadline deadline) noexcept : deadline_(deadline) {
 TimeLimit::~TimeLimit() {
   Parker::current().limit_ = outer_;
   if (inherited_ && expired_) outer_->expired_ = true;
+  if (inherited_ && lostWork_) outer_->lostWork_ = true;
 }
 
 void TimeLimit::throwIfCause() {

@@ -302,5 +302,24 @@ TEST(CallerExecutor, RunsEachTaskInsideSubmit) {
   EXPECT_EQ(executor.stats(), (ExecutorStats{.completed = 2, .failed = 1, .rejected = 1}));
 }
 
+TEST(Executor, OthersStillWaitForTasksThatHaveStoppedIt) {
+  simulated([] {
+    auto pool = newVirtualThreadPool({.maxRunning = 1});
+    auto stopAndGoOn = [&](std::chrono::seconds length) {
+      return pool.submit([&, length] {
+        EXPECT_TRUE(pool.stop(1min));
+        this_thread::sleepFor(length);
+      });
+    };
+    auto waitsForTheOther = stopAndGoOn(1h);
+    auto brief = stopAndGoOn(5s);
+    EXPECT_FALSE(pool.awaitTermination(30s));
+    brief.get();
+    pool.shutdownNow();
+    EXPECT_TRUE(pool.awaitTermination(1s));
+    EXPECT_THROW(waitsForTheOther.get(), TaskCancelled);
+  });
+}
+
 }  // namespace
 }  // namespace weft::test

@@ -247,5 +247,37 @@ TEST(InvokeAny, ReturnsTheFirstSuccess) {
   });
 }
 
+TEST(Then, CopiesAReferenceIntoItsArgument) {
+  using User = std::pair<std::string, int>;
+  Promise<User> user;
+  user.setValue({std::string(100, 'x'), 1});
+  Future<std::string> name = user.future().then(&User::first);
+  EXPECT_EQ(name.get(), std::string(100, 'x'));
+}
+
+TEST(Then, AnotherFuturesCancellationThatEscapesATaskIsAFailure) {
+  ErrorLog log;
+  simulated([] {
+    auto failing = [] {
+      return async([]() -> int { throw TaskCancelled(CancelReason::requested); });
+    };
+    EXPECT_EQ(failing().recover([](auto) { return 1; }).get(), 1);
+    failing().then([](int) {});
+    failing().orTimeout(1s);
+    TestClock::settle();
+  });
+  EXPECT_EQ(log.entries().size(), 2U);
+}
+
+TEST(WhenAll, AFailureOutranksACancellation) {
+  simulated([] {
+    TimedWork work;
+    auto futures = startAll({work.giving(1, 1h), work.failing("disk full", 0s)});
+    futures[0].cancel();
+    TestClock::advance(5s);
+    EXPECT_EQ(failureOf([&] { whenAll(std::move(futures)).get(); }), "disk full");
+  });
+}
+
 }  // namespace
 }  // namespace weft::test

@@ -90,5 +90,19 @@ TEST(WithTimeout, EndsAComputationAndWorksOnAnOrdinaryThread) {
   onVirtual(body);
 }
 
+TEST(WithTimeout, ThrowsIfItMadeAnExecutorsDestructorCancelWork) {
+  simulated([] {
+    TimedWork work;
+    auto usePool = [&](std::chrono::seconds length) {
+      auto pool = newVirtualThreadPool();
+      pool.submit(work.giving(1, length));
+      return 1;
+    };
+    EXPECT_EQ(withTimeout(5s, [&] { return usePool(1s); }), 1);
+    EXPECT_THROW(withTimeout(5s, [&] { return usePool(1h); }), TimedOut);
+    EXPECT_THROW(withTimeout(5s, [&] { withTimeout(1min, [&] { usePool(1h); }); }), TimedOut);
+  });
+}
+
 }  // namespace
 }  // namespace weft::test

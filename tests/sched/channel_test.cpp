@@ -112,5 +112,26 @@ TEST(Channel, ACopyThatWaitsOrThrowsLosesNothing) {
   }
 }
 
+TEST(Channel, AStopCallbackCanCloseItWhileASenderIsParkedInAMove) {
+  struct Slow {
+    Slow() = default;
+    Slow(const Slow& /*other*/) { this_thread::sleepFor(1s); }
+  };
+  simulated([] {
+    Channel<Slow> channel(1);
+    auto sender = async([&] { return channel.send(Slow()); });
+    const auto closer = startVirtual([&] {
+      const std::stop_callback close(this_thread::stopToken(), [&] { channel.close(); });
+      this_thread::sleepUntil({});
+    });
+    TestClock::settle();
+    closer.cancel();
+    EXPECT_TRUE(channel.receive());
+    EXPECT_FALSE(channel.receive());
+    EXPECT_TRUE(sender.get());
+    closer.join();
+  });
+}
+
 }  // namespace
 }  // namespace weft::test

@@ -239,5 +239,22 @@ TEST(CallOnce, OthersParkAndTryAgainAfterAFailure) {
   EXPECT_EQ(failures, 2);
 }
 
+TEST(Mutex, NoWaiterStarvesWhileTheTestClockStandsStill) {
+  simulated([] {
+    Mutex mutex;
+    bool served = false;
+    const auto waiter = startVirtual([&] {
+      const std::lock_guard own(mutex);
+      served = true;
+    });
+    for (int i = 0; i < 100; ++i) {
+      const std::lock_guard held(mutex);
+      this_thread::yield();
+    }
+    EXPECT_TRUE(served);
+    waiter.join();
+  });
+}
+
 }  // namespace
 }  // namespace weft::test

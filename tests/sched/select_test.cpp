@@ -1,3 +1,5 @@
+#include <sys/select.h>
+
 #include <deque>
 #include <random>
 
@@ -155,6 +157,23 @@ TEST(Select, RandomTrafficLosesAndRepeatsNothing) {
     };
     seed % 3 == 0 ? simulated(run) : run();
   }
+}
+
+TEST(Select, IsEvenAlsoOnNewChannelsAndThreads) {
+  std::atomic<int> firsts = 0;
+  inParallel(400, [&](int) {
+    Channel<int> fresh(0);
+    fresh.close();
+    if (select(onReceive(fresh, ignore), onReceive(fresh, ignore)) == 0) ++firsts;
+  });
+  EXPECT_NEAR(firsts, 200, 80);
+}
+
+TEST(Select, LeavesThePosixCallUsable) {
+  using ::select;
+  using weft::select;
+  timeval none{};
+  EXPECT_EQ(select(0, nullptr, nullptr, nullptr, &none), 0);
 }
 
 }  // namespace

@@ -68,8 +68,8 @@ class WEFT_API Executor : public ExecutorService {
   /// the first failure, or `TimedOut`. Throws `std::invalid_argument` if there is no task.
   template <class Tasks>
   detail::ResultOfEach<Tasks> invokeAny(Tasks tasks, Deadline deadline = {}) & {
+    detail::requireTasks(std::size(tasks));
     Batch<Tasks> batch(*this, tasks);
-    detail::checkGroup(batch.submitted, true);
     return batch.futures[detail::decide(batch.submitted, detail::Decisive::success, deadline)]
         .get();
   }
@@ -82,19 +82,14 @@ class WEFT_API Executor : public ExecutorService {
     Batch(Executor& executor, Tasks& tasks) {
       futures.reserve(std::size(tasks));
       submitted.reserve(std::size(tasks));
-      try {
-        for (auto& task : tasks) {
-          futures.push_back(executor.submit(std::move(task)));
-          submitted.push_back(detail::FutureAccess::completionOf(futures.back()));
-        }
-      } catch (...) {
-        detail::cancelAndWait(submitted);
-        throw;
+      for (auto& task : tasks) {
+        futures.push_back(executor.submit(std::move(task)));
+        submitted.add(detail::FutureAccess::completionOf(futures.back()));
       }
     }
 
     std::vector<Future<detail::ResultOfEach<Tasks>>> futures;
-    std::vector<detail::CompletionRef> submitted;
+    detail::TaskSet submitted;
   };
 
   template <class Fn>

@@ -59,15 +59,18 @@ class Future {
   /// failure or a cancellation is passed on instead.
   template <class Fn>
   auto then(Fn fn) && {
-    return std::move(*this).continueWith(
-        [fn = std::move(fn)](Future& self) mutable -> decltype(auto) {
-          if constexpr (std::is_void_v<T>) {
-            self.get();
-            return std::invoke(fn);
-          } else {
-            return std::invoke(fn, self.get());
-          }
-        });
+    return std::move(*this).continueWith([fn = std::move(fn)](
+                                             Future& self) mutable -> decltype(auto) {
+      if constexpr (std::is_void_v<T>) {
+        self.get();
+        return std::invoke(fn);
+      } else if constexpr (std::is_reference_v<T>) {
+        return std::invoke(fn, self.get());
+      } else {
+        // A reference from `fn` may point into the argument, so it is copied while that lives.
+        return static_cast<std::decay_t<std::invoke_result_t<Fn&, T>>>(std::invoke(fn, self.get()));
+      }
+    });
   }
 
   /// If the task fails, calls `fn` with the `std::exception_ptr` for a result in its place, on a
@@ -76,11 +79,8 @@ class Future {
   Future recover(Fn fn) && {
     return std::move(*this).continueWith([fn = std::move(fn)](Future& self) mutable -> T {
       try {
+        const Uncancellable itHasEnded;
         return self.get();
-      } catch (const Cancelled&) {
-        throw;
-      } catch (const TaskCancelled&) {
-        throw;
       } catch (...) {
         return std::invoke(fn, std::current_exception());
       }
@@ -90,11 +90,14 @@ class Future {
   /// Cancels the task if it has not ended by the deadline. Once it has ended, the new future has
   /// its partial result if it gave one, and otherwise `TimedOut`.
   Future orTimeout(Deadline deadline) && {
-    static_cast<void>(*result_.completion());
-    return start<T>([self = std::move(*this), deadline]() mutable -> T {
+    detail::TaskSet source;
+    source.add(result_.completion());
+    auto body = [source = std::move(source), self = std::move(*this), deadline]() mutable -> T {
       self.result_.joinOrTimeOut(deadline);
+      detail::followCancellation(self.result_.completion());
       return self.get();
-    });
+    };
+    return Future(detail::startCombinator(detail::recipeFor<T>(std::move(body))));
   }
 
   /// For several readers.
@@ -103,16 +106,14 @@ class Future {
  private:
   friend struct detail::FutureAccess;
 
-  template <class U, class Fn>
-  static Future<U> start(Fn fn) {
-    return Future<U>(detail::startCombinator(detail::recipeFor<U>(std::move(fn))));
-  }
-
   template <class Fn>
   auto continueWith(Fn fn) && {
     using U = std::remove_cv_t<std::invoke_result_t<Fn&, Future&>>;
     const detail::CompletionRef source = result_.completion();
-    auto body = [self = std::move(*this), fn = std::move(fn)]() mutable -> U { return fn(self); };
+    auto body = [self = std::move(*this), fn = std::move(fn)]() mutable -> U {
+      detail::followCancellation(self.result_.completion());
+      return fn(self);
+    };
     return Future<U>(detail::startAfter(source, detail::recipeFor<U>(std::move(body))));
   }
 
@@ -124,28 +125,30 @@ class Future {
 template <class T>
 class SharedFuture {
  public:
+  /// Has no task, like an empty `Future`.
+  SharedFuture() noexcept = default;
+
   /// Parks until the task has ended. Returns a reference to its result, which lives as long as a
   /// copy of this does, or throws as `Future::get`. A cancelled caller leaves the task alone.
   decltype(auto) get() const {
+    wait();
     return static_cast<const detail::Result<T>&>(result_->peek()).peek();
   }
 
   // As for `Future`.
   void wait() const { static_cast<void>(waitFor({})); }
-  bool waitFor(Deadline deadline) const { return result_->completion().waitFor(deadline); }
-  [[nodiscard]] bool ready() const { return result_->completion().ready(); }
-  void cancel() const noexcept { result_->completion().cancel(); }
-
-  // Moving copies, so that there is no empty state.
-  SharedFuture(const SharedFuture&) noexcept = default;
-  SharedFuture& operator=(const SharedFuture&) noexcept = default;
+  bool waitFor(Deadline deadline) const { return task_.waitFor(deadline); }
+  [[nodiscard]] bool ready() const { return task_.ready(); }
+  void cancel() const noexcept { task_.cancel(); }
 
  private:
   friend class Future<T>;
 
   explicit SharedFuture(detail::ResultRef result)
-      : result_(std::make_shared<detail::ResultRef>(std::move(result))) {}
+      : task_(result.completion()),
+        result_(std::make_shared<detail::ResultRef>(std::move(result))) {}
 
+  detail::CompletionRef task_;
   std::shared_ptr<detail::ResultRef> result_;
 };
 

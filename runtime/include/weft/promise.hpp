@@ -42,15 +42,14 @@ class Promise {
   /// Once only; a second call throws `std::logic_error`.
   [[nodiscard]] Future<T> future() { return Future<T>(core_.takeReader()); }
 
-  /// Takes no argument for `void`. If making the value throws, that is the future's failure.
-  template <class... Value>
-  requires(sizeof...(Value) == (std::is_void_v<T> ? 0 : 1)) bool setValue(Value&&... value) {
-    auto make = [&]() -> T { return (std::forward<Value>(value), ...); };
-    return core_.setValue(
-        [](detail::Payload& result, void* erased) {
-          static_cast<detail::Result<T>&>(result).store(*static_cast<decltype(make)*>(erased));
-        },
-        &make);
+  /// If making the value throws, that is the future's failure.
+  template <std::convertible_to<T> Value = T>
+  bool setValue(Value&& value) {
+    return keep([&]() -> T { return std::forward<Value>(value); });
+  }
+
+  bool setValue() requires std::is_void_v<T> {
+    return keep([] {});
   }
 
   /// Throws `std::invalid_argument` for a null pointer.
@@ -60,6 +59,15 @@ class Promise {
   [[nodiscard]] bool settled() const { return core_.settled(); }
 
  private:
+  template <class Make>
+  bool keep(Make make) {
+    return core_.setValue(
+        [](detail::Payload& result, void* erased) {
+          static_cast<detail::Result<T>&>(result).store(*static_cast<Make*>(erased));
+        },
+        &make);
+  }
+
   detail::PromiseCore core_;
 };
 

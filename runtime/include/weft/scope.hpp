@@ -66,9 +66,8 @@ class FirstSuccessScope {
       : core_(detail::ScopeCore::Goal::oneSucceeds, deadline) {}
 
   template <detail::Callable Fn>
-  void fork(Fn&& fn) & {
-    core_.fork(detail::recipeFor<T>(std::forward<Fn>(fn)));
-  }
+  requires std::is_convertible_v<detail::ResultOf<Fn>, T>
+  void fork(Fn&& fn) & { core_.fork(detail::recipeFor<T>(std::forward<Fn>(fn))); }
 
   /// Parks until all children have ended, and returns the first result. With none it throws
   /// `TimedOut` if the deadline cut work short, and otherwise the first failure; `std::logic_error`

@@ -15,24 +15,20 @@ namespace detail {
 /// Which end settles the matter for a group of tasks.
 enum class Decisive { none, failure, success, any };
 
-/// Parks until one of `tasks` ends in a decisive way, all have ended or the time is up. Then
+/// Parks until one of the tasks ends in a decisive way, all have ended or the time is up. Then
 /// cancels the rest and waits for them, also before it throws `Cancelled`. Returns the decisive
 /// one, or else the first that ended. Unless `decisive` is `none`, all their failures then count as
 /// read.
-WEFT_API std::size_t decide(std::span<const CompletionRef> tasks, Decisive decisive,
-                            Deadline deadline = {});
+WEFT_API std::size_t decide(const TaskSet& set, Decisive decisive, Deadline deadline = {});
 
-/// Cancels them all and waits for their end.
-WEFT_API void cancelAndWait(std::span<const CompletionRef> tasks) noexcept;
-
-/// Throws for an empty handle, and for no tasks at all if `needsOne`.
-WEFT_API void checkGroup(std::span<const CompletionRef> tasks, bool needsOne);
+/// Throws `std::invalid_argument` for none.
+WEFT_API void requireTasks(std::size_t count);
 
 template <class T>
-std::vector<CompletionRef> completionsOf(const std::vector<Future<T>>& futures) {
-  std::vector<CompletionRef> tasks;
+TaskSet tasksOf(const std::vector<Future<T>>& futures) {
+  TaskSet tasks;
   tasks.reserve(futures.size());
-  for (const Future<T>& future : futures) tasks.push_back(FutureAccess::completionOf(future));
+  for (const Future<T>& future : futures) tasks.add(FutureAccess::completionOf(future));
   return tasks;
 }
 
@@ -53,8 +49,8 @@ Element<T> elementOf(Future<T>& future) {
   }
 }
 
-/// Waits for all, and throws what the first to fail or be cancelled would.
-WEFT_API void awaitAll(std::span<const CompletionRef> tasks);
+/// Waits for all. Throws the first failure, or with none follows a cancellation.
+WEFT_API void awaitAll(const TaskSet& set);
 
 template <class Fn>
 auto combine(Fn body) {
@@ -71,8 +67,7 @@ auto combine(Fn body) {
 /// new future's.
 template <class T>
 auto whenAll(std::vector<Future<T>> futures) {
-  auto tasks = detail::completionsOf(futures);
-  detail::checkGroup(tasks, false);
+  auto tasks = detail::tasksOf(futures);
   return detail::combine([tasks = std::move(tasks), futures = std::move(futures)]() mutable {
     detail::awaitAll(tasks);
     if constexpr (!std::is_void_v<T>) {
@@ -87,8 +82,8 @@ auto whenAll(std::vector<Future<T>> futures) {
 /// The same for results of different types, in a tuple. A `void` becomes a `std::monostate`.
 template <class... T>
 Future<std::tuple<detail::Element<T>...>> whenAll(Future<T>... futures) {
-  std::vector<detail::CompletionRef> tasks{detail::FutureAccess::completionOf(futures)...};
-  detail::checkGroup(tasks, false);
+  detail::TaskSet tasks;
+  (tasks.add(detail::FutureAccess::completionOf(futures)), ...);
   return detail::combine([tasks = std::move(tasks), ... futures = std::move(futures)]() mutable {
     detail::awaitAll(tasks);
     return std::tuple<detail::Element<T>...>{detail::elementOf(futures)...};
@@ -99,10 +94,12 @@ Future<std::tuple<detail::Element<T>...>> whenAll(Future<T>... futures) {
 /// `std::invalid_argument` if there are none.
 template <class T>
 Future<T> whenAny(std::vector<Future<T>> futures) {
-  auto tasks = detail::completionsOf(futures);
-  detail::checkGroup(tasks, true);
+  detail::requireTasks(futures.size());
+  auto tasks = detail::tasksOf(futures);
   return detail::combine([tasks = std::move(tasks), futures = std::move(futures)]() mutable -> T {
-    return futures[detail::decide(tasks, detail::Decisive::any)].get();
+    const std::size_t first = detail::decide(tasks, detail::Decisive::any);
+    detail::followCancellation(tasks.tasks()[first]);
+    return futures[first].get();
   });
 }
 

@@ -43,6 +43,11 @@ struct TimeoutCase {
   Handler handler;
 };
 
+template <class T>
+concept SelectCase = !std::is_reference_v<T> && requires(T each) {
+  { each.describe() } -> std::same_as<ChannelCore::Case>;
+};
+
 }  // namespace detail
 
 /// A case for `select`. The handler gets a `std::optional<T>`, as from `receive`.
@@ -74,9 +79,8 @@ detail::TimeoutCase<Handler> onTimeout(Deadline deadline, Handler handler) {
 /// Parks until one of the cases can go ahead, does that one alone, calls its handler and returns
 /// its index. A closed channel can always go ahead. Among several, each is as likely. Throws
 /// `Cancelled`.
-template <class... Cases>
-requires(sizeof...(Cases) > 0 && (!std::is_reference_v<Cases> && ...)) std::size_t
-    select(Cases&&... cases) {
+template <detail::SelectCase... Cases>
+requires(sizeof...(Cases) > 0) std::size_t select(Cases&&... cases) {
   std::array<detail::ChannelCore::Case, sizeof...(Cases)> described{cases.describe()...};
   const std::size_t chosen = detail::ChannelCore::select(described);
   std::size_t index = 0;

@@ -12,6 +12,8 @@ namespace weft {
 class WEFT_API TimedOut : public std::system_error {
  public:
   TimedOut();
+
+  [[nodiscard]] const char* what() const noexcept override { return "weft: the time was up"; }
 };
 
 namespace detail {
@@ -26,6 +28,11 @@ class WEFT_API TimeLimit {
 
   /// For a handler of `Cancelled`. Throws `TimedOut` if this limit alone is the cause.
   void throwIfCause();
+  /// For a normal return. Throws `TimedOut` if a destructor has cancelled work because of this
+  /// limit.
+  void throwIfWorkWasLost() const {
+    if (lostWork_ && !inherited_) throw TimedOut();
+  }
 
  private:
   friend class Parker;
@@ -39,6 +46,7 @@ class WEFT_API TimeLimit {
   int uncaught_;
   bool inherited_ = false;  // The deadline is the outer one's.
   bool expired_ = false;
+  bool lostWork_ = false;
 };
 
 }  // namespace detail
@@ -51,7 +59,14 @@ template <class Fn>
 std::invoke_result_t<Fn> withTimeout(Deadline deadline, Fn&& fn) {
   detail::TimeLimit limit(deadline);
   try {
-    return std::invoke(std::forward<Fn>(fn));
+    if constexpr (std::is_void_v<std::invoke_result_t<Fn>>) {
+      std::invoke(std::forward<Fn>(fn));
+      limit.throwIfWorkWasLost();
+    } else {
+      auto&& result = std::invoke(std::forward<Fn>(fn));
+      limit.throwIfWorkWasLost();
+      return std::forward<decltype(result)>(result);
+    }
   } catch (const Cancelled&) {
     limit.throwIfCause();
     throw;

@@ -1,6 +1,8 @@
 #pragma once
 
+#include <span>
 #include <utility>
+#include <vector>
 #include <weft/deadline.hpp>
 #include <weft/detail/payload.hpp>
 
@@ -69,9 +71,32 @@ class WEFT_API ResultRef {
   CompletionRef completion_;
 };
 
-/// Starts a thread that reads other futures. If `TaskCancelled` leaves it, it counts as cancelled.
+/// Tasks that must have ended before this goes. Its destructor cancels the rest and waits for them.
+class WEFT_API TaskSet {
+ public:
+  TaskSet() noexcept = default;
+  TaskSet(TaskSet&&) noexcept = default;
+  TaskSet& operator=(TaskSet&&) = delete;
+  ~TaskSet();
+
+  void reserve(std::size_t count) { tasks_.reserve(count); }
+  /// Throws for an empty handle.
+  void add(const CompletionRef& task) {
+    static_cast<void>(*task);
+    tasks_.push_back(task);
+  }
+
+  [[nodiscard]] std::span<const CompletionRef> tasks() const noexcept { return tasks_; }
+
+ private:
+  std::vector<CompletionRef> tasks_;
+};
+
+/// Starts a thread with the caller's name.
 WEFT_API ResultRef startCombinator(const Recipe& recipe);
-/// The same, once `source` has ended. Cancelling it cancels `source` too.
+/// Starts a thread once `source` has ended. Cancelling it cancels `source` too.
 WEFT_API ResultRef startAfter(const CompletionRef& source, const Recipe& recipe);
+/// For such a thread. Joins `source`, and if that ended by a cancellation, so does this thread.
+WEFT_API void followCancellation(const CompletionRef& source);
 
 }  // namespace weft::detail

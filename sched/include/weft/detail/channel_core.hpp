@@ -85,15 +85,17 @@ class WEFT_API ChannelCore {
 
   Attempt trySend(void* item, Wakeups& wakeups);
   Attempt tryReceive(void* optional, Wakeups& wakeups);
+  void enqueue(WaitQueue& queue, Waiter& waiter) noexcept;
+  bool awaitPartner(Waiter& waiter, bool sends, std::unique_lock<Mutex>& held);
 
   // Moving an item runs user code, which may wait, so this is a lock that parks.
   Mutex mutex_;
   std::size_t capacity_;
   ItemRing buffer_;
+  ShortLock queueLock_;  // Guards the rest.
   WaitQueue senders_;
   WaitQueue receivers_;
   bool closed_ = false;
-  std::uint32_t selects_ = 0;
 };
 
 }  // namespace weft::detail
