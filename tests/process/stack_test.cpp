@@ -166,9 +166,8 @@ TEST(StackMemory, ComesBackWhenThreadsStartOnOneCarrierAndEndOnAnother) {
 }
 
 TEST(StackMemory, QueuedTasksOwnNone) {
-  SKIP_IF_SANITIZED();
   inFreshProcess([] {
-    constexpr int tasks = 1'000'000;
+    constexpr int tasks = sanitized ? 2000 : 1'000'000;
     Latch gate(1);
     Latch running(100);
     std::atomic<int> started = 0;
@@ -183,7 +182,10 @@ TEST(StackMemory, QueuedTasksOwnNone) {
     }
     running.wait();
     EXPECT_EQ(started, 100);
-    EXPECT_LT((footprintBytes() - before) / tasks, 1000) << "a stack takes over 4,096";
+    EXPECT_EQ(pool.stats().queued, tasks - 100U);
+    if (!sanitized) {
+      EXPECT_LT((footprintBytes() - before) / tasks, 1000) << "a stack takes over 4,096";
+    }
     gate.countDown();
   });
 }
