@@ -21,32 +21,43 @@ subdir('sched')
 subdir('io')
 subdir('runtime')
 
+# Lazy binding would save every register on a fiber's stack at the first call of each function.
+library_args = user_args + ['-fno-plt', '-fno-semantic-interposition']
+# The runtime's threads never end, so dlclose must not unmap it.
+library_link_args = ['-Wl,-z,nodelete', '-Wl,-Bsymbolic-functions']
+
 core = library('weft-core', core_sources,
   include_directories: public_includes,
   dependencies: [threads, boost_context, liburing],
-  # Lazy binding would save every register on a fiber's stack at the first call of each function.
-  cpp_args: user_args + ['-fno-plt', '-fno-semantic-interposition'],
-  # Its threads never end, so dlclose must not unmap it.
-  link_args: ['-Wl,-z,nodelete', '-Wl,-Bsymbolic-functions'],
+  cpp_args: library_args,
+  link_args: library_link_args,
   gnu_symbol_visibility: 'inlineshidden',
   version: meson.project_version(),
   install: true)
 
-weft_dep = declare_dependency(
+weft_core_dep = declare_dependency(
   link_with: core,
   include_directories: public_includes,
   compile_args: user_args,
   dependencies: threads)
 
+subdir('hooks')
+
+hooks_args = ['-DWEFT_HOOKS']
+weft_dep = declare_dependency(link_with: hooks, compile_args: hooks_args, dependencies: weft_core_dep)
+
+meson.override_dependency('weft-core', weft_core_dep)
+meson.override_dependency('weft', weft_dep)
+
 pkgconfig = import('pkgconfig')
-foreach name : ['weft-core', 'weft']
-  meson.override_dependency(name, weft_dep)
-  pkgconfig.generate(
-    name: name,
-    description: 'Virtual threads for C++20',
-    libraries: [core, threads],
-    extra_cflags: user_args)
-endforeach
+pkgconfig.generate(core,
+  description: 'Virtual threads for C++20, leaving libc alone',
+  libraries: threads,
+  extra_cflags: user_args)
+pkgconfig.generate(hooks,
+  description: 'Virtual threads for C++20, on which standard blocking calls park',
+  requires: core,
+  extra_cflags: hooks_args)
 
 if not meson.is_subproject()
   subdir('samples')

@@ -19,6 +19,7 @@ core_sources += files(
   'src/latch.cpp',
   'src/lifecycle.cpp',
   'src/local_values.cpp',
+  'src/long_wait.cpp',
   'src/mutex.cpp',
   'src/os_thread.cpp',
   'src/parker.cpp',

@@ -8,9 +8,9 @@ endif
 quickly = ['optimization=0']
 support = declare_dependency(
   link_whole: static_library('support', 'support/harness.cpp', 'support/hogs.cpp',
-    dependencies: [weft_dep, gtest], build_by_default: false),
+    dependencies: [weft_core_dep, gtest], build_by_default: false),
   include_directories: ['.', '..'],
-  dependencies: [weft_dep, gtest])
+  dependencies: [weft_core_dep, gtest])
 
 sanitizer_options = {
   'TSAN_OPTIONS': 'halt_on_error=1:atexit_sleep_ms=0',
@@ -19,8 +19,11 @@ sanitizer_options = {
 
 late_module = shared_module('late', 'sched/late_module.cpp', build_by_default: false)
 
+waiting_module = shared_module('waiting', 'hooks/waiting_module.cpp', build_by_default: false)
+
+# Each links `weft` unless it says otherwise.
 suites = {
-  'sched': {'sources': [
+  'sched': {'library': weft_core_dep, 'sources': [
     'sched/channel_test.cpp',
     'sched/coordination_test.cpp',
     'sched/fiber_state_test.cpp',
@@ -49,6 +52,30 @@ suites = {
     'runtime/time_test.cpp',
     'runtime/with_timeout_test.cpp',
   ]},
+  'conformance': {'sources': [
+    'hooks/file_conformance_test.cpp',
+    'hooks/poll_conformance_test.cpp',
+    'hooks/socket_conformance_test.cpp',
+    'hooks/stage.cpp',
+    'hooks/system_conformance_test.cpp',
+    'hooks/thread_conformance_test.cpp',
+    'hooks/transfer_conformance_test.cpp',
+  ]},
+  'parking': {
+    'sources': ['hooks/parking_test.cpp', 'hooks/stage.cpp', 'hooks/wait_cases.cpp'],
+    'options': ['optimization=2'],
+    # The sanitizers do not know the fortified calls.
+    'args': get_option('b_sanitize') == 'none' ? ['-U_FORTIFY_SOURCE', '-D_FORTIFY_SOURCE=2'] : [],
+  },
+  'hooks': {
+    'sources': [
+      'hooks/descriptor_fault_test.cpp',
+      'hooks/exclusion_test.cpp',
+      'hooks/keys_test.cpp',
+      'hooks/process_test.cpp',
+    ],
+    'args': ['-DWAITING_MODULE="@0@"'.format(waiting_module.full_path())],
+  },
   'process': {'sources': [
     'process/exit_test.cpp',
     'process/stack_test.cpp',
@@ -62,7 +89,7 @@ suites = {
 
 foreach name, suite : suites
   program = executable(name + '-tests', suite['sources'],
-    dependencies: [support, seccomp],
+    dependencies: [suite.get('library', weft_dep), support, seccomp],
     cpp_args: suite.get('args', []),
     override_options: suite.get('options', quickly),
     build_by_default: false)
@@ -72,7 +99,7 @@ foreach name, suite : suites
       test('-'.join(name, carriers, io), program,
         suite: name,
         env: sanitizer_options + {'WEFT_CARRIERS': carriers, 'WEFT_IO': io},
-        depends: late_module,
+        depends: [late_module, waiting_module],
         timeout: 600)
     endforeach
   endforeach
@@ -98,7 +125,7 @@ if is_variable('health_check')
       suite: 'programs',
       workdir: meson.current_source_dir() / 'programs',
       env: {'HEALTH_CHECK': health_check.full_path(), 'BUILD': meson.project_build_root()},
-      depends: [core, health_check],
+      depends: [core, hooks, health_check],
       priority: 1,
       timeout: 600)
   endforeach

@@ -33,6 +33,26 @@ long CallBatch::join(const Transfer& transfer) noexcept {
   return call.result;
 }
 
+// accept has no MSG_DONTWAIT, but a ring's accept never blocks the thread, and can be taken back.
+std::optional<long> CallBatch::tryAccept(int listener, sockaddr* peer, socklen_t* size,
+                                         int flags) noexcept {
+  if (!usable_) return std::nullopt;
+  std::optional<long> result;
+  io_uring_sqe* request = io_uring_get_sqe(ring_->get());
+  io_uring_prep_accept(request, listener, peer, size, flags);
+  io_uring_sqe_set_data(request, &result);
+  request = io_uring_get_sqe(ring_->get());
+  io_uring_prep_cancel(request, &result, 0);
+  io_uring_sqe_set_data(request, nullptr);
+
+  const int submitted = std::max(io_uring_submit(ring_->get()), 0);
+  if (submitted < 2) usable_ = false;  // As in `submit`.
+  ring_->reapAll(submitted, [&](void* data, int outcome) {
+    if (data) result = outcome == -ECANCELED || outcome == -EINTR ? -EAGAIN : outcome;
+  });
+  return result;
+}
+
 CallBatch::Calls CallBatch::takeAll() noexcept {
   const std::lock_guard held(lock_);
   pending_.store(false, std::memory_order_relaxed);
@@ -85,10 +105,7 @@ std::size_t CallBatch::submit(Calls& calls) noexcept {
     calls.remove(call);
     call.finish(result);
   };
-  for (auto left = static_cast<unsigned>(submitted); (left -= ring_->reap(finish)) > 0;) {
-    io_uring_cqe* next = nullptr;
-    io_uring_wait_cqe(ring_->get(), &next);
-  }
+  ring_->reapAll(submitted, finish);
   batches_.add(submitted > 0 ? 1 : 0);
   batchedCalls_.add(static_cast<unsigned>(submitted));
   return static_cast<std::size_t>(submitted);

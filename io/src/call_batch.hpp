@@ -35,6 +35,9 @@ class CallBatch {
   /// call's result.
   long join(const Transfer& transfer) noexcept;
 
+  /// See `Poller::tryAccept`. It is no part of the batch, but borrows its ring.
+  std::optional<long> tryAccept(int listener, sockaddr* peer, socklen_t* size, int flags) noexcept;
+
   /// Returns how many calls it made.
   std::size_t flush() noexcept;
 

@@ -1,19 +1,31 @@
 #include "poller.hpp"
 
+#include "foreign_descriptor.hpp"
 #include "ring.hpp"
-#include "sched/src/carrier.hpp"
+#include "sched/src/scheduler.hpp"
 
 namespace weft::detail {
 
-Poller::Poller(std::unique_ptr<Ring> ring, const Doorbell& unblocker)
-    : unblocker_(unblocker), batch_(std::move(ring)) {
+Poller::Poller(std::unique_ptr<Ring> ring, const Doorbell& unblocker, FileQueue* files)
+    : unblocker_(unblocker), files_(files), batch_(std::move(ring)) {
+  set_.add(foreignSet_.descriptor(), EPOLLIN, &foreignSet_);
   set_.add(doorbell_.descriptor(), EPOLLIN | EPOLLET, nullptr);
 }
 
 Poller& Poller::of(const Carrier& carrier) noexcept { return static_cast<Poller&>(carrier.io()); }
 
+Poller& Poller::ofCaller() noexcept {
+  const Carrier* here = Carrier::current();
+  return of(here ? *here : Scheduler::ifStarted()->someCarrier());
+}
+
+std::optional<long> Poller::tryAccept(int listener, sockaddr* peer, socklen_t* size,
+                                      int flags) noexcept {
+  return ofCaller().batch_.tryAccept(listener, peer, size, flags);
+}
+
 long Poller::perform(const Transfer& transfer) noexcept {
-  if (const Fiber* fiber = Fiber::current()) {
+  if (const Fiber* fiber = Fiber::current(); fiber && fiber->parks()) {
     Poller& poller = of(fiber->carrier());
     if (poller.hasCompany_ && (!poller.batch_.empty() || fiber->carrier().hasRunnable())) {
       return poller.batch_.join(transfer);
@@ -26,17 +38,28 @@ long Poller::add(int socket, Readiness& readiness) noexcept {
   tsanRelease(&readiness);
   const long result = set_.control(
       EPOLL_CTL_ADD, socket, EPOLLIN | EPOLLOUT | EPOLLPRI | EPOLLRDHUP | EPOLLET, &readiness);
-  if (result == 0) sockets_.fetch_add(1);
+  if (result == 0) interestBegan();
   return result;
+}
+
+long Poller::watchOnce(int operation, int descriptor, std::uint32_t events, void* tag) noexcept {
+  return foreignSet_.control(operation, descriptor, events | EPOLLONESHOT, tag);
 }
 
 std::size_t Poller::collect(EpollSet::Wait wait) noexcept {
   std::size_t woken = 0;
+  bool foreignEvents = false;
   for (const epoll_event& event : set_.collect(events_, wait)) {
-    auto* readiness = static_cast<Readiness*>(event.data.ptr);
-    if (!readiness) continue;
-    tsanAcquire(readiness);
-    if (readiness->notify(event.events)) ++woken;
+    if (event.data.ptr == &foreignSet_) {
+      foreignEvents = true;
+    } else if (auto* readiness = static_cast<Readiness*>(event.data.ptr)) {
+      tsanAcquire(readiness);
+      if (readiness->notify(event.events)) ++woken;
+    }
+  }
+  if (!foreignEvents) return woken;
+  for (const epoll_event& event : foreignSet_.collect(events_, EpollSet::Wait::no)) {
+    if (DescriptorWatch::notify(event.data.ptr)) ++woken;
   }
   return woken;
 }
@@ -52,7 +75,7 @@ bool Poller::flush() noexcept {
 }
 
 void Poller::poll() noexcept {
-  if (sockets_.load() == 0) return;
+  if (interests_.load() == 0) return;
   const std::lock_guard held(collecting_);
   noteCompany(collect(EpollSet::Wait::no));
 }

@@ -17,7 +17,9 @@ Rings makeRings(std::size_t carriers) {
     for (std::size_t i = 0; i < carriers; ++i) {
       rings.push_back(std::make_unique<Ring>(CallBatch::ringEntries));
     }
-    rings.push_back(std::make_unique<Ring>(static_cast<unsigned>(carriers) + 1));
+    rings.push_back(
+        std::make_unique<Ring>(2 * (static_cast<unsigned>(carriers) + 1) + FileQueue::ringEntries));
+    rings.back()->limitWorkers(FileQueue::mostKernelWorkers);
     return rings;
   });
   auto rings = make.get_future();
@@ -42,9 +44,11 @@ Reactor::Reactor(std::size_t carriers, IoChoice choice) {
     }
   }
   for (std::size_t i = 0; i < carriers; ++i) {
-    pollers_.push_back(std::make_unique<Poller>(std::move(rings[i]), unblockerBell_));
+    pollers_.push_back(std::make_unique<Poller>(std::move(rings[i]), unblockerBell_,
+                                                rings.back() ? &files_ : nullptr));
   }
-  unblocker_ = std::make_unique<Unblocker>(pollers_, unblockerBell_, std::move(rings.back()));
+  unblocker_ =
+      std::make_unique<Unblocker>(pollers_, unblockerBell_, std::move(rings.back()), files_);
 }
 
 std::vector<CarrierIo*> Reactor::carrierIo() const {

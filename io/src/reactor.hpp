@@ -31,6 +31,7 @@ class Reactor {
  private:
   std::string whyEpoll_;
   Doorbell unblockerBell_;
+  FileQueue files_{unblockerBell_};
   std::vector<std::unique_ptr<Poller>> pollers_;
   std::unique_ptr<Unblocker> unblocker_;
 };

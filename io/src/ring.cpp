@@ -1,5 +1,7 @@
 #include "ring.hpp"
 
+#include <algorithm>
+#include <array>
 #include <memory>
 
 #include "descriptor.hpp"
@@ -11,9 +13,13 @@ namespace {
 bool hasOurOperations(io_uring& ring) noexcept {
   const std::unique_ptr<io_uring_probe, void (*)(io_uring_probe*)> probe(
       io_uring_get_probe_ring(&ring), io_uring_free_probe);
-  return probe && io_uring_opcode_supported(probe.get(), IORING_OP_SEND) &&
-         io_uring_opcode_supported(probe.get(), IORING_OP_RECV) &&
-         io_uring_opcode_supported(probe.get(), IORING_OP_POLL_ADD);
+  constexpr std::array needed{IORING_OP_SEND,         IORING_OP_RECV,   IORING_OP_POLL_ADD,
+                              IORING_OP_ASYNC_CANCEL, IORING_OP_ACCEPT, IORING_OP_OPENAT,
+                              IORING_OP_READV,        IORING_OP_WRITEV, IORING_OP_FSYNC,
+                              IORING_OP_STATX};
+  return probe && std::all_of(needed.begin(), needed.end(), [&](int operation) {
+           return io_uring_opcode_supported(probe.get(), operation);
+         });
 }
 
 // A filter may allow the set-up and refuse the use.
@@ -37,6 +43,12 @@ Ring::Ring(unsigned entries) {
     io_uring_queue_exit(&ring_);
     throw std::system_error(errorOf(result), "io_uring operations");
   }
+}
+
+void Ring::limitWorkers(unsigned most) {
+  std::array<unsigned, 2> boundedAndUnbounded{most, most};
+  const int result = io_uring_register_iowq_max_workers(&ring_, boundedAndUnbounded.data());
+  if (result < 0) throw std::system_error(errorOf(result), "io_uring workers");
 }
 
 }  // namespace weft::detail

@@ -2,6 +2,8 @@
 
 #include <liburing.h>
 
+#include "ring_request.hpp"
+
 namespace weft::detail {
 
 /// Owns an io_uring that can do all that Weft asks of one.
@@ -12,6 +14,9 @@ class Ring {
   ~Ring() { io_uring_queue_exit(&ring_); }
   Ring(const Ring&) = delete;
   Ring& operator=(const Ring&) = delete;
+
+  /// Throws `std::system_error`.
+  void limitWorkers(unsigned most);
 
   [[nodiscard]] io_uring* get() noexcept { return &ring_; }
 
@@ -26,6 +31,13 @@ class Ring {
       handle(data, result);
     }
     return count;
+  }
+
+  /// The same, but waits until it has had `count`.
+  template <class Handle>
+  void reapAll(unsigned count, Handle handle) noexcept {
+    for (io_uring_cqe* next = nullptr; (count -= reap(handle)) > 0;)
+      io_uring_wait_cqe(&ring_, &next);
   }
 
  private:

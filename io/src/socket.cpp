@@ -4,7 +4,6 @@
 
 #include "poller.hpp"
 #include "sched/src/lifecycle.hpp"
-#include "sched/src/scheduler.hpp"
 
 namespace weft::detail {
 namespace {
@@ -39,7 +38,7 @@ bool Socket::beginCall() noexcept {
 void Socket::endCall() noexcept {
   if (calls_.fetch_sub(1) != closedBit + 1) return;
   systemCall(SYS_close, descriptor_);
-  if (Poller* poller = poller_.load()) poller->socketClosed();
+  if (Poller* poller = poller_.load()) poller->interestEnded();
 }
 
 void Socket::close() noexcept {
@@ -52,8 +51,7 @@ void Socket::close() noexcept {
 
 long Socket::joinPoller() noexcept {
   const long result = withDescriptor([this](int socket) {
-    const Carrier* here = Carrier::current();
-    Poller& poller = Poller::of(here ? *here : Scheduler::ifStarted()->someCarrier());
+    Poller& poller = Poller::ofCaller();
     Poller* none = nullptr;
     if (!poller_.compare_exchange_strong(none, &poller)) return 0L;
     const long added = poller.add(socket, *readiness_);

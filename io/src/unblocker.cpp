@@ -6,11 +6,12 @@
 namespace weft::detail {
 
 Unblocker::Unblocker(const std::vector<std::unique_ptr<Poller>>& pollers, const Doorbell& doorbell,
-                     std::unique_ptr<Ring> ring)
+                     std::unique_ptr<Ring> ring, FileQueue& files)
     : pollers_(pollers), doorbell_(doorbell) {
-  for (const auto& poller : pollers) watches_.push_back({poller->descriptor()});
-  watches_.push_back({doorbell.descriptor()});
-  watcher_ = ring ? Watcher::onRing(std::move(ring)) : Watcher::onEpoll(watches_);
+  for (const auto& poller : pollers) watches_.emplace_back(poller->descriptor());
+  watches_.emplace_back(doorbell.descriptor());
+  watcher_ =
+      ring ? Watcher::onRing(std::move(ring), watches_.size(), files) : Watcher::onEpoll(watches_);
 }
 
 // A watch on a carrier that has come unstuck is left to fire once, and is then not renewed.

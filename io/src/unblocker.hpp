@@ -9,12 +9,12 @@
 namespace weft::detail {
 
 /// The thread that does the I/O of stuck carriers: it makes their queued calls, watches their sets,
-/// and wakes the waiting fibers onto other carriers. While no carrier is stuck it sleeps.
+/// and wakes the waiting fibers onto other carriers. Its ring also carries the file calls.
 class Unblocker {
  public:
   /// Sleeps in epoll if `ring` is null.
   Unblocker(const std::vector<std::unique_ptr<Poller>>& pollers, const Doorbell& doorbell,
-            std::unique_ptr<Ring> ring);
+            std::unique_ptr<Ring> ring, FileQueue& files);
 
   /// The thread's body.
   [[noreturn]] void run() noexcept;

@@ -5,35 +5,45 @@
 #include <array>
 
 #include "epoll_set.hpp"
+#include "file_queue.hpp"
 #include "ring.hpp"
 #include "sched/src/fatal.hpp"
+#include "sched/src/scheduler.hpp"
 
 namespace weft::detail {
 namespace {
 
 class RingWatcher final : public Watcher {
  public:
-  explicit RingWatcher(std::unique_ptr<Ring> ring) noexcept : ring_(std::move(ring)) {}
+  RingWatcher(std::unique_ptr<Ring> ring, std::size_t watches, FileQueue& files) noexcept
+      : ring_(std::move(ring)), watches_(static_cast<unsigned>(watches)), files_(files) {}
 
   // The ring has an entry for every watch.
   void arm(Watch& watch) noexcept override {
     io_uring_sqe* request = io_uring_get_sqe(ring_->get());
     io_uring_prep_poll_add(request, watch.descriptor, POLLIN);
-    io_uring_sqe_set_data(request, &watch);
+    io_uring_sqe_set_data(request, static_cast<RingRequest*>(&watch));
     watch.armed = true;
   }
 
   // Requests that the kernel had no memory for stay in the queue for the next call.
   void wait() noexcept override {
+    files_.fill(*ring_, watches_);
     const int result = io_uring_submit_and_wait(ring_->get(), 1);
-    if (result < 0 && result != -EINTR && result != -EAGAIN && result != -ENOMEM) {
+    if (result < 0 && result != -EINTR && result != -EAGAIN && result != -ENOMEM &&
+        result != -EBUSY) {
       fatal("io_uring_enter failed; has the program closed one of Weft's descriptors?");
     }
-    ring_->reap([](void* watch, int) { static_cast<Watch*>(watch)->armed = false; });
+    const WakeBatch batch;
+    ring_->reap([](void* request, int outcome) {
+      if (request) static_cast<RingRequest*>(request)->complete(outcome);
+    });
   }
 
  private:
   std::unique_ptr<Ring> ring_;
+  unsigned watches_;
+  FileQueue& files_;
 };
 
 class EpollWatcher final : public Watcher {
@@ -60,8 +70,9 @@ class EpollWatcher final : public Watcher {
 
 }  // namespace
 
-std::unique_ptr<Watcher> Watcher::onRing(std::unique_ptr<Ring> ring) {
-  return std::make_unique<RingWatcher>(std::move(ring));
+std::unique_ptr<Watcher> Watcher::onRing(std::unique_ptr<Ring> ring, std::size_t watches,
+                                         FileQueue& files) {
+  return std::make_unique<RingWatcher>(std::move(ring), watches, files);
 }
 
 std::unique_ptr<Watcher> Watcher::onEpoll(std::span<Watch> watches) {

@@ -3,19 +3,28 @@
 #include <memory>
 #include <span>
 
+#include "ring_request.hpp"
+
 namespace weft::detail {
 
+class FileQueue;
 class Ring;
 
 /// Where the unblocker sleeps: its io_uring, or an epoll set where that is refused.
 class Watcher {
  public:
-  struct Watch {
+  struct Watch final : RingRequest {
+    explicit Watch(int watched) noexcept : descriptor(watched) {}
+
+    void complete(int /*result*/) noexcept override { armed = false; }
+
     int descriptor;
     bool armed = false;
   };
 
-  static std::unique_ptr<Watcher> onRing(std::unique_ptr<Ring> ring);
+  /// This one also carries the file calls.
+  static std::unique_ptr<Watcher> onRing(std::unique_ptr<Ring> ring, std::size_t watches,
+                                         FileQueue& files);
   static std::unique_ptr<Watcher> onEpoll(std::span<Watch> watches);
 
   virtual ~Watcher() = default;

@@ -60,7 +60,7 @@ struct ExitWatch {
 void afterForkInChild() {
   lifecycle::beginForkedChild();
   Scheduler::forgetAfterFork();
-  restoreProgramSignalMask();
+  if (const sigset_t* mask = programSignalMask()) pthread_sigmask(SIG_SETMASK, mask, nullptr);
 }
 
 }  // namespace

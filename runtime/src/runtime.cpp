@@ -68,7 +68,8 @@ RuntimeStats runtimeStats() {
                      .guardScheme = scheduler.stacks().guards().usesMarkers()
                                         ? GuardScheme::markers
                                         : GuardScheme::mprotect,
-                     .blockingThreads = scheduler.blockingPool().threadCount(),
+                     .blockingThreads = scheduler.blockingPool().threadCount() +
+                                        scheduler.longWaits().threadCount(),
                      .unblockerWakeups = reactor.unblocker().wakeups()};
   for (std::size_t i = 0; i < stats.carriers; ++i) {
     const Carrier::Counters& counters = scheduler.carrier(i).counters();

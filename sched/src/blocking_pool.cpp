@@ -16,9 +16,9 @@ constexpr auto keepAlive = 2s;
 // carriers, and a burst of short jobs is over before it has made many threads.
 constexpr std::size_t mostStarting = 4;
 
-WEFT_THREAD_LOCAL bool isPoolThread = false;
+WEFT_THREAD_LOCAL const BlockingPool* ownPool = nullptr;
 
-WEFT_OPAQUE bool onPoolThread() noexcept { return isPoolThread; }
+WEFT_OPAQUE bool onThreadOf(const BlockingPool& pool) noexcept { return ownPool == &pool; }
 
 }  // namespace
 
@@ -39,6 +39,23 @@ void BlockingPool::run(BlockingJob& job) {
     if (!withdraw(job)) await(job, {});
     throw;
   }
+}
+
+WaitOutcome BlockingPool::runOrWithdraw(BlockingJob& job, Deadline deadline) {
+  if (!submit(job)) {
+    job.run();
+    return WaitOutcome::notified;
+  }
+  WaitOutcome outcome = WaitOutcome::timedOut;
+  try {
+    if (await(job, deadline)) return WaitOutcome::notified;
+  } catch (const Cancelled&) {
+    outcome = WaitOutcome::cancelled;
+  }
+  if (withdraw(job)) return outcome;
+  const Uncancellable jobUsesCallersStack;
+  await(job, {});
+  return WaitOutcome::notified;
 }
 
 bool BlockingPool::runOrAbandon(const std::shared_ptr<BlockingJob>& job, Deadline deadline) {
@@ -62,7 +79,7 @@ bool BlockingPool::runOrAbandon(const std::shared_ptr<BlockingJob>& job, Deadlin
 // False if the caller must run it. A pool thread that waited for the pool could deadlock it.
 bool BlockingPool::submit(BlockingJob& job) noexcept {
   std::unique_lock held(lock_);
-  if (stopped_ || onPoolThread()) return false;
+  if (stopped_ || onThreadOf(*this)) return false;
   queue_.pushBack(job);
   ++queued_;
   if (IdleThread* thread = idle_.popFront()) {
@@ -126,7 +143,7 @@ void BlockingPool::grow() noexcept {
 }
 
 void BlockingPool::work() noexcept {
-  isPoolThread = true;
+  ownPool = this;
   std::unique_lock held(lock_);
   --starting_;
   do {
@@ -181,7 +198,7 @@ void BlockingPool::stop() noexcept {
 }
 
 bool BlockingPool::awaitStop(RealTime limit) noexcept {
-  const std::uint32_t own = onPoolThread() ? 1 : 0;
+  const std::uint32_t own = onThreadOf(*this) ? 1 : 0;
   for (std::uint32_t running = 0; (running = userJobsRunning_.load()) > own;) {
     if (RealClock::now() >= limit) return false;
     futexWait(userJobsRunning_, running, limit);

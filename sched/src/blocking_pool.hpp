@@ -4,6 +4,7 @@
 #include <memory>
 #include <weft/deadline.hpp>
 
+#include "parker.hpp"
 #include "short_lock.hpp"
 #include "simulation.hpp"
 
@@ -26,6 +27,17 @@ class BlockingJob : public ListLinks<BlockingJob> {
   std::shared_ptr<BlockingJob> self_;  // Set if its caller may leave before it ends.
 };
 
+template <class Call>
+class CallJob final : public BlockingJob {
+ public:
+  explicit CallJob(Call call) noexcept : call_(std::move(call)) {}
+
+  void run() noexcept override { call_(); }
+
+ private:
+  Call call_;
+};
+
 /// Ordinary threads for calls that cannot park. It has none until it needs one, grows up to its
 /// cap, queues beyond that, and loses each thread that has been idle for two seconds.
 class BlockingPool {
@@ -38,9 +50,13 @@ class BlockingPool {
   /// if the pool has no thread and cannot start one.
   void run(BlockingJob& job);
 
-  /// The same for a job that uses nothing of the caller's or the program's. At the deadline (false)
-  /// or on cancellation, a running job is left to end by itself.
-  bool runOrAbandon(const std::shared_ptr<BlockingJob>& job, Deadline deadline);
+  /// The same, but a job that has started counts as done whatever came meanwhile. Only one that
+  /// never ran gives `timedOut` or `cancelled`.
+  WaitOutcome runOrWithdraw(BlockingJob& job, Deadline deadline);
+
+  /// The same as `run` for a job that uses nothing of the caller's or the program's. At the
+  /// deadline (false) or on cancellation, a running job is left to end by itself.
+  WEFT_FOR_HOOKS bool runOrAbandon(const std::shared_ptr<BlockingJob>& job, Deadline deadline);
 
   /// Starts no more jobs. Later ones run on their callers.
   void stop() noexcept;

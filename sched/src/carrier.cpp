@@ -113,6 +113,8 @@ void Carrier::suspend(Departure departure) noexcept {
 }
 
 void Carrier::yield() noexcept {
+  if (!running_->parks()) [[unlikely]]
+    return;
   if (simulating()) [[unlikely]]
     scheduler_.delay().expireDue(Clock::now());
   if (!queue_.empty() || choresDue()) {

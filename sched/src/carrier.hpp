@@ -57,7 +57,7 @@ class alignas(cacheLine) Carrier {
   // For the running fiber. After one that may switch, it may be on another carrier.
 
   void suspend(Departure departure) noexcept;
-  void yield() noexcept;
+  WEFT_FOR_HOOKS void yield() noexcept;
 
   void giveWayIfDue() noexcept {
     if (pulse_.sliceOver.load(std::memory_order_relaxed)) [[unlikely]]
@@ -108,7 +108,7 @@ class alignas(cacheLine) Carrier {
   // carrier.cpp: switching.
   static void runErrand(ErrandFunction errand, void* data) noexcept;
   [[nodiscard]] bool choresDue() noexcept;
-  void giveWay() noexcept;
+  WEFT_FOR_HOOKS void giveWay() noexcept;
   void beginSlice() noexcept;
   Fiber* pickNext() noexcept;
   bool admitQuickly(Fiber& fiber) noexcept;

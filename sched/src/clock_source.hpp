@@ -2,13 +2,14 @@
 
 #include <weft/clock.hpp>
 
+#include "for_hooks.hpp"
 #include "kernel.hpp"
 
 /// The one source of `Clock::now()`. It follows real time until it is frozen, then moves only when
 /// told to. It never goes back, so timers that outlive a freeze stay in order.
 namespace weft::detail::clock_source {
 
-[[nodiscard]] bool frozen() noexcept;
+[[nodiscard]] WEFT_FOR_HOOKS bool frozen() noexcept;
 void freeze() noexcept;
 /// For a frozen clock. An earlier time changes nothing.
 void advanceTo(Clock::time_point time) noexcept;

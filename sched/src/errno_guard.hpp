@@ -6,18 +6,18 @@
 
 namespace weft::detail {
 
+WEFT_OPAQUE inline int readErrno() noexcept { return errno; }
+WEFT_OPAQUE inline void writeErrno(int value) noexcept { errno = value; }
+
 /// Puts errno back at the end of a scope that calls libc. The scope may switch carriers.
 class ErrnoGuard {
  public:
-  ErrnoGuard() noexcept : saved_(read()) {}
-  ~ErrnoGuard() { write(saved_); }
+  ErrnoGuard() noexcept : saved_(readErrno()) {}
+  ~ErrnoGuard() { writeErrno(saved_); }
   ErrnoGuard(const ErrnoGuard&) = delete;
   ErrnoGuard& operator=(const ErrnoGuard&) = delete;
 
  private:
-  WEFT_OPAQUE static int read() noexcept { return errno; }
-  WEFT_OPAQUE static void write(int value) noexcept { errno = value; }
-
   int saved_;
 };
 

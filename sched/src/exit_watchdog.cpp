@@ -1,8 +1,10 @@
 #include "exit_watchdog.hpp"
 
+#include <filesystem>
 #include <fstream>
 #include <string>
 #include <utility>
+#include <vector>
 
 #include "lifecycle.hpp"
 
@@ -32,6 +34,21 @@ std::uint64_t contextSwitches(const std::string& thread) {
   return count;
 }
 
+// The program's threads, if all of them wait without limit: nothing is left that could wake one.
+std::vector<std::string> threadsIfAllWait() {
+  std::vector<std::string> threads;
+  std::error_code error;
+  for (const auto& entry : std::filesystem::directory_iterator("/proc/self/task", error)) {
+    std::string name;
+    std::ifstream(entry.path() / "comm") >> name;
+    if (name.starts_with("iou-") || (name.starts_with("weft-") && name != "weft-blocking"))
+      continue;
+    if (!waitsWithoutLimit(entry.path())) return {};
+    threads.push_back(entry.path());
+  }
+  return threads;
+}
+
 }  // namespace
 
 RealTime ExitWatchdog::runIfDue(RealTime now) noexcept {
@@ -41,10 +58,14 @@ RealTime ExitWatchdog::runIfDue(RealTime now) noexcept {
   nextLook_ = now + interval;
 
   const std::string thread = "/proc/self/task/" + std::to_string(*exiting);
-  const bool blocked = lifecycle::anyThreadMayNeedAFiber() && waitsWithoutLimit(thread);
-  const std::uint64_t before =
-      std::exchange(timesScheduled_, blocked ? contextSwitches(thread) : 0);
-  looksWithoutProgress_ = blocked && before == timesScheduled_ ? looksWithoutProgress_ + 1 : 0;
+  std::vector<std::string> blocked;
+  if (waitsWithoutLimit(thread)) {
+    blocked = lifecycle::anyThreadMayNeedAFiber() ? std::vector{thread} : threadsIfAllWait();
+  }
+  const std::uint64_t before = std::exchange(timesScheduled_, 0);
+  for (const std::string& each : blocked) timesScheduled_ += contextSwitches(each);
+  const bool stuck = !blocked.empty() && before == timesScheduled_;
+  looksWithoutProgress_ = stuck ? looksWithoutProgress_ + 1 : 0;
   if (looksWithoutProgress_ == looksUntilLeaving) lifecycle::leaveNow();
   return nextLook_;
 }

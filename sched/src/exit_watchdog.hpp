@@ -4,9 +4,9 @@
 
 namespace weft::detail {
 
-/// A static destructor may join an ordinary thread that waits for a virtual one, which has been
-/// stopped. So during an exit, if the exiting thread and some thread in a wait of Weft's have both
-/// been blocked for a second, this ends the process.
+/// A static destructor may wait for a virtual thread, which has been stopped, or join an ordinary
+/// thread that does. So during an exit this ends the process if the exiting thread has been blocked
+/// for a second, along with some thread in a wait of Weft's or with all of the program's threads.
 class ExitWatchdog final : public Chore {
  public:
   RealTime runIfDue(RealTime now) noexcept override;

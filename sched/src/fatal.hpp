@@ -3,12 +3,14 @@
 #include <initializer_list>
 #include <string_view>
 
+#include "for_hooks.hpp"
+
 namespace weft::detail {
 
 /// Writes `weft: `, the parts and a newline to stderr in one call. Safe in a signal handler.
-void writeDiagnostic(std::initializer_list<std::string_view> parts) noexcept;
+WEFT_FOR_HOOKS void writeDiagnostic(std::initializer_list<std::string_view> parts) noexcept;
 
 /// For a state from which the process cannot go on safely.
-[[noreturn]] void fatal(std::string_view message) noexcept;
+[[noreturn]] WEFT_FOR_HOOKS void fatal(std::string_view message) noexcept;
 
 }  // namespace weft::detail

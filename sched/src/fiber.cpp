@@ -1,5 +1,7 @@
 #include "fiber.hpp"
 
+#include <weft/no_parking.hpp>
+
 #include "carrier.hpp"
 #include "opaque.hpp"
 
@@ -74,6 +76,10 @@ const char* toString(CancelReason reason) noexcept {
 Uncancellable::Uncancellable() noexcept { ++detail::Parker::current().shields_; }
 
 Uncancellable::~Uncancellable() { --detail::Parker::current().shields_; }
+
+NoParking::NoParking() noexcept { detail::Parker::current().banParking(); }
+
+NoParking::~NoParking() { detail::Parker::current().liftParkingBan(); }
 
 Pinned::Pinned() noexcept {
   if (auto* fiber = detail::Fiber::current()) ++fiber->pins_;

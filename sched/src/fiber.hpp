@@ -24,7 +24,7 @@ class Fiber : private Timer, public Parker {
   Fiber& operator=(const Fiber&) = delete;
 
   /// Null on an ordinary thread.
-  static Fiber* current() noexcept;
+  WEFT_FOR_HOOKS static Fiber* current() noexcept;
 
   // For any thread.
   [[nodiscard]] const std::string& name() const noexcept { return name_; }

@@ -18,12 +18,12 @@ void beginForkedChild() noexcept;
 
 [[nodiscard]] bool inForkedChild() noexcept;
 /// True in both states. Weft's own destructors do not wait then.
-[[nodiscard]] bool halted() noexcept;
+[[nodiscard]] WEFT_FOR_HOOKS bool halted() noexcept;
 
 /// Throws `std::logic_error` in a forked child.
 void refuseInForkedChild();
 
-[[nodiscard]] std::optional<pid_t> exitingThread() noexcept;
+[[nodiscard]] WEFT_FOR_HOOKS std::optional<pid_t> exitingThread() noexcept;
 
 /// An ordinary thread's wait, which after the stop may be for a virtual thread that will never run.
 class ThreadWait {
@@ -46,6 +46,6 @@ class ThreadWait {
 
 /// Flushes the standard streams and ends the process with the status given to `exit`, skipping
 /// what is left of the static destructors.
-[[noreturn]] void leaveNow() noexcept;
+[[noreturn]] WEFT_FOR_HOOKS void leaveNow() noexcept;
 
 }  // namespace weft::detail::lifecycle

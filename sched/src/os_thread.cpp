@@ -5,22 +5,19 @@
 #include <csignal>
 #include <system_error>
 
+#include "opaque.hpp"
 #include "runtime_hooks.hpp"
 
 namespace weft::detail {
 namespace {
 
 // Points into the frame of a thread that Weft started, and is null on the program's own threads.
-thread_local const sigset_t* programMask = nullptr;
+WEFT_THREAD_LOCAL const sigset_t* programMask = nullptr;
 
-// Signals that a thread brings on itself, and profilers' ticks, must reach that very thread.
 sigset_t asynchronousSignals() noexcept {
   sigset_t signals;
   sigfillset(&signals);
-  for (const int own : {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGTRAP, SIGSYS, SIGABRT, SIGPIPE, SIGXFSZ,
-                        SIGPROF, SIGVTALRM}) {
-    sigdelset(&signals, own);
-  }
+  for (const int own : synchronousSignals) sigdelset(&signals, own);
   return signals;
 }
 
@@ -62,9 +59,7 @@ std::thread startOsThread(const std::string& name, std::function<void()> body) {
   }
 }
 
-void restoreProgramSignalMask() noexcept {
-  if (programMask) pthread_sigmask(SIG_SETMASK, programMask, nullptr);
-}
+WEFT_OPAQUE const sigset_t* programSignalMask() noexcept { return programMask; }
 
 ThreadGroup::~ThreadGroup() {
   if (threads_.empty()) return;

@@ -1,19 +1,27 @@
 #pragma once
 
+#include <array>
+#include <csignal>
 #include <functional>
 #include <future>
 #include <string>
 #include <thread>
 #include <vector>
 
+#include "for_hooks.hpp"
+
 namespace weft::detail {
+
+/// Signals that a thread brings on itself, and profilers' ticks, must reach that very thread.
+inline constexpr std::array synchronousSignals{SIGSEGV, SIGBUS,  SIGFPE,  SIGILL,  SIGTRAP,  SIGSYS,
+                                               SIGABRT, SIGPIPE, SIGXFSZ, SIGPROF, SIGVTALRM};
 
 /// Starts a thread of Weft's own, which takes no asynchronous signals: those are the program's.
 /// Throws `std::system_error` with the thread's name.
 std::thread startOsThread(const std::string& name, std::function<void()> body);
 
-/// For the child of a fork: if the calling thread is Weft's, gives it the program's signal mask.
-void restoreProgramSignalMask() noexcept;
+/// On a thread of Weft's, the mask that its child processes should have. Null on any other.
+WEFT_FOR_HOOKS const sigset_t* programSignalMask() noexcept;
 
 /// Threads that start all together or not at all.
 class ThreadGroup {

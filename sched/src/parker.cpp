@@ -53,6 +53,14 @@ const char* toString(WaitReason reason) noexcept {
     case WaitReason::socket:
     case WaitReason::batch:
       return "a socket";
+    case WaitReason::descriptor:
+      return "a descriptor";
+    case WaitReason::file:
+      return "a file";
+    case WaitReason::futex:
+      return "a standard future, latch, semaphore, atomic or static initialiser";
+    case WaitReason::once:
+      return "a call_once";
     case WaitReason::blocking:
       return "a blocking call";
   }
@@ -117,7 +125,8 @@ WaitTicket Parker::arm(WaitReason reason, Cancellable mayCancel) noexcept {
   std::uint32_t state = state_.load();
   std::uint32_t armed = 0;
   do {
-    armed = ((state & (ticketMask | cancelMask)) + ticketStep) | open;
+    armed =
+        ((state & (ticketMask | cancelMask)) + ticketStep) | open | (parks() ? 0U : blocksThread);
     if (exposed) armed |= cancellable;
     if (exposed && (state & cancelMask)) armed = closed(armed, WaitOutcome::cancelled) | delivered;
   } while (!state_.compare_exchange_weak(state, armed));
@@ -155,9 +164,10 @@ Parker::Marked Parker::markCancelled(CancelReason reason) noexcept {
 void Parker::deliver(Placement placement) noexcept {
   noteRelease(this);
   // Once `delivered` is set on a waiter that has not parked, this object may be gone.
-  if (Fiber* woken = fiber()) {
-    if ((state_.load() & parked) || (state_.fetch_or(delivered) & parked)) {
-      Scheduler::resume(*woken, placement);
+  const std::uint32_t state = state_.load();
+  if (!(state & blocksThread)) {
+    if ((state & parked) || (state_.fetch_or(delivered) & parked)) {
+      Scheduler::resume(static_cast<Fiber&>(*this), placement);
     }
   } else if (state_.fetch_or(delivered) & parked) {
     futexWake(&state_);
@@ -177,7 +187,7 @@ WaitOutcome Parker::park(Deadline deadline) noexcept {
 
 WaitOutcome Parker::parkUntil(Deadline deadline) noexcept {
   if (!(state_.load() & delivered) && !(deadline.passed() && claimTimeout())) {
-    if (isFiber_) {
+    if (parks()) {
       parkFiber(deadline);
     } else {
       parkThread(deadline);

@@ -25,6 +25,7 @@
 #include <weft/deadline.hpp>
 #include <weft/with_timeout.hpp>
 
+#include "for_hooks.hpp"
 #include "sanitizers.hpp"
 
 namespace weft::detail {
@@ -45,6 +46,10 @@ enum class WaitReason : std::uint8_t {
   promise,
   socket,
   batch,
+  descriptor,
+  file,
+  futex,
+  once,
   blocking,
 };
 
@@ -60,7 +65,7 @@ enum class Placement : bool { next, last };
 
 class Fiber;
 
-class Parker {
+class WEFT_FOR_HOOKS Parker {
  public:
   constexpr explicit Parker(bool isFiber) noexcept : isFiber_(isFiber) {}
 
@@ -74,6 +79,10 @@ class Parker {
   // For the owner.
   WaitTicket arm(WaitReason reason, Cancellable mayCancel) noexcept;
   WaitOutcome park(Deadline deadline) noexcept;
+  /// Whether its waits let other fibers run. If not, they block the OS thread.
+  [[nodiscard]] bool parks() const noexcept { return isFiber_ && parkingBans_ == 0; }
+  void banParking() noexcept { ++parkingBans_; }
+  void liftParkingBan() noexcept { parkingBans_ -= parkingBans_ != 0 ? 1 : 0; }
   /// Whether it is under an `Uncancellable` guard, or unwinding.
   [[nodiscard]] bool shielded() const noexcept {
     return shields_ != 0 || uncaughtExceptions() != 0;
@@ -151,6 +160,7 @@ class Parker {
     outcomeMask = 3U << outcomeShift,
     cancelShift = 6,  // A CancelReason plus one.
     cancelMask = 7U << cancelShift,
+    blocksThread = 1U << 9,
     ticketStep = 1U << 10,
     ticketMask = ~(ticketStep - 1),
   };
@@ -175,6 +185,7 @@ class Parker {
   bool limited_ = false;  // The present wait is under `limit_`.
   TimeLimit* limit_ = nullptr;
   std::uint32_t shields_ = 0;
+  std::uint32_t parkingBans_ = 0;
 };
 
 inline bool Parker::claim(WaitTicket ticket) noexcept {

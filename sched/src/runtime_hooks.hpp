@@ -2,6 +2,8 @@
 
 // Defined by the runtime layer, which puts the parts together.
 
+#include "for_hooks.hpp"
+
 namespace weft::detail {
 
 /// Builds and publishes the scheduler, unless another thread has done so.
@@ -12,6 +14,6 @@ void startRuntime();
 void warmUpCarrier() noexcept;
 
 /// Whether the end of the calling thread's `thread_local` objects means that it has called `exit`.
-void watchThreadForExit(bool watch) noexcept;
+WEFT_FOR_HOOKS void watchThreadForExit(bool watch) noexcept;
 
 }  // namespace weft::detail

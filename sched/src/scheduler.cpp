@@ -9,6 +9,13 @@
 namespace weft::detail {
 namespace {
 
+constexpr std::size_t mostLongWaits = 4096;
+
+// A signal handler may post a semaphore while its thread is in the middle of queueing a fiber, and
+// so holds an inbox's lock. It then leaves the fibers that it wakes here.
+WEFT_THREAD_LOCAL std::atomic<bool> pushing{false};
+WEFT_THREAD_LOCAL std::atomic<Fiber*> leftByHandlers{nullptr};
+
 WEFT_THREAD_LOCAL WakeBatch* currentBatch = nullptr;
 WEFT_THREAD_LOCAL std::size_t carrierRotation = 0;
 
@@ -23,7 +30,8 @@ Scheduler::Scheduler(const SchedulerSettings& settings, const std::vector<Carrie
       ticker_(*this, settings.carriers),
       stacks_(delay_),
       reserve_(stacks_, settings.stackSize),
-      blockingPool_(settings.maxBlockingThreads, simulation_) {
+      blockingPool_(settings.maxBlockingThreads, simulation_),
+      longWaits_(mostLongWaits, simulation_) {
   for (std::size_t i = 0; i < settings.carriers; ++i) {
     carriers_.push_back(std::make_unique<Carrier>(*this, i, *io[i]));
   }
@@ -74,7 +82,28 @@ void Scheduler::resume(Fiber& fiber, Placement placement) noexcept {
   }
 }
 
+// Relaxed, with fences for the compiler: only this thread and its signal handlers take part.
 WEFT_OPAQUE void Scheduler::pushFromOutside(Fiber& fiber) noexcept {
+  constexpr auto relaxed = std::memory_order_relaxed;
+  if (pushing.load(relaxed)) [[unlikely]] {
+    fiber.nextReady_ = leftByHandlers.load();
+    while (!leftByHandlers.compare_exchange_weak(fiber.nextReady_, &fiber)) {
+    }
+    return;
+  }
+  pushing.store(true, relaxed);
+  std::atomic_signal_fence(std::memory_order_seq_cst);
+  sendFromOutside(fiber);
+  std::atomic_signal_fence(std::memory_order_seq_cst);
+  pushing.store(false, relaxed);
+  std::atomic_signal_fence(std::memory_order_seq_cst);
+  if (!leftByHandlers.load(relaxed)) return;
+  for (Fiber* left = leftByHandlers.exchange(nullptr); left;) {
+    pushFromOutside(*std::exchange(left, left->nextReady_));
+  }
+}
+
+void Scheduler::sendFromOutside(Fiber& fiber) noexcept {
   if (Carrier* home = tiedTo(fiber)) {
     home->sendTied(fiber);
     return;

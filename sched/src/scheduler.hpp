@@ -68,6 +68,8 @@ class Scheduler {
   [[nodiscard]] StackPool& stacks() noexcept { return stacks_; }
   [[nodiscard]] ReserveStack& reserve() noexcept { return reserve_; }
   [[nodiscard]] BlockingPool& blockingPool() noexcept { return blockingPool_; }
+  /// See long_wait.hpp.
+  [[nodiscard]] BlockingPool& longWaits() noexcept { return longWaits_; }
 
   /// The only carrier on which a fiber may run, whatever the migration check would say, or null.
   [[nodiscard]] Carrier* tiedTo(const Fiber& fiber) noexcept {
@@ -86,8 +88,9 @@ class Scheduler {
  private:
   static Scheduler& startAndGet();
   void pushFromOutside(Fiber& fiber) noexcept;
+  void sendFromOutside(Fiber& fiber) noexcept;
 
-  static std::atomic<Scheduler*> published;
+  WEFT_FOR_HOOKS static std::atomic<Scheduler*> published;
 
   SchedulerSettings settings_;
   std::vector<std::unique_ptr<Carrier>> carriers_;
@@ -101,6 +104,7 @@ class Scheduler {
   StackPool stacks_;
   ReserveStack reserve_;
   BlockingPool blockingPool_;
+  BlockingPool longWaits_;
 };
 
 /// While one lives on a service thread, the fibers that the thread queues wake no carrier. On a

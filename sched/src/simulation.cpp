@@ -47,7 +47,7 @@ bool Simulation::othersAtRest() noexcept {
   for (std::size_t i = 0; i < scheduler_.carrierCount(); ++i) {
     if (i != carrier && !scheduler_.idle().asleep(i)) return false;
   }
-  return !scheduler_.blockingPool().hasJobs();
+  return !scheduler_.blockingPool().hasJobs() && !scheduler_.longWaits().hasJobs();
 }
 
 bool Simulation::wakeSettling() noexcept {

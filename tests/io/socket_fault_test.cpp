@@ -245,6 +245,7 @@ TEST(SocketBatches, TheUnblockerMakesTheQueuedCallsOfAStuckCarrier) {
         awaitState([&] { return finished > 0 || all(ThreadState::runnable); });
         this_thread::yield();
         caughtQueued = finished == 0 && all(ThreadState::waiting) && unread(0);
+        const NoParking stuck;
         while (caughtQueued && (unread(0) || unread(1))) sched_yield();
       });
       for (const auto& reader : readers) reader.join();

@@ -99,7 +99,8 @@ TEST(Start, FallsBackWhenTheThirdRingFails) {
     const std::string why = runtimeStats().whyEpoll;
     if (ringsUntilOutOfMemory >= 0) return;  // This machine refused the first.
     EXPECT_TRUE(contains(why, "Cannot allocate memory"));
-    EXPECT_EQ(openDescriptors(), before + 10) << "an epoll set and an eventfd for five threads";
+    EXPECT_EQ(openDescriptors(), before + 14)
+        << "three for each carrier, and two for the unblocker";
     expectWorkingSockets();
   });
 }

@@ -77,6 +77,7 @@ void awaitParked(const VirtualThread& thread) {
 }
 
 void spinUntil(const std::atomic<bool>& flag) {
+  const NoParking holdsCarrier;
   while (!flag) sched_yield();
 }
 

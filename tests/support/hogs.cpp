@@ -3,6 +3,7 @@
 namespace weft::test {
 
 void hogUntil(const std::atomic<bool>& flag, std::uint64_t refused) {
+  const NoParking holdsCarrier;
   while (!flag && !(sanitized && runtimeStats().refusedMigrations > refused))
     std::this_thread::yield();
 }

@@ -21,6 +21,7 @@
 #include <weft/latch.hpp>
 #include <weft/local.hpp>
 #include <weft/mutex.hpp>
+#include <weft/no_parking.hpp>
 #include <weft/pinned.hpp>
 #include <weft/promise.hpp>
 #include <weft/recursive_mutex.hpp>

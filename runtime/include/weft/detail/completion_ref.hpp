@@ -4,6 +4,7 @@
 #include <utility>
 #include <vector>
 #include <weft/deadline.hpp>
+#include <weft/detail/hook_linkage.hpp>
 #include <weft/detail/payload.hpp>
 
 namespace weft::detail {

@@ -4,6 +4,7 @@
 
 #include <atomic>
 #include <cstdint>
+#include <weft/detail/export.hpp>
 #include <weft/detail/intrusive_list.hpp>
 
 namespace weft::detail {
@@ -19,7 +20,7 @@ class ShortLock {
  private:
   enum State : std::uint32_t { free, held, contended };
 
-  void lockSlow() noexcept;
+  WEFT_API void lockSlow() noexcept;
 
   std::atomic<std::uint32_t> state_{free};
 };

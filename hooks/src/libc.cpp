@@ -1,0 +1,33 @@
+#include "libc.hpp"
+
+#include "sched/src/fatal.hpp"
+
+namespace weft::hooks {
+namespace {
+
+template <class Function>
+void store(Function*& slot, void* found) noexcept {
+  if (!found) {
+    detail::fatal(
+        "libc's blocking calls cannot be replaced in a fully static program, or before "
+        "glibc 2.35; link weft-core in place of weft");
+  }
+  slot = reinterpret_cast<Function*>(found);
+}
+
+}  // namespace
+
+constinit Libc nextFunctions{};
+constinit std::atomic<bool> nextFunctionsFound{false};
+
+void findNextFunctions() noexcept {
+#define WEFT_FIND(name) store(nextFunctions.name, dlsym(RTLD_NEXT, #name));
+  WEFT_REPLACED_FUNCTIONS(WEFT_FIND)
+#undef WEFT_FIND
+#define WEFT_FIND(name) store(nextFunctions.name, dlvsym(RTLD_NEXT, #name, WEFT_CONDITION_VERSION));
+  WEFT_REPLACED_CONDITION_FUNCTIONS(WEFT_FIND)
+#undef WEFT_FIND
+  nextFunctionsFound.store(true);
+}
+
+}  // namespace weft::hooks

@@ -1,0 +1,79 @@
+// Turns the hooks on when the library is loaded, unless they cannot work in this program.
+
+#include <link.h>
+#include <sys/auxv.h>
+
+#include <bit>
+#include <weft/detail/hook_linkage.hpp>
+
+#include "hook.hpp"
+#include "modules.hpp"
+#include "sched/src/fatal.hpp"
+
+namespace weft::hooks {
+namespace {
+
+// A program that is not position-independent has a stub for a function whose address it takes.
+const void* definitionOf(const char* name) noexcept {
+  void* address = dlsym(RTLD_DEFAULT, name);
+  Dl_info module{};
+  void* symbol = nullptr;
+  const bool stub = address && dladdr1(address, &module, &symbol, RTLD_DL_SYMENT) && symbol &&
+                    static_cast<const ElfW(Sym)*>(symbol)->st_shndx == SHN_UNDEF;
+  return stub ? dlsym(RTLD_NEXT, name) : address;
+}
+
+const char* findObstacle() noexcept {
+  const Module program = Module::around(std::bit_cast<const void*>(getauxval(AT_PHDR)));
+  const Module glibc = Module::around(dlsym(RTLD_DEFAULT, "gnu_get_libc_version"));
+  if (glibc.contains(dlsym(RTLD_DEFAULT, "sem_clockwait"))) {
+    return "this library was loaded after libc, by dlopen or as another library's dependency. "
+           "Link the program itself with weft";
+  }
+
+  const void* allocator = definitionOf("malloc");
+  const void* unwinder = definitionOf("_Unwind_Find_FDE");
+  const void* sanitizer = dlsym(RTLD_DEFAULT, "__sanitizer_get_allocated_size");
+  dlerror();  // The program's next call must not see these misses.
+  systemModules.loader = Module::around(std::bit_cast<const void*>(_r_debug.r_brk));
+  if (!program.contains(unwinder)) systemModules.unwinder = Module::around(unwinder);
+  if (Module::around(sanitizer).contains(allocator)) {
+    systemModules.sanitizer = Module::around(sanitizer);
+  } else if (program.contains(allocator)) {
+    return "the program has its own malloc, whose locks cannot be told from its others. "
+           "Load the allocator as a shared library";
+  } else if (!glibc.contains(allocator)) {
+    systemModules.allocator = Module::around(allocator);
+  }
+  return nullptr;
+}
+
+// Before the program's constructors, also when this is linked from an archive.
+[[gnu::constructor(101)]] void start() noexcept {
+  const ErrnoGuard keepErrno;
+  libc();
+  const char* obstacle = findObstacle();
+  if (obstacle) {
+    writeDiagnostic({"standard blocking calls will hold their carrier, because ", obstacle,
+                     ", or link weft-core in place of weft."});
+  }
+  activation.store(obstacle ? Activation::off : Activation::on);
+}
+
+}  // namespace
+
+constinit std::atomic<Activation> activation{Activation::loading};
+constinit SystemModules systemModules;
+
+Module Module::around(const void* address) noexcept {
+  dl_find_object found{};
+  Module module;
+  if (_dl_find_object(const_cast<void*>(address), &found) != 0) return module;
+  module.start_ = reinterpret_cast<std::uintptr_t>(found.dlfo_map_start);
+  module.size_ = reinterpret_cast<std::uintptr_t>(found.dlfo_map_end) - module.start_;
+  return module;
+}
+
+void anchor() noexcept {}
+
+}  // namespace weft::hooks

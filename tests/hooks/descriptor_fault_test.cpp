@@ -1,0 +1,194 @@
+// Descriptors and files that several threads use at once.
+
+#include <poll.h>
+#include <sys/resource.h>
+#include <sys/syscall.h>
+
+#include <csignal>
+#include <fstream>
+
+#include "descriptors.hpp"
+#include "process/kernel_refusals.hpp"
+#include "support/loopback.hpp"
+#include "support/process_status.hpp"
+
+namespace weft::test {
+namespace {
+
+int errorOfRead(int descriptor) {
+  char byte = 0;
+  return read(descriptor, &byte, 1) < 0 ? errno : 0;
+}
+
+// A thread counts as waiting a moment before the kernel knows of its wait.
+bool isWatchedByEpoll(int descriptor) {
+  struct stat status {};
+  fstat(descriptor, &status);
+  std::ostringstream inode;
+  inode << " ino:" << std::hex << status.st_ino << ' ';
+  for (const auto& entry : std::filesystem::directory_iterator("/proc/self/fdinfo")) {
+    std::string text;
+    std::getline(std::ifstream(entry.path()), text, '\0');
+    if (text.find(inode.str()) != std::string::npos) return true;
+  }
+  return false;
+}
+
+TEST(ClosingUnderAParkedReader, FailsItAndLeavesTheNextFileAlone) {
+  const std::vector<std::function<void(int)>> ways{
+      close, [](int fd) { std::fclose(fdopen(fd, "r")); }, [](int fd) { close_range(fd, fd, 0); },
+      [](int fd) { syscall(SYS_close, fd); }, [](int fd) { dup2(STDERR_FILENO, fd); }};
+  if (underTsan) GTEST_SKIP() << "TSan rightly calls this a race";
+  for (const auto& closeIt : ways) {
+    const Ends old = tcpEnds();
+    const Ends next = pipeEnds();
+    put(next.far, "x");
+    const auto reader = startVirtual([&] { EXPECT_EQ(errorOfRead(old.near), EBADF); });
+    awaitParked(reader);
+    closeIt(old.near);
+    dup2(next.near, old.near);
+    reader.join();
+    EXPECT_EQ(take(old.far, 1), "");
+    EXPECT_EQ(take(old.near, 1), "x");
+  }
+}
+
+TEST(ClosingUnderAParkedReader, IsNoticedByTheNextWaitEvenIfNoHookSawIt) {
+  const Ends old = pipeEnds();
+  const Ends next = pipeEnds();
+  const auto first = startVirtual([&] { EXPECT_EQ(errorOfRead(old.near), EBADF); });
+  awaitState([&] { return isWatchedByEpoll(old.near); });
+  syscall(SYS_dup3, int{next.near}, int{old.near}, 0);
+  const auto second = startVirtual([&] { EXPECT_EQ(take(old.near, 1), "x"); });
+  first.join();
+  put(next.far, "x");
+  second.join();
+}
+
+TEST(OneSocket, AReaderAndAWriterBothProceed) {
+  const Ends ends = tcpEnds();
+  const std::string text = numbered(rounds(20'000'000));
+  inParallel(4, [&](int role) {
+    const int socket = role % 2 ? ends.near : ends.far;
+    if (role < 2) return put(socket, text);
+    EXPECT_TRUE(take(socket, text.size()) == text);
+  });
+}
+
+TEST(OneListener, AcceptorsOfBothKindsNeverHoldACarrier) {
+  Listening listener;
+  std::atomic<int> accepted = 0;
+  auto serve = [&] {
+    for (int peer = 0; (peer = accept(listener.socket, nullptr, nullptr)) >= 0; ++accepted)
+      close(peer);
+  };
+  const std::jthread ordinary(serve);
+  auto pool = newVirtualThreadPool();
+  for (int i = 0; i < 8; ++i) pool.submit(serve);
+  onVirtual([&] {
+    for (int i = 0; i < rounds(500); ++i) EXPECT_EQ(take(listener.connected(), 1), "");
+  });
+  awaitState([&] { return accepted == rounds(500); });
+  shutdown(listener.socket, SHUT_RDWR);
+}
+
+TEST(OnePipe, ManyReadersGetEachByteOnce) {
+  for (const auto make : {pipeEnds, fifoEnds, terminalEnds}) {
+    const Ends ends = make();
+    std::atomic<int> sum = 0;
+    inParallel(51, [&](int index) {
+      for (char byte = 1; index == 50 && byte <= 50; ++byte) put(ends.far, {&byte, 1});
+      if (index < 50) sum += take(ends.near, 1)[0];
+    });
+    EXPECT_EQ(sum, 50 * 51 / 2);
+  }
+}
+
+TEST(WeftsOwnSocket, MayAlsoBePolled) {
+  Connection connection;
+  for (int round = 0; round < 3; ++round) {
+    const auto reader = startVirtual([&] { EXPECT_EQ(readSome(connection.near), "x"); });
+    awaitParked(reader);
+    onVirtual([&] {
+      pollfd entry{connection.near.nativeHandle(), POLLIN, 0};
+      EXPECT_EQ(poll(&entry, 1, 1), 0);
+    });
+    connection.far.writeAll("x");
+    reader.join();
+  }
+}
+
+TEST(AVeryHighDescriptor, Works) {
+  rlimit limit{};
+  getrlimit(RLIMIT_NOFILE, &limit);
+  const Ends ends = pipeEnds();
+  const Fd high(dup2(ends.near, static_cast<int>(std::min<rlim_t>(limit.rlim_cur, 1 << 20)) - 1));
+  const auto reader = startVirtual([&] { EXPECT_EQ(take(high, 1), "x"); });
+  awaitParked(reader);
+  put(ends.far, "x");
+  reader.join();
+}
+
+TEST(WithoutPidfdsOrRoomForWatches, CallsStillEnd) {
+  inFreshProcess([] {
+    onVirtual([] {});
+    refuse(SCMP_SYS(pidfd_open), ENOSYS);
+    refuse(SCMP_SYS(epoll_ctl), ENOSPC);
+    onVirtual([] {
+      const Ends ends = tcpEnds();
+      setOption(ends.near, SO_RCVTIMEO, timeval{0, 2000});
+      EXPECT_EQ(errorOfRead(ends.near), EAGAIN);
+      pollfd entry{ends.near, POLLIN, 0};
+      std::thread writer([&] { put(ends.far, "x"); });
+      EXPECT_EQ(poll(&entry, 1, -1), 1);
+      writer.join();
+    });
+  });
+}
+
+TEST(OneFile, WritersThatShareItsPositionLoseNothing) {
+  for (const int append : {0, O_APPEND}) {
+    const Scratch scratch;
+    const Fd file(open((scratch / "log").c_str(), O_WRONLY | O_CREAT | append, 0600));
+    const int each = rounds(200);
+    auto writeLines = [&] {
+      for (int i = 0; i < each; ++i) put(file, "a whole line\n");
+    };
+    std::thread ordinary(writeLines);
+    inParallel(9, [&](int) { writeLines(); });
+    ordinary.join();
+    std::ifstream lines(scratch / "log");
+    int count = 0;
+    for (std::string line; std::getline(lines, line); ++count) ASSERT_EQ(line, "a whole line");
+    EXPECT_EQ(count, 10 * each);
+  }
+}
+
+// A lease makes each open wait in the kernel, as a slow disk would.
+TEST(ASlowDisk, DelaysNobodyElseAndTakesABoundedNumberOfThreads) {
+  inFreshProcess([] {
+    configure({.carriers = 1, .maxBlockingThreads = 64});
+    std::signal(SIGIO, SIG_IGN);
+    const Scratch scratch;
+    const std::string path = scratch / "file";
+    const Fd holder(open(path.c_str(), O_RDONLY | O_CREAT, 0600));
+    checked(fcntl(holder, F_SETLEASE, F_RDLCK));
+    onVirtual([] {});
+    const long before = osThreadCount();
+    std::vector<VirtualThread> writers(300);
+    for (auto& writer : writers) {
+      awaitParked(
+          writer = startVirtual([&] { EXPECT_TRUE(std::ofstream(path, std::ios::app) << 'x'); }));
+    }
+    awaitState([&] { return osThreadCount() >= before + 64; });
+    onVirtual([] { std::this_thread::sleep_for(20ms); });
+    EXPECT_EQ(osThreadCount(), before + 64);
+    EXPECT_EQ(runtimeStats().blockingThreads == 0, runtimeStats().ioMode == IoMode::uring);
+    fcntl(holder, F_SETLEASE, F_UNLCK);
+    for (const auto& writer : writers) writer.join();
+    EXPECT_EQ(std::filesystem::file_size(path), writers.size());
+  });
+}
+
+}  // namespace
+}  // namespace weft::test

@@ -1,0 +1,120 @@
+// The hooks in signal handlers, in the dynamic loader, in children and during exit.
+
+#include <dlfcn.h>
+#include <sys/wait.h>
+
+#include <condition_variable>
+#include <csetjmp>
+#include <csignal>
+#include <future>
+#include <iostream>
+
+#include "descriptors.hpp"
+#include "lets_others_run.hpp"
+
+namespace weft::test {
+namespace {
+
+TEST(ALoadedLibrary, ParksWhenItIsCalledButNotUnderTheLoadersLock) {
+  void* library = nullptr;
+  EXPECT_FALSE(letsOthersRun([&] { library = dlopen(WAITING_MODULE, RTLD_NOW); }));
+  ASSERT_NE(library, nullptr);
+  const Ends ends = pipeEnds();
+  const auto reader = startVirtual([&] {
+    EXPECT_EQ(reinterpret_cast<long (*)(int)>(dlsym(library, "readByte"))(ends.near), 1);
+  });
+  awaitParked(reader);
+  put(ends.far, "x");
+  reader.join();
+  EXPECT_FALSE(letsOthersRun([&] { dlclose(library); }));
+  expectToLetOthersRun([] { usleep(1000); });
+}
+
+TEST(ASignalHandler, DoesNotParkAndIsReportedAsItWasSet) {
+  const sighandler_t sleepy = [](int) { usleep(2000); };
+  const sighandler_t before = std::signal(SIGPIPE, sleepy);
+  EXPECT_FALSE(letsOthersRun([] { raise(SIGPIPE); }));
+  struct sigaction action {};
+  sigaction(SIGPIPE, nullptr, &action);
+  EXPECT_EQ(action.sa_handler, sleepy);
+  EXPECT_EQ(std::signal(SIGPIPE, before), sleepy);
+}
+
+TEST(ASignalHandler, MayLeaveByLongjmp) {
+  if (underTsan) GTEST_SKIP() << "TSan does not follow a jump on a fiber";
+  static sigjmp_buf landing;
+  const sighandler_t before = std::signal(SIGPIPE, [](int) { siglongjmp(landing, 1); });
+  expectToLetOthersRun([] {
+    if (sigsetjmp(landing, 1) == 0) raise(SIGPIPE);
+    usleep(1000);
+  });
+  std::signal(SIGPIPE, before);
+}
+
+TEST(AChild, NeitherParksNorClosesItsParentsDescriptors) {
+  if (sanitized) GTEST_SKIP() << "it forks";
+  const Ends ends = pipeEnds();
+  const auto reader = startVirtual([&] { EXPECT_EQ(take(ends.near, 1), "x"); });
+  awaitParked(reader);
+  for (const bool sharesMemory : {false, true}) {
+    pid_t child = 0;
+    EXPECT_FALSE(letsOthersRun([&] {
+      const pid_t made = sharesMemory ? vfork() : fork();
+      if (made == 0) _exit(close(ends.near) + usleep(2000) + 5);
+      child = made;
+    }));
+    int status = 0;
+    waitpid(child, &status, 0);
+    EXPECT_EQ(WEXITSTATUS(status), 5);
+  }
+  put(ends.far, "x");
+  reader.join();
+}
+
+template <class Wait>
+struct AtExit {
+  ~AtExit() { wait(); }
+  Wait wait;
+};
+
+template <class Wait>
+AtExit(Wait) -> AtExit<Wait>;
+
+TEST(Exit, LeavesIfADestructorNeedsAMutexThatAStoppedThreadHolds) {
+  expectExit(3, "", [] {
+    static std::mutex mutex;
+    static const AtExit lock{[] { mutex.lock(); }};
+    awaitParked(startVirtual([] { std::lock_guard{mutex}, this_thread::sleepFor(1h); }));
+    std::exit(3);
+  });
+}
+
+TEST(Exit, LeavesIfEveryThreadWaitsForAStoppedOne) {
+  if (underTsan) GTEST_SKIP() << "TSan has a thread that never waits for long";
+  expectExit(3, "", [] {
+    static std::promise<void> promise;
+    static const std::jthread waiter([] { promise.get_future().wait(); });
+    awaitParked(startVirtual([] { this_thread::sleepFor(1h), promise.set_value(); }));
+    std::exit(3);
+  });
+}
+
+TEST(Exit, OnAnyThreadStopsTheCarriersBeforeStaticsAreDestroyed) {
+  expectExit(3, "stopped", [] {
+    static std::atomic<long> turns;
+    Latch running(1);
+    startVirtual([&] {
+      static const AtExit check{[] {
+        const long before = turns;
+        std::this_thread::sleep_for(20ms);  // Time for a thread that still ran to show it.
+        if (turns == before) std::cerr << "stopped";
+      }};
+      for (running.countDown();; ++turns) this_thread::yield();
+    });
+    running.wait();
+    std::thread([] { std::exit(3); }).join();
+  });
+}
+
+}  // namespace
+}  // namespace weft::test
