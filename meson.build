@@ -1,7 +1,7 @@
 project('weft', 'cpp',
   version: '0.1.0',
   meson_version: '>=1.0.0',
-  default_options: ['cpp_std=c++20', 'buildtype=debugoptimized', 'warning_level=2'])
+  default_options: ['cpp_std=c++20', 'buildtype=debugoptimized', 'warning_level=2', 'default_library=both'])
 
 cpp = meson.get_compiler('cpp')
 add_project_arguments(
@@ -9,7 +9,11 @@ add_project_arguments(
   language: 'cpp')
 
 threads = dependency('threads')
-boost_context = dependency('boost', version: '>=1.74', modules: ['context'], include_type: 'system')
+boost = dependency('boost', version: '>=1.74', modules: ['context'], include_type: 'system')
+# By name, since the path of the shared library in Libs.private would break a static link.
+boost_context = declare_dependency(
+  dependencies: boost.partial_dependency(compile_args: true, includes: true),
+  link_args: '-lboost_context')
 liburing = dependency('liburing', version: '>=2.3', include_type: 'system')
 
 # Without stack probes, one frame larger than a stack's guard could step over it.
@@ -42,6 +46,11 @@ weft_core_dep = declare_dependency(
   dependencies: threads)
 
 subdir('hooks')
+
+installed_libraries = [core, hooks]
+if get_option('default_library') == 'both'
+  installed_libraries += [core.get_static_lib(), hooks.get_static_lib()]
+endif
 
 hooks_args = ['-DWEFT_HOOKS']
 weft_dep = declare_dependency(link_with: hooks, compile_args: hooks_args, dependencies: weft_core_dep)

@@ -7,3 +7,4 @@ executable('hot-paths', 'hot_paths.cpp', dependencies: [weft_dep, google_benchma
 executable('workloads', 'workloads.cpp', dependencies: weft_dep, include_directories: '..')
 executable('stuck-carrier', 'stuck_carrier.cpp', dependencies: weft_dep)
 executable('executors', 'executors.cpp', dependencies: weft_dep, include_directories: '..')
+executable('hooks', 'hooks.cpp', dependencies: weft_dep)

@@ -54,4 +54,5 @@ hooks = library('weft', hooks_sources,
   override_options: ['optimization=2', 'b_lto=false', 'unity=on', 'unity_size=100'],
   gnu_symbol_visibility: 'inlineshidden',
   version: meson.project_version(),
+  install_rpath: '$ORIGIN',
   install: true)

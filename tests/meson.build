@@ -117,15 +117,32 @@ test('unit',
     build_by_default: false),
   timeout: 600)
 
+client_libraries = []
+foreach name : ['libpq', 'hiredis', 'libcurl', 'openssl']
+  client_libraries += dependency(name, required: get_option('tests'), include_type: 'system', disabler: true)
+endforeach
+python = find_program('python3')
+
+test('clients', python,
+  args: ['-B', files('programs/with_servers.py'),
+    executable('clients-tests', 'clients/clients_test.cpp',
+      dependencies: [weft_dep, support] + client_libraries,
+      override_options: quickly,
+      build_by_default: false)],
+  suite: 'clients',
+  env: sanitizer_options + {'WEFT_CARRIERS': '1'},
+  priority: 1,
+  timeout: 600)
+
 # These run whole programs as users would.
 if is_variable('health_check')
-  foreach name : ['health_check', 'install']
-    test(name, find_program('python3'),
+  foreach name : ['health_check', 'install', 'linking']
+    test(name, python,
       args: ['-B', '-m', 'unittest', '-v', name + '_test'],
       suite: 'programs',
       workdir: meson.current_source_dir() / 'programs',
       env: {'HEALTH_CHECK': health_check.full_path(), 'BUILD': meson.project_build_root()},
-      depends: [core, hooks, health_check],
+      depends: [installed_libraries, health_check],
       priority: 1,
       timeout: 600)
   endforeach

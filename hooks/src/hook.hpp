@@ -14,10 +14,11 @@
 #include "sched/src/errno_guard.hpp"
 #include "sched/src/kernel.hpp"
 
-#define WEFT_HOOK extern "C" __attribute__((visibility("default")))
+/// Weak, so that a fully static program gets as far as being told what is wrong.
+#define WEFT_HOOK extern "C" __attribute__((visibility("default"), weak))
 
 /// Gives a hook one of glibc's other names for it.
-#define WEFT_ALIAS(other, name) __asm__(".globl " #other "\n.set " #other ", " #name)
+#define WEFT_ALIAS(other, name) __asm__(".weak " #other "\n.set " #other ", " #name)
 
 #define WEFT_CALLER __builtin_return_address(0)
 

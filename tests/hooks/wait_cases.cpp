@@ -228,7 +228,9 @@ const std::vector<WaitCase> all{
     {"barrier", runsItsCourse,
      [](const Run& run) {
        std::barrier barrier(2);
-       WAIT_THEN((barrier.arrive_and_wait(), 0), barrier.arrive_and_drop());
+       auto arrival =
+           barrier.arrive();  // libstdc++ leaves the OS thread's id in its caller's frame.
+       WAIT_THEN((barrier.wait(std::move(arrival)), 0), barrier.arrive_and_drop());
      }},
     {"countingSemaphore", runsItsCourse,
      [](const Run& run) {

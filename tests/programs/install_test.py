@@ -1,45 +1,14 @@
-"""Installs Weft outside the checkout, and builds programs against it through pkg-config."""
+"""The installed headers, packages and programs of the docs."""
 
-import os
 import re
-import shlex
-import subprocess
-import tempfile
-import unittest
-from pathlib import Path
 
-SOURCE = Path(__file__).resolve().parents[2]
+import installed
+from installed import SOURCE, output_of
+
 USER_PROGRAM = SOURCE / "tests/programs/user_program.cpp"
 
 
-def output_of(*command, **options):
-    return subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True, **options).stdout
-
-
-class Installed(unittest.TestCase):
-    @classmethod
-    def setUpClass(cls):
-        folder = tempfile.TemporaryDirectory()
-        cls.addClassCleanup(folder.cleanup)
-        cls.root = Path(folder.name)
-        output_of("meson", "install", "-C", os.environ["BUILD"], "--no-rebuild", "--destdir", cls.root)
-        pc_folder = next(cls.root.rglob("weft.pc")).parent
-        cls.environment = {**os.environ, "PKG_CONFIG_PATH": str(pc_folder),
-                           "PKG_CONFIG_SYSROOT_DIR": str(cls.root),
-                           "LD_LIBRARY_PATH": str(pc_folder.parent)}
-
-    def flags(self, package, *kinds):
-        return shlex.split(output_of("pkg-config", *kinds, package, env=self.environment))
-
-    def build(self, source, package, *extra):
-        program = self.root / self.id()
-        output_of("c++", "-std=c++20", "-Wall", "-Wextra", "-Werror", *extra, source, "-o", program,
-                  *self.flags(package, "--cflags", "--libs"))
-        return program
-
-    def run_program(self, *command):
-        return subprocess.run(command, capture_output=True, text=True, timeout=120, env=self.environment)
-
+class Install(installed.Installed):
     def assert_runs_cleanly(self, program):
         result = self.run_program(program)
         self.assertEqual((result.returncode, result.stdout, result.stderr), (0, "52\n", ""))
@@ -71,7 +40,7 @@ class Installed(unittest.TestCase):
             self.assertIn("-fstack-clash-protection", self.flags(package, "--cflags"))
 
     def test_asan_reports_nothing_false_and_catches_a_bug(self):
-        program = self.build(USER_PROGRAM, "weft-core", "-g", "-fsanitize=address")
+        program = self.build(USER_PROGRAM, "weft", "-g", "-fsanitize=address")
         self.assert_runs_cleanly(program)
         self.assertRegex(self.run_program(program, "overrun").stderr,
                          r"(?s)stack-buffer-overflow.*overrunAfterAWait")
