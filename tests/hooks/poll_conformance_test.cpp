@@ -9,8 +9,8 @@
 namespace weft::test {
 namespace {
 
-constexpr timespec briefly{0, 2'000'000};
-constexpr timespec invalid{0, -1};
+constexpr timespec aMoment{0, 2'000'000};
+constexpr timespec notATime{0, -1};
 
 TEST(Conforms, Poll) {
   conforms([](Stage& stage) {
@@ -30,8 +30,8 @@ TEST(Conforms, Poll) {
     NOTE(poll(entries.data(), 5, 0));
     NOTE(poll(entries.data(), 5, 2));
     NOTE(poll(nullptr, 0, 2));
-    NOTE(ppoll(entries.data(), 5, &briefly, nullptr));
-    NOTE(ppoll(entries.data(), 5, &invalid, nullptr));
+    NOTE(ppoll(entries.data(), 5, &aMoment, nullptr));
+    NOTE(ppoll(entries.data(), 5, &notATime, nullptr));
     NOTE_WAITING(put(tcp.far, "x"), poll(entries.data(), 5, -1));
     NOTE(events());
     take(tcp.near, 1);
@@ -69,7 +69,7 @@ TEST(Conforms, Select) {
     timeout = {100, 2'000'000};
     NOTE_WAITING(put(ends.far, "x"), ask(ends.near + 1, &timeout));
     NOTE(timeout.tv_sec > 50 && timeout.tv_sec < 102);
-    NOTE(pselect(0, nullptr, nullptr, nullptr, &briefly, nullptr));
+    NOTE(pselect(0, nullptr, nullptr, nullptr, &aMoment, nullptr));
     const int closed = ends.near;
     ends.near.close();
     NOTE(pselect(closed + 1, &readable, nullptr, nullptr, nullptr, nullptr));
@@ -87,7 +87,7 @@ TEST(Conforms, Epoll) {
     NOTE(epoll_wait(ends.near, &event, 1, -1));
     NOTE_WAITING(put(ends.far, "x"), epoll_wait(set, &event, 1, -1));
     NOTE(std::uint64_t{event.data.u64});
-    NOTE(epoll_pwait2(set, &event, 1, &briefly, nullptr));
+    NOTE(epoll_pwait2(set, &event, 1, &aMoment, nullptr));
     NOTE_WAITING(put(ends.far, "x"), epoll_pwait(set, &event, 1, -1, nullptr));
   });
 }
