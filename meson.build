@@ -68,6 +68,8 @@ pkgconfig.generate(hooks,
   requires: core,
   extra_cflags: hooks_args)
 
+subdir('tls')
+
 if not meson.is_subproject()
   subdir('samples')
   subdir('bench')

@@ -12,6 +12,7 @@ core_sources += files(
   'src/periodic_schedule.cpp',
   'src/process_end.cpp',
   'src/promise.cpp',
+  'src/resource_pool.cpp',
   'src/runtime.cpp',
   'src/scheduled_executor.cpp',
   'src/settings.cpp',

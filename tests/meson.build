@@ -135,7 +135,7 @@ test('clients', python,
   timeout: 600)
 
 # These run whole programs as users would.
-if is_variable('health_check')
+if not is_disabler(health_check) and not is_disabler(rest_service)
   foreach name : ['health_check', 'install', 'linking']
     test(name, python,
       args: ['-B', '-m', 'unittest', '-v', name + '_test'],

@@ -1,11 +1,8 @@
 // Neither call has a flag that keeps it from waiting.
 
-#include <sys/un.h>
-
-#include <cstring>
-
 #include "blocked_call.hpp"
 #include "io/src/poller.hpp"
+#include "io/src/queued_connect.hpp"
 
 namespace weft::hooks {
 namespace {
@@ -35,25 +32,7 @@ long tryConnect(int socket, const sockaddr* peer, socklen_t size) noexcept {
   return result;
 }
 
-// No event tells when a Unix listener's queue has room again.
-struct QueuedConnect final : BlockingJob {
-  QueuedConnect(int original, const sockaddr* wanted, socklen_t length) noexcept
-      : socket(systemCall(SYS_fcntl, original, F_DUPFD_CLOEXEC, 0)), size(length) {
-    std::memcpy(&peer, wanted, size);
-  }
-
-  void run() noexcept override {
-    result = socket.error() ? socket.get() : systemCall(SYS_connect, socket.get(), &peer, size);
-    socket.close();
-  }
-
-  Descriptor socket;
-  sockaddr_un peer{};
-  socklen_t size;
-  long result = 0;
-};
-
-long connectOnFiber(int socket, const sockaddr* peer, socklen_t size) noexcept try {
+long connectOnFiber(int socket, const sockaddr* peer, socklen_t size) noexcept {
   if (cancelledOnSocket(socket)) return -ECANCELED;
   BlockedCall blocked(socket, Direction::write, BlockedCall::Kind::socket);
   if (!blocked.blocks() || socketOption(socket, SO_TYPE) < 0) {
@@ -61,9 +40,7 @@ long connectOnFiber(int socket, const sockaddr* peer, socklen_t size) noexcept t
   }
   const long first = tryConnect(socket, peer, size);
   if (first == -EAGAIN && peer->sa_family == AF_UNIX) {
-    const auto queued = std::make_shared<QueuedConnect>(socket, peer, size);
-    const long failed = waitLongOrAbandon(queued, {});
-    return failed != 0 ? failed : queued->result;
+    return connectWhenThereIsRoom(socket, *peer, size, {});
   }
   // Asking again tells how the first request has ended, and leaves the socket as a wait would.
   long result = first;
@@ -72,8 +49,6 @@ long connectOnFiber(int socket, const sockaddr* peer, socklen_t size) noexcept t
     result = tryConnect(socket, peer, size);
   }
   return result;
-} catch (const std::bad_alloc&) {
-  return -ENOMEM;
 }
 
 }  // namespace

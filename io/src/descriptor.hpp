@@ -4,14 +4,10 @@
 #include <system_error>
 #include <utility>
 
+#include "failure.hpp"
 #include "sched/src/kernel.hpp"
 
 namespace weft::detail {
-
-/// For a system call's negative result.
-inline std::error_code errorOf(long result) noexcept {
-  return {static_cast<int>(-result), std::generic_category()};
-}
 
 /// Owns a file descriptor.
 class Descriptor {
@@ -21,7 +17,7 @@ class Descriptor {
 
   /// The same, but throws on an error.
   Descriptor(long result, const char* what) : Descriptor(result) {
-    if (result < 0) throw std::system_error(error(), std::string("weft: cannot create ") + what);
+    if (result < 0) fail(error(), "cannot create ", what);
   }
 
   Descriptor(Descriptor&& other) noexcept : value_(std::exchange(other.value_, -1)) {}
@@ -29,9 +25,7 @@ class Descriptor {
   ~Descriptor() { close(); }
 
   [[nodiscard]] int get() const noexcept { return value_; }
-  [[nodiscard]] std::error_code error() const noexcept {
-    return value_ < 0 ? errorOf(value_) : std::error_code();
-  }
+  [[nodiscard]] std::error_code error() const noexcept { return errorIfNegative(value_); }
 
   int release() noexcept { return std::exchange(value_, -1); }
 

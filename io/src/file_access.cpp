@@ -39,7 +39,8 @@ long offloadAtPosition(Direction direction, int descriptor, std::span<const iove
 
 }  // namespace
 
-long openFile(int directory, const char* path, int flags, mode_t mode, Deadline deadline) noexcept {
+long openFile(int directory, const char* path, int flags, mode_t mode, IfFifo ifFifo,
+              Deadline deadline) noexcept {
   const FileCall call = FileCall::open(directory, path, flags, mode);
   const open_how how{.flags = static_cast<unsigned>(O_PATH | O_CLOEXEC | (flags & O_NOFOLLOW)),
                      .mode = 0,
@@ -57,6 +58,8 @@ long openFile(int directory, const char* path, int flags, mode_t mode, Deadline 
     return onProcfs ? call.callDirectly() : call.offload(deadline);
   }
   if (kind->type == S_IFIFO && !(flags & (O_NONBLOCK | O_PATH))) {
+    if (ifFifo == IfFifo::dontWait)
+      return FileCall::open(directory, path, flags | O_NONBLOCK, mode).callDirectly();
     // It waits for the other end, and so must not take one of the kernel's few workers.
     return callThatMayWaitLong([&] { return call.callDirectly(); });
   }

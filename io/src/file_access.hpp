@@ -8,8 +8,11 @@
 
 namespace weft::detail {
 
+/// What to do with a path that is known to be a FIFO, whose open waits for its other end.
+enum class IfFifo : bool { wait, dontWait };
+
 WEFT_FOR_HOOKS long openFile(int directory, const char* path, int flags, mode_t mode,
-                             Deadline deadline = {}) noexcept;
+                             IfFifo ifFifo = IfFifo::wait, Deadline deadline = {}) noexcept;
 
 /// An open regular file or block device.
 struct WEFT_FOR_HOOKS SeekableFile {

@@ -82,10 +82,11 @@ void FileCall::prepare(io_uring_sqe& request) const noexcept {
 }
 
 long FileCall::offload(Deadline deadline) const noexcept {
-  Fiber* fiber = Fiber::current();
   // Under the test clock a disk takes no time, and the threads keep their order.
-  if (!fiber || !fiber->parks() || fiber->carrier().simulating()) return callDirectly();
-  FileQueue* ring = Poller::of(fiber->carrier()).files();
+  const Carrier* here = Carrier::current();
+  if (here ? here->simulating() : deadline.never() && !Parker::current().hasTimeLimit())
+    return callDirectly();
+  FileQueue* ring = Poller::ofCaller().files();
   const long result = ring ? ring->perform(*this, deadline) : -EAGAIN;
   // A ring gives EAGAIN where the call would not: for O_NONBLOCK, or when it can start no worker.
   return result == -EAGAIN ? onPool(deadline) : result;

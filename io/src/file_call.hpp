@@ -29,8 +29,7 @@ class WEFT_FOR_HOOKS FileCall {
 
   /// Has another thread make the call, and parks meanwhile. At the deadline (-ETIMEDOUT) or on
   /// cancellation (-ECANCELED) the call is stopped if it can be, and otherwise gives its own
-  /// result. Either way it is over when this returns. A thread that cannot park makes the call
-  /// itself.
+  /// result. Either way it is over when this returns.
   [[nodiscard]] long offload(Deadline deadline = {}) const noexcept;
 
   void prepare(io_uring_sqe& request) const noexcept;

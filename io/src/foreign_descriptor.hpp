@@ -23,7 +23,7 @@ namespace weft::detail {
 class Poller;
 class ForeignDescriptor;
 
-/// One call's interest in a descriptor. For the calling fiber, in a runtime that has started.
+/// One call's interest in a descriptor. The runtime must have started.
 class WEFT_FOR_HOOKS DescriptorWatch {
  public:
   /// `events` are those of `poll`.

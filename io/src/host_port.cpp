@@ -1,8 +1,8 @@
+#include <sys/socket.h>
+
 #include <algorithm>
 #include <charconv>
-#include <weft/host_port.hpp>
-
-#include "socket_address.hpp"
+#include <weft/endpoint.hpp>
 
 namespace weft {
 namespace {
@@ -63,7 +63,7 @@ bool isName(std::string_view text) {
 
 bool isNumeric(std::string_view host, int family) {
   if (host.size() > longestHost || host.find('\0') != std::string_view::npos) return false;
-  const auto address = detail::SocketAddress::fromNumeric({std::string(host), 0});
+  const auto address = Endpoint::fromNumeric({std::string(host), 0});
   return address && address->family() == family;
 }
 

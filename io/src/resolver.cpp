@@ -1,11 +1,14 @@
-#include "resolver.hpp"
-
 #include <netdb.h>
 
+#include <weft/endpoint.hpp>
+
+#include "failure.hpp"
 #include "sched/src/scheduler.hpp"
 
-namespace weft::detail {
+namespace weft {
 namespace {
+
+using namespace detail;
 
 class LookupCategory final : public std::error_category {
  public:
@@ -37,25 +40,25 @@ struct Lookup final : BlockingJob {
     }
     const std::unique_ptr<addrinfo, void (*)(addrinfo*)> owner(first, freeaddrinfo);
     for (const addrinfo* entry = first; entry; entry = entry->ai_next) {
-      addresses.push_back(SocketAddress::from(*entry->ai_addr, entry->ai_addrlen));
+      addresses.emplace_back(*entry->ai_addr, entry->ai_addrlen);
     }
   } catch (const std::bad_alloc&) {
     error = std::make_error_code(std::errc::not_enough_memory);
   }
 
   HostPort name;
-  std::vector<SocketAddress> addresses;
+  std::vector<Endpoint> addresses;
   std::error_code error;
 };
 
 }  // namespace
 
-std::vector<SocketAddress> resolve(std::string_view address, Deadline deadline,
-                                   std::error_code& error) {
+std::vector<Endpoint> Endpoint::resolve(std::string_view address, Deadline deadline,
+                                        std::error_code& error) {
   BlockingPool& pool = Scheduler::instance().blockingPool();
   HostPort parsed = HostPort::parse(address, error);
   if (error) return {};
-  if (const auto numeric = SocketAddress::fromNumeric(parsed)) return {*numeric};
+  if (const auto numeric = Endpoint::fromNumeric(parsed)) return {*numeric};
 
   const auto lookup = std::make_shared<Lookup>(std::move(parsed));
   try {
@@ -64,7 +67,14 @@ std::vector<SocketAddress> resolve(std::string_view address, Deadline deadline,
   } catch (const std::system_error& noThread) {
     error = noThread.code();
   }
-  return error ? std::vector<SocketAddress>() : lookup->addresses;
+  return error ? std::vector<Endpoint>() : lookup->addresses;
 }
 
-}  // namespace weft::detail
+std::vector<Endpoint> Endpoint::resolve(std::string_view address, Deadline deadline) {
+  std::error_code error;
+  std::vector<Endpoint> found = resolve(address, deadline, error);
+  if (error) fail(error, "look up ", address);
+  return found;
+}
+
+}  // namespace weft

@@ -1,6 +1,8 @@
 #include "socket.hpp"
 
+#include <netinet/in.h>
 #include <netinet/tcp.h>
+#include <sys/uio.h>
 
 #include "poller.hpp"
 #include "sched/src/lifecycle.hpp"
@@ -8,45 +10,79 @@
 namespace weft::detail {
 namespace {
 
-// TSan takes a send to come before whatever follows a receive, but only if libc made the calls.
 char bytesInFlight;
+
+// These belong to one connection that died in the queue, and not to the listener (accept(2)).
+bool concernsOnlyThatPeer(long result) noexcept {
+  switch (-result) {
+    case ECONNABORTED:
+    case EPROTO:
+    case ENETDOWN:
+    case ENETUNREACH:
+    case ENONET:
+    case EHOSTDOWN:
+    case EHOSTUNREACH:
+    case ENOPROTOOPT:
+      return true;
+    default:
+      return false;
+  }
+}
+
+// Apart from the common path, whose frame stays small.
+[[gnu::noinline]] long sendGathered(int socket, std::span<const std::string_view> parts) noexcept {
+  std::array<iovec, 32> pieces{};
+  const std::size_t count = std::min(parts.size(), pieces.size());
+  for (std::size_t i = 0; i < count; ++i) {
+    pieces[i] = {const_cast<char*>(parts[i].data()), parts[i].size()};
+  }
+  const msghdr message{nullptr, 0, pieces.data(), count, nullptr, 0, 0};
+  return systemCall(SYS_sendmsg, socket, &message, Transfer::flags);
+}
 
 }  // namespace
 
-Socket::Socket(Descriptor descriptor, const SocketAddress& address)
-    : readiness_(Readiness::make()), descriptor_(descriptor.release()), address_(address) {}
+void noteSending() noexcept { tsanRelease(&bytesInFlight); }
 
-Descriptor Socket::openTcp(int family) noexcept {
-  Descriptor socket(systemCall(SYS_socket, family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
-  const int on = 1;
-  if (!socket.error())
-    systemCall(SYS_setsockopt, socket.get(), IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
-  return socket;
-}
+void noteReceived() noexcept { tsanAcquire(&bytesInFlight); }
 
-std::string Socket::describe(const Socket* socket) {
-  return socket ? socket->address_.toString() : "a socket that is not open";
-}
+Socket::Socket(Descriptor descriptor, Address address)
+    : readiness_(Readiness::make()),
+      descriptor_(std::move(descriptor)),
+      address_(std::move(address)) {}
 
-bool Socket::beginCall() noexcept {
-  for (std::uint32_t calls = calls_.load(); !(calls & closedBit);) {
-    if (calls_.compare_exchange_weak(calls, calls + 1)) return true;
-  }
-  return false;
-}
-
-void Socket::endCall() noexcept {
-  if (calls_.fetch_sub(1) != closedBit + 1) return;
-  systemCall(SYS_close, descriptor_);
+Socket::~Socket() {
+  close();
   if (Poller* poller = poller_.load()) poller->interestEnded();
 }
 
+Descriptor Socket::open(int family, int type) noexcept {
+  Descriptor socket(systemCall(SYS_socket, family, type | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
+  const int on = 1;
+  if (!socket.error() && type == SOCK_STREAM && family != AF_UNIX) {
+    systemCall(SYS_setsockopt, socket.get(), IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
+  }
+  return socket;
+}
+
+Endpoint Socket::localAddressOf(int socket) noexcept {
+  Endpoint local;
+  socklen_t size = Endpoint::capacity;
+  systemCall(SYS_getsockname, socket, local.data(), &size);
+  return local;
+}
+
+std::string Socket::describe(Transport* transport) {
+  if (!transport) return "a socket that is not open";
+  const Address& address = transport->socket().address_;
+  const auto* path = std::get_if<std::string>(&address);
+  if (!path) return std::get<Endpoint>(address).toString();
+  return path->empty() ? "one of a pair of sockets" : *path;
+}
+
 void Socket::close() noexcept {
-  if (!beginCall()) return;
-  calls_.fetch_or(closedBit);
-  tsanRelease(&bytesInFlight);
-  endCall();
-  if (!lifecycle::inForkedChild()) readiness_->notify(EPOLLHUP);
+  noteSending();
+  if (descriptor_.close() && !lifecycle::inForkedChild()) readiness_->notify(EPOLLHUP);
 }
 
 long Socket::joinPoller() noexcept {
@@ -70,7 +106,18 @@ long Socket::awaitEdge(Direction direction, std::uint64_t seen, Deadline deadlin
   return readiness_->wait(direction, seen, deadline) ? 0 : -ETIMEDOUT;
 }
 
-long Socket::receive(std::span<char> buffer, Deadline deadline) {
+long Socket::accept(Endpoint* peer, Deadline deadline) {
+  return whenReady(Direction::read, deadline, [peer](int listener) {
+    for (;;) {
+      socklen_t size = Endpoint::capacity;
+      const long result = systemCall(SYS_accept4, listener, peer ? peer->data() : nullptr, &size,
+                                     SOCK_NONBLOCK | SOCK_CLOEXEC);
+      if (!concernsOnlyThatPeer(result)) return result;
+    }
+  });
+}
+
+std::size_t Socket::receive(std::span<char> buffer, Deadline deadline, std::error_code& error) {
   const std::size_t size = std::min(buffer.size(), Transfer::longest);
   bool first = true;
   const long result = whenReady(Direction::read, deadline, [&](int socket) -> long {
@@ -82,26 +129,34 @@ long Socket::receive(std::span<char> buffer, Deadline deadline) {
       return -EAGAIN;
     }
     const long count = Poller::perform({Direction::read, socket, buffer.data(), size});
-    if (count > 0 && static_cast<std::size_t>(count) < size) {
+    // On a Unix socket, passed descriptors also cut a read short.
+    const bool isTcp = std::holds_alternative<Endpoint>(address_);
+    if (count > 0 && static_cast<std::size_t>(count) < size && isTcp) {
       drainedAt_.store(edges, std::memory_order_relaxed);
     }
     return count;
   });
-  tsanAcquire(&bytesInFlight);
-  return result;
+  noteReceived();
+  error = errorIfNegative(result);
+  return error ? 0 : static_cast<std::size_t>(result);
 }
 
-long Socket::sendSome(std::string_view data, Deadline deadline) {
-  tsanRelease(&bytesInFlight);
-  return whenReady(Direction::write, deadline, [data](int socket) {
-    return Poller::perform({Direction::write, socket, const_cast<char*>(data.data()),
-                            std::min(data.size(), Transfer::longest)});
+std::error_code Socket::send(std::span<const std::string_view> parts, Deadline deadline,
+                             std::size_t& sent) {
+  noteSending();
+  const long result = whenReady(Direction::write, deadline, [parts](int socket) {
+    if (parts.size() != 1) return sendGathered(socket, parts);
+    return Poller::perform({Direction::write, socket, const_cast<char*>(parts[0].data()),
+                            std::min(parts[0].size(), Transfer::longest)});
   });
+  sent += static_cast<std::size_t>(std::max(result, 0L));
+  return errorIfNegative(result);
 }
 
-long Socket::shutdownWrite() noexcept {
-  tsanRelease(&bytesInFlight);
-  return withDescriptor([](int socket) { return systemCall(SYS_shutdown, socket, SHUT_WR); });
+std::error_code Socket::shutdownWrite(Deadline /*deadline*/) {
+  noteSending();
+  return errorIfNegative(
+      withDescriptor([](int socket) { return systemCall(SYS_shutdown, socket, SHUT_WR); }));
 }
 
 }  // namespace weft::detail

@@ -1,57 +1,53 @@
 #pragma once
 
-// A non-blocking socket whose calls park.
-//
-// A descriptor's number is reused as soon as it is closed, so a call that had read the number and
-// not yet reached the kernel could hit another connection. Each call therefore holds the descriptor
-// open while it is in the kernel or in a batch, and the last one out does the real close. A parked
-// thread holds nothing, so the peer sees the end at once even if that thread cannot run.
+// A non-blocking socket whose calls park. A parked thread does not hold the descriptor open, so
+// after a close the peer sees the end at once even if that thread cannot run.
 
-#include <atomic>
-#include <cerrno>
-#include <span>
-#include <weft/semaphore.hpp>
+#include <variant>
+#include <weft/detail/transport.hpp>
+#include <weft/endpoint.hpp>
 
-#include "descriptor.hpp"
 #include "readiness.hpp"
-#include "socket_address.hpp"
+#include "shared_descriptor.hpp"
 
 namespace weft::detail {
 
 class Poller;
 
-class Socket {
+class Socket final : public Transport {
  public:
-  /// `address` is the peer's, or a listener's own.
-  Socket(Descriptor descriptor, const SocketAddress& address);
-  ~Socket() { close(); }
-  Socket(const Socket&) = delete;
-  Socket& operator=(const Socket&) = delete;
+  /// A connection's peer, or else its own address. A Unix socket has the listener's path.
+  using Address = std::variant<Endpoint, std::string>;
 
-  /// A new TCP socket with TCP_NODELAY, which a listener passes on to the sockets it accepts.
-  static Descriptor openTcp(int family) noexcept;
+  Socket(Descriptor descriptor, Address address);
+  ~Socket();
+
+  /// A TCP socket has TCP_NODELAY, which a listener passes on to the sockets it accepts.
+  static Descriptor open(int family, int type) noexcept;
+  static Endpoint localAddressOf(int socket) noexcept;
 
   /// For messages. Takes null.
-  static std::string describe(const Socket* socket);
+  static std::string describe(Transport* transport);
 
-  [[nodiscard]] const SocketAddress& address() const noexcept { return address_; }
-  [[nodiscard]] int descriptor() const noexcept { return closed() ? -1 : descriptor_; }
-  [[nodiscard]] Semaphore& writeTurn() noexcept { return writeTurn_; }
-  void close() noexcept;
+  [[nodiscard]] const Address& address() const noexcept { return address_; }
+  [[nodiscard]] int descriptor() const noexcept { return descriptor_.number(); }
 
-  // These return a count or the negated error number. Those with a deadline throw `Cancelled`.
+  Socket& socket() noexcept override { return *this; }
+  void close() noexcept override;
+  std::size_t receive(std::span<char> buffer, Deadline deadline, std::error_code& error) override;
+  std::error_code send(std::span<const std::string_view> parts, Deadline deadline,
+                       std::size_t& sent) override;
+  std::error_code shutdownWrite(Deadline deadline) override;
 
-  long receive(std::span<char> buffer, Deadline deadline);
-  long sendSome(std::string_view data, Deadline deadline);
-  long shutdownWrite() noexcept;
+  // These return a result or the negated error number. Those with a deadline throw `Cancelled`.
+
+  /// `peer` may be null.
+  long accept(Endpoint* peer, Deadline deadline);
 
   /// Returns `call(descriptor)`, with the descriptor held open meanwhile.
   template <class Call>
   long withDescriptor(Call call) noexcept {
-    if (!beginCall()) return -EBADF;
-    const long result = call(descriptor_);
-    endCall();
-    return result;
+    return descriptor_.use(call);
   }
 
   /// Repeats `call(descriptor)` for as long as it gives -EAGAIN, and parks in between.
@@ -70,22 +66,19 @@ class Socket {
   }
 
  private:
-  static constexpr std::uint32_t closedBit = 1U << 31;
-
-  [[nodiscard]] bool closed() const noexcept { return (calls_.load() & closedBit) != 0; }
-  bool beginCall() noexcept;
-  void endCall() noexcept;
   long awaitEdge(Direction direction, std::uint64_t seen, Deadline deadline);
   long joinPoller() noexcept;
 
   Readiness::Handle readiness_;
-  int descriptor_;
-  std::atomic<std::uint32_t> calls_{0};   // How many hold the descriptor open, and `closedBit`.
+  SharedDescriptor descriptor_;
   std::atomic<Poller*> poller_{nullptr};  // Set by the first call that has to wait.
   // The count of read edges at which a reader last emptied it. Relaxed: a stale value costs a call.
   std::atomic<std::uint64_t> drainedAt_{0};
-  Semaphore writeTurn_{1};
-  SocketAddress address_;
+  Address address_;
 };
+
+/// TSan takes a send to come before whatever follows a receive, but only if libc made the calls.
+void noteSending() noexcept;
+void noteReceived() noexcept;
 
 }  // namespace weft::detail

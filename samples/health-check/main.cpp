@@ -12,34 +12,42 @@
 namespace health {
 namespace {
 
-void watch(const std::vector<std::string>& targets, const Options& options, DemoServers* demo) {
+// Returns how many were down in the last round.
+std::size_t watch(const std::vector<Target>& targets, const Options& options, DemoServers* demo) {
+  const Prober prober(options, targets);
   weft::Channel<Round> rounds(0);
   auto scheduler = weft::newScheduledThreadPool(1, "round");
-  scheduler.scheduleAtFixedRate([&] { rounds.send(probeAll(targets, options.timeout)); },
+  scheduler.scheduleAtFixedRate([&] { rounds.send(probeAll(targets, prober)); },
                                 std::chrono::seconds(0), options.interval);
 
   Report report(targets, options.changesOnly);
+  std::size_t down = 0;
   while (report.roundsPrinted() != options.rounds) {
-    report.print(*rounds.receive(), std::cout);
+    const Round round = *rounds.receive();
+    down = round.downCount();
+    report.print(round, std::cout);
     if (!std::cout) throw std::runtime_error("cannot write the report");
     if (demo && report.roundsPrinted() == *options.rounds / 2) {
       std::cout << "stopping " << demo->stopOne() << '\n';
     }
   }
   scheduler.shutdownNow();
+  return down;
 }
 
 ExitStatus run(const Options& options) {
   if (options.demo()) {
     DemoServers demo;
     std::cout << "No targets were given (see --help), so these are loopback servers of its own.\n";
-    watch(demo.addresses(), options, &demo);
-  } else {
-    const std::vector<std::string> targets = readTargets(options);
-    reserveDescriptors(targets.size());
-    watch(targets, options, nullptr);
+    std::vector<Target> targets;
+    for (const std::string& address : demo.addresses()) targets.push_back(Target::parse(address));
+    watch(targets, options, &demo);
+    return ExitStatus::success;
   }
-  return ExitStatus::success;
+  const std::vector<Target> targets = readTargets(options);
+  reserveDescriptors(targets.size());
+  const std::size_t down = watch(targets, options, nullptr);
+  return options.once && down != 0 ? ExitStatus::targetDown : ExitStatus::success;
 }
 
 }  // namespace

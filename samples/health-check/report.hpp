@@ -11,13 +11,13 @@ namespace health {
 /// Prints each round, and remembers enough to say what changed.
 class Report {
  public:
-  Report(const std::vector<std::string>& targets, bool changesOnly);
+  Report(const std::vector<Target>& targets, bool changesOnly);
 
   void print(const Round& round, std::ostream& out);
   [[nodiscard]] int roundsPrinted() const { return rounds_; }
 
  private:
-  const std::vector<std::string>& targets_;
+  const std::vector<Target>& targets_;
   bool changesOnly_;
   int nameWidth_ = 0;
   int rounds_ = 0;

@@ -5,7 +5,6 @@
 #include <cerrno>
 #include <cstdio>
 #include <memory>
-#include <weft/host_port.hpp>
 #include <weft/runtime_stats.hpp>
 
 namespace health {
@@ -48,18 +47,10 @@ std::string contentsOf(const std::string& path) {
 
 class TargetList {
  public:
-  void add(std::string_view text, const std::string& place) {
-    std::error_code error;
-    const auto address = weft::HostPort::parse(text, error);
-    if (!error && address.port != 0) {
-      targets_.push_back(address.toString());
-      return;
-    }
-    const bool several = text.find_first_of(" \t,;") != std::string_view::npos;
-    complain(place + ": bad target " + inQuotes(text) + ": " +
-             (several ? "write one host:port, with no spaces or commas"
-              : error ? error.message()
-                      : "port 0 cannot be probed"));
+  void add(std::string_view text, const std::string& place) try {
+    targets_.push_back(Target::parse(text));
+  } catch (const std::invalid_argument& flaw) {
+    complain(place + ": bad target " + inQuotes(text) + ": " + flaw.what());
   }
 
   void addFile(const std::string& path) {
@@ -79,7 +70,7 @@ class TargetList {
     if (!any) complain(path + ": it has no targets");
   }
 
-  std::vector<std::string> finish() && {
+  std::vector<Target> finish() && {
     if (complaintCount_ > 0) throw BadInput(complaints_);
     return std::move(targets_);
   }
@@ -90,14 +81,14 @@ class TargetList {
     complaints_ += (complaints_.empty() ? "" : "\n") + complaint;
   }
 
-  std::vector<std::string> targets_;
+  std::vector<Target> targets_;
   std::string complaints_;
   std::size_t complaintCount_ = 0;
 };
 
 }  // namespace
 
-std::vector<std::string> readTargets(const Options& options) {
+std::vector<Target> readTargets(const Options& options) {
   TargetList list;
   for (std::size_t i = 0; i < options.targets.size(); ++i) {
     list.add(trimmed(options.targets[i]),
@@ -112,8 +103,8 @@ void reserveDescriptors(std::size_t targets) {
   getrlimit(RLIMIT_NOFILE, &limit);
   limit.rlim_cur = limit.rlim_max;
   setrlimit(RLIMIT_NOFILE, &limit);
-  // Weft has three for each carrier. The rest are for the standard streams and the resolver.
-  const std::size_t needed = targets + 3 * weft::runtimeStats().carriers + 32;
+  // Weft has four for each carrier. The rest are for the standard streams and the resolver.
+  const std::size_t needed = targets + 4 * weft::runtimeStats().carriers + 32;
   if (needed > limit.rlim_max) {
     throw BadInput(std::to_string(targets) + " targets need " + std::to_string(needed) +
                    " open files, and the limit is " + std::to_string(limit.rlim_max) +

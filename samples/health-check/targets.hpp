@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "options.hpp"
+#include "target.hpp"
 
 namespace health {
 
@@ -14,8 +15,8 @@ class BadInput : public std::runtime_error {
   using runtime_error::runtime_error;
 };
 
-/// The targets of the arguments and then of the files, each a valid `host:port`. Throws `BadInput`.
-std::vector<std::string> readTargets(const Options& options);
+/// The targets of the arguments and then of the files. Throws `BadInput`.
+std::vector<Target> readTargets(const Options& options);
 
 /// Raises the limit on open files so that all can be probed at once. Throws `BadInput`.
 void reserveDescriptors(std::size_t targets);

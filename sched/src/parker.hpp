@@ -91,6 +91,7 @@ class WEFT_FOR_HOOKS Parker {
   [[nodiscard]] bool mustStop() const noexcept {
     return cancelledAndExposed() || (limit_ && outOfTime());
   }
+  [[nodiscard]] bool hasTimeLimit() const noexcept { return limit_ != nullptr; }
   /// Whether the innermost `withTimeout` is in force and has expired.
   [[nodiscard]] bool outOfTime() const noexcept;
   /// For a destructor that has cancelled work, and cannot throw to say that a time limit made it.

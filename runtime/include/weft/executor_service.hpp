@@ -14,10 +14,13 @@ class ExecutorCore;
 
 enum class RejectReason : std::uint8_t { overloaded, shutDown };
 
-/// What an executor throws for a task that it does not accept.
+/// What an executor throws for a task that it does not accept, and a pool for a caller.
 class WEFT_API Rejected : public std::runtime_error {
  public:
   Rejected(RejectReason reason, const std::string& executorName);
+  /// With the reason `overloaded`.
+  explicit Rejected(const std::string& what)
+      : runtime_error(what), reason_(RejectReason::overloaded) {}
 
   [[nodiscard]] RejectReason reason() const noexcept { return reason_; }
 

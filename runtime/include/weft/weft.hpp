@@ -1,23 +1,28 @@
 #pragma once
 
-// All of Weft.
+// All of Weft but <weft/tls.hpp> and <weft/asio_stream.hpp>, which need other libraries.
 
 #include <weft/barrier.hpp>
 #include <weft/blocking.hpp>
+#include <weft/buffered_reader.hpp>
 #include <weft/call_once.hpp>
 #include <weft/cancellation.hpp>
 #include <weft/channel.hpp>
+#include <weft/child_process.hpp>
 #include <weft/clock.hpp>
 #include <weft/condition_variable.hpp>
 #include <weft/configure.hpp>
 #include <weft/deadline.hpp>
 #include <weft/duration.hpp>
+#include <weft/endpoint.hpp>
 #include <weft/error_handler.hpp>
 #include <weft/executor.hpp>
 #include <weft/executor_service.hpp>
+#include <weft/file.hpp>
 #include <weft/future.hpp>
 #include <weft/host_port.hpp>
 #include <weft/inherited_local.hpp>
+#include <weft/io_error.hpp>
 #include <weft/latch.hpp>
 #include <weft/local.hpp>
 #include <weft/mutex.hpp>
@@ -25,17 +30,25 @@
 #include <weft/pinned.hpp>
 #include <weft/promise.hpp>
 #include <weft/recursive_mutex.hpp>
+#include <weft/resource_pool.hpp>
 #include <weft/runtime_stats.hpp>
 #include <weft/scheduled_executor.hpp>
 #include <weft/scope.hpp>
 #include <weft/select.hpp>
 #include <weft/semaphore.hpp>
 #include <weft/shared_mutex.hpp>
+#include <weft/signal_set.hpp>
+#include <weft/socket_base.hpp>
+#include <weft/socket_option.hpp>
+#include <weft/stream.hpp>
 #include <weft/tcp_listener.hpp>
 #include <weft/tcp_stream.hpp>
 #include <weft/test_clock.hpp>
 #include <weft/this_thread.hpp>
+#include <weft/udp_socket.hpp>
+#include <weft/unix_socket.hpp>
 #include <weft/virtual_thread.hpp>
+#include <weft/wait_for_descriptor.hpp>
 #include <weft/wait_group.hpp>
 #include <weft/when.hpp>
 #include <weft/with_timeout.hpp>

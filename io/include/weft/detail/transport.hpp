@@ -1,0 +1,58 @@
+#pragma once
+
+#include <span>
+#include <string>
+#include <string_view>
+#include <system_error>
+#include <weft/semaphore.hpp>
+
+namespace weft::detail {
+
+class Socket;
+
+/// What a socket or a stream refers to: a socket itself, or a protocol on top of one. Any threads
+/// may call it at the same time. The calls with a deadline throw `Cancelled`.
+class WEFT_API Transport {
+ public:
+  Transport(const Transport&) = delete;
+  Transport& operator=(const Transport&) = delete;
+
+  [[nodiscard]] virtual Socket& socket() noexcept = 0;
+  virtual void close() noexcept = 0;
+
+  /// At least one byte, or 0 at the end of the stream or on an error.
+  virtual std::size_t receive(std::span<char> buffer, Deadline deadline,
+                              std::error_code& error) = 0;
+  /// For the holder of `writeTurn`. Adds to `sent` what it has taken of `parts`, however it ends.
+  virtual std::error_code send(std::span<const std::string_view> parts, Deadline deadline,
+                               std::size_t& sent) = 0;
+  virtual std::error_code shutdownWrite(Deadline deadline) = 0;
+
+  [[nodiscard]] Semaphore& writeTurn() noexcept { return writeTurn_; }
+
+ protected:
+  Transport() = default;
+  ~Transport() = default;
+
+ private:
+  Semaphore writeTurn_{1};
+};
+
+/// Holds a permit, if one came by the deadline.
+class Turn {
+ public:
+  Turn(Semaphore& turn, Deadline deadline) : turn_(turn), held_(turn.tryAcquireFor(deadline)) {}
+  ~Turn() {
+    if (held_) turn_.release();
+  }
+  Turn(const Turn&) = delete;
+  Turn& operator=(const Turn&) = delete;
+
+  explicit operator bool() const noexcept { return held_; }
+
+ private:
+  Semaphore& turn_;
+  bool held_;
+};
+
+}  // namespace weft::detail

@@ -1,0 +1,26 @@
+openssl = dependency('openssl', version: '>=3.0', required: get_option('tls'), include_type: 'system')
+if not openssl.found()
+  weft_tls_dep = disabler()
+  subdir_done()
+endif
+
+tls_includes = include_directories('include')
+tls = library('weft-tls',
+  'src/tls_context.cpp',
+  'src/tls_error.cpp',
+  'src/tls_session.cpp',
+  'src/tls_stream.cpp',
+  include_directories: tls_includes,
+  dependencies: [weft_core_dep, openssl],
+  cpp_args: library_args,
+  link_args: library_link_args,
+  gnu_symbol_visibility: 'inlineshidden',
+  version: meson.project_version(),
+  install_rpath: '$ORIGIN',
+  install: true)
+install_subdir('include/weft', install_dir: get_option('includedir'))
+installed_libraries += tls
+
+weft_tls_dep = declare_dependency(link_with: tls, include_directories: tls_includes, dependencies: weft_core_dep)
+meson.override_dependency('weft-tls', weft_tls_dep)
+pkgconfig.generate(tls, description: 'TLS streams for Weft', requires: core)

@@ -1,0 +1,219 @@
+#include "tls_session.hpp"
+
+#include <openssl/err.h>
+#include <openssl/x509v3.h>
+
+#include <mutex>
+
+#include "tls_error.hpp"
+
+namespace weft::detail {
+namespace {
+
+constexpr std::size_t longestRecord = SSL3_RT_MAX_PLAIN_LENGTH;
+// An idle connection keeps its buffer, so that starts small.
+constexpr std::size_t firstIncoming = 2048;
+
+const Deadline noTime = Clock::time_point();
+
+std::error_code errorOf(std::errc code) noexcept { return std::make_error_code(code); }
+
+// One record's worth from the front. Small parts are joined, so as not to cost a record each.
+std::string_view nextRecord(std::span<const std::string_view> parts, std::string& joined) {
+  if (parts.size() == 1 || (!parts.empty() && parts[0].size() >= longestRecord)) {
+    return parts[0].substr(0, longestRecord);
+  }
+  for (const std::string_view part : parts) {
+    joined += part.substr(0, longestRecord - joined.size());
+    if (joined.size() == longestRecord) break;
+  }
+  return joined;
+}
+
+}  // namespace
+
+TlsSession::TlsSession(Stream stream, Transport& below, std::shared_ptr<TlsContext::State> context)
+    : stream_(std::move(stream)),
+      socket_(below.socket()),
+      context_(std::move(context)),
+      ssl_(SSL_new(context_->context.get()), SSL_free),
+      incoming_(firstIncoming) {
+  if (ssl_) SSL_set_bio(ssl_.get(), BIO_new(BIO_s_mem()), BIO_new(BIO_s_mem()));
+  if (!ssl_ || !SSL_get_rbio(ssl_.get()) || !SSL_get_wbio(ssl_.get())) throw std::bad_alloc();
+}
+
+// Nothing in here switches between the call and the look at the error queue, which without the
+// hooks is the carrier's.
+template <class Call>
+TlsSession::Step TlsSession::step(Call call, std::error_code& error) {
+  const std::lock_guard held(lock_);
+  if ((error = stream_.isOpen() ? failure_ : errorOf(std::errc::bad_file_descriptor))) {
+    return Step::failed;
+  }
+  ERR_clear_error();
+  const int result = call(ssl_.get());
+  switch (result > 0 ? SSL_ERROR_NONE : SSL_get_error(ssl_.get(), result)) {
+    case SSL_ERROR_NONE:
+      return Step::done;
+    case SSL_ERROR_WANT_READ:
+      return Step::needsInput;
+    case SSL_ERROR_ZERO_RETURN:
+      return Step::ended;
+    default:
+      const bool refused = ERR_GET_REASON(ERR_peek_last_error()) == SSL_R_CERTIFICATE_VERIFY_FAILED;
+      error = takeOpenSslError();
+      if (refused) error = certificateError(SSL_get_verify_result(ssl_.get()));
+      failure_ = error;
+      return Step::failed;
+  }
+}
+
+std::error_code TlsSession::pull(Deadline deadline) {
+  std::error_code error;
+  const std::size_t count = stream_.read(incoming_, deadline, error);
+  if (count == 0) return error ? error : IoError::unexpectedEnd;
+  const std::lock_guard held(lock_);
+  if (BIO_write(SSL_get_rbio(ssl_.get()), incoming_.data(), static_cast<int>(count)) <= 0) {
+    return failure_ = errorOf(std::errc::not_enough_memory);
+  }
+  if (count == incoming_.size() && count <= longestRecord) incoming_.resize(2 * count);
+  return {};
+}
+
+std::error_code TlsSession::flush(Deadline deadline) {
+  {
+    const std::lock_guard held(lock_);
+    BIO* outgoing = SSL_get_wbio(ssl_.get());
+    char* bytes = nullptr;
+    const long count = BIO_get_mem_data(outgoing, &bytes);
+    if (count > 0) {
+      unsent_.append(bytes, static_cast<std::size_t>(count));
+      BIO_reset(outgoing);
+    }
+  }
+  std::error_code error;
+  try {
+    if (!unsent_.empty()) unsent_.erase(0, stream_.writeAll(unsent_, deadline, error));
+  } catch (const WriteCancelled& cancelled) {
+    unsent_.erase(0, cancelled.bytesSent());
+    throw Cancelled(cancelled.reason());
+  }
+  return error;
+}
+
+// For an alert, which is a courtesy.
+void TlsSession::flushIfIdle() noexcept try {
+  const Uncancellable doesNotWait;
+  if (const Turn turn{writeTurn(), noTime}) flush(noTime);
+} catch (const std::exception&) {
+}
+
+// With an empty name OpenSSL would check none.
+bool TlsSession::expectServer(const std::string& host) {
+  if (host.empty() || host.find('\0') != std::string::npos) return false;
+  const std::string address = host.substr(0, host.find('%'));
+  if (X509_VERIFY_PARAM_set1_ip_asc(SSL_get0_param(ssl_.get()), address.c_str()) == 1) return true;
+  const std::string name = host.ends_with('.') ? host.substr(0, host.size() - 1) : host;
+  SSL_set_hostflags(ssl_.get(), X509_CHECK_FLAG_NO_PARTIAL_WILDCARDS);
+  // To OpenSSL a leading dot means any name in that domain.
+  return !name.empty() && !name.starts_with('.') && SSL_set1_host(ssl_.get(), name.c_str()) == 1 &&
+         SSL_set_tlsext_host_name(ssl_.get(), name.c_str()) == 1;
+}
+
+std::error_code TlsSession::shakeHands(std::optional<std::string_view> server, Deadline deadline) {
+  if (server && !expectServer(std::string(*server))) return errorOf(std::errc::invalid_argument);
+  for (std::error_code error;;) {
+    const Step reached = step(server ? SSL_connect : SSL_accept, error);
+    if (reached == Step::ended) return IoError::unexpectedEnd;
+    if (reached == Step::failed) {
+      flushIfIdle();
+      return error;
+    }
+    if ((error = flush(deadline)) || reached == Step::done || (error = pull(deadline)))
+      return error;
+    if (deadline.passed()) return errorOf(std::errc::timed_out);
+  }
+}
+
+std::size_t TlsSession::receive(std::span<char> buffer, Deadline deadline, std::error_code& error) {
+  const Turn turn(readTurn_, deadline);
+  error = turn ? std::error_code() : errorOf(std::errc::timed_out);
+  // A peer may send records that hold no data for as long as it likes.
+  for (int lateReads = 0; !error && !buffer.empty(); error = pull(deadline)) {
+    std::size_t count = 0;
+    const Step reached = step(
+        [&](SSL* ssl) { return SSL_read_ex(ssl, buffer.data(), buffer.size(), &count); }, error);
+    if (reached == Step::failed) flushIfIdle();
+    if (reached != Step::needsInput) return count;
+    if (deadline.passed() && ++lateReads > 8) {
+      error = errorOf(std::errc::timed_out);
+      break;
+    }
+  }
+  return 0;
+}
+
+std::error_code TlsSession::send(std::span<const std::string_view> parts, Deadline deadline,
+                                 std::size_t& sent) {
+  std::error_code error = unsent_.empty() ? std::error_code() : flush(deadline);
+  if (!error && farewellMade_) error = errorOf(std::errc::broken_pipe);
+  if (error) return error;
+  std::string joined;
+  const std::string_view record = nextRecord(parts, joined);
+  auto write = [record](SSL* ssl) {
+    return record.empty() ? 1 : SSL_write(ssl, record.data(), static_cast<int>(record.size()));
+  };
+  if (step(write, error) != Step::done) return error ? error : errorOf(std::errc::broken_pipe);
+  sent += record.size();
+  return flush(deadline);
+}
+
+// For the holder of the write turn.
+std::error_code TlsSession::sayFarewell(Deadline deadline) {
+  std::error_code error;
+  // Zero means that the peer has yet to say its own.
+  auto shutDown = [](SSL* ssl) { return SSL_shutdown(ssl) >= 0 ? 1 : -1; };
+  if (!farewellMade_ && step(shutDown, error) == Step::failed) return error;
+  farewellMade_ = true;
+  return flush(deadline);
+}
+
+std::error_code TlsSession::shutdownWrite(Deadline deadline) {
+  const Turn turn(writeTurn(), deadline);
+  std::error_code error = turn ? sayFarewell(deadline) : errorOf(std::errc::timed_out);
+  if (!error) stream_.shutdownWrite(deadline, error);
+  return error;
+}
+
+// With a write in progress or left unfinished, the peer must not take this for a clean end.
+void TlsSession::close() noexcept {
+  try {
+    const Uncancellable doesNotWait;
+    // A stop callback may close, and must not wait for a virtual thread to let go of the lock.
+    const std::unique_lock held(lock_, std::try_to_lock);
+    if (const Turn turn{writeTurn(), noTime}; held && turn && unsent_.empty()) sayFarewell(noTime);
+  } catch (const std::exception&) {
+  }
+  stream_.close();
+}
+
+std::string TlsSession::protocol() {
+  const std::lock_guard held(lock_);
+  const unsigned char* name = nullptr;
+  unsigned length = 0;
+  SSL_get0_alpn_selected(ssl_.get(), &name, &length);
+  return {name, name + length};
+}
+
+std::string TlsSession::peerSubject() {
+  const std::lock_guard held(lock_);
+  const X509* certificate = SSL_get0_peer_certificate(ssl_.get());
+  const std::unique_ptr<BIO, int (*)(BIO*)> text(BIO_new(BIO_s_mem()), BIO_free);
+  if (!certificate || !text) return {};
+  X509_NAME_print_ex(text.get(), X509_get_subject_name(certificate), 0, XN_FLAG_RFC2253);
+  char* bytes = nullptr;
+  const long length = BIO_get_mem_data(text.get(), &bytes);
+  return {bytes, bytes + length};
+}
+
+}  // namespace weft::detail
