@@ -21,7 +21,8 @@ late_module = shared_module('late', 'sched/late_module.cpp', build_by_default: f
 
 waiting_module = shared_module('waiting', 'hooks/waiting_module.cpp', build_by_default: false)
 
-# Each links `weft` unless it says otherwise.
+# Only without the hooks does TSan check the orders of the runtime's own atomics.
+either_library = get_option('b_sanitize') == 'thread' ? weft_core_dep : weft_dep
 suites = {
   'sched': {'library': weft_core_dep, 'sources': [
     'sched/channel_test.cpp',
@@ -52,7 +53,7 @@ suites = {
     'runtime/time_test.cpp',
     'runtime/with_timeout_test.cpp',
   ]},
-  'conformance': {'sources': [
+  'conformance': {'library': weft_dep, 'sources': [
     'hooks/file_conformance_test.cpp',
     'hooks/poll_conformance_test.cpp',
     'hooks/socket_conformance_test.cpp',
@@ -62,12 +63,14 @@ suites = {
     'hooks/transfer_conformance_test.cpp',
   ]},
   'parking': {
+    'library': weft_dep,
     'sources': ['hooks/parking_test.cpp', 'hooks/stage.cpp', 'hooks/wait_cases.cpp'],
     'options': ['optimization=2'],
     # The sanitizers do not know the fortified calls.
     'args': get_option('b_sanitize') == 'none' ? ['-U_FORTIFY_SOURCE', '-D_FORTIFY_SOURCE=2'] : [],
   },
   'hooks': {
+    'library': weft_dep,
     'sources': [
       'hooks/descriptor_fault_test.cpp',
       'hooks/exclusion_test.cpp',
@@ -89,7 +92,7 @@ suites = {
 
 foreach name, suite : suites
   program = executable(name + '-tests', suite['sources'],
-    dependencies: [suite.get('library', weft_dep), support, seccomp],
+    dependencies: [suite.get('library', either_library), support, seccomp],
     cpp_args: suite.get('args', []),
     override_options: suite.get('options', quickly),
     build_by_default: false)

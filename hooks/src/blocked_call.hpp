@@ -35,6 +35,11 @@ class BlockedCall {
   /// only when something new has happened.
   void waitForChanges() noexcept;
 
+  template <class Call>
+  long callOnPool(Call call) noexcept {
+    return callThatMayWaitLong([&] { return watch_.closed() ? -EBADF : call(); });
+  }
+
   /// For a call that has no form that never waits. When the descriptor is ready a pool thread makes
   /// it, since some other thread or process may yet get there first.
   template <class Call>
@@ -42,8 +47,7 @@ class BlockedCall {
     for (;;) {
       if (ready()) {
         if (const long refused = watch_.takeTurn(direction_, deadline_)) return failure(refused);
-        const std::optional result =
-            ready() ? std::optional(callThatMayWaitLong(call)) : std::nullopt;
+        const std::optional result = ready() ? std::optional(callOnPool(call)) : std::nullopt;
         watch_.endTurn(direction_);
         if (result) return *result;
       }

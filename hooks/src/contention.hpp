@@ -3,7 +3,9 @@
 // How a fiber gets a lock or a permit that libc's own try has just refused.
 //
 // A woken waiter tries again and may lose to a newcomer. On one carrier it would always lose to a
-// holder that unlocks and locks again without parking. So once it starves, its waker tries for it.
+// holder that unlocks and locks again without parking. So once it starves, newcomers that can park
+// let it run first. Handing it the lock would not do: until it ran, a thread that holds its carrier
+// could wait for that lock for ever.
 
 #include "clock_limit.hpp"
 #include "hook.hpp"
@@ -26,7 +28,17 @@ WEFT_OPAQUE inline int osThreadId() noexcept {
   return id;
 }
 
-/// Returns 0 once `take()` has been true, or ETIMEDOUT or EINVAL. Any thread may call `take`.
+/// Before a first try. The wait is bounded, since that waiter may be tied to a stuck carrier.
+[[gnu::noinline]] inline void letOverdueWaiterRun(const ParkingLot& lot, const void* address,
+                                                  const void* caller) noexcept {
+  if (!mayPark(caller)) return;
+  const RealTime end = RealClock::now() + std::chrono::microseconds(200);
+  do {
+    Fiber::current()->carrier().yield();
+  } while (lot.overdue(address) && RealClock::now() < end);
+}
+
+/// Returns 0 once `take()` has been true, or ETIMEDOUT or EINVAL.
 template <class Take>
 int contend(ParkingLot& lot, const void* address, const ClockLimit& limit, Take take) noexcept {
   constexpr auto starvation = std::chrono::milliseconds(1);
@@ -35,14 +47,10 @@ int contend(ParkingLot& lot, const void* address, const ClockLimit& limit, Take 
   if (!limit.valid()) return EINVAL;
   const Clock::time_point arrived = Clock::now();
   Sleeper sleeper(address);
-  sleeper.context = &take;
   for (int losses = 0; lot.join(sleeper, [&] { return !take(); }); ++losses) {
     if (!lot.park(sleeper, limit.deadline()) && limit.confirmExpiry()) return ETIMEDOUT;
-    if (sleeper.served) break;
     sleeper.first = true;
-    if (losses >= lossesWhenStarving || Clock::now() - arrived >= starvation) {
-      sleeper.take = [](const void* own) noexcept { return (*static_cast<const Take*>(own))(); };
-    }
+    sleeper.starving = losses >= lossesWhenStarving || Clock::now() - arrived >= starvation;
   }
   return 0;
 }

@@ -1,10 +1,10 @@
 #include <cstdarg>
 #include <string_view>
 
-#include "hook.hpp"
+#include "blocked_call.hpp"
+#include "file_gate.hpp"
 #include "io/src/file_access.hpp"
 #include "modules.hpp"
-#include "sched/src/long_wait.hpp"
 
 namespace weft::hooks {
 namespace {
@@ -39,11 +39,13 @@ bool mayParkToOpen(int flags, const void* caller) noexcept {
 
 int openOnFiber(int directory, const char* path, int flags, mode_t mode) noexcept {
   const Uncancellable runsItsCourse;
+  const FileInUse inUse(directory);
   return toLibc<int>(openFile(directory, path, flags, mode));
 }
 
 int syncOnFiber(int descriptor, bool dataOnly) noexcept {
   const Uncancellable runsItsCourse;
+  const FileInUse inUse(descriptor);
   const std::optional<FileKind> kind = FileKind::of(descriptor);
   const bool stored = kind && (kind->seekable() || kind->type == S_IFDIR);
   const SeekableFile file{descriptor, 0, stored ? kind->storage() : Storage::memory};
@@ -102,7 +104,9 @@ WEFT_HOOK int flock(int descriptor, int operation) noexcept {
   if (!mayPark(WEFT_CALLER) || (operation & LOCK_NB)) return libc().flock(descriptor, operation);
   auto call = [=](int flags) { return systemCall(SYS_flock, descriptor, operation | flags); };
   const long tried = call(LOCK_NB);
-  return toLibc<int>(tried == -EAGAIN ? callThatMayWaitLong([&] { return call(0); }) : tried);
+  if (tried != -EAGAIN) return toLibc<int>(tried);
+  BlockedCall blocked(descriptor, Direction::read, BlockedCall::Kind::other);
+  return toLibc<int>(blocked.callOnPool([&] { return call(0); }));
 }
 
 WEFT_ALIAS(open64, open);

@@ -4,11 +4,13 @@
 // Another process's wake passes no hook here, so a wait on shared memory is left to the kernel. The
 // flag does not tell which is which, because libstdc++ never sets FUTEX_PRIVATE_FLAG.
 
+#include "futex.hpp"
+
 #include <cstdarg>
 
 #include "clock_limit.hpp"
+#include "close.hpp"
 #include "hook.hpp"
-#include "io/src/foreign_descriptor.hpp"
 #include "parking_lot.hpp"
 #include "sched/src/long_wait.hpp"
 
@@ -102,6 +104,18 @@ long wakeFibers(const Arguments& with, long wokenByKernel) noexcept {
 
 }  // namespace
 
+void awaitChangeOf(std::atomic<std::uint32_t>& word, std::uint32_t expected, bool parks) noexcept {
+  if (!parks) return futexWait(word, expected);
+  Sleeper sleeper(&word);
+  if (futexWaiters.join(sleeper, [&] { return word.load() == expected; }))
+    futexWaiters.park(sleeper, {});
+}
+
+void wakeAllOn(std::atomic<std::uint32_t>& word) noexcept {
+  futexWake(&word, INT32_MAX);
+  futexWaiters.wakeAll(&word);
+}
+
 WEFT_HOOK long syscall(long number, ...) noexcept {
   Arguments with{};
   va_list arguments;
@@ -112,9 +126,7 @@ WEFT_HOOK long syscall(long number, ...) noexcept {
   const int command = static_cast<int>(with[1]) & FUTEX_CMD_MASK;
   const bool waits = command == FUTEX_WAIT || command == FUTEX_WAIT_BITSET;
   if (number == SYS_futex && waits && mayPark(WEFT_CALLER)) return toLibc(waitOnFiber(with));
-  if (number == SYS_close && activation.load() == Activation::on) {
-    DescriptorWatch::noteClosing(static_cast<int>(with[0]));
-  }
+  if (number == SYS_close) beforeClosing(static_cast<int>(with[0]), WEFT_CALLER);
   if (number != SYS_futex) {
     return libc().syscall(number, with[0], with[1], with[2], with[3], with[4], with[5]);
   }

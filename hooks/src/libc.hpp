@@ -35,7 +35,8 @@
   X(poll) X(ppoll) X(select) X(pselect) X(epoll_wait) X(epoll_pwait) X(epoll_pwait2)               \
   X(close) X(dup2) X(dup3) X(close_range) X(closefrom) X(fclose)                                   \
   X(wait) X(waitpid) X(wait3) X(wait4) X(waitid) X(system) X(popen) X(pclose)                      \
-  X(posix_spawn) X(posix_spawnp) X(exit)                                                           \
+  X(posix_spawn) X(posix_spawnp) X(execve) X(execvpe) X(fexecve) X(exit)                           \
+  X(pthread_create) X(pthread_sigmask) X(sigprocmask) X(fopencookie)                               \
   X(pthread_mutex_lock) X(pthread_mutex_trylock) X(pthread_mutex_timedlock)                        \
   X(pthread_mutex_clocklock) X(pthread_mutex_unlock) X(pthread_spin_lock) X(pthread_spin_trylock)  \
   X(pthread_rwlock_rdlock) X(pthread_rwlock_tryrdlock) X(pthread_rwlock_clockrdlock)               \

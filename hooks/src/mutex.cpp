@@ -50,10 +50,8 @@ int markIfLocked(const Fiber& fiber, pthread_mutex_t* mutex, int result) noexcep
   return 0;
 }
 
-// It looks first, because the thread that tries for the fiber may itself hold a recursive mutex.
 bool take(const Fiber& fiber, pthread_mutex_t* mutex) noexcept {
-  return std::atomic_ref(mutex->__data.__lock).load() == 0 &&
-         markIfLocked(fiber, mutex, libc().pthread_mutex_trylock(mutex)) == 0;
+  return markIfLocked(fiber, mutex, libc().pthread_mutex_trylock(mutex)) == 0;
 }
 
 int lockAgain(pthread_mutex_t* mutex, int unlessRecursive) noexcept {
@@ -77,13 +75,15 @@ int lockInLibc(pthread_mutex_t* mutex, const ClockLimit& limit) noexcept {
   // Most sections are shorter than a park. If the holder is parked this is wasted, so it is short.
   for (int spins = 0; spins < 16; ++spins) {
     relaxCpu();
-    if (take(fiber, mutex)) return 0;
+    if (std::atomic_ref(mutex->__data.__lock).load() == 0 && take(fiber, mutex)) return 0;
   }
   return contend(mutexWaiters, mutex, limit, [&fiber, mutex] { return take(fiber, mutex); });
 }
 
 int lockOnFiber(Fiber& fiber, pthread_mutex_t* mutex, const ClockLimit& limit,
                 const void* caller) noexcept {
+  if (mutexWaiters.overdue(mutex)) [[unlikely]]
+    letOverdueWaiterRun(mutexWaiters, mutex, caller);
   return !isKernelOwned(mutex) && take(fiber, mutex) ? 0 : lockSlow(fiber, mutex, limit, caller);
 }
 

@@ -3,11 +3,15 @@
 #include <cstring>
 
 #include "hook.hpp"
+#include "sched/src/os_thread.hpp"
 
 namespace weft::hooks {
 namespace {
 
 constinit std::atomic<ParkingLot*> usedLots{nullptr};
+// Written by the threads that fork.
+constinit std::atomic<int> forksUnderWay{0};
+constinit std::atomic<long> forkingProcess{0};
 
 Sleeper*& linkTo(ParkingLot::Bucket& bucket, const void* address) noexcept {
   Sleeper** link = &bucket.addresses;
@@ -31,19 +35,18 @@ void unlink(ParkingLot::Bucket& bucket, Sleeper*& link, Sleeper& sleeper) noexce
 // Keeps a handler from interrupting the holder of a bucket's lock. Carriers take no such signals.
 class SignalsHeld {
  public:
-  explicit SignalsHeld(bool wanted) noexcept : held_(wanted && !Fiber::current()) {
+  explicit SignalsHeld(bool wanted) noexcept {
     const std::uint64_t all = ~std::uint64_t{0};
-    if (held_) systemCall(SYS_rt_sigprocmask, SIG_BLOCK, &all, &before_, sizeof all);
+    if (wanted && !Fiber::current()) before_ = exchangeSignalMask(&all);
   }
   ~SignalsHeld() {
-    if (held_) systemCall(SYS_rt_sigprocmask, SIG_SETMASK, &before_, nullptr, sizeof before_);
+    if (before_) exchangeSignalMask(&*before_);
   }
   SignalsHeld(const SignalsHeld&) = delete;
   SignalsHeld& operator=(const SignalsHeld&) = delete;
 
  private:
-  bool held_;
-  std::uint64_t before_ = 0;
+  std::optional<std::uint64_t> before_;
 };
 
 }  // namespace
@@ -53,11 +56,22 @@ void ParkingLot::noteFirstUse() noexcept {
   nextUsed_ = usedLots.load();
   while (!usedLots.compare_exchange_weak(nextUsed_, this)) {
   }
-  if (!nextUsed_) pthread_atfork(nullptr, nullptr, emptyAllAfterFork);
+}
+
+// Handlers that were installed before these run first in the child, and may unlock a mutex. So
+// while a fork is under way, a waker looks at which process it is in.
+void ParkingLot::installForkHandlers() noexcept {
+  pthread_atfork(
+      [] {
+        forkingProcess.store(systemCall(SYS_getpid));
+        forksUnderWay.fetch_add(1);
+      },
+      [] { forksUnderWay.fetch_sub(1); }, emptyAllAfterFork);
 }
 
 // The waiters and the holders of the locks have stayed in the parent.
 void ParkingLot::emptyAllAfterFork() noexcept {
+  forksUnderWay.store(0);
   for (ParkingLot* lot = usedLots.load(); lot; lot = lot->nextUsed_) {
     for (Bucket& bucket : std::span(lot->buckets_, std::size_t{1} << (64 - lot->shift_))) {
       // Writing to them all would cost the child a copy of each page.
@@ -81,8 +95,11 @@ void ParkingLot::add(Bucket& bucket, Sleeper& sleeper) noexcept {
 }
 
 bool ParkingLot::park(Sleeper& sleeper, Deadline deadline) noexcept {
-  if (sleeper.parker.park(deadline) == WaitOutcome::notified) return true;
   Bucket& bucket = bucketOf(sleeper.address);
+  if (sleeper.parker.park(deadline) == WaitOutcome::notified) {
+    if (sleeper.starving) bucket.overdue.store(nullptr);
+    return true;
+  }
   std::unique_lock held(bucket.lock);
   if (sleeper.queued) unlink(bucket, linkTo(bucket, sleeper.address), sleeper);
   held.unlock();
@@ -92,6 +109,7 @@ bool ParkingLot::park(Sleeper& sleeper, Deadline deadline) noexcept {
 
 int ParkingLot::wakeSlow(Bucket& bucket, const void* address, int most,
                          std::uint32_t mask) noexcept {
+  if (forksUnderWay.load() != 0 && systemCall(SYS_getpid) != forkingProcess.load()) return 0;
   IntrusiveList<Sleeper> claimed;
   int count = 0;
   {
@@ -108,9 +126,9 @@ int ParkingLot::wakeSlow(Bucket& bucket, const void* address, int most,
       ++count;
     }
   }
-  // A claimed sleeper cannot leave, and so keeps its object alive.
+
   while (Sleeper* sleeper = claimed.popFront()) {
-    sleeper->served = sleeper->take && sleeper->take(sleeper->context);
+    if (sleeper->starving) bucket.overdue.store(address);
     sleeper->parker.deliver(count == 1 ? Placement::next : Placement::last);
   }
   return count;

@@ -31,10 +31,7 @@ struct Sleeper : detail::ListLinks<Sleeper> {
   const void* address;
   std::uint32_t mask = ~0U;  ///< It is woken only by a mask that shares a bit with this.
   bool first = false;        ///< It goes to the front of the queue.
-  /// If set, its waker tries to take the object for it, and leaves the answer in `served`.
-  bool (*take)(const void* context) noexcept = nullptr;
-  const void* context = nullptr;
-  bool served = false;
+  bool starving = false;     ///< From its wake-up until it runs, its object is `overdue`.
 
   // The lot's.
   detail::Parker& parker = detail::Parker::current();
@@ -51,6 +48,7 @@ class ParkingLot {
     detail::ShortLock lock;
     std::atomic<std::uint32_t> sleepers{0};  // Written under the lock.
     Sleeper* addresses = nullptr;
+    std::atomic<const void*> overdue{nullptr};  // Set by a waker, cleared by the sleeper.
   };
 
   /// Whether `wake` may be called from a signal handler. Only fibers may wait in such a lot.
@@ -87,6 +85,13 @@ class ParkingLot {
     Bucket& bucket = bucketOf(address);
     return bucket.sleepers.load() == 0 ? 0 : wakeSlow(bucket, address, most, mask);
   }
+
+  /// Whether a starving sleeper has been woken and has yet to run. A hint.
+  [[nodiscard]] bool overdue(const void* address) const noexcept {
+    return bucketOf(address).overdue.load() == address;
+  }
+
+  static void installForkHandlers() noexcept;
 
   int wakeAll(const void* address) noexcept { return wake(address, INT32_MAX); }
 

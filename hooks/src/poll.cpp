@@ -26,9 +26,14 @@ Descriptor signalsOutside(const sigset_t* mask) noexcept {
   return Descriptor(systemCall(SYS_signalfd4, -1, &wanted, sizeof wanted, SFD_CLOEXEC));
 }
 
-// `ask(timeout)` makes the system call. `list(add)` names the descriptors and their events.
-template <class Ask, class List>
-long awaitEvents(Deadline deadline, const sigset_t* mask, Ask ask, List list) noexcept try {
+long failForClosed(int /*descriptor*/) noexcept { return -EBADF; }
+
+// `ask(timeout)` makes the system call. `list(add)` names the descriptors and their events. If one
+// is closed meanwhile, the kernel may not have seen that yet, and `closed(descriptor)` is the
+// result.
+template <class Ask, class List, class Closed = decltype(&failForClosed)>
+long awaitEvents(Deadline deadline, const sigset_t* mask, Ask ask, List list,
+                 Closed closed = failForClosed) noexcept try {
   auto askFor = [&](timespec timeout) {
     if (!mask) return ask(&timeout);
     const NoParking handlersRunInThere;
@@ -51,6 +56,9 @@ long awaitEvents(Deadline deadline, const sigset_t* mask, Ask ask, List list) no
     add(signals.get(), POLLIN);
     const long waited = DescriptorWatch::awaitAny(watches, deadline);
     if (waited == -ECANCELED) return waited;
+    for (const DescriptorWatch& watch : watches) {
+      if (watch.closed()) return closed(watch.descriptor());
+    }
     // If the kernel has no room for another watch, this holds the carrier.
     result = askFor(waited == 0 || waited == -ETIMEDOUT ? timespec{} : timeLeft(deadline));
     // Only ppoll lets a signal in when it does not wait.
@@ -79,6 +87,14 @@ int pollOnFiber(pollfd* entries, nfds_t count, Deadline deadline, const sigset_t
         for (const pollfd& entry : std::span(entries, count)) {
           add(entry.fd, static_cast<unsigned short>(entry.events));
         }
+      },
+      [&](int closed) {
+        long found = 0;
+        for (pollfd& entry : std::span(entries, count)) {
+          entry.revents = entry.fd == closed ? POLLNVAL : 0;
+          found += entry.fd == closed ? 1 : 0;
+        }
+        return found;
       }));
 }
 
@@ -127,7 +143,11 @@ class SelectSets {
           events |= meanings[i];
         }
       }
-      if (events != 0) add(descriptor, events);
+      // epoll always tells of a hang-up or an error, which may be nothing to the set that it is in.
+      const std::uint32_t heeded = events & POLLOUT ? events | POLLERR : events;
+      const std::uint32_t state =
+          events == 0 || (events & POLLIN) ? 0 : eventsNow(descriptor, events);
+      if (events != 0 && (state == 0 || (state & heeded))) add(descriptor, events);
     }
   }
 

@@ -1,10 +1,10 @@
-// Starting children, waiting for them, and ending this process.
+// Waiting for children, and ending this process.
 
 #include "hook.hpp"
 #include "io/src/child_exit.hpp"
 #include "sched/src/long_wait.hpp"
-#include "sched/src/os_thread.hpp"
 #include "sched/src/runtime_hooks.hpp"
+#include "signal_mask.hpp"
 
 namespace weft::hooks {
 namespace {
@@ -26,44 +26,6 @@ pid_t waitOnFiber(pid_t which, int* status, int options, rusage* usage) noexcept
   return toLibc<pid_t>(
       waitForChild(which > 0 ? std::optional(which) : std::nullopt, options,
                    [=](int with) { return systemCall(SYS_wait4, which, status, with, usage); }));
-}
-
-const sigset_t* maskForChildren() noexcept {
-  return activation.load() == Activation::on ? programSignalMask() : nullptr;
-}
-
-// For calls that give their child the mask of the calling thread.
-class ProgramMask {
- public:
-  ProgramMask() noexcept : mask_(maskForChildren()) {
-    if (mask_) pthread_sigmask(SIG_SETMASK, mask_, &before_);
-  }
-  ~ProgramMask() {
-    if (mask_) pthread_sigmask(SIG_SETMASK, &before_, nullptr);
-  }
-  ProgramMask(const ProgramMask&) = delete;
-  ProgramMask& operator=(const ProgramMask&) = delete;
-
- private:
-  const sigset_t* mask_;
-  sigset_t before_{};
-};
-
-template <class Spawn>
-int spawnWithProgramMask(const posix_spawnattr_t* given, Spawn spawn) {
-  const sigset_t* mask = maskForChildren();
-  short flags = 0;
-  if (given) posix_spawnattr_getflags(given, &flags);
-  if (!mask || (flags & POSIX_SPAWN_SETSIGMASK)) return spawn(given);
-  posix_spawnattr_t attributes;
-  if (given) {
-    attributes = *given;  // In glibc it is plain data.
-  } else {
-    posix_spawnattr_init(&attributes);
-  }
-  posix_spawnattr_setflags(&attributes, static_cast<short>(flags | POSIX_SPAWN_SETSIGMASK));
-  posix_spawnattr_setsigmask(&attributes, mask);
-  return spawn(&attributes);
 }
 
 }  // namespace
@@ -108,33 +70,9 @@ WEFT_HOOK int system(const char* command) {
   return toLibc<int>(callThatMayWaitLong([&] { return fromLibc(call()); }));
 }
 
-WEFT_HOOK FILE* popen(const char* command, const char* type) {
-  if (!maskForChildren()) return libc().popen(command, type);
-  const NoParking aHandlerMayRunHere;
-  const ProgramMask inherited;
-  return libc().popen(command, type);
-}
-
 WEFT_HOOK int pclose(FILE* stream) {
   if (!mayPark(WEFT_CALLER)) return libc().pclose(stream);
   return toLibc<int>(callThatMayWaitLong([stream] { return fromLibc(libc().pclose(stream)); }));
-}
-
-WEFT_HOOK int posix_spawn(pid_t* child, const char* path, const posix_spawn_file_actions_t* actions,
-                          const posix_spawnattr_t* given, char* const* arguments,
-                          char* const* environment) {
-  return spawnWithProgramMask(given, [=](const posix_spawnattr_t* attributes) {
-    return libc().posix_spawn(child, path, actions, attributes, arguments, environment);
-  });
-}
-
-WEFT_HOOK int posix_spawnp(pid_t* child, const char* file,
-                           const posix_spawn_file_actions_t* actions,
-                           const posix_spawnattr_t* given, char* const* arguments,
-                           char* const* environment) {
-  return spawnWithProgramMask(given, [=](const posix_spawnattr_t* attributes) {
-    return libc().posix_spawnp(child, file, actions, attributes, arguments, environment);
-  });
 }
 
 // So that the carriers stop before any static is destroyed, whichever thread this is.

@@ -3,6 +3,7 @@
 
 #include <sys/eventfd.h>
 
+#include "file_gate.hpp"
 #include "hook.hpp"
 #include "io/src/file_access.hpp"
 #include "io/src/pieces.hpp"
@@ -16,6 +17,7 @@ constexpr off_t atPosition = -1;
 
 long transferOnOther(Direction direction, int descriptor, std::span<const iovec> pieces,
                      off_t offset, int flags) noexcept {
+  std::optional<FileInUse> inUse(std::in_place, descriptor);
   const std::optional<FileKind> kind = FileKind::of(descriptor);
   const auto status = static_cast<int>(systemCall(SYS_fcntl, descriptor, F_GETFL));
   if (kind && kind->seekable() && !(status & O_PATH)) {
@@ -27,6 +29,7 @@ long transferOnOther(Direction direction, int descriptor, std::span<const iovec>
       (flags & RWF_NOWAIT)) {
     return FileCall::transfer(direction, descriptor, pieces, offset, flags).callDirectly();
   }
+  inUse.reset();
   return transferOnStream(direction, descriptor, *kind, pieces);
 }
 

@@ -21,6 +21,11 @@ std::atomic_ref<unsigned long> writingFiberOf(pthread_rwlock_t* lock) noexcept {
   return std::atomic_ref(lock->__data.__pad2);
 }
 
+// Counted only for a lock that prefers writers, since libc does not know of them.
+std::atomic_ref<unsigned> parkedWritersOf(pthread_rwlock_t* lock) noexcept {
+  return std::atomic_ref(lock->__data.__pad3);
+}
+
 bool isProcessShared(const pthread_rwlock_t* lock) noexcept { return lock->__data.__shared != 0; }
 
 void wakeWaiters(const pthread_rwlock_t* lock) noexcept {
@@ -68,13 +73,27 @@ int lockUntil(pthread_rwlock_t* lock, Access access, const ClockLimit& limit,
   Fiber* fiber = callingFiber();
   if (!fiber || !limit.valid()) return lockInLibc(lock, access, limit);
   if (isProcessShared(lock)) return holdCarrierIfLocked(*fiber, lockInLibc(lock, access, limit));
-  auto take = [=] { return markIfLocked(*fiber, lock, access, tryInLibc(lock, access)) == 0; };
+  for (const ParkingLot* lot : {&waitingWriters, &waitingReaders}) {
+    if (lot->overdue(lock)) letOverdueWaiterRun(*lot, lock, caller);
+  }
+  auto take = [=] {
+    if (access == Access::read && parkedWritersOf(lock).load() != 0) return false;
+    return markIfLocked(*fiber, lock, access, tryInLibc(lock, access)) == 0;
+  };
   if (take()) return 0;
   if (writingFiberOf(lock).load(relaxed) == fiber->id()) return EDEADLK;
   if (!mayPark(*fiber, caller)) {
     return markIfLocked(*fiber, lock, access, lockInLibc(lock, access, limit));
   }
-  return contend(access == Access::read ? waitingReaders : waitingWriters, lock, limit, take);
+  if (access == Access::read) return contend(waitingReaders, lock, limit, take);
+
+  const unsigned holdsReadersBack =
+      lock->__data.__flags == PTHREAD_RWLOCK_PREFER_WRITER_NONRECURSIVE_NP;
+  parkedWritersOf(lock).fetch_add(holdsReadersBack);
+  const int result = contend(waitingWriters, lock, limit, take);
+  parkedWritersOf(lock).fetch_sub(holdsReadersBack);
+  if (result != 0) wakeWaiters(lock);
+  return result;
 }
 
 }  // namespace

@@ -28,6 +28,7 @@ int waitUntil(sem_t* semaphore, const ClockLimit& limit, const void* caller) {
     const ErrnoGuard keepErrno;
     return libc().sem_trywait(semaphore) == 0;
   };
+  if (semaphoreWaiters.overdue(semaphore)) letOverdueWaiterRun(semaphoreWaiters, semaphore, caller);
   if (take()) return 0;
   if (isProcessShared(semaphore)) {
     return toLibc<int>(callThatMayWaitLong([&] { return fromLibc(waitInLibc(semaphore, limit)); }));

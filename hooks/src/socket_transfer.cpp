@@ -87,7 +87,7 @@ bool wouldWait(long result) noexcept { return result == -EAGAIN || result == -EI
   if (!blocked.blocks()) return result;
   // No event tells when an addressed Unix socket has room again.
   if (message.msg_name && socketOption(socket, SO_DOMAIN) == AF_UNIX && result < 0) {
-    return callThatMayWaitLong([&] { return systemCall(SYS_sendmsg, socket, &message, flags); });
+    return blocked.callOnPool([&] { return systemCall(SYS_sendmsg, socket, &message, flags); });
   }
   flags &= ~MSG_FASTOPEN;
   for (Pieces pieces({message.msg_iov, message.msg_iovlen});;) {

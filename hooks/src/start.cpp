@@ -8,6 +8,7 @@
 
 #include "hook.hpp"
 #include "modules.hpp"
+#include "parking_lot.hpp"
 #include "sched/src/fatal.hpp"
 
 namespace weft::hooks {
@@ -52,6 +53,7 @@ const char* findObstacle() noexcept {
 [[gnu::constructor(101)]] void start() noexcept {
   const ErrnoGuard keepErrno;
   libc();
+  ParkingLot::installForkHandlers();
   const char* obstacle = findObstacle();
   if (obstacle) {
     writeDiagnostic({"standard blocking calls will hold their carrier, because ", obstacle,
@@ -75,5 +77,7 @@ Module Module::around(const void* address) noexcept {
 }
 
 void anchor() noexcept {}
+
+WEFT_HOOK void weftHooksAreLinked() {}
 
 }  // namespace weft::hooks

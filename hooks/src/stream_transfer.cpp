@@ -12,6 +12,7 @@
 #include "blocked_call.hpp"
 #include "io/src/file_call.hpp"
 #include "io/src/pieces.hpp"
+#include "sched/src/os_thread.hpp"
 
 namespace weft::hooks {
 namespace {
@@ -31,15 +32,29 @@ bool eventFitsNow(int descriptor, std::span<const iovec> pieces) noexcept {
                               std::memcmp(pieces.front().iov_base, &one, sizeof one) == 0);
 }
 
+// The signal is for the fiber's thread, whose mask may differ.
+template <class Call>
+long withoutSigpipe(Call call) noexcept {
+  const std::uint64_t all = ~std::uint64_t{0};
+  const std::uint64_t before = exchangeSignalMask(&all);
+  const long result = call();
+  if (result == -EPIPE) discardSigpipe();
+  exchangeSignalMask(&before);
+  return result;
+}
+
 long transferWithoutFlag(Direction direction, int descriptor, const FileKind& kind, Pieces& pieces,
                          BlockedCall& blocked) noexcept {
   std::span<const iovec> part = pieces.next();
   auto call = [&] { return FileCall::transfer(direction, descriptor, part, -1).callDirectly(); };
   if (direction == Direction::write) {
     if (kind.type == 0 && eventFitsNow(descriptor, part)) return call();
+    if (kind.type != S_IFIFO) return blocked.handOver(call);
     // A pipe that is ready takes this much, so the pool thread is not kept.
-    if (kind.type == S_IFIFO && Pieces::sizeOf(part) > PIPE_BUF) part = pieces.firstBytes(PIPE_BUF);
-    return blocked.handOver(call);
+    if (Pieces::sizeOf(part) > PIPE_BUF) part = pieces.firstBytes(PIPE_BUF);
+    const long result = blocked.handOver([&] { return withoutSigpipe(call); });
+    if (result == -EPIPE) raise(SIGPIPE);
+    return result;
   }
   // This also ends at once on a named pipe that has yet to see a writer, which is not ready. On a
   // descriptor that can write, it would write.
@@ -49,7 +64,7 @@ long transferWithoutFlag(Direction direction, int descriptor, const FileKind& ki
         systemCall(SYS_vmsplice, descriptor, part.data(), part.size(), SPLICE_F_NONBLOCK);
     if (result >= 0 || result == -EAGAIN) return result;
   }
-  return readMayReturnNothing(descriptor) ? callThatMayWaitLong(call) : blocked.handOver(call);
+  return readMayReturnNothing(descriptor) ? blocked.callOnPool(call) : blocked.handOver(call);
 }
 
 }  // namespace

@@ -127,22 +127,4 @@ WEFT_HOOK int dlclose(void* library) noexcept {
   return libc().dlclose(library);
 }
 
-// A stream's lock belongs to the OS thread, and stdio takes it without passing a hook.
-
-WEFT_HOOK void flockfile(FILE* stream) noexcept {
-  libc().flockfile(stream);
-  if (Fiber* fiber = callingFiber()) fiber->banParking();
-}
-
-WEFT_HOOK int ftrylockfile(FILE* stream) noexcept {
-  const int result = libc().ftrylockfile(stream);
-  if (Fiber* fiber = callingFiber(); fiber && result == 0) fiber->banParking();
-  return result;
-}
-
-WEFT_HOOK void funlockfile(FILE* stream) noexcept {
-  if (Fiber* fiber = callingFiber()) fiber->liftParkingBan();
-  libc().funlockfile(stream);
-}
-
 }  // namespace weft::hooks

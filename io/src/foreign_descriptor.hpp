@@ -32,6 +32,9 @@ class WEFT_FOR_HOOKS DescriptorWatch {
   DescriptorWatch& operator=(DescriptorWatch&&) = delete;
   ~DescriptorWatch();
 
+  [[nodiscard]] int descriptor() const noexcept { return descriptor_; }
+  [[nodiscard]] bool closed() const noexcept;
+
   /// Parks until one of them may be ready or has been closed. Returns 0, -ETIMEDOUT, -ECANCELED, or
   /// why the kernel would not watch one.
   static long awaitAny(std::span<DescriptorWatch> watches, Deadline deadline) noexcept;
@@ -59,7 +62,6 @@ class WEFT_FOR_HOOKS DescriptorWatch {
  private:
   struct Place;
 
-  [[nodiscard]] bool closed() const noexcept;
   long enlist(Place& place) noexcept;
   long arm(Wakeups& stale) noexcept;
   void withdraw(Place& place) noexcept;

@@ -170,8 +170,9 @@ void BlockingPool::runNext(std::unique_lock<ShortLock>& held) noexcept {
     caller.claimAll(job.caller_);
     if (!abandonable) userJobsRunning_.fetch_sub(1);
     if (stopped_) futexWake(&userJobsRunning_);
+    abandonable
+        .reset();  // Before the caller goes on, so that unless it has left, it frees the job.
   }
-  abandonable.reset();
   held.lock();
   if (--running_ == 0) simulation_.reconsider();
 }

@@ -102,7 +102,22 @@ Fiber* Carrier::pickNext() noexcept {
   return queue_.popBack();
 }
 
+[[gnu::noinline]] void Carrier::suspendWithOwnMask(Departure departure) noexcept {
+  const Fiber& self = *running_;
+  hasFibersMask_ = false;
+  const std::uint64_t usual = runtimeSignalMask();
+  const std::uint64_t own = exchangeSignalMask(nullptr);
+  if (own == usual) return suspend(departure);
+  discardSigpipe();  // It was this fiber's, and would end the process once it is let in.
+  exchangeSignalMask(&usual);
+  suspend(departure);
+  exchangeSignalMask(&own);
+  self.carrier_->hasFibersMask_ = true;
+}
+
 void Carrier::suspend(Departure departure) noexcept {
+  if (hasFibersMask_) [[unlikely]]
+    return suspendWithOwnMask(departure);
   Fiber& self = *running_;
   Fiber* next = departure == Departure::errand || choresDue() ? nullptr : pickNext();
   if (next && !admitQuickly(*next)) chosen_ = std::exchange(next, nullptr);

@@ -59,6 +59,9 @@ class alignas(cacheLine) Carrier {
   void suspend(Departure departure) noexcept;
   WEFT_FOR_HOOKS void yield() noexcept;
 
+  /// It is about to set a signal mask, which is to go with it and not stay with the carrier.
+  void noteOwnSignalMask() noexcept { hasFibersMask_ = true; }
+
   void giveWayIfDue() noexcept {
     if (pulse_.sliceOver.load(std::memory_order_relaxed)) [[unlikely]]
       giveWay();
@@ -109,6 +112,7 @@ class alignas(cacheLine) Carrier {
   static void runErrand(ErrandFunction errand, void* data) noexcept;
   [[nodiscard]] bool choresDue() noexcept;
   WEFT_FOR_HOOKS void giveWay() noexcept;
+  void suspendWithOwnMask(Departure departure) noexcept;
   void beginSlice() noexcept;
   Fiber* pickNext() noexcept;
   bool admitQuickly(Fiber& fiber) noexcept;
@@ -141,6 +145,7 @@ class alignas(cacheLine) Carrier {
   Fiber* departed_ = nullptr;  // Switched away from, and not yet dealt with.
   Departure departure_ = Departure::park;
   bool checksMigration_;
+  bool hasFibersMask_ = false;
   int switchesUntilPoll_ = switchesPerPoll;
   std::size_t lastVictim_;
   ErrandFunction errand_ = nullptr;

@@ -13,6 +13,7 @@ namespace {
 
 // Points into the frame of a thread that Weft started, and is null on the program's own threads.
 WEFT_THREAD_LOCAL const sigset_t* programMask = nullptr;
+WEFT_THREAD_LOCAL std::uint64_t runtimeMask = 0;
 
 sigset_t asynchronousSignals() noexcept {
   sigset_t signals;
@@ -49,6 +50,7 @@ std::thread startOsThread(const std::string& name, std::function<void()> body) {
     return std::thread([mask, shortName = kernelName(name), body = std::move(body)] {
       pthread_setname_np(pthread_self(), shortName.c_str());
       programMask = &mask;
+      runtimeMask = exchangeSignalMask(nullptr);
       watchThreadForExit(true);
       body();
       watchThreadForExit(false);
@@ -60,6 +62,8 @@ std::thread startOsThread(const std::string& name, std::function<void()> body) {
 }
 
 WEFT_OPAQUE const sigset_t* programSignalMask() noexcept { return programMask; }
+
+WEFT_OPAQUE std::uint64_t runtimeSignalMask() noexcept { return runtimeMask; }
 
 ThreadGroup::~ThreadGroup() {
   if (threads_.empty()) return;

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "for_hooks.hpp"
+#include "kernel.hpp"
 
 namespace weft::detail {
 
@@ -22,6 +23,23 @@ std::thread startOsThread(const std::string& name, std::function<void()> body);
 
 /// On a thread of Weft's, the mask that its child processes should have. Null on any other.
 WEFT_FOR_HOOKS const sigset_t* programSignalMask() noexcept;
+
+/// On a thread of Weft's, the mask that it has, as the kernel keeps it.
+WEFT_FOR_HOOKS std::uint64_t runtimeSignalMask() noexcept;
+
+/// Sets the calling thread's mask, unless `mask` is null, and returns the one before.
+inline std::uint64_t exchangeSignalMask(const void* mask) noexcept {
+  std::uint64_t before = 0;
+  systemCall(SYS_rt_sigprocmask, SIG_SETMASK, mask, &before, sizeof before);
+  return before;
+}
+
+/// Drops a SIGPIPE that is pending for the calling thread.
+inline void discardSigpipe() noexcept {
+  const std::uint64_t sigpipe = std::uint64_t{1} << (SIGPIPE - 1);
+  const timespec noTime{};
+  systemCall(SYS_rt_sigtimedwait, &sigpipe, nullptr, &noTime, sizeof sigpipe);
+}
 
 /// Threads that start all together or not at all.
 class ThreadGroup {

@@ -23,6 +23,7 @@ extern "C" {
 [[gnu::weak]] void __tsan_set_fiber_name(void* fiber, const char* name);
 [[gnu::weak]] void __tsan_acquire(void* address);
 [[gnu::weak]] void __tsan_release(void* address);
+[[gnu::weak]] void weftHooksAreLinked();
 }
 #pragma GCC visibility pop
 // NOLINTEND(bugprone-reserved-identifier,readability-identifier-naming)
@@ -42,20 +43,23 @@ inline void tsanAcquire(void* address) noexcept {
     __tsan_acquire(address);
 }
 
+/// TSan also overlooks atomics inside the blocking calls that it intercepts, where the hooks run.
+inline bool tsanSeesOurAtomics() noexcept {
 #if defined(__SANITIZE_THREAD__)
-inline constexpr bool tsanSeesOurAtomics = true;
+  return !weftHooksAreLinked;
 #else
-inline constexpr bool tsanSeesOurAtomics = false;
+  return false;
 #endif
+}
 
-/// Tells TSan of an order that Weft's atomics provide. Left out when Weft itself is instrumented,
-/// where it would hide a wrong memory order.
+/// Tells TSan of an order that Weft's atomics provide. Left out when it sees those itself, since
+/// this would hide a wrong memory order.
 inline void noteRelease(void* address) noexcept {
-  if constexpr (!tsanSeesOurAtomics) tsanRelease(address);
+  if (!tsanSeesOurAtomics()) tsanRelease(address);
 }
 
 inline void noteAcquire(void* address) noexcept {
-  if constexpr (!tsanSeesOurAtomics) tsanAcquire(address);
+  if (!tsanSeesOurAtomics()) tsanAcquire(address);
 }
 
 }  // namespace weft::detail

@@ -1,6 +1,7 @@
 // Descriptors and files that several threads use at once.
 
 #include <poll.h>
+#include <sys/epoll.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
 
@@ -63,6 +64,103 @@ TEST(ClosingUnderAParkedReader, IsNoticedByTheNextWaitEvenIfNoHookSawIt) {
   first.join();
   put(next.far, "x");
   second.join();
+}
+
+TEST(ClosingUnderAPoll, EndsIt) {
+  if (underTsan) GTEST_SKIP() << "TSan rightly calls this a race";
+  for (int round = 0; round < 50; ++round) {
+    Fd set(epoll_create1(0));
+    Ends ends = pipeEnds();
+    const auto first = startVirtual([number = int{set}] {
+      epoll_event event{};
+      EXPECT_EQ(epoll_wait(number, &event, 1, -1) < 0 ? errno : 0, EBADF);
+    });
+    const auto second = startVirtual([number = int{ends.near}] {
+      pollfd entry{number, POLLIN, 0};
+      EXPECT_EQ(poll(&entry, 1, -1), 1);
+      EXPECT_EQ(entry.revents, POLLNVAL);
+    });
+    awaitParked(first);
+    awaitParked(second);
+    set.close();
+    ends.near.close();
+    first.join();
+    second.join();
+  }
+}
+
+TEST(ClosingAStreamInMemory, FailsNobody) {
+  inFreshProcess([] {
+    const Ends ends = pipeEnds();
+    dup2(ends.near, STDIN_FILENO);
+    const auto reader = startVirtual([] { EXPECT_EQ(errorOfRead(STDIN_FILENO), 0); });
+    awaitParked(reader);
+    char* text = nullptr;
+    std::size_t size = 0;
+    std::fclose(open_memstream(&text, &size));
+    std::free(text);
+    put(ends.far, "x");
+    reader.join();
+  });
+}
+
+TEST(ClosingUnderAFileWrite, LeavesTheNextFileAlone) {
+  if (underTsan) GTEST_SKIP() << "TSan rightly calls this a race";
+  const Scratch scratch;
+  for (int round = 0; round < 200; ++round) {
+    Fd first(open((scratch / "first").c_str(), O_WRONLY | O_CREAT, 0600));
+    const Fd next(open((scratch / "next").c_str(), O_WRONLY | O_CREAT, 0600));
+    const int number = first;
+    const auto writer = startVirtual([number] { EXPECT_EQ(pwrite(number, "x", 1, 0), 1); });
+    awaitState([&] { return writer.state() == ThreadState::waiting || writer.joinFor(0s); });
+    first.close();
+    const Fd reused(fcntl(next, F_DUPFD, number));
+    writer.join();
+  }
+  EXPECT_EQ(std::filesystem::file_size(scratch / "next"), 0U);
+}
+
+TEST(RotatingALogByDup2, LosesNothing) {
+  if (underTsan) GTEST_SKIP() << "TSan calls this a race";
+  const Scratch scratch;
+  auto openNumber = [&](int number) {
+    return Fd(open((scratch / std::to_string(number)).c_str(), O_WRONLY | O_CREAT, 0600));
+  };
+  const Fd log = openNumber(0);
+  std::atomic<bool> done = false;
+  std::atomic<std::size_t> written = 0;
+  constexpr int files = 40;
+  inParallel(5, [&](int index) {
+    for (; index != 0 && !done; written += 5) put(log, "line\n");
+    for (int number = 1; index == 0 && number < files; ++number) {
+      dup2(openNumber(number), log);
+      awaitState([&, before = written.load()] { return written > before + 20; });
+    }
+    done = true;
+  });
+  std::string all;
+  for (int number = 0; number < files; ++number) {
+    all += take(Fd(open((scratch / std::to_string(number)).c_str(), O_RDONLY)), written);
+  }
+  EXPECT_EQ(all.size(), written);
+  EXPECT_EQ(all.find('\0'), std::string::npos);
+}
+
+TEST(Select, DoesNotSpinOnAHangUpThatItIgnores) {
+  Ends ends = pipeEnds();
+  const Ends other = pipeEnds();
+  ends.far.close();
+  const auto waiter = startVirtual([&] {
+    fd_set readable{};
+    fd_set urgent{};
+    FD_SET(int{other.near}, &readable);
+    FD_SET(int{ends.near}, &urgent);
+    EXPECT_EQ(select(FD_SETSIZE, &readable, nullptr, &urgent, nullptr), 1);
+  });
+  awaitState([&] { return isWatchedByEpoll(other.near); });
+  EXPECT_FALSE(isWatchedByEpoll(ends.near));
+  put(other.far, "x");
+  waiter.join();
 }
 
 TEST(OneSocket, AReaderAndAWriterBothProceed) {

@@ -97,6 +97,43 @@ TYPED_TEST(HeldAcrossAWait, MainMayHoldItWhileItJoins) {
   for (const auto& waiter : waiters) waiter.join();
 }
 
+TEST(AStarvingWaiter, DoesNotBlockAThreadThatHoldsItsCarrier) {
+  std::mutex mutex;
+  onVirtual([&] {
+    std::unique_lock held(mutex);
+    const auto waiter = startVirtual([&] { std::lock_guard{mutex}; });
+    for (int round = 0; round < 20; ++round) {
+      std::this_thread::sleep_for(200us);
+      const NoParking guard;
+      held.unlock();
+      held.lock();
+    }
+    held.unlock();
+    waiter.join();
+  });
+}
+
+TEST(AReadersLockThatPrefersWriters, HoldsNewReadersBack) {
+  pthread_rwlock_t lock = PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP;
+  bool written = false;
+  pthread_rwlock_rdlock(&lock);
+  const auto writer = startVirtual([&] {
+    pthread_rwlock_wrlock(&lock);
+    written = true;
+    pthread_rwlock_unlock(&lock);
+  });
+  awaitParked(writer);
+  const auto reader = startVirtual([&] {
+    pthread_rwlock_rdlock(&lock);
+    EXPECT_TRUE(written);
+    pthread_rwlock_unlock(&lock);
+  });
+  awaitParked(reader);
+  pthread_rwlock_unlock(&lock);
+  writer.join();
+  reader.join();
+}
+
 TEST(SpinLock, MayBeHeldAcrossAWait) {
   SpinLock lock;
   int count = 0;

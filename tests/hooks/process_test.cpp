@@ -71,6 +71,89 @@ TEST(AChild, NeitherParksNorClosesItsParentsDescriptors) {
   reader.join();
 }
 
+TEST(AChild, CanUseAMutexThatForkHandlersLockAndUnlock) {
+  if (sanitized) GTEST_SKIP() << "it forks";
+  inFreshProcess([] {
+    static std::mutex mutex;
+    pthread_atfork([] { mutex.lock(); }, [] { mutex.unlock(); }, [] { mutex.unlock(); });
+    auto pool = newVirtualThreadPool();
+    for (int i = 0; i < 8; ++i) {
+      pool.submit([] {
+        for (;; this_thread::sleepFor(200us)) std::lock_guard{mutex}, usleep(50);
+      });
+    }
+    for (int round = 0; round < 20; ++round) {
+      const pid_t child = fork();
+      if (child == 0) _exit(mutex.try_lock() ? 0 : 1);
+      EXPECT_TRUE(waitForChild(child).succeeded());
+    }
+    pool.shutdownNow();
+  });
+}
+
+bool blocks(int signal) {
+  sigset_t mask;
+  pthread_sigmask(SIG_BLOCK, nullptr, &mask);
+  return sigismember(&mask, signal) == 1;
+}
+
+TEST(TheProgramsSignalMask, GoesToThreadsAndProgramsThatAVirtualThreadStarts) {
+  onVirtual([] {
+    std::thread([] { EXPECT_FALSE(blocks(SIGTERM)); }).join();
+    if (sanitized) return;
+    const pid_t child = vfork();
+    if (child == 0)
+      _exit(execlp("grep", "grep", "-q", "^SigBlk:.0*$", "/proc/self/status", nullptr));
+    EXPECT_TRUE(waitForChild(child).succeeded());
+    EXPECT_TRUE(blocks(SIGTERM));
+  });
+}
+
+TEST(AVirtualThreadsSignalMask, IsItsOwnAndKeepsSigpipeOff) {
+  inFreshProcess([] {
+    for (const auto make : {pipeEnds, fifoEnds}) {
+      Ends ends = make();
+      fill(ends.far);
+      const auto writer = startVirtual([&] {
+        sigset_t sigpipe;
+        sigemptyset(&sigpipe);
+        sigaddset(&sigpipe, SIGPIPE);
+        pthread_sigmask(SIG_BLOCK, &sigpipe, nullptr);
+        EXPECT_EQ(write(ends.far, "x", 1) < 0 ? errno : 0, EPIPE);
+        usleep(1000);
+        EXPECT_TRUE(blocks(SIGPIPE));
+      });
+      awaitParked(writer);
+      inParallel(20, [](int) { EXPECT_FALSE(blocks(SIGPIPE)); });
+      ends.near.close();
+      writer.join();
+    }
+  });
+}
+
+TEST(AVirtualThreadsSignalMask, OtherwiseLetsSigpipeIn) {
+  expectDeath(SIGPIPE, "", [] {
+    Ends ends = fifoEnds();
+    ends.near.close();
+    onVirtual([&] { put(ends.far, "x"); });
+  });
+}
+
+TEST(ACookieStream, DoesNotParkUnderItsLock) {
+  std::string text;
+  const cookie_io_functions_t functions{nullptr,
+                                        [](void* own, const char* data, size_t size) {
+                                          usleep(1000);
+                                          static_cast<std::string*>(own)->append(data, size);
+                                          return static_cast<ssize_t>(size);
+                                        },
+                                        nullptr, nullptr};
+  FILE* stream = fopencookie(&text, "w", functions);
+  EXPECT_FALSE(letsOthersRun([&] { std::fputs("text", stream), std::fflush(stream); }));
+  EXPECT_EQ(std::fclose(stream), 0);
+  EXPECT_EQ(text, "text");
+}
+
 template <class Wait>
 struct AtExit {
   ~AtExit() { wait(); }
