@@ -10,10 +10,9 @@ add_project_arguments(
 
 threads = dependency('threads')
 boost = dependency('boost', version: '>=1.74', modules: ['context'], include_type: 'system')
+boost_headers = boost.partial_dependency(compile_args: true, includes: true)
 # By name, since the path of the shared library in Libs.private would break a static link.
-boost_context = declare_dependency(
-  dependencies: boost.partial_dependency(compile_args: true, includes: true),
-  link_args: '-lboost_context')
+boost_context = declare_dependency(dependencies: boost_headers, link_args: '-lboost_context')
 liburing = dependency('liburing', version: '>=2.3', include_type: 'system')
 
 # Without stack probes, one frame larger than a stack's guard could step over it.

@@ -8,3 +8,4 @@ executable('workloads', 'workloads.cpp', dependencies: weft_dep, include_directo
 executable('stuck-carrier', 'stuck_carrier.cpp', dependencies: weft_dep)
 executable('executors', 'executors.cpp', dependencies: weft_dep, include_directories: '..')
 executable('hooks', 'hooks.cpp', dependencies: weft_dep)
+executable('rest-on-threads', 'rest_on_threads.cpp', dependencies: rest_handlers, override_options: heavy)

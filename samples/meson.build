@@ -5,7 +5,7 @@ endforeach
 if not get_option('samples').disabled() and is_disabler(weft_tls_dep)
   assert(get_option('samples').auto(), 'The samples need the option tls')
 endif
-boost_headers = boost.partial_dependency(compile_args: true, includes: true)
+
 # Debugging information doubles the time that Beast and the JSON library take to compile.
 heavy = ['debug=false']
 

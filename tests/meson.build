@@ -12,7 +12,16 @@ support = declare_dependency(
   include_directories: ['.', '..'],
   dependencies: [weft_core_dep, gtest])
 
-sanitizer_options = {
+# Every test runs as the machine is, which is with io_uring if it allows that, and with it refused.
+modes = {
+  'auto': [],
+  'refused': [executable('without-io-uring', 'support/without_io_uring.cpp',
+    dependencies: seccomp, override_options: 'b_sanitize=none', build_by_default: false)],
+}
+env_program = find_program('env')
+
+environment = {
+  'WEFT_IO': 'auto',
   'TSAN_OPTIONS': 'halt_on_error=1:atexit_sleep_ms=0',
   'UBSAN_OPTIONS': 'halt_on_error=1:print_stacktrace=1',
 }
@@ -37,15 +46,24 @@ suites = {
     'args': ['-DLATE_MODULE="@0@"'.format(late_module.full_path())],
   },
   'io': {'sources': [
+    'io/file_test.cpp',
     'io/lookup_test.cpp',
     'io/socket_fault_test.cpp',
+    'io/socket_kinds_test.cpp',
     'io/tcp_test.cpp',
+    'io/waiting_test.cpp',
   ]},
+  'streams': {
+    'sources': ['streams/beast_test.cpp', 'streams/stream_test.cpp', 'streams/tls_test.cpp'],
+    'needs': [weft_tls_dep, boost_headers],
+    'options': quickly + ['debug=false'],
+  },
   'runtime': {'sources': [
     'runtime/cancellation_test.cpp',
     'runtime/executor_model_test.cpp',
     'runtime/executor_test.cpp',
     'runtime/future_test.cpp',
+    'runtime/resource_pool_test.cpp',
     'runtime/scheduled_executor_test.cpp',
     'runtime/scope_test.cpp',
     'runtime/test_clock_test.cpp',
@@ -92,16 +110,16 @@ suites = {
 
 foreach name, suite : suites
   program = executable(name + '-tests', suite['sources'],
-    dependencies: [suite.get('library', either_library), support, seccomp],
+    dependencies: [suite.get('library', either_library), support, seccomp] + suite.get('needs', []),
     cpp_args: suite.get('args', []),
     override_options: suite.get('options', quickly),
     build_by_default: false)
   foreach carriers : suite.get('carriers', ['1', '2', '8'])
-    # `auto` is io_uring wherever the machine allows it.
-    foreach io : ['auto', 'epoll']
-      test('-'.join(name, carriers, io), program,
+    foreach mode, wrapper : modes
+      test('-'.join(name, carriers, mode), env_program,
+        args: wrapper + [program],
         suite: name,
-        env: sanitizer_options + {'WEFT_CARRIERS': carriers, 'WEFT_IO': io},
+        env: environment + {'WEFT_CARRIERS': carriers},
         depends: [late_module, waiting_module],
         timeout: 600)
     endforeach
@@ -124,29 +142,40 @@ client_libraries = []
 foreach name : ['libpq', 'hiredis', 'libcurl', 'openssl']
   client_libraries += dependency(name, required: get_option('tests'), include_type: 'system', disabler: true)
 endforeach
-python = find_program('python3')
+clients = executable('clients-tests', 'clients/clients_test.cpp',
+  dependencies: [weft_dep, support] + client_libraries,
+  override_options: quickly,
+  build_by_default: false)
 
-test('clients', python,
-  args: ['-B', files('programs/with_servers.py'),
-    executable('clients-tests', 'clients/clients_test.cpp',
-      dependencies: [weft_dep, support] + client_libraries,
-      override_options: quickly,
-      build_by_default: false)],
-  suite: 'clients',
-  env: sanitizer_options + {'WEFT_CARRIERS': '1'},
-  priority: 1,
-  timeout: 600)
+python = [find_program('python3').full_path(), '-B']
+foreach mode, wrapper : modes
+  test('clients-' + mode, env_program,
+    args: python + [files('programs/with_servers.py')] + wrapper + [clients],
+    suite: 'clients',
+    env: environment + {'WEFT_CARRIERS': '1'},
+    priority: 1,
+    timeout: 600)
+endforeach
 
 # These run whole programs as users would.
-if not is_disabler(health_check) and not is_disabler(rest_service)
-  foreach name : ['health_check', 'install', 'linking']
-    test(name, python,
-      args: ['-B', '-m', 'unittest', '-v', name + '_test'],
+if is_disabler(health_check) or is_disabler(rest_service)
+  subdir_done()
+endif
+programs = {
+  'BUILD': meson.project_build_root(),
+  'HEALTH_CHECK': health_check.full_path(),
+  'REST_SERVICE': rest_service.full_path(),
+  'TCP_PROXY': tcp_proxy.full_path(),
+}
+foreach name : ['health_check', 'install', 'linking', 'rest_service', 'tcp_proxy']
+  foreach mode, wrapper : modes
+    test(name + '-' + mode, env_program,
+      args: wrapper + python + ['-m', 'unittest', '-v', name + '_test'],
       suite: 'programs',
       workdir: meson.current_source_dir() / 'programs',
-      env: {'HEALTH_CHECK': health_check.full_path(), 'BUILD': meson.project_build_root()},
-      depends: [installed_libraries, health_check],
+      env: environment + programs,
+      depends: [installed_libraries, health_check, rest_service, tcp_proxy],
       priority: 1,
       timeout: 600)
   endforeach
-endif
+endforeach

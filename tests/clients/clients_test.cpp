@@ -6,7 +6,7 @@
 #include <openssl/err.h>
 #include <openssl/ssl.h>
 
-#include "hooks/descriptors.hpp"
+#include "support/descriptors.hpp"
 #include "support/harness.hpp"
 #include "support/process_status.hpp"
 

@@ -2,7 +2,7 @@
 
 #include <spawn.h>
 
-#include "descriptors.hpp"
+#include "support/descriptors.hpp"
 
 namespace weft::test {
 

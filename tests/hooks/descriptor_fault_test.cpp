@@ -8,8 +8,8 @@
 #include <csignal>
 #include <fstream>
 
-#include "descriptors.hpp"
-#include "process/kernel_refusals.hpp"
+#include "support/descriptors.hpp"
+#include "support/kernel_refusals.hpp"
 #include "support/loopback.hpp"
 #include "support/process_status.hpp"
 

@@ -9,8 +9,8 @@
 #include <future>
 #include <iostream>
 
-#include "descriptors.hpp"
 #include "lets_others_run.hpp"
+#include "support/descriptors.hpp"
 
 namespace weft::test {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <deque>
 
-#include "descriptors.hpp"
+#include "support/descriptors.hpp"
 #include "support/harness.hpp"
 
 namespace weft::test {

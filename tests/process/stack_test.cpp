@@ -4,7 +4,7 @@
 #include <csignal>
 #include <fstream>
 
-#include "kernel_refusals.hpp"
+#include "support/kernel_refusals.hpp"
 #include "support/process_status.hpp"
 
 namespace weft::test {

@@ -1,7 +1,7 @@
 #include <dlfcn.h>
 #include <sched.h>
 
-#include "kernel_refusals.hpp"
+#include "support/kernel_refusals.hpp"
 #include "support/loopback.hpp"
 
 namespace weft::test {

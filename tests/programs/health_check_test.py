@@ -7,6 +7,7 @@ import subprocess
 import tempfile
 import unittest
 
+import servers
 from loopback_targets import LoopbackTargets
 
 
@@ -48,6 +49,47 @@ class HealthCheck(unittest.TestCase):
                          [("up", up), ("up", named), ("DOWN", refusing), ("DOWN", silent)])
         self.assertRegex(result.stdout, f"{refusing} .* ms  Connection refused")
         self.assertRegex(result.stdout, f"{silent} .* ms  Connection timed out")
+
+    def test_once_tells_by_its_status_whether_all_are_up(self):
+        with LoopbackTargets() as make:
+            self.assertEqual(check("--once", make.up()).returncode, 0)
+            self.assertEqual(check("--once", "-t9", make.up(), make.refusing()).returncode, 3)
+        self.assert_refused(check("--once"), "at least one target")
+
+    def test_http_is_up_by_its_status(self):
+        with LoopbackTargets() as make:
+            answers = {b"HTTP/1.1 200 OK\r\nContent-Length: 99999999\r\n\r\n": "", b"HTTP/1.0 302 Found\r\n\r\n": "",
+                       b"HTTP/1.1 103 Hints\r\n\r\nHTTP/1.1 503 No\r\n\r\n": "  HTTP 503",
+                       b"SSH-2.0-OpenSSH\r\n\r\n": "  No HTTP answer: bad version"}
+            urls = ["http://" + make.answering(answer) + "/a?b=c" for answer in answers]
+            result = check("--once", "-t2", *urls, "HTTP://" + make.up())
+            self.assertRegex(make.requests[0], rb"^GET /a\?b=c HTTP/1.1\r\nHost: 127.0.0.1:\d+\r\n")
+        self.assertEqual(re.findall(" ms(|  .*)$", result.stdout, re.MULTILINE),
+                         [*answers.values(), "  Connection timed out"])
+
+    def test_https_verifies_the_certificate(self):
+        with tempfile.TemporaryDirectory() as folder:
+            certificate, key = servers.make_certificate(folder, "other.test")
+            with servers.slow_web_server(certificate, key) as port:
+                url = f"https://127.0.0.1:{port}"
+                result = check("--once", "-t30", "--ca-file", certificate, url, url.replace("127.0.0.1", "localhost"))
+                self.assertRegex(result.stdout, "\n  up .*\n  DOWN .*hostname mismatch\n")
+                self.assertIn("self-signed certificate", check("--once", url).stdout)
+        self.assert_refused(check("--ca-file", "/nonexistent", url), "/nonexistent")
+
+    def test_udp_is_up_if_it_answers_even_after_a_loss(self):
+        with LoopbackTargets() as make:
+            targets = [make.udp(answering=1), make.udp(answering=2), make.udp(answering=None), "127.0.0.1:1"]
+            result = check("--once", "-t2", "--udp-message", "hello", *("udp://" + each for each in targets))
+            self.assertEqual(set(make.requests), {b"hello"})
+        self.assertEqual(re.findall(" ms(|  .*)$", result.stdout, re.MULTILINE),
+                         ["", "", "  No reply", "  Connection refused"])
+
+    def test_names_what_is_wrong_with_a_url(self):
+        for url, phrase in [("ftp://localhost", "http://"), ("udp://localhost", "port is missing"),
+                            ("http://me:secret@localhost", "password"), ("http://localhost/a\r\nX: y", "%XX"),
+                            ("http:///a", "host is missing"), ("tcp://localhost:1/a", "only an HTTP URL")]:
+            self.assert_refused(check(url), phrase)
 
     def test_reads_a_file_however_it_was_saved(self):
         with LoopbackTargets() as make:

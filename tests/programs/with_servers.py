@@ -1,4 +1,4 @@
-"""Runs a command in each I/O mode, with the addresses of real servers in its environment."""
+"""Runs a command with the addresses of real servers in its environment."""
 
 import os
 import subprocess
@@ -15,6 +15,5 @@ with tempfile.TemporaryDirectory() as folder:
         addresses = {"POSTGRES_URL": postgres.url, "REDIS_PORT": str(redis_port),
                      "HTTP_URL": f"http://127.0.0.1:{http_port}/", "HTTPS_URL": f"https://127.0.0.1:{https_port}/",
                      "CERTIFICATE": str(certificate)}
-        runs = [subprocess.run(sys.argv[1:], env={**os.environ, **addresses, "WEFT_IO": mode})
-                for mode in ["auto", "epoll"]]
-sys.exit(any(run.returncode for run in runs))
+        run = subprocess.run(sys.argv[1:], env={**os.environ, **addresses})
+sys.exit(run.returncode)

@@ -22,13 +22,13 @@ struct Connection {
   TcpStream far;
 };
 
-inline std::string readSome(TcpStream& stream, Deadline deadline = {}) {
+inline std::string readSome(Stream& stream, Deadline deadline = {}) {
   std::string text(4096, '\0');
   text.resize(stream.read(text, deadline));
   return text;
 }
 
-inline std::string readToEnd(TcpStream& stream) {
+inline std::string readToEnd(Stream& stream) {
   std::string all;
   for (std::string part; !(part = readSome(stream)).empty();) all += part;
   return all;

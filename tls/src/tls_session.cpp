@@ -156,7 +156,7 @@ std::size_t TlsSession::receive(std::span<char> buffer, Deadline deadline, std::
 std::error_code TlsSession::send(std::span<const std::string_view> parts, Deadline deadline,
                                  std::size_t& sent) {
   std::error_code error = unsent_.empty() ? std::error_code() : flush(deadline);
-  if (!error && farewellMade_) error = errorOf(std::errc::broken_pipe);
+  if (!error && farewellMade_ && stream_.isOpen()) error = errorOf(std::errc::broken_pipe);
   if (error) return error;
   std::string joined;
   const std::string_view record = nextRecord(parts, joined);

@@ -6,7 +6,7 @@
 
 #include <optional>
 
-#include "support/harness.hpp"
+#include "harness.hpp"
 
 namespace weft::test {
 

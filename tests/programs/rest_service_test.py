@@ -1,0 +1,243 @@
+"""Runs the REST service as its users and their clients do."""
+
+import contextlib
+import http.client
+import json
+import os
+import re
+import resource
+import signal
+import socket
+import sqlite3
+import subprocess
+import tempfile
+import unittest
+from pathlib import Path
+
+import servers
+
+PROGRAM = os.environ["REST_SERVICE"]
+BOLT = {"name": "bolt", "quantity": 3}
+
+
+def output_of(*command, **options):
+    return subprocess.run(command, check=True, capture_output=True, text=True, timeout=60, **options).stdout
+
+
+def read_to_end(connection):
+    return b"".join(iter(lambda: connection.recv(65536), b""))
+
+
+class Service:
+    def __init__(self, *options, **popen):
+        self.process = subprocess.Popen([PROGRAM, "--listen", "127.0.0.1:0", *options], stdout=subprocess.PIPE,
+                                        stderr=subprocess.PIPE, text=True, **popen)
+        self.url, port = re.fullmatch(r"listening on (.*:(\d+))\n", self.process.stdout.readline()).groups()
+        self.port = int(port)
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.process.kill()
+        self.process.communicate()
+
+    def connect(self):
+        return socket.create_connection(("127.0.0.1", self.port), timeout=60)
+
+    def call(self, method, path, body=None):
+        """Returns the status and the JSON, and keeps the headers."""
+        with contextlib.closing(http.client.HTTPConnection("127.0.0.1", self.port, timeout=60)) as client:
+            client.request(method, path, body if body is None or isinstance(body, bytes) else json.dumps(body))
+            response = client.getresponse()
+            self.headers = response.headers
+            return response.status, json.loads(response.read() or "null")
+
+    def statuses(self, raw):
+        """Sends the bytes, ends its side, and returns the status of each response."""
+        with self.connect() as connection:
+            connection.sendall(raw)
+            connection.shutdown(socket.SHUT_WR)
+            return [int(code) for code in re.findall(rb"^HTTP/1.[01] (\d+)", read_to_end(connection), re.MULTILINE)]
+
+
+class ServiceTest(unittest.TestCase):
+    def setUp(self):
+        self.folder = self.enterContext(tempfile.TemporaryDirectory())
+
+    def start(self, *options, **popen):
+        return self.enterContext(Service(*options, cwd=self.folder, **popen))
+
+    def assert_creates_reads_updates_and_deletes(self, service):
+        status, made = service.call("POST", "/items", BOLT)
+        path = service.headers["Location"]
+        self.assertEqual((status, made), (201, {"id": int(path.split("/")[2]), **BOLT}))
+        self.assertEqual(service.call("GET", path), (200, made))
+        self.assertEqual(service.call("HEAD", path), (200, None))
+        changed = {**made, "name": "'); DROP TABLE items; -- $2 \\ \"é😀\r\n", "quantity": 2**63 - 1}
+        self.assertEqual(service.call("PUT", path, changed), (200, changed))
+        self.assertEqual(service.call("GET", f"/items?after={made['id'] - 1}"), (200, {"items": [changed], "next": None}))
+        self.assertEqual(service.call("DELETE", path), (204, None))
+        for method in ["GET", "PUT", "DELETE"]:
+            self.assertEqual(service.call(method, path, BOLT)[0], 404)
+
+
+class OnSqlite(ServiceTest):
+    def test_needs_no_set_up(self):
+        self.assert_creates_reads_updates_and_deletes(self.start())
+
+    def test_keeps_its_items_and_pages_through_them(self):
+        with Service(cwd=self.folder) as first:
+            for _ in range(101):
+                first.call("POST", "/items", BOLT)
+        service = self.start()
+        page = service.call("GET", "/items")[1]
+        self.assertEqual(len(page["items"]), 100)
+        self.assertEqual(service.call("GET", page["next"])[1], {"items": [{"id": 101, **BOLT}], "next": None})
+
+    def test_says_what_is_wrong_with_a_request(self):
+        service = self.start()
+        for body, status, phrase in [
+                (b"", 400, "not JSON"), (b'{"name": "\xff"}', 400, "UTF-8"), (b"[" * 60000, 422, "nested"),
+                (b'{"quantity": 1e999}', 400, "overflow"), ([], 422, "object"), ({"quantity": 1}, 422, '"name"'),
+                ({**BOLT, "name": "a\0b"}, 422, "NUL"), ({**BOLT, "name": "x" * 1001}, 422, "1000"),
+                *(({**BOLT, "quantity": bad}, 422, '"quantity"') for bad in [-1, 1.5, "3", 2**63, None]),
+                ({**BOLT, "colour": 1}, 422, '"colour"'), ({**BOLT, "id": 5}, 422, '"id"')]:
+            answer = service.call("POST", "/items", body)
+            self.assertEqual(answer[0], status, body)
+            self.assertIn(phrase, answer[1]["error"])
+        self.assertEqual(service.call("POST", "/items", b'\xef\xbb\xbf{\r\n"name": "a", "quantity": 0}\r\n')[0], 201)
+        for path in ["/", "/items/x", "/items/1%20OR%201", "/items/" + "9" * 30]:
+            self.assertEqual(service.call("GET", path)[0], 404)
+        self.assertEqual(service.call("GET", "/items?limit=3")[0], 400)
+        self.assertEqual((service.call("PATCH", "/items/1")[0], service.headers["Allow"]), (405, "GET, HEAD, PUT, DELETE"))
+
+    def test_speaks_http_and_keeps_its_limits(self):
+        service = self.start("--max-header", "1000", "--max-body", "100")
+        get, post, body = b"GET /items HTTP/1.1\r\n", b"POST /items HTTP/1.1\r\n", json.dumps(BOLT).encode()
+        chunked = post + b"Transfer-Encoding: chunked\r\n\r\n"
+
+        def header_of(size):
+            return get + b"X: " + b"x" * (size - len(get) - 7) + b"\r\n\r\n"
+
+        for raw, expected in [
+                ((get + b"\r\n") * 3, [200] * 3), (b"GET /items HTTP/1.0\r\n\r\n" * 2, [200]),
+                (chunked + b"%x\r\n%s\r\n0\r\n\r\n" % (len(body), body), [201]),
+                (post + b"Expect: 100-continue\r\nContent-Length: %d\r\n\r\n%s" % (len(body), body), [100, 201]),
+                (header_of(1000), [200]), (header_of(1001), [431]), (header_of(500_000), [431]),
+                (get + b"A: b\r\n" * 200 + b"\r\n", [431]),
+                (post + b"Content-Length: 100\r\n\r\n" + body.ljust(100), [201]),
+                (post + b"Content-Length: 101\r\n\r\n" + body.ljust(101), [413]),
+                (post + b"Content-Length: 9000000000\r\n\r\n", [413]), (chunked + b"40\r\n%s\r\n" % (b" " * 64) * 2, [413]),
+                (b"\x16\x03\x01\r\n\r\n", [400]), (get, [400]), (post + b"Content-Length: -1\r\n\r\n", [400]),
+                (post + b"Transfer-Encoding: gzip\r\n\r\n" + get + b"\r\n", [400]), (chunked + b"zz\r\n", [400])]:
+            self.assertEqual(service.statuses(raw), expected, raw[:100])
+
+    def test_idle_and_slow_clients_are_dropped_and_harm_nobody(self):
+        service = self.start("--idle-timeout", "0.3", "--request-timeout", "2.5")
+        with service.connect() as idle, service.connect() as slow:
+            slow.settimeout(1)
+            answer = b""
+            for byte in b"GET /items HTTP/1.1":
+                slow.sendall(bytes([byte]))
+                self.assertEqual(service.call("GET", "/items")[0], 200)
+                with contextlib.suppress(TimeoutError):
+                    answer = read_to_end(slow)
+                    break
+            self.assertRegex(answer, b"^HTTP/1.1 408")
+            self.assertEqual(read_to_end(idle), b"")
+
+    def test_goes_on_after_descriptors_have_run_out(self):
+        service = self.start(env={**os.environ, "WEFT_CARRIERS": "1"},
+                             preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_NOFILE, (40, 40)))
+        with contextlib.ExitStack() as clients:
+            for _ in range(50):
+                clients.enter_context(service.connect())
+            self.assertIn("Too many open files", service.process.stderr.readline())
+        self.assertEqual(service.call("GET", "/items")[0], 200)
+
+    def test_sigterm_finishes_the_requests_in_flight(self):
+        service = self.start()
+        body = json.dumps(BOLT).encode()
+        with service.connect() as idle, service.connect() as busy:
+            busy.sendall(b"POST /items HTTP/1.1\r\nContent-Length: %d\r\n\r\n" % len(body))
+            service.process.send_signal(signal.SIGTERM)
+            self.assertEqual(read_to_end(idle), b"")
+            self.assertRaises(ConnectionRefusedError, service.connect)
+            busy.sendall(body)
+            self.assertRegex(read_to_end(busy), b"(?s)^HTTP/1.1 201.*Connection: close")
+        self.assertEqual((service.process.wait(), service.process.stderr.read()), (0, ""))
+        with contextlib.closing(sqlite3.connect(Path(self.folder, "items.db"))) as database:
+            self.assertEqual(database.execute("SELECT name FROM items").fetchall(), [("bolt",)])
+
+    def test_curl_wrk_and_openssl_work_over_tls(self):
+        certificate, key = servers.make_certificate(self.folder)
+        service = self.start("--certificate", certificate, "--key", key)
+        curl = ["curl", "-sS", "--noproxy", "*", "--cacert", certificate, service.url + "/items"]
+        self.assertEqual(json.loads(output_of(*curl, "-d", json.dumps(BOLT))), {"id": 1, **BOLT})
+        self.assertIn('"bolt"', output_of("openssl", "s_client", "-quiet", "-verify_return_error", "-CAfile", certificate,
+                                          "-connect", f"127.0.0.1:{service.port}",
+                                          input="GET /items/1 HTTP/1.1\r\nConnection: close\r\n\r\n"))
+        load = output_of("wrk", "-t1", "-c20", "-d1", "--timeout", "30", service.url + "/items/1")
+        self.assertRegex(load, r"\b[1-9]\d* requests in")
+        self.assertNotRegex(load, "Non-2xx|Socket errors")
+
+    def test_refuses_bad_options_by_name(self):
+        self.assertIn("127.0.0.1:8080", output_of(PROGRAM, "--help"))
+        Path(self.folder, "text").write_text("this is no database, and must be kept" * 9)
+        for options, status, phrase in [
+                (["--pool", "0"], 2, "--pool"), (["--idle-timeout", "nan"], 2, "--idle-timeout"), (["-d", ""], 2, "empty"),
+                (["-d", "mysql://x"], 2, "postgresql://"), (["--key", "k"], 2, "--certificate"),
+                (["-l", "8080"], 1, "host:port"), (["-l", "127.0.0.1:0", "-d", "text"], 1, "text: file is not a database"),
+                (["-l", "127.0.0.1:0", "-d", "postgresql://127.0.0.1:1/x"], 1, "Connection refused")]:
+            result = subprocess.run([PROGRAM, *options], capture_output=True, text=True, cwd=self.folder, timeout=60)
+            self.assertEqual(result.returncode, status, options)
+            self.assertIn(phrase, result.stderr)
+
+
+class OnPostgres(ServiceTest):
+    @classmethod
+    def setUpClass(cls):
+        cls.postgres = cls.enterClassContext(servers.Postgres())
+
+    @contextlib.contextmanager
+    def table_locked(self):
+        with subprocess.Popen(["psql", "-XqAt", self.postgres.url], stdin=subprocess.PIPE, stdout=subprocess.PIPE,
+                              text=True) as holder:
+            print("BEGIN; LOCK items; SELECT 1;", file=holder.stdin, flush=True)
+            holder.stdout.readline()
+            yield
+
+    def test_does_the_same(self):
+        self.assert_creates_reads_updates_and_deletes(self.start("--database", self.postgres.url))
+
+    def test_a_full_queue_or_a_slow_query_gives_503(self):
+        service = self.start("-d", self.postgres.url, "--pool", "1", "--queue", "1", "--database-timeout", "2")
+        with self.table_locked(), contextlib.ExitStack() as stack:
+            clients = [stack.enter_context(service.connect()) for _ in range(5)]
+            for client in clients:
+                client.sendall(b"GET /items HTTP/1.0\r\n\r\n")
+            answers = [read_to_end(client) for client in clients]
+        for answer in answers:
+            self.assertRegex(answer, b"(?s)^HTTP/1.0 503.*Retry-After: 1")
+        self.assertEqual([sum(phrase in each for each in answers) for phrase in [b"too many", b"too long"]], [3, 2])
+        self.assertEqual(service.call("GET", "/items")[0], 200)
+
+    def test_gives_503_while_the_database_is_stopped_under_load_and_recovers(self):
+        service = self.start("-d", self.postgres.url)
+        with subprocess.Popen(["wrk", "-t1", "-c50", "-d60", service.url + "/items"], stdout=subprocess.PIPE, text=True) as load:
+            try:
+                for _ in range(200):
+                    self.assertEqual(service.call("GET", "/items")[0], 200)
+                self.postgres.stop()
+                self.assertEqual((service.call("GET", "/items")[0], service.headers["Retry-After"]), (503, "1"))
+                self.postgres.start()
+                for _ in range(200):
+                    self.assertEqual(service.call("GET", "/items")[0], 200)
+            finally:
+                load.send_signal(signal.SIGINT)
+            self.assertIn("Non-2xx", load.stdout.read())
+        service.process.terminate()
+        log = service.process.stderr.read()
+        self.assertRegex(log, "(?s)^the database is unavailable: .*the database is back\n$")
+        self.assertEqual(service.process.wait(), 0)

@@ -1,0 +1,130 @@
+#include <random>
+
+#include "support/harness.hpp"
+
+namespace weft::test {
+namespace {
+
+// Numbers its resources, and counts those that are alive.
+class Pools : public testing::Test {
+ protected:
+  struct Resource {
+    Resource(Pools& owner) : pools(owner), number(++owner.made) { ++pools.alive; }
+    ~Resource() { --pools.alive; }
+    Resource(const Resource&) = delete;
+
+    Pools& pools;
+    int number;
+    bool sound = true;
+  };
+
+  ResourcePool<Resource> poolOf(ResourcePoolOptions options) {
+    return {options, [this] { return beforeMaking(), Resource(*this); },
+            [](Resource& resource) { return resource.sound; }};
+  }
+
+  std::function<void()> beforeMaking = [] {};
+  std::atomic<int> made = 0;
+  std::atomic<int> alive = 0;
+};
+
+TEST_F(Pools, MakeOnlyWhatIsNeededAndReuseIt) {
+  Lease<Resource> outliving;
+  {
+    auto pool = poolOf({.size = 3});
+    EXPECT_EQ(pool.acquire()->number, 1);
+    outliving = pool.acquire();
+    EXPECT_EQ(outliving->number, 1);
+    EXPECT_EQ(pool.acquire()->number, 2);
+    EXPECT_EQ(pool.stats(), (ResourcePoolStats{.idle = 1, .leased = 1}));
+  }
+  EXPECT_EQ(alive, 1);
+  outliving.release();
+  EXPECT_EQ(alive, 0);
+  EXPECT_THROW(poolOf({.size = 0}), std::invalid_argument);
+}
+
+TEST_F(Pools, ServeInOrderAndLetNobodyOvertake) {
+  simulated([&] {
+    auto pool = poolOf({.size = 1});
+    Ints order;
+    auto held = pool.acquire();
+    Scope waiters;
+    for (int i = 0; i < 5; ++i) {
+      waiters.fork([&, i] {
+        const auto lease = pool.acquire();
+        order.push_back(i);
+      });
+      TestClock::settle();
+    }
+    held.release();
+    held = pool.acquire();
+    order.push_back(5);
+    waiters.join();
+    EXPECT_EQ(order, (Ints{0, 1, 2, 3, 4, 5}));
+  });
+}
+
+TEST_F(Pools, TimeOutRejectAndCancelWithoutLosingAPlace) {
+  simulated([&] {
+    auto pool = poolOf({.size = 1, .maxWaiting = 1});
+    auto held = pool.acquire();
+    const auto start = Clock::now();
+    EXPECT_THROW(static_cast<void>(pool.acquire(3s)), TimedOut);
+    EXPECT_EQ(Clock::now() - start, 3s);
+    auto waiter = async([&] { return pool.acquire()->number; });
+    TestClock::settle();
+    EXPECT_EQ(reasonOf<Rejected>([&] { static_cast<void>(pool.acquire()); }),
+              RejectReason::overloaded);
+    std::error_code error;
+    EXPECT_FALSE(pool.acquire({}, error));
+    EXPECT_EQ(error, std::errc::resource_unavailable_try_again);
+    waiter.cancel();
+    EXPECT_THROW(waiter.get(), TaskCancelled);
+    held.release();
+    EXPECT_EQ(pool.stats(), (ResourcePoolStats{.idle = 1}));
+  });
+}
+
+TEST_F(Pools, DropWhatIsBrokenOrWasInUseWhenSomethingThrew) {
+  auto pool = poolOf({.size = 1});
+  pool.acquire().discard();
+  pool.acquire()->sound = false;
+  EXPECT_EQ(pool.acquire()->number, 3);
+  auto fail = [](const Lease<Resource>& lease) { throw lease->number; };
+  EXPECT_THROW(fail(pool.acquire()), int);
+  EXPECT_EQ(pool.acquire()->number, 4);
+  EXPECT_EQ(alive, 1);
+}
+
+TEST_F(Pools, AMakerThatFailsOrIsSlowGivesItsPlaceBack) {
+  simulated([&] {
+    auto pool = poolOf({.size = 1});
+    beforeMaking = [] { throw std::runtime_error("down"); };
+    EXPECT_EQ(messageOf<std::runtime_error>([&] { static_cast<void>(pool.acquire()); }), "down");
+    beforeMaking = [] { this_thread::sleepFor(1h); };
+    EXPECT_THROW(static_cast<void>(pool.acquire(1s)), TimedOut);
+    EXPECT_EQ(pool.acquire()->number, 1);
+  });
+}
+
+TEST_F(Pools, StayWithinTheirSizeUnderRaces) {
+  auto pool = poolOf({.size = 4});
+  inParallel(32, [&](int index) {
+    std::minstd_rand random(index + 1);
+    for (int round = 0; round < rounds(2000); ++round) {
+      std::error_code timedOut;
+      auto lease = pool.acquire(random() % 50 * 1us, timedOut);
+      ASSERT_LE(alive, 4);
+      if (!lease) continue;
+      ASSERT_TRUE(std::exchange(lease->sound, false));
+      this_thread::yield();
+      lease->sound = random() % 10 != 0;
+      if (random() % 10 == 0) lease.discard();
+    }
+  });
+  EXPECT_EQ(pool.stats(), (ResourcePoolStats{.idle = static_cast<std::size_t>(alive)}));
+}
+
+}  // namespace
+}  // namespace weft::test

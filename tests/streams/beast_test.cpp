@@ -1,0 +1,101 @@
+#include <weft/asio_stream.hpp>
+// These need what that has included.
+#include <boost/asio/read_until.hpp>
+#include <boost/asio/write.hpp>
+#include <boost/beast/core/buffers_to_string.hpp>
+#include <boost/beast/core/flat_buffer.hpp>
+#include <boost/beast/http.hpp>
+#include <boost/beast/websocket/stream.hpp>
+
+#include "stream_kinds.hpp"
+#include "support/process_status.hpp"
+
+namespace weft::test {
+namespace {
+
+namespace asio = boost::asio;
+namespace beast = boost::beast;
+namespace http = beast::http;
+
+static_assert(beast::is_sync_stream<AsioStream>::value);
+
+class Beast : public OnEachKind {};
+
+INSTANTIATE_FOR_EACH_KIND(Beast);
+
+TEST_P(Beast, AsioAlgorithmsSeeDeadlinesAndTheEnd) {
+  AsioStream in(near);
+  AsioStream out(far);
+  asio::write(out,
+              std::array{asio::buffer("one", 3), asio::buffer("", 0), asio::buffer(";two", 4)});
+  std::string text;
+  EXPECT_EQ(asio::read_until(in, asio::dynamic_buffer(text), ';'), 4U);
+  beast::error_code error;
+  in.setDeadline(2ms);
+  asio::read_until(in, asio::dynamic_buffer(text), '!', error);
+  EXPECT_EQ(error, asio::error::timed_out);
+  far.shutdownWrite();
+  in.setDeadline({});
+  asio::read_until(in, asio::dynamic_buffer(text), '!', error);
+  EXPECT_EQ(error, asio::error::eof);
+  EXPECT_EQ(text, "one;two");
+}
+
+TEST_P(Beast, HttpGoesThereAndBack) {
+  const std::string body = numbered(rounds(900'000));
+  inParallel(2, [&](int role) {
+    AsioStream stream(role == 0 ? near : far);
+    beast::flat_buffer buffer;
+    http::request<http::string_body> request(http::verb::post, "/", 11, role == 0 ? body : "");
+    request.chunked(true);
+    http::response<http::string_body> response;
+    if (role == 0) {
+      http::write(stream, request);
+      http::read(stream, buffer, response);
+      EXPECT_TRUE(response.body() == body);
+    } else {
+      http::read(stream, buffer, request);
+      response.body() = request.body();
+      response.prepare_payload();
+      http::write(stream, response);
+    }
+  });
+}
+
+TEST_P(Beast, AWebSocketEchoesAndClosesWithNoThreadOfItsOwn) {
+  const long threadsBefore = osThreadCount();
+  const std::string text = numbered(rounds(300'000));
+  inParallel(2, [&](int role) {
+    beast::websocket::stream<AsioStream> socket(role == 0 ? near : far);
+    beast::flat_buffer buffer;
+    if (role == 0) {
+      socket.handshake("localhost", "/");
+      socket.write(asio::buffer(text));
+      socket.read(buffer);
+      EXPECT_TRUE(beast::buffers_to_string(buffer.data()) == text);
+      EXPECT_LE(osThreadCount(), threadsBefore);
+      return socket.close(beast::websocket::close_code::normal);
+    }
+    socket.accept();
+    socket.read(buffer);
+    socket.write(buffer.data());
+    beast::error_code error;
+    socket.read(buffer, error);
+    EXPECT_EQ(error, beast::websocket::error::closed);
+  });
+  EXPECT_FALSE(near.isOpen() || far.isOpen());
+}
+
+TEST_P(Beast, CancellationUnwindsThroughIt) {
+  auto reading = async([&] {
+    AsioStream stream(near);
+    beast::flat_buffer buffer;
+    http::request<http::string_body> request;
+    http::read(stream, buffer, request);
+  });
+  reading.cancel();
+  EXPECT_THROW(reading.get(), TaskCancelled);
+}
+
+}  // namespace
+}  // namespace weft::test
