@@ -3,6 +3,7 @@
 import re
 
 import installed
+import servers
 from installed import SOURCE, output_of
 
 USER_PROGRAM = SOURCE / "tests/programs/user_program.cpp"
@@ -24,16 +25,17 @@ class Install(installed.Installed):
         programs = [code for page in sorted(SOURCE.glob("docs/*.md"))
                     for code in re.findall(r"```cpp\n(.*?)```", page.read_text(), re.DOTALL)]
         self.assertTrue(programs)
+        servers.make_certificate(self.root)
         for code in programs:
             source = self.root / "from_docs.cpp"
             source.write_text(code)
-            result = self.run_program(self.build(source, "weft"))
+            result = self.run_program(self.build(source, "weft weft-tls"), cwd=self.root)
             self.assertEqual((result.returncode, result.stderr), (0, ""), code)
 
     def test_the_header_shows_nothing_of_boost_or_liburing(self):
         included = output_of("c++", "-std=c++20", "-M", USER_PROGRAM, *self.flags("weft", "--cflags"))
         self.assertIn("weft/tcp_stream.hpp", included)
-        self.assertNotRegex(included, "boost/|uring")
+        self.assertNotRegex(included, "boost/|uring|openssl")
 
     def test_both_packages_ask_for_stack_probes(self):
         for package in ["weft", "weft-core"]:

@@ -36,6 +36,6 @@ class Installed(unittest.TestCase):
                   *self.flags(package, "--cflags", "--libs"))
         return program
 
-    def run_program(self, *command, **environment):
-        return subprocess.run(command, capture_output=True, text=True, timeout=120,
+    def run_program(self, *command, cwd=None, **environment):
+        return subprocess.run(command, capture_output=True, text=True, timeout=120, cwd=cwd,
                               env={**self.environment, **environment})
