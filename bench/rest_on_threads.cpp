@@ -1,7 +1,7 @@
 // The REST service's handlers and pool with an OS thread for each connection, on plain blocking
 // sockets and without the hooks. It has none of the service's limits and deadlines to pay for.
 
-#include "handlers.hpp"
+#include "rest-service/handlers.hpp"
 // These need what that has included.
 #include <boost/asio/ip/tcp.hpp>
 #include <boost/beast/core/flat_buffer.hpp>
@@ -19,12 +19,12 @@ void serve(tcp::socket client, rest::ItemStore& store) {
   boost::beast::error_code error;
   client.set_option(tcp::no_delay(true), error);
   for (boost::beast::flat_buffer buffer; !error;) {
-    rest::Request request;
-    rest::http::read(client, buffer, request, error);
+    web::Request request;
+    web::http::read(client, buffer, request, error);
     if (error) return;
-    rest::Response response = rest::handle(store, request);
+    web::Response response = rest::handle(store, request);
     response.prepare_payload();
-    rest::http::write(client, response, error);
+    web::http::write(client, response, error);
   }
 }
 

@@ -1,5 +1,5 @@
 needs = {}
-foreach name : ['CLI11', 'libpq', 'sqlite3', 'nlohmann_json']
+foreach name : ['CLI11', 'libpq', 'sqlite3', 'nlohmann_json', 'libuv']
   needs += {name: dependency(name, required: get_option('samples'), include_type: 'system', disabler: true)}
 endforeach
 if not get_option('samples').disabled() and is_disabler(weft_tls_dep)
@@ -28,8 +28,22 @@ health_check = executable('health-check',
   dependencies: [weft_dep, weft_tls_dep, boost_headers, needs['CLI11']],
   override_options: heavy)
 
-# A benchmark runs the same handlers on OS threads.
-rest_needs = [weft_core_dep, boost_headers, needs['libpq'], needs['sqlite3'], needs['nlohmann_json']]
+uv_loop = executable('uv-loop', 'uv-loop/main.cpp', dependencies: [weft_dep, needs['libuv']])
+
+# Benchmarks use the parts of the two services with OS threads in place of virtual ones.
+web_needs = [weft_core_dep, weft_tls_dep, boost_headers, needs['CLI11'], needs['nlohmann_json']]
+http_server = declare_dependency(
+  link_with: static_library('http-server',
+    'http-server/connection.cpp',
+    'http-server/messages.cpp',
+    'http-server/server.cpp',
+    'http-server/server_options.cpp',
+    dependencies: web_needs,
+    override_options: heavy),
+  include_directories: '.',
+  dependencies: web_needs)
+
+rest_needs = [http_server, needs['libpq'], needs['sqlite3']]
 rest_handlers = declare_dependency(
   link_with: static_library('rest-handlers',
     'rest-service/handlers.cpp',
@@ -38,13 +52,24 @@ rest_handlers = declare_dependency(
     'rest-service/sqlite.cpp',
     dependencies: rest_needs,
     override_options: heavy),
-  include_directories: 'rest-service',
   dependencies: rest_needs)
 
-rest_service = executable('rest-service',
-  'rest-service/connection.cpp',
-  'rest-service/main.cpp',
-  'rest-service/options.cpp',
-  'rest-service/server.cpp',
-  dependencies: [weft_dep, weft_tls_dep, rest_handlers, needs['CLI11']],
+rest_service = executable('rest-service', 'rest-service/main.cpp', 'rest-service/options.cpp',
+  dependencies: [weft_dep, rest_handlers],
+  override_options: heavy)
+
+query_needs = [http_server, needs['sqlite3']]
+query_parts = declare_dependency(
+  link_with: static_library('query-parts',
+    'query-server/catalogue.cpp',
+    'query-server/options.cpp',
+    'query-server/read_only_database.cpp',
+    'query-server/routes.cpp',
+    'query-server/sqlite_memory.cpp',
+    dependencies: query_needs,
+    override_options: heavy),
+  dependencies: query_needs)
+
+query_server = executable('query-server', 'query-server/connection_budget.cpp', 'query-server/main.cpp',
+  dependencies: [weft_dep, query_parts],
   override_options: heavy)

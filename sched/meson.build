@@ -12,6 +12,7 @@ core_sources += files(
   'src/cpu_budget.cpp',
   'src/delay_scheduler.cpp',
   'src/exit_watchdog.cpp',
+  'src/fair_shares.cpp',
   'src/fatal.cpp',
   'src/fiber.cpp',
   'src/inheritance.cpp',

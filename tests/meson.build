@@ -71,6 +71,12 @@ suites = {
     'runtime/time_test.cpp',
     'runtime/with_timeout_test.cpp',
   ]},
+  'tenants': {'sources': [
+    'runtime/admission_test.cpp',
+    'runtime/completion_queue_test.cpp',
+    'runtime/quota_test.cpp',
+    'runtime/tenant_test.cpp',
+  ]},
   'conformance': {'library': weft_dep, 'sources': [
     'hooks/file_conformance_test.cpp',
     'hooks/poll_conformance_test.cpp',
@@ -158,23 +164,25 @@ foreach mode, wrapper : modes
 endforeach
 
 # These run whole programs as users would.
-if is_disabler(health_check) or is_disabler(rest_service)
+if is_disabler(health_check) or is_disabler(rest_service) or is_disabler(uv_loop)
   subdir_done()
 endif
 programs = {
   'BUILD': meson.project_build_root(),
   'HEALTH_CHECK': health_check.full_path(),
+  'QUERY_SERVER': query_server.full_path(),
   'REST_SERVICE': rest_service.full_path(),
   'TCP_PROXY': tcp_proxy.full_path(),
+  'UV_LOOP': uv_loop.full_path(),
 }
-foreach name : ['health_check', 'install', 'linking', 'rest_service', 'tcp_proxy']
+foreach name : ['health_check', 'install', 'linking', 'query_server', 'rest_service', 'tcp_proxy', 'uv_loop']
   foreach mode, wrapper : modes
     test(name + '-' + mode, env_program,
       args: wrapper + python + ['-m', 'unittest', '-v', name + '_test'],
       suite: 'programs',
       workdir: meson.current_source_dir() / 'programs',
       env: environment + programs,
-      depends: [installed_libraries, health_check, rest_service, tcp_proxy],
+      depends: [installed_libraries, health_check, query_server, rest_service, tcp_proxy, uv_loop],
       priority: 1,
       timeout: 600)
   endforeach

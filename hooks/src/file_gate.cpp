@@ -58,10 +58,10 @@ FileInUse::FileInUse(int descriptor) noexcept
   }
 }
 
-FileInUse::~FileInUse() {
-  if (!gate_) return;
-  const std::uint32_t left = gate_->fetch_sub(1) - 1;
-  if (left != 0 && left % oneCloser == 0) wakeAllOn(*gate_);
+void FileInUse::run(long /*result*/) noexcept {
+  Gate* gate = std::exchange(gate_, nullptr);
+  const std::uint32_t left = gate ? gate->fetch_sub(1) - 1 : 0;
+  if (left != 0 && left % oneCloser == 0) wakeAllOn(*gate);
 }
 
 void awaitFileCalls(unsigned first, unsigned last, const void* caller) noexcept {

@@ -7,15 +7,20 @@
 #include <atomic>
 #include <cstdint>
 
+#include "io/src/file_call.hpp"
+
 namespace weft::hooks {
 
 /// For a fiber that may park. While it lives, the number goes on meaning the same file.
-class FileInUse {
+class FileInUse final : public detail::Epilogue {
  public:
   explicit FileInUse(int descriptor) noexcept;
-  ~FileInUse();
+  ~FileInUse() { run(0); }
   FileInUse(const FileInUse&) = delete;
   FileInUse& operator=(const FileInUse&) = delete;
+
+  /// Lets go early. A closer may be holding the carrier that the fiber needs.
+  void run(long result) noexcept override;
 
  private:
   std::atomic<std::uint32_t>* gate_;

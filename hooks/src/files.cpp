@@ -39,16 +39,16 @@ bool mayParkToOpen(int flags, const void* caller) noexcept {
 
 int openOnFiber(int directory, const char* path, int flags, mode_t mode) noexcept {
   const Uncancellable runsItsCourse;
-  const FileInUse inUse(directory);
+
   return toLibc<int>(openFile(directory, path, flags, mode));
 }
 
 int syncOnFiber(int descriptor, bool dataOnly) noexcept {
   const Uncancellable runsItsCourse;
-  const FileInUse inUse(descriptor);
+  FileInUse inUse(descriptor);
   const std::optional<FileKind> kind = FileKind::of(descriptor);
   const bool stored = kind && (kind->seekable() || kind->type == S_IFDIR);
-  const SeekableFile file{descriptor, 0, stored ? kind->storage() : Storage::memory};
+  const SeekableFile file{descriptor, 0, stored ? kind->storage() : Storage::memory, &inUse};
   return toLibc<int>(file.sync(dataOnly));
 }
 

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <climits>
 #include <vector>
+#include <weft/local.hpp>
 
 #include "hook.hpp"
 #include "modules.hpp"
@@ -20,8 +21,19 @@ struct Key {
 
 constinit std::array<Key, PTHREAD_KEYS_MAX> keys{};
 
-class FiberValues final : public KeyValues {
+// A `Local`, and so destroyed when its fiber ends. The fiber finds it without that list, from which
+// it has been taken by the time that its destructors ask for other keys.
+class FiberValues {
  public:
+  FiberValues() noexcept { Fiber::current()->keyValues() = this; }
+  FiberValues(const FiberValues&) = delete;
+  FiberValues& operator=(const FiberValues&) = delete;
+
+  static FiberValues& ofCaller() {
+    static const auto* const values = new Local<FiberValues>;
+    void* made = Fiber::current()->keyValues();
+    return made ? *static_cast<FiberValues*>(made) : **values;
+  }
   void* get(pthread_key_t key) noexcept {
     const Entry* entry = find(key);
     return entry && entry->lifetime == keys[key].lifetime.load() ? entry->value : nullptr;
@@ -34,7 +46,7 @@ class FiberValues final : public KeyValues {
   }
 
   // In libc's order, and as often. A destructor may set values again.
-  void destroy() noexcept override {
+  ~FiberValues() {
     for (int round = 0; round < PTHREAD_DESTRUCTOR_ITERATIONS; ++round) {
       std::sort(entries_.begin(), entries_.end(),
                 [](const Entry& a, const Entry& b) { return a.key < b.key; });
@@ -45,7 +57,7 @@ class FiberValues final : public KeyValues {
         if (auto* destructor = keys[key].destructor.load(); value && destructor) destructor(value);
       }
     }
-    delete this;
+    Fiber::current()->keyValues() = nullptr;
   }
 
  private:
@@ -95,16 +107,14 @@ WEFT_HOOK int pthread_key_delete(pthread_key_t key) noexcept {
 WEFT_HOOK void* pthread_getspecific(pthread_key_t key) noexcept {
   Fiber* fiber = fiberWithOwnValueOf(key);
   if (!fiber) return libc().pthread_getspecific(key);
-  auto* values = static_cast<FiberValues*>(fiber->locals().keys());
+  auto* values = static_cast<FiberValues*>(fiber->keyValues());
   return values ? values->get(key) : nullptr;
 }
 
 WEFT_HOOK int pthread_setspecific(pthread_key_t key, const void* value) noexcept try {
   Fiber* fiber = fiberWithOwnValueOf(key);
   if (!fiber) return libc().pthread_setspecific(key, value);
-  KeyValues*& values = fiber->locals().keys();
-  if (!values) values = new FiberValues;
-  static_cast<FiberValues*>(values)->set(key, value);
+  FiberValues::ofCaller().set(key, value);
   return 0;
 } catch (const std::bad_alloc&) {
   return ENOMEM;

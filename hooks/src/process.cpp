@@ -62,12 +62,13 @@ WEFT_HOOK int waitid(idtype_t type, id_t which, siginfo_t* information, int opti
 }
 
 WEFT_HOOK int system(const char* command) {
-  auto call = [command] {
-    const ProgramMask inherited;
+  auto callWith = [command](const sigset_t* mask) {
+    const ProgramMask inherited(mask);
     return libc().system(command);
   };
-  if (!mayPark(WEFT_CALLER)) return call();
-  return toLibc<int>(callThatMayWaitLong([&] { return fromLibc(call()); }));
+  if (!mayPark(WEFT_CALLER)) return callWith(maskForChildren());
+  const sigset_t mask = *maskForChildren();
+  return toLibc<int>(callThatMayWaitLong([&] { return fromLibc(callWith(&mask)); }));
 }
 
 WEFT_HOOK int pclose(FILE* stream) {

@@ -17,19 +17,19 @@ constexpr off_t atPosition = -1;
 
 long transferOnOther(Direction direction, int descriptor, std::span<const iovec> pieces,
                      off_t offset, int flags) noexcept {
-  std::optional<FileInUse> inUse(std::in_place, descriptor);
+  FileInUse inUse(descriptor);
   const std::optional<FileKind> kind = FileKind::of(descriptor);
   const auto status = static_cast<int>(systemCall(SYS_fcntl, descriptor, F_GETFL));
   if (kind && kind->seekable() && !(status & O_PATH)) {
     const Uncancellable runsItsCourse;
-    return SeekableFile{descriptor, status, kind->storage()}.transfer(direction, pieces, offset,
-                                                                      flags);
+    return SeekableFile{descriptor, status, kind->storage(), &inUse}.transfer(direction, pieces,
+                                                                              offset, flags);
   }
   if (!kind || kind->type == S_IFDIR || offset != atPosition || (status & O_NONBLOCK) ||
       (flags & RWF_NOWAIT)) {
     return FileCall::transfer(direction, descriptor, pieces, offset, flags).callDirectly();
   }
-  inUse.reset();
+  inUse.run(0);
   return transferOnStream(direction, descriptor, *kind, pieces);
 }
 

@@ -13,12 +13,19 @@
 namespace weft::hooks {
 namespace {
 
-const sigset_t* maskForChildren() noexcept {
-  return activation.load() == Activation::on ? programSignalMask() : nullptr;
-}
-
-void noteMask(const sigset_t* wanted) noexcept {
-  if (Fiber* fiber = wanted ? callingFiber() : nullptr) fiber->carrier().noteOwnSignalMask();
+// A fiber starts from the program's mask.
+int changeFibersMask(const Fiber& fiber, int how, const sigset_t* change,
+                     sigset_t* before) noexcept {
+  if (change && how != SIG_BLOCK && how != SIG_UNBLOCK && how != SIG_SETMASK) return EINVAL;
+  sigset_t mask = *programSignalMask();
+  const std::uint64_t old = mask.__val[0];
+  if (change) {
+    const std::uint64_t bits = change->__val[0];
+    mask.__val[0] = how == SIG_BLOCK ? old | bits : how == SIG_UNBLOCK ? old & ~bits : bits;
+    fiber.carrier().setOwnSignalMask(mask);
+  }
+  if (before) before->__val[0] = old;
+  return 0;
 }
 
 template <class Spawn>
@@ -54,10 +61,14 @@ int execWithList(const char* first, va_list rest, Exec exec) noexcept {
 
 }  // namespace
 
-ProgramMask::ProgramMask() noexcept {
-  const sigset_t* mask = maskForChildren();
-  if (mask && exchangeSignalMask(nullptr) == runtimeSignalMask())
-    before_ = exchangeSignalMask(mask);
+const sigset_t* maskForChildren() noexcept {
+  return activation.load() == Activation::on ? programSignalMask() : nullptr;
+}
+
+ProgramMask::ProgramMask(const sigset_t* mask) noexcept {
+  const bool weftsOwn =
+      mask && (callingFiber() || exchangeSignalMask(nullptr) == runtimeSignalMask());
+  if (weftsOwn) before_ = exchangeSignalMask(mask);
 }
 
 ProgramMask::~ProgramMask() {
@@ -65,13 +76,15 @@ ProgramMask::~ProgramMask() {
 }
 
 WEFT_HOOK int pthread_sigmask(int how, const sigset_t* wanted, sigset_t* before) noexcept {
-  noteMask(wanted);
-  return libc().pthread_sigmask(how, wanted, before);
+  const Fiber* fiber = callingFiber();
+  return fiber ? changeFibersMask(*fiber, how, wanted, before)
+               : libc().pthread_sigmask(how, wanted, before);
 }
 
 WEFT_HOOK int sigprocmask(int how, const sigset_t* wanted, sigset_t* before) noexcept {
-  noteMask(wanted);
-  return libc().sigprocmask(how, wanted, before);
+  const Fiber* fiber = callingFiber();
+  return fiber ? toLibc<int>(-changeFibersMask(*fiber, how, wanted, before))
+               : libc().sigprocmask(how, wanted, before);
 }
 
 // Weft starts its own threads off any fiber.

@@ -1,15 +1,19 @@
 #pragma once
 
+#include <csignal>
 #include <cstdint>
 #include <optional>
 
 namespace weft::hooks {
 
-/// For a call that hands its thread's signal mask on, to a thread or a program. On a thread of
-/// Weft's, that is the program's mask while this lives, unless the caller has set one of its own.
+/// On a thread of Weft's, the program's mask or the running fiber's own. Null on any other.
+const sigset_t* maskForChildren() noexcept;
+
+/// For a call that hands its thread's signal mask on, to a thread or a program. While this lives, a
+/// thread of Weft's has that mask, unless a `blocking` call has given it another.
 class ProgramMask {
  public:
-  ProgramMask() noexcept;
+  explicit ProgramMask(const sigset_t* mask = maskForChildren()) noexcept;
   ~ProgramMask();
   ProgramMask(const ProgramMask&) = delete;
   ProgramMask& operator=(const ProgramMask&) = delete;

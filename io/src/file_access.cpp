@@ -24,17 +24,45 @@ long openIfUnleased(int directory, const char* path, int flags) noexcept {
 // A ring reads the file's position when a request starts and writes it back at the end, with no
 // lock between, so a write by another thread or process meanwhile would be overwritten. Instead the
 // range is claimed by moving the position first, and what was not used is given back.
-long offloadAtPosition(Direction direction, int descriptor, std::span<const iovec> pieces,
-                       int flags, Deadline deadline) noexcept {
-  const auto size = static_cast<long>(std::min(Pieces::sizeOf(pieces), longestTransfer));
-  const long end = systemCall(SYS_lseek, descriptor, size, SEEK_CUR);
-  const bool claimed = end >= size;  // A stream behind FUSE has no position.
-  const long result =
-      FileCall::transfer(direction, descriptor, pieces, claimed ? end - size : -1, flags)
-          .offload(deadline);
-  const long unused = size - std::max(result, 0L);
-  if (claimed && unused != 0) systemCall(SYS_lseek, descriptor, -unused, SEEK_CUR);
-  return result;
+class ClaimedRange final : public Epilogue {
+ public:
+  ClaimedRange(const SeekableFile& file, std::size_t wanted) noexcept
+      : file_(file),
+        size_(static_cast<long>(std::min(wanted, longestTransfer))),
+        end_(systemCall(SYS_lseek, file.descriptor, size_, SEEK_CUR)) {}
+
+  // A stream behind FUSE has no position.
+  [[nodiscard]] off_t offset() const noexcept { return end_ >= size_ ? end_ - size_ : -1; }
+
+  void run(long result) noexcept override {
+    const long unused = size_ - std::max(result, 0L);
+    if (offset() >= 0 && unused != 0) systemCall(SYS_lseek, file_.descriptor, -unused, SEEK_CUR);
+    if (file_.epilogue) file_.epilogue->run(result);
+  }
+
+ private:
+  const SeekableFile& file_;
+  long size_;
+  long end_;
+};
+
+// Empty unless the caches have all of it, and the position is then as it was.
+std::optional<long> readFromCaches(int descriptor, std::span<const iovec> pieces, off_t offset,
+                                   int flags) noexcept {
+  Pieces rest(pieces);
+  while (!rest.done()) {
+    const auto moved = static_cast<off_t>(rest.moved());
+    const long result = FileCall::transfer(Direction::read, descriptor, rest.next(),
+                                           offset == -1 ? -1 : offset + moved, flags | RWF_NOWAIT)
+                            .callDirectly();
+    if (result == -EAGAIN || result == -EOPNOTSUPP) {
+      if (offset == -1 && moved != 0) systemCall(SYS_lseek, descriptor, -moved, SEEK_CUR);
+      return std::nullopt;
+    }
+    if (result <= 0) return rest.movedOr(result);
+    rest.advance(result);
+  }
+  return rest.movedOr(0);
 }
 
 }  // namespace
@@ -55,7 +83,11 @@ long openFile(int directory, const char* path, int flags, mode_t mode, IfFifo if
     if (probed == -EFAULT || (probed == -ENOENT && !changes)) return call.callDirectly();
     // These are never cached, and some of them depend on the thread that asks.
     const bool onProcfs = path && std::string_view(path).starts_with("/proc/");
-    return onProcfs ? call.callDirectly() : call.offload(deadline);
+    if (ifFifo == IfFifo::wait) return onProcfs ? call.callDirectly() : call.offload(deadline);
+    const long result = FileCall::open(directory, path, flags | O_NONBLOCK, mode).offload(deadline);
+    if (result >= 0) systemCall(SYS_fcntl, result, F_SETFL, flags);
+    return result == -EAGAIN ? call.offload(deadline)
+                             : result;  // It has a lease, so it is no FIFO.
   }
   if (kind->type == S_IFIFO && !(flags & (O_NONBLOCK | O_PATH))) {
     if (ifFifo == IfFifo::dontWait)
@@ -74,40 +106,26 @@ long openFile(int directory, const char* path, int flags, mode_t mode, IfFifo if
 
 long SeekableFile::transfer(Direction direction, std::span<const iovec> pieces, off_t offset,
                             int flags, Deadline deadline) const noexcept {
-  auto call = [&](std::span<const iovec> part, off_t at, int more) {
-    return FileCall::transfer(direction, descriptor, part, at, flags | more);
+  auto callAt = [&](off_t at) {
+    return FileCall::transfer(direction, descriptor, pieces, at, flags);
   };
-  auto offload = [&](std::span<const iovec> part, off_t at) {
-    const bool appends =
-        direction == Direction::write && ((statusFlags & O_APPEND) || (flags & RWF_APPEND));
-    return at == -1 && !appends ? offloadAtPosition(direction, descriptor, part, flags, deadline)
-                                : call(part, at, 0).offload(deadline);
-  };
-  const int wrongMode = direction == Direction::read ? O_WRONLY : O_RDONLY;
-  if (storage == Storage::memory || (flags & RWF_NOWAIT) ||
-      (statusFlags & O_ACCMODE) == wrongMode) {
-    return call(pieces, offset, 0).callDirectly();
-  }
+  const bool reads = direction == Direction::read;
+  const bool wrongMode = (statusFlags & O_ACCMODE) == (reads ? O_WRONLY : O_RDONLY);
+  if (storage == Storage::memory || (flags & RWF_NOWAIT) || wrongMode)
+    return callAt(offset).callDirectly();
   // A write in two parts would not be atomic, and RWF_NOWAIT does not stop O_DIRECT from waiting.
-  if (direction == Direction::write || (statusFlags & O_DIRECT)) return offload(pieces, offset);
-
-  for (Pieces rest(pieces); !rest.done();) {
-    const std::span<const iovec> part = rest.next();
-    const off_t at = offset == -1 ? -1 : offset + static_cast<off_t>(rest.moved());
-    long result = call(part, at, RWF_NOWAIT).callDirectly();
-    const bool missed = result == -EAGAIN || result == -EOPNOTSUPP;
-    if (missed) result = offload(part, at);
-    if (result <= 0) return rest.movedOr(result);
-    const bool atEnd = missed && static_cast<std::size_t>(result) < Pieces::sizeOf(part);
-    rest.advance(result);
-    if (atEnd || rest.done()) return rest.movedOr(0);
+  if (reads && !(statusFlags & O_DIRECT)) {
+    if (const auto result = readFromCaches(descriptor, pieces, offset, flags)) return *result;
   }
-  return 0;
+  const bool appends = !reads && ((statusFlags & O_APPEND) || (flags & RWF_APPEND));
+  if (offset != -1 || appends) return callAt(offset).offload(deadline, epilogue);
+  ClaimedRange range(*this, Pieces::sizeOf(pieces));
+  return callAt(range.offset()).offload(deadline, &range);
 }
 
 long SeekableFile::sync(bool dataOnly, Deadline deadline) const noexcept {
   const FileCall call = FileCall::sync(descriptor, dataOnly);
-  return storage == Storage::memory ? call.callDirectly() : call.offload(deadline);
+  return storage == Storage::memory ? call.callDirectly() : call.offload(deadline, epilogue);
 }
 
 }  // namespace weft::detail

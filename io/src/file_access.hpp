@@ -8,7 +8,7 @@
 
 namespace weft::detail {
 
-/// What to do with a path that is known to be a FIFO, whose open waits for its other end.
+/// What to do with a FIFO, whose open waits for its other end.
 enum class IfFifo : bool { wait, dontWait };
 
 WEFT_FOR_HOOKS long openFile(int directory, const char* path, int flags, mode_t mode,
@@ -25,6 +25,8 @@ struct WEFT_FOR_HOOKS SeekableFile {
   int descriptor;
   int statusFlags;  ///< From F_GETFL.
   Storage storage;
+  Epilogue* epilogue =
+      nullptr;  ///< For a call that is offloaded, after which the file is not touched.
 };
 
 }  // namespace weft::detail

@@ -7,6 +7,21 @@
 #include "sched/src/scheduler.hpp"
 
 namespace weft::detail {
+namespace {
+
+class Once final : public Epilogue {
+ public:
+  explicit Once(Epilogue* inner) noexcept : inner_(inner) {}
+
+  void run(long result) noexcept override {
+    if (inner_) std::exchange(inner_, nullptr)->run(result);
+  }
+
+ private:
+  Epilogue* inner_;
+};
+
+}  // namespace
 
 FileCall FileCall::open(int directory, const char* path, int flags, mode_t mode) noexcept {
   FileCall call(Operation::open, directory);
@@ -81,24 +96,25 @@ void FileCall::prepare(io_uring_sqe& request) const noexcept {
   }
 }
 
-long FileCall::offload(Deadline deadline) const noexcept {
+long FileCall::offload(Deadline deadline, Epilogue* epilogue) const noexcept {
+  Once once(epilogue);
   // Under the test clock a disk takes no time, and the threads keep their order.
   const Carrier* here = Carrier::current();
-  if (here ? here->simulating() : deadline.never() && !Parker::current().hasTimeLimit())
-    return callDirectly();
-  FileQueue* ring = Poller::ofCaller().files();
-  const long result = ring ? ring->perform(*this, deadline) : -EAGAIN;
+  const bool direct =
+      here ? here->simulating() : deadline.never() && !Parker::current().hasTimeLimit();
+  FileQueue* ring = direct ? nullptr : Poller::ofCaller().files();
+  long result = direct ? callDirectly() : ring ? ring->perform(*this, deadline, once) : -EAGAIN;
   // A ring gives EAGAIN where the call would not: for O_NONBLOCK, or when it can start no worker.
-  return result == -EAGAIN ? onPool(deadline) : result;
+  if (result == -EAGAIN && !direct) result = onPool(deadline, once);
+  once.run(result);
+  return result;
 }
 
-long FileCall::onPool(Deadline deadline) const noexcept try {
+long FileCall::onPool(Deadline deadline, Epilogue& epilogue) const noexcept try {
   long result = -ETIMEDOUT;
-  CallJob job([&] { result = callDirectly(); });
-  return Scheduler::ifStarted()->blockingPool().runOrWithdraw(job, deadline) ==
-                 WaitOutcome::cancelled
-             ? -ECANCELED
-             : result;
+  CallJob job([&] { epilogue.run(result = callDirectly()); });
+  const WaitOutcome outcome = Scheduler::ifStarted()->blockingPool().runOrWithdraw(job, deadline);
+  return outcome == WaitOutcome::cancelled ? -ECANCELED : result;
 } catch (const std::exception&) {
   return callDirectly();  // No thread could be started.
 }

@@ -13,6 +13,16 @@ struct io_uring_sqe;
 
 namespace weft::detail {
 
+/// What is to be done as soon as a call is over, by whichever thread sees that first. Its caller
+/// may have to wait a long time for a carrier.
+class Epilogue {
+ public:
+  virtual void run(long result) noexcept = 0;
+
+ protected:
+  ~Epilogue() = default;
+};
+
 /// A system call that may wait for a disk. It can be made directly, on a pool thread or on a ring.
 class WEFT_FOR_HOOKS FileCall {
  public:
@@ -30,7 +40,7 @@ class WEFT_FOR_HOOKS FileCall {
   /// Has another thread make the call, and parks meanwhile. At the deadline (-ETIMEDOUT) or on
   /// cancellation (-ECANCELED) the call is stopped if it can be, and otherwise gives its own
   /// result. Either way it is over when this returns.
-  [[nodiscard]] long offload(Deadline deadline = {}) const noexcept;
+  [[nodiscard]] long offload(Deadline deadline = {}, Epilogue* epilogue = nullptr) const noexcept;
 
   void prepare(io_uring_sqe& request) const noexcept;
 
@@ -40,7 +50,7 @@ class WEFT_FOR_HOOKS FileCall {
   FileCall(Operation operation, int descriptor) noexcept
       : operation_(operation), descriptor_(descriptor) {}
 
-  [[nodiscard]] long onPool(Deadline deadline) const noexcept;
+  [[nodiscard]] long onPool(Deadline deadline, Epilogue& epilogue) const noexcept;
 
   Operation operation_;
   int descriptor_;

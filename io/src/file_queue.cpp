@@ -6,12 +6,17 @@
 namespace weft::detail {
 
 struct FileQueue::Request final : RingRequest, ListLinks<Request> {
-  Request(FileQueue& owner, const FileCall& wanted) noexcept : queue(owner), call(wanted) {}
+  Request(FileQueue& owner, const FileCall& wanted, Epilogue& then) noexcept
+      : queue(owner), call(wanted), epilogue(then) {}
 
-  void complete(int outcome) noexcept override { queue.finish(*this, outcome); }
+  void complete(int outcome) noexcept override {
+    if (outcome != -EAGAIN && outcome != -ECANCELED) epilogue.run(outcome);
+    queue.finish(*this, outcome);
+  }
 
   FileQueue& queue;
   const FileCall& call;
+  Epilogue& epilogue;
   Parker& parker = Parker::current();
   // Under the queue's lock.
   WaitTicket ticket{};
@@ -27,8 +32,8 @@ void FileQueue::enqueue(Request& request, std::unique_lock<ShortLock>& held) noe
   if (first) unblocker_.ring();
 }
 
-long FileQueue::perform(const FileCall& call, Deadline deadline) noexcept {
-  Request request(*this, call);
+long FileQueue::perform(const FileCall& call, Deadline deadline, Epilogue& epilogue) noexcept {
+  Request request(*this, call, epilogue);
   Parker& self = request.parker;
   std::unique_lock held(lock_);
   request.ticket = self.arm(WaitReason::file, Cancellable::yes);

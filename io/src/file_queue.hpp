@@ -26,8 +26,8 @@ class FileQueue {
 
   explicit FileQueue(const Doorbell& unblocker) noexcept : unblocker_(unblocker) {}
 
-  /// On a fiber. As `FileCall::offload`.
-  long perform(const FileCall& call, Deadline deadline) noexcept;
+  /// As `FileCall::offload`, but it runs the epilogue only for a result that is final.
+  long perform(const FileCall& call, Deadline deadline, Epilogue& epilogue) noexcept;
 
   /// For the unblocker, after it has reset its doorbell. Leaves `spare` entries free.
   void fill(Ring& ring, unsigned spare) noexcept;

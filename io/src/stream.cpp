@@ -2,7 +2,7 @@
 
 #include <weft/stream.hpp>
 
-#include "sched/src/parker.hpp"
+#include "sched/src/carrier.hpp"
 #include "socket.hpp"
 
 namespace weft {
@@ -27,6 +27,7 @@ std::error_code sendAll(Transport* transport, Parts parts, Deadline deadline, st
   if (!transport) return errorOf(-EBADF);
   const Turn turn(transport->writeTurn(), deadline);
   if (!turn) return errorOf(-ETIMEDOUT);
+  transport->writeUnfinished = true;
   for (std::size_t begun = 0;; Parker::enterWait()) {
     const std::string_view rest = begun != 0 ? parts.front().substr(begun) : std::string_view();
     const std::size_t before = sent;
@@ -37,6 +38,7 @@ std::error_code sendAll(Transport* transport, Parts parts, Deadline deadline, st
       begun -= parts.front().size();
       parts = parts.subspan(1);
     }
+    transport->writeUnfinished = !parts.empty();
     if (parts.empty()) return {};
     if (deadline.passed()) return errorOf(-ETIMEDOUT);
   }
@@ -53,6 +55,10 @@ std::error_code sendAll(Transport* transport, Parts parts, Deadline deadline, st
 }
 
 }  // namespace
+
+bool detail::mayWaitForVirtualThreads() noexcept {
+  return Parker::current().parks() || !Carrier::current();
+}
 
 void Stream::abort() noexcept {
   const auto own = socket();

@@ -130,7 +130,11 @@ void Completion::finish() noexcept {
 void Completion::disposeOfResult() noexcept {
   noteAcquire(&flags_);
   const Uncancellable destructorsMayWait;
-  if (error_ && !(flags_.load() & (read | reportedElsewhere))) reportError(origin(), error_);
+  if (!(flags_.load() & (read | reportedElsewhere))) {
+    if (error_) reportError(origin(), error_);
+    if (hasExpired() && cancelledBy_)
+      reportError(origin(), std::make_exception_ptr(TaskCancelled(*cancelledBy_)));
+  }
   error_ = nullptr;
   payload_->~Payload();
 }

@@ -66,6 +66,11 @@ class Completion {
   [[nodiscard]] bool succeeded() const noexcept { return !error_ && !cancelledBy_; }
   [[nodiscard]] std::optional<CancelReason> cancellation() const noexcept { return cancelledBy_; }
 
+  /// Whether a quota has ended it. Unread, that is a failure.
+  [[nodiscard]] bool hasExpired() const noexcept { return (flags_.load() & expired) != 0; }
+  void markExpired() noexcept { flags_.fetch_or(expired); }
+  [[nodiscard]] virtual std::optional<TaskTimes> times() const noexcept { return std::nullopt; }
+
   [[nodiscard]] bool wasRead() const noexcept { return (flags_.load() & read) != 0; }
 
   // For the reader.
@@ -99,7 +104,8 @@ class Completion {
     abandoned = 2,
     read = 4,
     taken = 8,
-    reportedElsewhere = 16
+    reportedElsewhere = 16,
+    expired = 32,
   };
 
   static std::pair<task_memory::Block, Payload*> allocate(std::size_t size, const Recipe& recipe);

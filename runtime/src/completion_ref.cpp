@@ -18,6 +18,8 @@ Completion& CompletionRef::operator*() const {
 
 bool CompletionRef::ready() const { return (**this).ready(); }
 
+std::optional<TaskTimes> CompletionRef::times() const { return (**this).times(); }
+
 bool CompletionRef::waitFor(Deadline deadline) const { return (**this).waitFor(deadline); }
 
 void CompletionRef::join() const { CompletionRef(*this)->join(); }

@@ -50,6 +50,10 @@ ResultRef startCombinator(const Recipe& recipe) {
 void followCancellation(const CompletionRef& source) {
   source.join();
   if (const auto reason = source->cancellation()) {
+    if (source->hasExpired()) {
+      source->markRead();
+      static_cast<Task*>(Fiber::current())->markExpired();
+    }
     Fiber::current()->cancel(*reason);
     throw Cancelled(*reason);
   }

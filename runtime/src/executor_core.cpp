@@ -7,14 +7,27 @@
 
 namespace weft::detail {
 
-ExecutorCore::ExecutorCore(Kind kind, std::string name, std::size_t maxRunning,
-                           std::size_t maxQueued)
+ExecutorCore::ExecutorCore(Kind kind, std::string name, const Limits& limits,
+                           std::optional<unsigned> weight)
     : scheduler_(Scheduler::instance()),
       kind_(kind),
       name_(std::move(name)),
-      maxRunning_(maxRunning),
-      maxQueued_(maxQueued),
-      timerShard_(scheduler_.someCarrier().index()) {}
+      limits_(limits),
+      timerShard_(scheduler_.someCarrier().index()),
+      admission_(&Admission::instance()),
+      lock_(weight ? admission_->lock() : ownLock_) {
+  if (!weight) return;
+  const Held held(lock_);
+  admission_->join(member_.emplace(*this, *weight));
+}
+
+ExecutorCore::~ExecutorCore() {
+  if (member_ && !lifecycle::inForkedChild()) {
+    const Held held(lock_);
+    admission_->leave(*member_);
+  }
+  delete share_.load();
+}
 
 std::uint32_t ExecutorCore::stackSize() const noexcept { return scheduler_.settings().stackSize; }
 
@@ -27,8 +40,7 @@ ExecutorCore::Tasks* ExecutorCore::tasksIn(Stage stage) noexcept {
   switch (stage) {
     case Stage::delayed:
       return &delayed_;
-    case Stage::queued:
-      return &queued_;
+
     case Stage::running:
       return &running_;
     case Stage::unplaced:
@@ -42,6 +54,7 @@ ExecutorCore::Tasks* ExecutorCore::tasksIn(Stage stage) noexcept {
 
 void ExecutorCore::moveTo(ExecutorTask& task, Stage stage) noexcept {
   const Stage from = std::exchange(task.stage_, stage);
+  if (from == Stage::queued) queued_.remove(task);
   if (Tasks* tasks = tasksIn(from)) {
     tasks->list.remove(task);
     --tasks->count;
@@ -49,6 +62,13 @@ void ExecutorCore::moveTo(ExecutorTask& task, Stage stage) noexcept {
   if (Tasks* tasks = tasksIn(stage)) {
     tasks->list.pushBack(task);
     ++tasks->count;
+  }
+
+  if (stage == Stage::queued) queued_.pushBack(task);
+  if (member_) admission_->update(*member_, running_.count, queued_.size());
+  if (MeteredTask* metered = share_.load() ? task.metered() : nullptr) {
+    if (from == Stage::fresh) metered->startQuotas(timerShard_);
+    if (stage == Stage::onCaller || stage == Stage::ending) forgetKey(*metered);
   }
   if (from == Stage::fresh) ++live_;
   if (stage == Stage::forgotten) --live_;
@@ -64,15 +84,13 @@ bool ExecutorCore::admit(ExecutorTask& task) noexcept {
 ExecutorCore::Verdict ExecutorCore::submit(ExecutorTask& task, std::optional<Deadline> patience) {
   if (patience) Parker::enterWait();
   Held held(lock_);
-  if (phase_ != Phase::open) return RejectReason::shutDown;
+  if (phase_ != Phase::open) return Refusal{RejectReason::shutDown};
 
-  if (!hasRoom()) {
-    Waiter waiter(Parker::current(), &task);
-    if (!patience || !waitIn(awaitingRoom_, waiter, held, WaitReason::executor, *patience)) {
-      return RejectReason::overloaded;
-    }
-    return waiter.served ? Verdict() : RejectReason::shutDown;
-  }
+  MeteredTask* keyed = share_.load() ? task.metered() : nullptr;
+  if (keyed && keyed->key().empty()) keyed = nullptr;
+  if (keyed && replaceNamesake(*keyed, held)) return std::nullopt;
+  if (!hasRoom()) return patience ? awaitRoom(task, *patience, held) : refuseAsOverloaded();
+  if (keyed) byKey_.emplace(keyed->key(), keyed);
 
   if (kind_ == Kind::caller) {
     moveTo(task, Stage::onCaller);
@@ -80,16 +98,34 @@ ExecutorCore::Verdict ExecutorCore::submit(ExecutorTask& task, std::optional<Dea
     task.endOnCaller();
   } else if (admit(task)) {
     // Under a limit, it must not overtake a task that has just left the queue.
-    const Placement placement = maxRunning_ == SIZE_MAX ? Placement::next : Placement::last;
+    const Placement placement = limits_.maxRunning == SIZE_MAX ? Placement::next : Placement::last;
     held.unlock();
     Scheduler::start(task, placement);
   }
   return std::nullopt;
 }
 
+ExecutorCore::Verdict ExecutorCore::awaitRoom(ExecutorTask& task, Deadline patience, Held& held) {
+  Waiter waiter(Parker::current(), &task);
+  waiter.ticket = waiter.parker.arm(WaitReason::executor, Cancellable::yes);
+  awaitingRoom_.pushBack(waiter);
+  if (member_) ++admission_->awaitingRoom;
+  held.unlock();
+  const WaitOutcome outcome = waiter.parker.park(patience);
+  if (waiter.served && !member_) return std::nullopt;
+
+  // The task that was accepted may have ended by now, but the caller's reference to it keeps this.
+  held.lock();
+  if (awaitingRoom_.contains(waiter)) awaitingRoom_.remove(waiter);
+  if (member_) --admission_->awaitingRoom;
+  if (outcome == WaitOutcome::cancelled) waiter.parker.throwCancelled();
+  if (outcome == WaitOutcome::timedOut) return refuseAsOverloaded();
+  return waiter.served ? Verdict() : Refusal{RejectReason::shutDown};
+}
+
 ExecutorCore::Verdict ExecutorCore::schedule(DelayedTask& task, Deadline when) noexcept {
   const Held held(lock_);
-  if (phase_ != Phase::open) return RejectReason::shutDown;
+  if (phase_ != Phase::open) return Refusal{RejectReason::shutDown};
   moveTo(task, Stage::delayed);
   task.retain();
   scheduler_.delay().arm(task.startTimer_, when.when(), timerShard_);
@@ -104,20 +140,39 @@ void ExecutorCore::timeHasCome(DelayedTask& task) noexcept {
   Scheduler::start(task, Placement::last);
 }
 
-void ExecutorCore::moveAndRefill(ExecutorTask& task, Stage stage, Held& held) noexcept {
-  moveTo(task, stage);
-  Wakeups submitters;
-  FiberList toStart;
+bool ExecutorCore::canStartQueued() const noexcept {
   const bool startsMore =
       phase_ == Phase::open || (phase_ == Phase::draining && kind_ == Kind::pool);
-  if (ExecutorTask* next = queued_.list.front(); next && startsMore && hasPlace()) {
-    moveTo(*next, Stage::running);
-    toStart.pushBack(*next);
-  }
-  if (Waiter* submitter = hasRoom() ? submitters.claimOne(awaitingRoom_) : nullptr) {
+  return startsMore && queued_.size() != 0 && hasPlace();
+}
+
+void ExecutorCore::startQueued(FiberList& toStart) noexcept {
+  ExecutorTask& next = *queued_.front();
+  moveTo(next, Stage::running);
+  toStart.pushBack(next);
+}
+
+void ExecutorCore::serveSubmitters(Wakeups& submitters, FiberList& toStart) noexcept {
+  while (Waiter* submitter =
+             !awaitingRoom_.empty() && hasRoom() ? submitters.claimOne(awaitingRoom_) : nullptr) {
     auto& waiting = *static_cast<ExecutorTask*>(submitter->payload);
     if (admit(waiting)) toStart.pushBack(waiting);
     submitter->served = true;
+  }
+}
+
+void ExecutorCore::moveAndRefill(ExecutorTask& task, Stage stage, Held& held) noexcept {
+  const bool othersMayWait = member_ && !admission_->hasPlace();
+  moveTo(task, stage);
+  Wakeups submitters;
+  FiberList toStart;
+  ExecutorCore* next = othersMayWait ? admission_->nextInTurn() : canStartQueued() ? this : nullptr;
+  if (next) next->startQueued(toStart);
+  if (member_ && admission_->awaitingRoom != 0) {
+    admission_->forEachTenant(
+        [&](ExecutorCore& tenant) { tenant.serveSubmitters(submitters, toStart); });
+  } else {
+    serveSubmitters(submitters, toStart);
   }
   held.unlock();
   while (Fiber* fiber = toStart.popFront()) Scheduler::start(*fiber, Placement::last);
@@ -129,6 +184,8 @@ void ExecutorCore::vacate(ExecutorTask& task) noexcept {
   ++(task.succeeded()      ? totals_.completed
      : task.cancellation() ? totals_.cancelled
                            : totals_.failed);
+  if (const MeteredTask* metered = task.metered(); metered && metered->overQuota())
+    ++totals_.overQuota;
   if (task.stage_ != Stage::onCaller) moveAndRefill(task, Stage::ending, held);
 }
 
@@ -172,9 +229,13 @@ void ExecutorCore::countRejection() noexcept {
 
 ExecutorStats ExecutorCore::stats() noexcept {
   const Held held(lock_);
+  return counts();
+}
+
+ExecutorStats ExecutorCore::counts() const noexcept {
   ExecutorStats stats = totals_;
   stats.delayed = delayed_.count;
-  stats.queued = queued_.count;
+  stats.queued = queued_.size();
   stats.running = kind_ == Kind::caller ? onCaller_.count : running_.count + unplaced_.count;
   return stats;
 }

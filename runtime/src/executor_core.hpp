@@ -11,23 +11,47 @@
 #include <atomic>
 #include <optional>
 #include <string>
+#include <unordered_map>
 #include <weft/executor_service.hpp>
 
-#include "executor_task.hpp"
+#include "admission.hpp"
+#include "executor_queue.hpp"
 #include "sched/src/fiber_list.hpp"
 #include "sched/src/waiter.hpp"
 
 namespace weft::detail {
 
 class Scheduler;
+class Tenant;
 
 class ExecutorCore {
  public:
   enum class Kind : std::uint8_t { pool, scheduler, caller };
-  using Verdict = std::optional<RejectReason>;
+  struct Limits : AdmissionLimits {
+    Quota timeQuota{};
+    Quota cpuQuota{};
+  };
 
-  /// Starts the runtime.
-  ExecutorCore(Kind kind, std::string name, std::size_t maxRunning, std::size_t maxQueued);
+  struct Refusal {
+    RejectReason reason;
+    std::chrono::nanoseconds retryAfter{};
+  };
+  using Verdict = std::optional<Refusal>;
+
+  /// Starts the runtime. With a weight it is a tenant.
+  ExecutorCore(Kind kind, std::string name, const Limits& limits,
+               std::optional<unsigned> weight = {});
+  ~ExecutorCore();
+  ExecutorCore(const ExecutorCore&) = delete;
+  ExecutorCore& operator=(const ExecutorCore&) = delete;
+
+  [[nodiscard]] Kind kind() const noexcept { return kind_; }
+  /// Whether each of its tasks must be a `MeteredTask`.
+  [[nodiscard]] bool metersAll() const noexcept {
+    return member_ || limits_.timeQuota || limits_.cpuQuota || limits_.limitsDelay();
+  }
+  [[nodiscard]] Tenant& share();
+  [[nodiscard]] TaskOptions withOwnQuotas(TaskOptions options) const noexcept;
 
   [[nodiscard]] const std::string& name() const noexcept { return name_; }
   [[nodiscard]] std::uint32_t stackSize() const noexcept;
@@ -52,14 +76,23 @@ class ExecutorCore {
   // For its tasks.
   void timeHasCome(DelayedTask& task) noexcept;
   void cancel(ExecutorTask& task, CancelReason reason) noexcept;
+  void expire(MeteredTask& task, CancelReason reason) noexcept;
   [[nodiscard]] bool cancelling() noexcept;
   void vacate(ExecutorTask& task) noexcept;
   void forget(ExecutorTask& task) noexcept;
 
+  // For `Admission`, under the lock.
+  [[nodiscard]] bool canStartQueued() const noexcept;
+  [[nodiscard]] std::chrono::nanoseconds oldestWait(Clock::time_point now) const noexcept {
+    return queued_.oldestWait(now);
+  }
+  /// Empty once it has terminated.
+  [[nodiscard]] std::optional<TenantLoad> load(Clock::time_point now) const;
+
  private:
   enum class Phase : std::uint8_t { open, draining, cancelling };
   enum class Caller : bool { outsider, ownTask };
-  using Stage = ExecutorTask::Stage;
+  using Stage = Standing::Stage;
   using Held = std::unique_lock<ShortLock>;
 
   struct Tasks {
@@ -72,8 +105,21 @@ class ExecutorCore {
   Tasks* tasksIn(Stage stage) noexcept;
   bool admit(ExecutorTask& task) noexcept;
   ExecutorTask* callersTask(bool excused) noexcept;
-  [[nodiscard]] bool hasPlace() const noexcept { return running_.count < maxRunning_; }
-  [[nodiscard]] bool hasRoom() const noexcept { return hasPlace() || queued_.count < maxQueued_; }
+  void startQueued(FiberList& toStart) noexcept;
+  void serveSubmitters(Wakeups& submitters, FiberList& toStart) noexcept;
+  void forgetKey(MeteredTask& task) noexcept;
+  Refusal refuseAsOverloaded() noexcept;
+  [[nodiscard]] ExecutorStats counts() const noexcept;
+  [[nodiscard]] bool hasPlace() const noexcept {
+    return running_.count < limits_.maxRunning && (!member_ || admission_->hasPlace());
+  }
+  [[nodiscard]] bool ownQueueHasRoom() const noexcept {
+    return queued_.size() < limits_.maxQueued &&
+           !(limits_.limitsDelay() && oldestWait(Clock::now()) > limits_.maxQueueDelay);
+  }
+  [[nodiscard]] bool hasRoom() const noexcept {
+    return hasPlace() || (ownQueueHasRoom() && (!member_ || admission_->mayQueue(*member_)));
+  }
   [[nodiscard]] bool onlyExcusedAreLeft() const noexcept {
     return phase_ != Phase::open && live_ == excused_;
   }
@@ -81,6 +127,8 @@ class ExecutorCore {
   // These unlock.
   void moveAndRefill(ExecutorTask& task, Stage stage, Held& held) noexcept;
   void discard(ExecutorTask& task, CancelReason reason, Held& held) noexcept;
+  bool replaceNamesake(MeteredTask& task, Held& held);
+  Verdict awaitRoom(ExecutorTask& task, Deadline patience, Held& held);
 
   void enter(Phase phase) noexcept;
   void discardWaiting() noexcept;
@@ -91,21 +139,26 @@ class ExecutorCore {
   Scheduler& scheduler_;
   Kind kind_;
   std::string name_;
-  std::size_t maxRunning_;
-  std::size_t maxQueued_;
+  Limits limits_;
   std::size_t timerShard_;  // Always the same one, which keeps equal deadlines in order.
   std::atomic<std::uint64_t> threadsNamed_{0};
 
-  ShortLock lock_;
+  std::atomic<Tenant*> share_{nullptr};  // Set once, under the lock.
+  Admission* admission_;
+
+  ShortLock ownLock_;
+  ShortLock& lock_;  // For a tenant, that of `admission_`.
+  std::optional<Admission::Member> member_;
   Phase phase_ = Phase::open;
   Tasks delayed_;
-  Tasks queued_;
+  ExecutorQueue queued_;
   Tasks running_;
   Tasks unplaced_;
   Tasks onCaller_;
   std::size_t live_ = 0;  // Accepted, and not yet forgotten.
   std::size_t excused_ = 0;
   ExecutorStats totals_;
+  std::unordered_map<std::string_view, MeteredTask*> byKey_;  // Queued or running.
   WaitQueue awaitingRoom_;  // Each with its task. Room goes straight to them, so nobody overtakes.
   WaitQueue awaitingTermination_;
 };

@@ -6,10 +6,12 @@
 
 namespace weft {
 
-Rejected::Rejected(RejectReason reason, const std::string& executorName)
+Rejected::Rejected(RejectReason reason, const std::string& executorName,
+                   std::chrono::nanoseconds retryAfter)
     : runtime_error("weft: executor \"" + executorName + "\" rejected a task: " +
                     (reason == RejectReason::overloaded ? "its queue is full" : "it is shut down")),
-      reason_(reason) {}
+      reason_(reason),
+      retryAfter_(retryAfter) {}
 
 ExecutorService& ExecutorService::operator=(ExecutorService&& other) noexcept {
   if (this != &other) {

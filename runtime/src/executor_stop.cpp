@@ -17,7 +17,7 @@ void ExecutorCore::enter(Phase phase) noexcept {
 void ExecutorCore::discardWaiting() noexcept {
   for (;;) {
     Held held(lock_);
-    ExecutorTask* task = (queued_.count != 0 ? queued_ : delayed_).list.front();
+    ExecutorTask* task = queued_.size() != 0 ? queued_.front() : delayed_.list.front();
     if (!task) return;
     discard(*task, CancelReason::shutdown, held);
   }

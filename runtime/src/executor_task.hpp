@@ -7,19 +7,10 @@
 namespace weft::detail {
 
 class ExecutorCore;
+class MeteredTask;
 
-/// A task that an executor has accepted. The executor's lock guards the private fields.
-class ExecutorTask : public Task, public ListLinks<ExecutorTask> {
- public:
-  ExecutorTask(std::shared_ptr<ExecutorCore> executor, std::string name, HasReader reader) noexcept;
-
-  void requestCancel(CancelReason reason) noexcept override;
-
- protected:
-  [[nodiscard]] const std::shared_ptr<ExecutorCore>& executor() const noexcept { return executor_; }
-  void beforeEndIsKnown() noexcept override;
-  void afterEndIsKnown() noexcept override;
-
+/// Where a task stands with its executor. As a base of its own it fits into the fiber's padding.
+class Standing {
  private:
   friend class ExecutorCore;
 
@@ -29,12 +20,32 @@ class ExecutorTask : public Task, public ListLinks<ExecutorTask> {
     queued,
     running,   // It holds one of the executor's places.
     onCaller,  // It gets no thread of its own: `caller_` is running it or ending it.
-    unplaced,  // Still running, but it has given up its place to wait for the executor to stop.
+    unplaced,  // It runs with no place: to wait for the executor to stop, or only to end.
     ending,
     forgotten,  // The executor no longer waits for it.
   };
 
+  Stage stage_ = Stage::fresh;
+  bool excused_ = false;  // It is inside `stop`, so other tasks in there do not wait for it.
+};
+
+/// A task that an executor has accepted. The executor's lock guards the private fields.
+class ExecutorTask : public Task, public Standing, public ListLinks<ExecutorTask> {
+ public:
+  ExecutorTask(std::shared_ptr<ExecutorCore> executor, std::string name, HasReader reader) noexcept;
+
+  void requestCancel(CancelReason reason) noexcept override;
+  [[nodiscard]] virtual MeteredTask* metered() noexcept { return nullptr; }
+
+ protected:
+  [[nodiscard]] const std::shared_ptr<ExecutorCore>& executor() const noexcept { return executor_; }
   void run() noexcept override;
+  void beforeEndIsKnown() noexcept override;
+  void afterEndIsKnown() noexcept override;
+
+ private:
+  friend class ExecutorCore;
+
   [[nodiscard]] bool beingCancelled() noexcept override;
 
   /// Runs it here and now, or if it has been cancelled only ends it.
@@ -42,8 +53,6 @@ class ExecutorTask : public Task, public ListLinks<ExecutorTask> {
 
   std::shared_ptr<ExecutorCore> executor_;
   const Parker* caller_ = nullptr;
-  Stage stage_ = Stage::fresh;
-  bool excused_ = false;  // It is inside `stop`, so other tasks in there do not wait for it.
 };
 
 /// An executor's task that has a time to start.

@@ -23,7 +23,7 @@ class PoolCore {
     lease.pool_ = std::move(self);
     lease.exceptionsBefore_ = std::uncaught_exceptions();
     try {
-      withTimeout(deadline, [&] { lease.pool_->supply(lease.resource_); });
+      lease.pool_->supply(lease.resource_, deadline);
     } catch (const TimedOut& timedOut) {
       error = timedOut.code();
       lease.discard();
@@ -92,16 +92,23 @@ class PoolCore {
     return newest;
   }
 
-  void supply(AnyResource& resource) {
-    while ((resource = takeIdle()) && !isSound_(resource.get())) {
-      {
-        const Uncancellable destructorMayWait;
-        resource.reset();
+  void supply(AnyResource& resource, Deadline deadline) {
+    // With its time up, a check would fail whatever the resource is like.
+    const Deadline forChecks = std::max(deadline.when(), Deadline(leastTimeToCheck).when());
+    withTimeout(forChecks, [&] {
+      while ((resource = takeIdle()) && !isSound_(resource.get())) {
+        {
+          const Uncancellable destructorMayWait;
+          resource.reset();
+        }
+        Parker::enterWait();  // A check that failed for a cancellation must not fail the others
+                              // too.
       }
-      Parker::enterWait();  // A check that failed for a cancellation must not fail the others too.
-    }
-    if (!resource) resource = make_();
+    });
+    if (!resource) withTimeout(deadline, [&] { resource = make_(); });
   }
+
+  static constexpr std::chrono::milliseconds leastTimeToCheck{100};
 
   const ResourcePoolOptions options_;
   const std::function<AnyResource()> make_;

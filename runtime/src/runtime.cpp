@@ -17,10 +17,12 @@ using namespace detail;
 struct Runtime {
   explicit Runtime(const Settings& settings)
       : reactor(settings.scheduler.carriers, settings.io),
-        scheduler(settings.scheduler, reactor.carrierIo()) {}
+        scheduler(settings.scheduler, reactor.carrierIo()),
+        admission(settings.admission) {}
 
   Reactor reactor;
   Scheduler scheduler;
+  Admission admission;
 };
 
 constinit ShortLock startLock;
@@ -46,6 +48,8 @@ void detail::startRuntime() {
   runtime->scheduler.publish();
   threads.release();
 }
+
+Admission& Admission::instance() noexcept { return runtime->admission; }
 
 void detail::warmUpCarrier() noexcept { task_memory::prepareThread(); }
 

@@ -13,8 +13,9 @@ std::shared_ptr<ExecutorCore> makeScheduler(std::ptrdiff_t maxRunning, std::stri
     throw std::invalid_argument("weft: a scheduler must run at least 1 task at a time, not " +
                                 std::to_string(maxRunning));
   }
-  return std::make_shared<ExecutorCore>(ExecutorCore::Kind::scheduler, std::string(name),
-                                        static_cast<std::size_t>(maxRunning), SIZE_MAX);
+  return std::make_shared<ExecutorCore>(
+      ExecutorCore::Kind::scheduler, std::string(name),
+      ExecutorCore::Limits{{.maxRunning = static_cast<std::size_t>(maxRunning)}});
 }
 
 [[noreturn]] void rejectAsShutDown(ExecutorCore& executor) {

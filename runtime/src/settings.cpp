@@ -57,6 +57,7 @@ void validate(const RuntimeOptions& options) {
     throw std::invalid_argument("weft: carriers must be from 1 to " + std::to_string(mostCarriers));
   }
   if (options.stackSize) StackPool::sizeFor(*options.stackSize);
+  AdmissionLimits::from(options);
   if (options.maxBlockingThreads == 0U) {
     throw std::invalid_argument("weft: maxBlockingThreads must be at least 1");
   }
@@ -69,7 +70,8 @@ Settings resolveSettings(const RuntimeOptions& options) {
            .migrate = choose<bool>("WEFT_MIGRATE", {{"on", true}, {"off", false}})},
           choose<IoChoice>("WEFT_IO", {{"auto", IoChoice::automatic},
                                        {"uring", IoChoice::uring},
-                                       {"epoll", IoChoice::epoll}})};
+                                       {"epoll", IoChoice::epoll}}),
+          AdmissionLimits::from(options)};
 }
 
 }  // namespace weft::detail

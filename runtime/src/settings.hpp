@@ -2,6 +2,7 @@
 
 #include <weft/configure.hpp>
 
+#include "admission.hpp"
 #include "io/src/reactor.hpp"
 #include "sched/src/scheduler.hpp"
 
@@ -10,6 +11,7 @@ namespace weft::detail {
 struct Settings {
   SchedulerSettings scheduler;
   IoChoice io;
+  AdmissionLimits admission;
 };
 
 /// Throws `std::invalid_argument` naming the bad option.

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <chrono>
 #include <memory>
 #include <stdexcept>
 #include <string>
@@ -11,6 +12,12 @@ namespace rest {
 class Unavailable : public std::runtime_error {
  public:
   using runtime_error::runtime_error;
+};
+
+/// The database has given up on a statement, and the connection is as good as before.
+class TooSlow : public std::runtime_error {
+ public:
+  TooSlow() : runtime_error("the database took too long") {}
 };
 
 using Row = std::vector<std::string>;
@@ -27,7 +34,8 @@ class Database {
  public:
   virtual ~Database() = default;
 
-  /// `$1`, `$2` and so on stand for the parameters. Throws `Unavailable`, and `std::runtime_error`.
+  /// `$1`, `$2` and so on stand for the parameters. Throws `Unavailable`, `TooSlow` and
+  /// `std::runtime_error`.
   virtual std::vector<Row> run(Statement statement, const std::vector<std::string>& parameters) = 0;
   virtual void createTable() = 0;
   /// For one that has been idle.
@@ -35,7 +43,8 @@ class Database {
 };
 
 // Both throw `Unavailable`.
-std::unique_ptr<Database> connectToPostgres(const std::string& url);
+std::unique_ptr<Database> connectToPostgres(const std::string& url,
+                                            std::chrono::nanoseconds timeout);
 std::unique_ptr<Database> openSqlite(const std::string& path);
 
 inline bool isPostgresUrl(std::string_view location) {

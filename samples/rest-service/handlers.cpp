@@ -1,28 +1,24 @@
 #include "handlers.hpp"
 
 #include <charconv>
-#include <iostream>
 #include <nlohmann/json.hpp>
 
 namespace rest {
 namespace {
 
 using Json = nlohmann::ordered_json;
+namespace http = web::http;
 using http::status;
 using http::verb;
+using web::notAllowed;
+using web::Refusal;
+using web::Request;
+using web::Response;
 
 constexpr std::size_t longestName = 1000;
 
-struct Refusal {
-  status code;
-  std::string message;
-};
-
 Response answer(status code, const Json& body) {
-  Response response(code, 11);
-  response.set(http::field::content_type, "application/json");
-  response.body() = body.dump(-1, ' ', false, Json::error_handler_t::replace) + '\n';
-  return response;
+  return web::answer(code, body.dump(-1, ' ', false, Json::error_handler_t::replace) + '\n');
 }
 
 Json toJson(const Item& item) {
@@ -85,13 +81,6 @@ std::optional<ItemId> parseId(std::string_view text) {
   return error == std::errc() && end == text.end() ? std::optional(id) : std::nullopt;
 }
 
-Response notAllowed(const char* allowed) {
-  Response response =
-      failure(status::method_not_allowed, std::string("the methods here are ") + allowed);
-  response.set(http::field::allow, allowed);
-  return response;
-}
-
 Response list(ItemStore& store, std::string_view query) {
   constexpr std::string_view after = "after=";
   const auto id = query.empty()              ? 0
@@ -141,21 +130,10 @@ Response route(ItemStore& store, const Request& request) {
 
 }  // namespace
 
-Response failure(status code, const std::string& message) {
-  return answer(code, {{"error", message}});
-}
-
 Response handle(ItemStore& store, const Request& request) try {
   return route(store, request);
-} catch (const Refusal& refusal) {
-  return failure(refusal.code, refusal.message);
 } catch (const Unavailable& error) {
-  Response response = failure(status::service_unavailable, error.what());
-  response.set(http::field::retry_after, "1");
-  return response;
-} catch (const std::exception& error) {
-  std::cerr << "a request failed: " + std::string(error.what()) + '\n';
-  return failure(status::internal_server_error, "the service has failed; its log says why");
+  return web::unavailable(error.what(), std::chrono::seconds(1));
 }
 
 }  // namespace rest

@@ -18,27 +18,40 @@ ItemStore::ItemStore(const StoreOptions& options)
     : timeout_(options.timeout),
       connections_(
           {.size = options.connections, .maxWaiting = options.mostWaiting},
-          [location = options.location] {
-            return isPostgresUrl(location) ? connectToPostgres(location) : openSqlite(location);
+          [location = options.location, timeout = timeout_] {
+            return isPostgresUrl(location) ? connectToPostgres(location, timeout)
+                                           : openSqlite(location);
           },
           [](const auto& database) { return database->isSound(); }) {
   weft::withTimeout(timeout_, [this] { (*connections_.acquire())->createTable(); });
 }
 
-// When the time is up, the socket calls inside libpq fail. The exception then discards the lease.
+// The query has its own time, or under a long queue each would start with none. If the server does
+// not even answer that it has given up, the socket calls inside libpq fail, and that discards the
+// lease.
+std::optional<std::vector<Row>> ItemStore::tryQuery(Statement statement,
+                                                    const std::vector<std::string>& parameters) {
+  const auto database = connections_.acquire(timeout_);
+  try {
+    return weft::withTimeout(timeout_ + std::chrono::seconds(1),
+                             [&] { return (*database)->run(statement, parameters); });
+  } catch (const TooSlow&) {
+    return std::nullopt;
+  }
+}
+
 std::vector<Item> ItemStore::query(Statement statement,
                                    const std::vector<std::string>& parameters) {
-  const weft::Deadline deadline = timeout_;
   std::vector<Row> rows;
   try {
-    const auto database = connections_.acquire(deadline);
-    rows = weft::withTimeout(deadline, [&] { return (*database)->run(statement, parameters); });
+    auto answer = tryQuery(statement, parameters);
+    if (!answer) throw weft::TimedOut();
+    rows = std::move(*answer);
   } catch (const weft::Rejected&) {
     throw Unavailable("too many requests are waiting for the database");
   } catch (const weft::TimedOut&) {
     throw Unavailable("the database took too long");
   } catch (const Unavailable& cause) {
-    if (deadline.passed()) throw Unavailable("the database took too long");
     if (!down_.exchange(true))
       std::cerr << "the database is unavailable: " + std::string(cause.what()) + '\n';
     throw Unavailable("the database is unavailable");

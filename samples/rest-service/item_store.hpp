@@ -21,7 +21,7 @@ struct StoreOptions {
   std::string location;  ///< A PostgreSQL URL, or the path of an SQLite file.
   std::size_t connections;
   std::size_t mostWaiting;
-  std::chrono::nanoseconds timeout;  ///< For one call, with its wait for a connection.
+  std::chrono::nanoseconds timeout;  ///< For the wait for a connection, and again for the query.
 };
 
 /// The items, behind a pool of connections. Any threads may call it, and each call throws
@@ -40,6 +40,8 @@ class ItemStore {
   bool remove(ItemId id);
 
  private:
+  std::optional<std::vector<Row>> tryQuery(Statement statement,
+                                           const std::vector<std::string>& parameters);
   std::vector<Item> query(Statement statement, const std::vector<std::string>& parameters);
 
   std::chrono::nanoseconds timeout_;

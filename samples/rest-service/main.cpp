@@ -1,45 +1,24 @@
 // A virtual thread for each connection, from the socket to the database and back. The only number
 // to choose is how many connections the database should have.
 
-#include <sys/resource.h>
-
-#include <csignal>
 #include <iostream>
-#include <weft/weft.hpp>
+#include <weft/virtual_thread.hpp>
 
-#include "server.hpp"
-
-namespace rest {
-namespace {
-
-void raiseDescriptorLimit() {
-  rlimit limit{};
-  getrlimit(RLIMIT_NOFILE, &limit);
-  limit.rlim_cur = limit.rlim_max;
-  setrlimit(RLIMIT_NOFILE, &limit);
-}
-
-void serve(const Options& options) {
-  raiseDescriptorLimit();
-  const auto server = weft::async([&] { return std::make_unique<Server>(options); }).get();
-  std::optional<weft::SignalSet> stop(std::in_place, std::initializer_list<int>{SIGTERM, SIGINT});
-  std::cout << "listening on " << server->url() << std::endl;
-  auto running = weft::async("acceptor", [&] { server->run(); });
-  stop->wait();
-  stop.reset();  // A second signal ends the process at once.
-  running.cancel();
-  running.get();
-}
-
-}  // namespace
-}  // namespace rest
+#include "handlers.hpp"
+#include "http-server/server.hpp"
+#include "options.hpp"
 
 int main(int argc, char** argv) try {
   const auto parsed = rest::parseOptions(argc, argv);
   const auto* options = std::get_if<rest::Options>(&parsed);
-  if (options) rest::serve(*options);
-  return static_cast<int>(options ? rest::ExitStatus::success : std::get<rest::ExitStatus>(parsed));
+  if (!options) return static_cast<int>(std::get<web::ExitStatus>(parsed));
+
+  // On a virtual thread, where a time limit reaches into libpq.
+  const auto store =
+      weft::async([&] { return std::make_unique<rest::ItemStore>(options->store); }).get();
+  web::serveUntilSignalled(
+      options->server, [&](const web::Request& request) { return rest::handle(*store, request); });
 } catch (const std::exception& error) {
   std::cerr << "rest-service: " << error.what() << '\n';
-  return static_cast<int>(rest::ExitStatus::failure);
+  return static_cast<int>(web::ExitStatus::failure);
 }

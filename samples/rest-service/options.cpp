@@ -11,19 +11,6 @@ using namespace std::chrono_literals;
 
 constexpr std::size_t postgresConnections = 16;
 
-void addSeconds(CLI::App& app, const std::string& name, std::chrono::nanoseconds& length,
-                const std::string& meaning) {
-  auto set = [name, &length](double seconds) {
-    if (!(seconds >= 0.001 && seconds <= 86'400)) {
-      throw CLI::ValidationError(name, "give a number of seconds from 0.001 to 86400");
-    }
-    length = std::chrono::round<std::chrono::nanoseconds>(std::chrono::duration<double>(seconds));
-  };
-  app.add_option_function<double>(name, set, meaning)
-      ->type_name("SECONDS")
-      ->default_str(std::to_string(length / 1s));
-}
-
 void checkLocation(const std::string& location) {
   if (isPostgresUrl(location)) return;
   if (location.find("://") != std::string::npos || location.find('=') != std::string::npos) {
@@ -37,19 +24,16 @@ void checkLocation(const std::string& location) {
 
 }  // namespace
 
-std::variant<Options, ExitStatus> parseOptions(int argc, char** argv) {
+std::variant<Options, web::ExitStatus> parseOptions(int argc, char** argv) {
   Options options{
-      .address = "127.0.0.1:8080",
-      .store = {.location = "items.db", .connections = 0, .mostWaiting = 10'000, .timeout = 5s},
-      .limits = {.headerBytes = 8192, .bodyBytes = 65'536, .idle = 60s, .transfer = 10s},
-      .certificateFile = {},
-      .keyFile = {}};
+      .server = {.address = "127.0.0.1:8080"},
+      .store = {.location = "items.db", .connections = 0, .mostWaiting = 10'000, .timeout = 5s}};
   CLI::App app(
       "Serves JSON items at /items and /items/ID, with a virtual thread for each connection.\n"
       "SIGTERM or SIGINT stops it once the requests in flight have been answered.",
       "rest-service");
   app.option_defaults()->always_capture_default();
-  app.add_option("-l,--listen", options.address, "Where to listen")->type_name("HOST:PORT");
+
   app.add_option("-d,--database", options.store.location,
                  "An SQLite file, or postgresql://user@host/name")
       ->type_name("PATH|URL");
@@ -59,33 +43,11 @@ std::variant<Options, ExitStatus> parseOptions(int argc, char** argv) {
       ->default_str("");
   app.add_option("--queue", options.store.mostWaiting, "Requests that may wait for one; then 503")
       ->check(CLI::Range(0, 10'000'000));
-  addSeconds(app, "--database-timeout", options.store.timeout,
-             "For that wait and the query; then 503");
-  app.add_option("--max-header", options.limits.headerBytes, "In bytes; then 431")
-      ->check(CLI::Range(256, 1 << 20));
-  app.add_option("--max-body", options.limits.bodyBytes, "In bytes; then 413")
-      ->check(CLI::Range(1, 1 << 26));
-  addSeconds(app, "--idle-timeout", options.limits.idle, "Between requests; then it closes");
-  addSeconds(app, "--request-timeout", options.limits.transfer,
-             "For a request to arrive; then 408");
-  auto* certificate =
-      app.add_option("--certificate", options.certificateFile, "Serve HTTPS with this PEM chain")
-          ->type_name("PATH");
-  auto* key = app.add_option("--key", options.keyFile, "Its private key")->type_name("PATH");
-  certificate->needs(key);
-  key->needs(certificate);
-  for (CLI::Option* option :
-       app.get_options([](CLI::Option* each) { return each->get_expected() > 0; })) {
-    option->check(
-        [](const std::string& value) { return value.empty() ? "its value is empty" : ""; });
-  }
-
-  try {
-    app.parse(argc, argv);
-    checkLocation(options.store.location);
-  } catch (const CLI::ParseError& error) {
-    return app.exit(error) == 0 ? ExitStatus::success : ExitStatus::badInput;
-  }
+  web::addSeconds(app, "--database-timeout", options.store.timeout,
+                  "For that wait, and again for the query; then 503");
+  const auto status = web::parseWithServerOptions(app, options.server, argc, argv,
+                                                  [&] { checkLocation(options.store.location); });
+  if (status) return *status;
   // SQLite has one writer at a time, and its others poll where the pool's queue is fair.
   if (options.store.connections == 0) {
     options.store.connections = isPostgresUrl(options.store.location) ? postgresConnections : 1;

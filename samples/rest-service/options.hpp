@@ -2,21 +2,17 @@
 
 #include <variant>
 
-#include "connection.hpp"
+#include "http-server/server_options.hpp"
+#include "item_store.hpp"
 
 namespace rest {
 
 struct Options {
-  std::string address;
+  web::ServerOptions server;
   StoreOptions store;
-  Limits limits;
-  std::string certificateFile;  ///< Empty for plain HTTP.
-  std::string keyFile;
 };
 
-enum class ExitStatus { success = 0, failure = 1, badInput = 2 };
-
 /// Gives a status in place of options after it has printed the help or an error.
-std::variant<Options, ExitStatus> parseOptions(int argc, char** argv);
+std::variant<Options, web::ExitStatus> parseOptions(int argc, char** argv);
 
 }  // namespace rest

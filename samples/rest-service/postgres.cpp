@@ -16,13 +16,17 @@ std::string firstLine(std::string_view message) {
 
 class Postgres final : public Database {
  public:
-  explicit Postgres(const std::string& url) : connection_(PQconnectdb(url.c_str()), PQfinish) {
+  Postgres(const std::string& url, std::chrono::nanoseconds timeout)
+      : connection_(PQconnectdb(url.c_str()), PQfinish) {
     if (PQstatus(connection_.get()) != CONNECTION_OK ||
         PQsetClientEncoding(connection_.get(), "UTF8") != 0) {
       throw Unavailable(firstLine(PQerrorMessage(connection_.get())));
     }
     PQsetNoticeProcessor(
         connection_.get(), [](void*, const char*) {}, nullptr);
+    // If this end gave up by leaving, the server would go on with the statement beside the next.
+    run("SELECT set_config('statement_timeout', $1, false)",
+        {std::to_string(std::chrono::ceil<std::chrono::milliseconds>(timeout).count())});
   }
 
   std::vector<Row> run(Statement statement, const std::vector<std::string>& parameters) override {
@@ -75,6 +79,7 @@ class Postgres final : public Database {
     // With no state the fault is the connection's. The classes are: connection, rolled back, out of
     // resources, and stopped by an operator.
     const char* state = PQresultErrorField(answer, PG_DIAG_SQLSTATE);
+    if (state && std::string_view(state) == "57014") throw TooSlow();
     const std::string_view kind = state ? std::string_view(state, 2) : "08";
     if (kind == "08" || kind == "40" || kind == "53" || kind == "57") throw Unavailable(message);
     throw std::runtime_error(message);
@@ -86,8 +91,9 @@ class Postgres final : public Database {
 
 }  // namespace
 
-std::unique_ptr<Database> connectToPostgres(const std::string& url) {
-  return std::make_unique<Postgres>(url);
+std::unique_ptr<Database> connectToPostgres(const std::string& url,
+                                            std::chrono::nanoseconds timeout) {
+  return std::make_unique<Postgres>(url, timeout);
 }
 
 }  // namespace rest

@@ -11,23 +11,27 @@ using namespace std::chrono_literals;
 
 namespace {
 
-// The end of one direction is passed on, and the other direction goes on. An error ends both.
+// The end of one direction is passed on, and the other direction goes on.
 void forward(weft::Stream& from, weft::Stream& to) {
-  std::error_code error;
-  weft::copy(from, to, error);
-  if (!error) to.shutdownWrite(error);
-  if (!error) return;
-  from.abort();
-  to.abort();
+  weft::copy(from, to);
+  to.shutdownWrite();
 }
 
 void proxy(weft::TcpStream client, const std::string& target) {
-  auto server = weft::TcpStream::connect(target, 10s);
-  for (auto* each : {&client, &server}) each->setOption(weft::option::keepAlive, true);
-  weft::Scope directions;
-  directions.fork([&] { forward(server, client); });
-  forward(client, server);
-  directions.join();
+  weft::TcpStream server;
+  try {
+    server = weft::TcpStream::connect(target, 10s);
+    for (auto* each : {&client, &server}) each->setOption(weft::option::keepAlive, true);
+    weft::Scope directions;
+    directions.fork([&] { forward(client, server); });
+    directions.fork([&] { forward(server, client); });
+    directions.join();
+  } catch (...) {
+    // Neither peer may take what it got for the whole. The error handler prints the cause.
+    client.abort();
+    server.abort();
+    throw;
+  }
 }
 
 void serve(weft::TcpListener& listener, const std::string& target) {

@@ -54,7 +54,7 @@ void Carrier::run() noexcept {
   thisCarrier = this;
   for (;;) {
     Fiber& fiber = chosen_ ? *std::exchange(chosen_, nullptr) : findWork();
-    if (!admit(fiber)) continue;
+    if (!(fiber.account_ ? admitSeated(fiber) : admit(fiber))) continue;
     switchTo(&fiber, ownContext_, Departure::park);
     arrive(nullptr);
   }
@@ -102,16 +102,19 @@ Fiber* Carrier::pickNext() noexcept {
   return queue_.popBack();
 }
 
+void Carrier::setOwnSignalMask(const sigset_t& mask) noexcept {
+  hasFibersMask_ = !isProgramsSignalMask(mask);
+  setFibersSignalMask(hasFibersMask_ ? &mask : nullptr);
+}
+
 [[gnu::noinline]] void Carrier::suspendWithOwnMask(Departure departure) noexcept {
   const Fiber& self = *running_;
   hasFibersMask_ = false;
-  const std::uint64_t usual = runtimeSignalMask();
-  const std::uint64_t own = exchangeSignalMask(nullptr);
-  if (own == usual) return suspend(departure);
+  const sigset_t own = *programSignalMask();
   discardSigpipe();  // It was this fiber's, and would end the process once it is let in.
-  exchangeSignalMask(&usual);
+  setFibersSignalMask(nullptr);
   suspend(departure);
-  exchangeSignalMask(&own);
+  setFibersSignalMask(&own);
   self.carrier_->hasFibersMask_ = true;
 }
 
@@ -119,7 +122,8 @@ void Carrier::suspend(Departure departure) noexcept {
   if (hasFibersMask_) [[unlikely]]
     return suspendWithOwnMask(departure);
   Fiber& self = *running_;
-  Fiber* next = departure == Departure::errand || choresDue() ? nullptr : pickNext();
+  Fiber* next =
+      departure == Departure::errand || choresDue() || self.account_ ? nullptr : pickNext();
   if (next && !admitQuickly(*next)) chosen_ = std::exchange(next, nullptr);
   departed_ = &self;
   departure_ = departure;
@@ -132,7 +136,8 @@ void Carrier::yield() noexcept {
     return;
   if (simulating()) [[unlikely]]
     scheduler_.delay().expireDue(Clock::now());
-  if (!queue_.empty() || choresDue()) {
+  if (!queue_.empty() || choresDue() || running_->account_ ||
+      scheduler_.shares().hasWorkFor(index_)) {
     suspend(Departure::yield);
     return;
   }
@@ -169,6 +174,8 @@ void Carrier::arrive(Fiber* fiber) noexcept {
   if (!departed) return;
 
   StackGuards::leave(*departed->stack_);
+  if (departed->account_ && departure_ != Departure::errand) [[unlikely]]
+    unseat(departure_ == Departure::yield);
   if (departure_ == Departure::end) {
     bury(*departed);
     return;
@@ -177,14 +184,14 @@ void Carrier::arrive(Fiber* fiber) noexcept {
     threadLocals_.update();
     const auto depth =
         departed->stack_->top() - static_cast<std::byte*>(departed->context_.stackPointer);
-    departed->deepestPark_ = static_cast<std::uint16_t>(
-        std::clamp<std::ptrdiff_t>(depth, departed->deepestPark_, mostCleared));
+    auto& stale = departed->stack_->staleBytes;
+    stale = static_cast<std::uint16_t>(std::clamp<std::ptrdiff_t>(depth, stale, mostCleared));
   }
   noteRelease(&departed->context_);
   if (departure_ == Departure::errand) {
     errand_(errandData_);
     chosen_ = departed;
-    if (hasWorkToShare()) scheduler_.idle().announceWork(index_);
+    offerWork();
   } else if (departure_ == Departure::yield || departed->publishParked()) {
     push(*departed, Placement::last);
   }
@@ -195,7 +202,7 @@ void Carrier::bury(Fiber& fiber) noexcept {
   ContextSwitcher::destroy(fiber.context_, stack.bytes());
   stack.epoch.store(0, std::memory_order_relaxed);
   stack.owner = nullptr;
-  if (checksMigration_) stack.staleBytes = std::max(fiber.deepestPark_, leastCleared);
+
   if (&stack != &scheduler_.reserve().stack()) [[likely]] {
     stacks_.give(stack);
   } else if (Fiber* next = scheduler_.reserve().endTurn()) {
@@ -206,6 +213,7 @@ void Carrier::bury(Fiber& fiber) noexcept {
 
 void Carrier::giveStack(Fiber& fiber, Stack& stack) noexcept {
   if (stack.staleBytes != 0) std::memset(stack.top() - stack.staleBytes, 0, stack.staleBytes);
+  stack.staleBytes = checksMigration_ ? leastCleared : 0;
   stack.owner = &fiber;
   if (simulating()) [[unlikely]]
     stack.epoch.store(scheduler_.simulation().epoch());
@@ -258,6 +266,17 @@ bool Carrier::admit(Fiber& fiber) noexcept {
   return true;
 }
 
+// A fiber that is passed on may end elsewhere at once, and the seat must not outlive its account.
+bool Carrier::admitSeated(Fiber& fiber) noexcept {
+  if (admitQuickly(fiber)) return true;
+  Account& account = *fiber.account_;
+  account.retainAccount();
+  const bool admitted = admit(fiber);
+  if (!admitted) unseat(false);
+  account.releaseAccount();
+  return admitted;
+}
+
 bool Carrier::migrateHere(Fiber& fiber) noexcept {
   Carrier& last = *fiber.carrier_;
   if (last.threadLocals_.mayBeHeldBy(fiber.context_, fiber.stack_->bytes())) {
@@ -270,7 +289,12 @@ bool Carrier::migrateHere(Fiber& fiber) noexcept {
   return true;
 }
 
+bool Carrier::hasRunnable() const noexcept {
+  return !queue_.empty() || scheduler_.shares().hasWorkFor(index_);
+}
+
 void Carrier::sendTied(Fiber& fiber) noexcept {
+  if (fiber.account_) return scheduler_.sendToTenant(fiber, this);
   queue_.sendTied(fiber);
   scheduler_.idle().announceTo(index_);
 }
@@ -282,6 +306,11 @@ void Carrier::pushNew(Fiber& fiber) noexcept {
 
 // In its own context the carrier announces once, when it has chosen a fiber for itself.
 void Carrier::push(Fiber& fiber, Placement placement) noexcept {
+  if (fiber.account_) [[unlikely]] {
+    const Carrier* home = scheduler_.tiedTo(fiber);
+    return running_ || home ? scheduler_.sendToTenant(fiber, home)
+                            : scheduler_.shares().push(fiber, nullptr);
+  }
   if (Carrier* home = scheduler_.tiedTo(fiber)) {
     if (home == this) {
       queue_.pushOwnTied(fiber);
@@ -297,6 +326,10 @@ void Carrier::push(Fiber& fiber, Placement placement) noexcept {
     queue_.pushBack(fiber);
   }
   if (running_) scheduler_.idle().announceWork(index_);
+}
+
+void Carrier::offerWork() noexcept {
+  if (hasWorkToShare() || scheduler_.shares().hasMovable()) scheduler_.idle().announceWork(index_);
 }
 
 // A rapid carrier gets to its next fiber long before another could wake up.

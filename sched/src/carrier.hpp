@@ -9,6 +9,7 @@
 // fiber stacks shallow, and free of the thread-local addresses that libc leaves behind.
 
 #include <atomic>
+#include <csignal>
 
 #include "carrier_io.hpp"
 #include "context.hpp"
@@ -59,8 +60,8 @@ class alignas(cacheLine) Carrier {
   void suspend(Departure departure) noexcept;
   WEFT_FOR_HOOKS void yield() noexcept;
 
-  /// It is about to set a signal mask, which is to go with it and not stay with the carrier.
-  void noteOwnSignalMask() noexcept { hasFibersMask_ = true; }
+  /// Gives it a signal mask that goes with it, and does not stay with the carrier.
+  WEFT_FOR_HOOKS void setOwnSignalMask(const sigset_t& mask) noexcept;
 
   void giveWayIfDue() noexcept {
     if (pulse_.sliceOver.load(std::memory_order_relaxed)) [[unlikely]]
@@ -78,7 +79,7 @@ class alignas(cacheLine) Carrier {
   }
 
   [[nodiscard]] int uncaughtExceptions() const noexcept { return switcher_.uncaughtExceptions(); }
-  [[nodiscard]] bool hasRunnable() const noexcept { return !queue_.empty(); }
+  [[nodiscard]] bool hasRunnable() const noexcept;
 
   // For this thread.
 
@@ -117,15 +118,19 @@ class alignas(cacheLine) Carrier {
   Fiber* pickNext() noexcept;
   bool admitQuickly(Fiber& fiber) noexcept;
   bool admit(Fiber& fiber) noexcept;
+  bool admitSeated(Fiber& fiber) noexcept;
   bool migrateHere(Fiber& fiber) noexcept;
   void giveStack(Fiber& fiber, Stack& stack) noexcept;
   void switchTo(Fiber* fiber, Context& from, Departure departure) noexcept;
   void arrive(Fiber* fiber) noexcept;
   void bury(Fiber& fiber) noexcept;
+  void offerWork() noexcept;
 
   // carrier_loop.cpp: finding work.
   void attachThread(const void* firstFrame) noexcept;
   Fiber& findWork() noexcept;
+  Fiber* pickAmongTenantsAndOthers() noexcept;
+  void unseat(bool gaveWay) noexcept;
   void doChores() noexcept;
   Carrier& nextVictim() noexcept;
   void balance() noexcept;
@@ -148,6 +153,9 @@ class alignas(cacheLine) Carrier {
   bool hasFibersMask_ = false;
   int switchesUntilPoll_ = switchesPerPoll;
   std::size_t lastVictim_;
+  // While tenants and other fibers both want this carrier, each side gets half of it.
+  std::chrono::nanoseconds tenantsLead_{0};
+  std::optional<RealTime> othersSince_;
   ErrandFunction errand_ = nullptr;
   void* errandData_ = nullptr;
   ContextSwitcher switcher_;

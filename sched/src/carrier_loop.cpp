@@ -19,6 +19,9 @@ using namespace std::chrono_literals;
 constexpr auto searchPause = 4us;
 constexpr int searchRounds = 8;
 
+// Neither tenants nor other fibers save up more of a carrier than this.
+constexpr std::chrono::nanoseconds longestLead = 2ms;
+
 void spinFor(std::chrono::nanoseconds length) noexcept {
   for (const RealTime end = RealClock::now() + length; RealClock::now() < end;) relaxCpu();
 }
@@ -49,12 +52,37 @@ void Carrier::attachThread(const void* firstFrame) noexcept {
 Fiber& Carrier::findWork() noexcept {
   for (;;) {
     if (choresDue()) doChores();
-    if (Fiber* fiber = pickNext()) {
-      if (hasWorkToShare()) scheduler_.idle().announceWork(index_);
+    const bool tenantsWait = othersSince_ || scheduler_.shares().hasWorkFor(index_);
+    if (Fiber* fiber = tenantsWait ? pickAmongTenantsAndOthers() : pickNext()) {
+      offerWork();
       return *fiber;
     }
     if (!io_.flush() && !(simulating() && scheduler_.simulation().step())) waitForWork();
   }
+}
+
+// Other fibers go on from one to the next until the chores are due, so their turn is timed as a
+// whole.
+[[gnu::noinline]] Fiber* Carrier::pickAmongTenantsAndOthers() noexcept {
+  FairShares& shares = scheduler_.shares();
+  if (const auto since = std::exchange(othersSince_, std::nullopt)) {
+    tenantsLead_ =
+        std::max(tenantsLead_ - (simulating() ? 1ms : RealClock::now() - *since), -longestLead);
+  }
+  if (!shares.hasWorkFor(index_)) return pickNext();
+  io_.flush();
+  if (Fiber* other = tenantsLead_ >= 0ns ? pickNext() : nullptr) {
+    othersSince_ = RealClock::now();
+    return other;
+  }
+  Fiber* seated = shares.seatNext(index_);
+  if (!seated) return pickNext();
+  beginSlice();
+  return seated;
+}
+
+void Carrier::unseat(bool gaveWay) noexcept {
+  tenantsLead_ = std::min(tenantsLead_ + scheduler_.shares().unseat(index_, gaveWay), longestLead);
 }
 
 void Carrier::doChores() noexcept {
@@ -107,13 +135,13 @@ void Carrier::waitForWork() noexcept {
 }
 
 bool Carrier::search() noexcept {
-  for (int round = 0; queue_.empty(); ++round) {
+  for (int round = 0; !hasRunnable(); ++round) {
     for (std::size_t i = 0; i < scheduler_.carrierCount(); ++i) {
       if (Carrier& victim = nextVictim(); &victim != this && stealFrom(victim)) return true;
     }
     if (round == searchRounds || !scheduler_.idle().anyBusy()) return false;
     io_.poll();
-    if (queue_.empty()) spinFor(searchPause);
+    if (!hasRunnable()) spinFor(searchPause);
   }
   return true;
 }
@@ -138,7 +166,7 @@ void Carrier::sleep() noexcept {
   IdleCarriers& idle = scheduler_.idle();
   stacks_.settle();
   idle.prepareToSleep(index_);
-  if (queue_.empty() && !scheduler_.anyWorkToShareBesides(*this) && !mustStayUp()) {
+  if (!hasRunnable() && !scheduler_.anyWorkToShareBesides(*this) && !mustStayUp()) {
     if (!simulating()) scheduler_.simulation().reconsider();
     idle.sleep(index_);
     switchesUntilPoll_ = switchesPerPoll;

@@ -2,6 +2,7 @@
 
 #include <weft/no_parking.hpp>
 
+#include "account.hpp"
 #include "carrier.hpp"
 #include "opaque.hpp"
 
@@ -22,11 +23,22 @@ WEFT_OPAQUE std::uint64_t newId() noexcept {
 }  // namespace
 
 Fiber::Fiber(std::string name, std::uint32_t stackSize) noexcept
-    : Parker(true), stackSize_(stackSize), id_(newId()), name_(std::move(name)) {
-  Inheritance(Inheritance::current()).swap(locals_.inheritance());
+    : Parker(true), id_(newId()), name_(std::move(name)), stackSize_(stackSize) {
+  Fiber* parent = current();
+  Inheritance(parent ? parent->locals_.inheritance() : Inheritance::current())
+      .swap(locals_.inheritance());
+  if (parent && parent->account_) shareAccount(parent->account_);
 }
 
-Fiber::~Fiber() { delete stopSource_.load(); }
+void Fiber::shareAccount(Account* account) noexcept {
+  if (account) account->retainAccount();
+  if (Account* before = std::exchange(account_, account)) before->releaseAccount();
+}
+
+Fiber::~Fiber() {
+  delete stopSource_.load();
+  if (account_) account_->releaseAccount();
+}
 
 // `cancel` marks and then looks for the source; `stopToken` stores the source and then looks for
 // the mark. At least one of them sees the other.
@@ -36,7 +48,10 @@ Fiber::~Fiber() { delete stopSource_.load(); }
 // way to its owner would be destroyed under its feet.
 void Fiber::cancel(CancelReason reason) noexcept {
   const Marked marked = markCancelled(reason);
-  if (marked == Marked::before) return;
+  if (marked != Marked::before) finishCancelling(marked);
+}
+
+void Fiber::finishCancelling(Marked marked) noexcept {
   if (std::stop_source* source = stopSource_.load()) {
     noteAcquire(source);
     Carrier::runOffFiber([source] { source->request_stop(); });

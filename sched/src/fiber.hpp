@@ -5,7 +5,6 @@
 #include <exception>
 #include <stop_token>
 #include <string>
-#include <weft/pinned.hpp>
 
 #include "context.hpp"
 #include "local_values.hpp"
@@ -15,6 +14,7 @@
 
 namespace weft::detail {
 
+class Account;
 class Carrier;
 
 /// What the scheduler runs. It has no stack until it first runs, and none after its body returns.
@@ -29,12 +29,15 @@ class Fiber : private Timer, public Parker {
   // For any thread.
   [[nodiscard]] const std::string& name() const noexcept { return name_; }
   [[nodiscard]] std::uint64_t id() const noexcept { return id_; }
+  /// Null unless it belongs to a tenant.
+  [[nodiscard]] Account* account() const noexcept { return account_; }
   /// Ends its cancellable wait, and runs the callbacks of its stop token.
   void cancel(CancelReason reason) noexcept;
 
   // For the fiber itself.
   [[nodiscard]] Carrier& carrier() const noexcept { return *carrier_; }
   [[nodiscard]] const Stack* stack() const noexcept { return stack_; }
+  [[nodiscard]] void*& keyValues() noexcept { return stack_->keyValues; }
   [[nodiscard]] const Context& context() const noexcept { return context_; }
   [[nodiscard]] LocalValues& locals() noexcept { return locals_; }
   [[nodiscard]] Timer& timeout() noexcept { return *this; }
@@ -44,6 +47,15 @@ class Fiber : private Timer, public Parker {
   /// `stackSize` comes from `StackPool::sizeFor`.
   Fiber(std::string name, std::uint32_t stackSize) noexcept;
   ~Fiber();
+
+  // Before it starts. It has begun with the account of the fiber that made it.
+  void shareAccount(Account* account) noexcept;
+  /// For an account that it holds no reference to, and must give up before its destructor runs.
+  void useOwnAccount(Account* account) noexcept { account_ = account; }
+
+  [[nodiscard]] bool hasStopToken() const noexcept { return stopSource_.load() != nullptr; }
+  /// What `cancel` does after `markCancelled`.
+  void finishCancelling(Marked marked) noexcept;
 
   /// The body, on the fiber's stack.
   virtual void run() noexcept = 0;
@@ -57,24 +69,22 @@ class Fiber : private Timer, public Parker {
   friend class FiberList;
   friend class Scheduler;
 
-  friend class weft::Pinned;
-
   bool claimExpiry() noexcept override { return claimTimeout(); }
   void expire() noexcept override { deliver(Placement::last); }
 
-  std::uint32_t pins_ = 0;
   Fiber* nextReady_ = nullptr;
+  Account* account_ = nullptr;
   Carrier* carrier_ = nullptr;  // Where it runs or last ran. Null until it starts.
   Stack* stack_ = nullptr;
   Context context_;
-  std::uint32_t stackSize_;
 
-  std::uint16_t deepestPark_ = 0;  // In bytes, as far as it matters for clearing the stack.
-  bool stackless_ = false;
   std::uint64_t id_;
   LocalValues locals_;
   std::atomic<std::stop_source*> stopSource_{nullptr};  // Set once, by the fiber.
   std::string name_;
+  // Last, so that a derived class can use the padding.
+  std::uint32_t stackSize_;
+  bool stackless_ = false;
 };
 
 }  // namespace weft::detail

@@ -3,6 +3,8 @@
 #include <pthread.h>
 
 #include <csignal>
+#include <cstring>
+#include <optional>
 #include <system_error>
 
 #include "opaque.hpp"
@@ -14,6 +16,7 @@ namespace {
 // Points into the frame of a thread that Weft started, and is null on the program's own threads.
 WEFT_THREAD_LOCAL const sigset_t* programMask = nullptr;
 WEFT_THREAD_LOCAL std::uint64_t runtimeMask = 0;
+WEFT_THREAD_LOCAL std::optional<sigset_t> fibersMask;
 
 sigset_t asynchronousSignals() noexcept {
   sigset_t signals;
@@ -61,7 +64,20 @@ std::thread startOsThread(const std::string& name, std::function<void()> body) {
   }
 }
 
-WEFT_OPAQUE const sigset_t* programSignalMask() noexcept { return programMask; }
+WEFT_OPAQUE const sigset_t* programSignalMask() noexcept {
+  return fibersMask ? &*fibersMask : programMask;
+}
+
+WEFT_OPAQUE bool isProgramsSignalMask(const sigset_t& mask) noexcept {
+  return std::memcmp(&mask, programMask, sizeof runtimeMask) == 0;
+}
+
+WEFT_OPAQUE void setFibersSignalMask(const sigset_t* mask) noexcept {
+  fibersMask = mask ? std::optional(*mask) : std::nullopt;
+  sigset_t blocked = asynchronousSignals();
+  if (mask) sigorset(&blocked, &blocked, mask);
+  mask ? exchangeSignalMask(&blocked) : exchangeSignalMask(&runtimeMask);
+}
 
 WEFT_OPAQUE std::uint64_t runtimeSignalMask() noexcept { return runtimeMask; }
 

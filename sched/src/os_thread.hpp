@@ -24,7 +24,12 @@ std::thread startOsThread(const std::string& name, std::function<void()> body);
 /// On a thread of Weft's, the mask that its child processes should have. Null on any other.
 WEFT_FOR_HOOKS const sigset_t* programSignalMask() noexcept;
 
-/// On a thread of Weft's, the mask that it has, as the kernel keeps it.
+/// Makes `mask` the running fiber's own mask, or with null the program's again. The thread goes on
+/// blocking asynchronous signals.
+void setFibersSignalMask(const sigset_t* mask) noexcept;
+[[nodiscard]] bool isProgramsSignalMask(const sigset_t& mask) noexcept;
+
+/// On a thread of Weft's, the mask that it has by itself, as the kernel keeps it.
 WEFT_FOR_HOOKS std::uint64_t runtimeSignalMask() noexcept;
 
 /// Sets the calling thread's mask, unless `mask` is null, and returns the one before.

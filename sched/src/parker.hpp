@@ -23,6 +23,7 @@
 #include <utility>
 #include <weft/cancellation.hpp>
 #include <weft/deadline.hpp>
+#include <weft/pinned.hpp>
 #include <weft/with_timeout.hpp>
 
 #include "for_hooks.hpp"
@@ -82,7 +83,9 @@ class WEFT_FOR_HOOKS Parker {
   /// Whether its waits let other fibers run. If not, they block the OS thread.
   [[nodiscard]] bool parks() const noexcept { return isFiber_ && parkingBans_ == 0; }
   void banParking() noexcept { ++parkingBans_; }
-  void liftParkingBan() noexcept { parkingBans_ -= parkingBans_ != 0 ? 1 : 0; }
+  void liftParkingBan() noexcept {
+    if (parkingBans_ != 0) --parkingBans_;
+  }
   /// Whether it is under an `Uncancellable` guard, or unwinding.
   [[nodiscard]] bool shielded() const noexcept {
     return shields_ != 0 || uncaughtExceptions() != 0;
@@ -144,12 +147,14 @@ class WEFT_FOR_HOOKS Parker {
   /// Keeps the first reason, and claims a cancellable wait, which the caller must then deliver.
   Marked markCancelled(CancelReason reason) noexcept;
   [[nodiscard]] bool claimTimeout() noexcept;
+  [[nodiscard]] bool pinned() const noexcept { return pins_ != 0; }
 
   /// After the fiber's context is saved. True if the wait is over already: the caller queues it.
   [[nodiscard]] bool publishParked() noexcept { return (state_.fetch_or(parked) & delivered) != 0; }
 
  private:
   friend class TimeLimit;
+  friend class weft::Pinned;
   friend class weft::Uncancellable;
 
   enum Bits : std::uint32_t {
@@ -186,7 +191,8 @@ class WEFT_FOR_HOOKS Parker {
   bool limited_ = false;  // The present wait is under `limit_`.
   TimeLimit* limit_ = nullptr;
   std::uint32_t shields_ = 0;
-  std::uint32_t parkingBans_ = 0;
+  std::uint16_t parkingBans_ = 0;
+  std::uint16_t pins_ = 0;
 };
 
 inline bool Parker::claim(WaitTicket ticket) noexcept {

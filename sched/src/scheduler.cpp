@@ -28,6 +28,7 @@ Scheduler::Scheduler(const SchedulerSettings& settings, const std::vector<Carrie
       idle_(io),
       delay_(settings.carriers),
       ticker_(*this, settings.carriers),
+      shares_(*this, settings.carriers),
       stacks_(delay_),
       reserve_(stacks_, settings.stackSize),
       blockingPool_(settings.maxBlockingThreads, simulation_),
@@ -67,7 +68,7 @@ void Scheduler::forgetAfterFork() noexcept {
 void Scheduler::start(Fiber& fiber, Placement placement) noexcept {
   noteRelease(&fiber.context_);
   Carrier* here = Carrier::current();
-  if (here && placement == Placement::next && !here->scheduler().tiedTo(fiber)) {
+  if (here && placement == Placement::next && !fiber.account_ && !here->scheduler().tiedTo(fiber)) {
     here->pushNew(fiber);
   } else {
     resume(fiber, placement);
@@ -103,7 +104,14 @@ WEFT_OPAQUE void Scheduler::pushFromOutside(Fiber& fiber) noexcept {
   }
 }
 
+void Scheduler::sendToTenant(Fiber& fiber, const Carrier* home) noexcept {
+  const std::size_t last = fiber.carrier_ ? fiber.carrier_->index() : 0;
+  shares_.push(fiber, home);
+  home ? idle_.announceTo(home->index()) : idle_.announceWork(last);
+}
+
 void Scheduler::sendFromOutside(Fiber& fiber) noexcept {
+  if (fiber.account_) return sendToTenant(fiber, tiedTo(fiber));
   if (Carrier* home = tiedTo(fiber)) {
     home->sendTied(fiber);
     return;
@@ -131,9 +139,10 @@ WEFT_OPAQUE Carrier& Scheduler::someCarrier() noexcept {
 }
 
 bool Scheduler::anyWorkToShareBesides(const Carrier& asker) const noexcept {
-  return std::any_of(carriers_.begin(), carriers_.end(), [&](const auto& other) {
-    return other.get() != &asker && other->hasWorkToShare();
-  });
+  return shares_.hasMovable() ||
+         std::any_of(carriers_.begin(), carriers_.end(), [&](const auto& other) {
+           return other.get() != &asker && other->hasWorkToShare();
+         });
 }
 
 bool Scheduler::stop(RealTime limit) noexcept {

@@ -8,6 +8,7 @@
 #include "carrier.hpp"
 #include "delay_scheduler.hpp"
 #include "exit_watchdog.hpp"
+#include "fair_shares.hpp"
 #include "idle_carriers.hpp"
 #include "os_thread.hpp"
 #include "reserve_stack.hpp"
@@ -52,6 +53,9 @@ class Scheduler {
   /// Queues a fiber whose wait is over.
   static void resume(Fiber& fiber, Placement placement) noexcept;
 
+  /// For a tenant's fiber. `home` is the carrier that it is tied to, or null.
+  void sendToTenant(Fiber& fiber, const Carrier* home) noexcept;
+
   /// Stops each carrier at its next switch, and the blocking pool after the calls in progress.
   /// False if user code still runs at `limit`.
   bool stop(RealTime limit) noexcept;
@@ -63,6 +67,7 @@ class Scheduler {
   [[nodiscard]] Carrier& carrier(std::size_t index) noexcept { return *carriers_[index]; }
   [[nodiscard]] IdleCarriers& idle() noexcept { return idle_; }
   [[nodiscard]] DelayScheduler& delay() noexcept { return delay_; }
+  [[nodiscard]] FairShares& shares() noexcept { return shares_; }
   [[nodiscard]] Ticker& ticker() noexcept { return ticker_; }
   [[nodiscard]] Simulation& simulation() noexcept { return simulation_; }
   [[nodiscard]] StackPool& stacks() noexcept { return stacks_; }
@@ -76,7 +81,7 @@ class Scheduler {
     if (simulation_.active()) [[unlikely]] {
       return fiber.carrier_ ? fiber.carrier_ : &carrier(Simulation::carrier);
     }
-    return fiber.pins_ != 0 || !settings_.migrate ? fiber.carrier_ : nullptr;
+    return fiber.pinned() || !settings_.migrate ? fiber.carrier_ : nullptr;
   }
 
   /// The first carrier from `preferred` on that is not stuck, or `preferred` if all are.
@@ -100,6 +105,7 @@ class Scheduler {
   IdleCarriers idle_;
   DelayScheduler delay_;
   Ticker ticker_;
+  alignas(cacheLine) FairShares shares_;
   ExitWatchdog exitWatchdog_;
   StackPool stacks_;
   ReserveStack reserve_;

@@ -31,6 +31,8 @@ struct Stack {
   std::byte* bottom = nullptr;
   StackSlab* slab = nullptr;
   Fiber* owner = nullptr;
+  void* keyValues =
+      nullptr;  // The owner's, for the hooks. Here, so that a queued task pays nothing.
   std::uint32_t size = 0;
   std::uint32_t guardIndex = 0;  // Its place in `StackGuards`.
   std::uint32_t staleBytes = 0;  // How much of the top the next owner should clear.

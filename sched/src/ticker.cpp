@@ -33,6 +33,7 @@ bool Ticker::allAsleep() const noexcept {
 RealTime Ticker::runIfDue(RealTime now) noexcept {
   if (running_.load()) {
     if (now < nextTick_ - tickTolerance) return nextTick_;
+    scheduler_.shares().tick();
     std::uint64_t switches = 0;
     for (std::size_t i = 0; i < seen_.size(); ++i)
       switches += observe(scheduler_.carrier(i), seen_[i]);

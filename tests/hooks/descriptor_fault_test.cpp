@@ -120,6 +120,22 @@ TEST(ClosingUnderAFileWrite, LeavesTheNextFileAlone) {
   EXPECT_EQ(std::filesystem::file_size(scratch / "next"), 0U);
 }
 
+TEST(ClosingUnderAFileWrite, DoesNotNeedTheWritersCarrier) {
+  if (underTsan) GTEST_SKIP() << "TSan calls this a race";
+  const Scratch scratch;
+  const Fd file(open((scratch / "file").c_str(), O_WRONLY | O_CREAT, 0600));
+  const Fd same(dup(file));
+  std::atomic<bool> done = false;
+  inParallel(2, [&](int role) {
+    while (role == 0 && !done) put(file, "x");
+    for (int round = 0; role == 1 && round < 200; ++round, this_thread::yield()) {
+      const NoParking guard;
+      EXPECT_EQ(dup2(same, file), file);
+    }
+    done = true;
+  });
+}
+
 TEST(RotatingALogByDup2, LosesNothing) {
   if (underTsan) GTEST_SKIP() << "TSan calls this a race";
   const Scratch scratch;

@@ -105,7 +105,19 @@ TEST(TheProgramsSignalMask, GoesToThreadsAndProgramsThatAVirtualThreadStarts) {
     if (child == 0)
       _exit(execlp("grep", "grep", "-q", "^SigBlk:.0*$", "/proc/self/status", nullptr));
     EXPECT_TRUE(waitForChild(child).succeeded());
-    EXPECT_TRUE(blocks(SIGTERM));
+  });
+}
+
+TEST(AVirtualThreadsSignalMask, GoesToWhatItStarts) {
+  onVirtual([] {
+    sigset_t hangUp;
+    sigemptyset(&hangUp);
+    sigaddset(&hangUp, SIGHUP);
+    pthread_sigmask(SIG_BLOCK, &hangUp, nullptr);
+    usleep(100);
+    std::thread([] { EXPECT_TRUE(blocks(SIGHUP) && !blocks(SIGTERM)); }).join();
+    EXPECT_TRUE(
+        waitForChild(startChild({"grep", "-q", "^SigBlk:.0*1$", "/proc/self/status"})).succeeded());
   });
 }
 

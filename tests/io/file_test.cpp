@@ -63,6 +63,8 @@ TEST_F(Files, FailuresNameTheOperationAndThePath) {
               std::errc::invalid_argument);
     mkfifo((scratch / "fifo").c_str(), 0600);
     EXPECT_EQ(codeOf([&] { File::open(scratch / "fifo"); }), IoError::notARegularFile);
+    checked(symlink("fifo", (scratch / "link").c_str()));
+    EXPECT_EQ(codeOf([&] { File::open(scratch / "link"); }), IoError::notARegularFile);
     File file = File::open(path, OpenMode::create);
     EXPECT_EQ(codeOf([&] { file.writeAt(UINT64_MAX, "x"); }), std::errc::invalid_argument);
     EXPECT_TRUE(

@@ -135,9 +135,10 @@ TEST(Exit, ADestructorMayStillSleepAndUseSocketsAndBlockingCalls) {
   });
 }
 
+// The OS thread's mask. The hooks would give a virtual thread's own.
 bool terminationIsBlocked() {
-  sigset_t mask;
-  pthread_sigmask(SIG_BLOCK, nullptr, &mask);
+  sigset_t mask{};
+  syscall(SYS_rt_sigprocmask, SIG_BLOCK, nullptr, &mask, sizeof(std::uint64_t));
   return sigismember(&mask, SIGTERM) == 1;
 }
 

@@ -1,13 +1,10 @@
 """Runs the REST service as its users and their clients do."""
 
 import contextlib
-import http.client
 import json
 import os
-import re
 import resource
 import signal
-import socket
 import sqlite3
 import subprocess
 import tempfile
@@ -15,50 +12,10 @@ import unittest
 from pathlib import Path
 
 import servers
+from service import Service, output_of, read_to_end
 
 PROGRAM = os.environ["REST_SERVICE"]
 BOLT = {"name": "bolt", "quantity": 3}
-
-
-def output_of(*command, **options):
-    return subprocess.run(command, check=True, capture_output=True, text=True, timeout=60, **options).stdout
-
-
-def read_to_end(connection):
-    return b"".join(iter(lambda: connection.recv(65536), b""))
-
-
-class Service:
-    def __init__(self, *options, **popen):
-        self.process = subprocess.Popen([PROGRAM, "--listen", "127.0.0.1:0", *options], stdout=subprocess.PIPE,
-                                        stderr=subprocess.PIPE, text=True, **popen)
-        self.url, port = re.fullmatch(r"listening on (.*:(\d+))\n", self.process.stdout.readline()).groups()
-        self.port = int(port)
-
-    def __enter__(self):
-        return self
-
-    def __exit__(self, *_):
-        self.process.kill()
-        self.process.communicate()
-
-    def connect(self):
-        return socket.create_connection(("127.0.0.1", self.port), timeout=60)
-
-    def call(self, method, path, body=None):
-        """Returns the status and the JSON, and keeps the headers."""
-        with contextlib.closing(http.client.HTTPConnection("127.0.0.1", self.port, timeout=60)) as client:
-            client.request(method, path, body if body is None or isinstance(body, bytes) else json.dumps(body))
-            response = client.getresponse()
-            self.headers = response.headers
-            return response.status, json.loads(response.read() or "null")
-
-    def statuses(self, raw):
-        """Sends the bytes, ends its side, and returns the status of each response."""
-        with self.connect() as connection:
-            connection.sendall(raw)
-            connection.shutdown(socket.SHUT_WR)
-            return [int(code) for code in re.findall(rb"^HTTP/1.[01] (\d+)", read_to_end(connection), re.MULTILINE)]
 
 
 class ServiceTest(unittest.TestCase):
@@ -66,7 +23,7 @@ class ServiceTest(unittest.TestCase):
         self.folder = self.enterContext(tempfile.TemporaryDirectory())
 
     def start(self, *options, **popen):
-        return self.enterContext(Service(*options, cwd=self.folder, **popen))
+        return self.enterContext(Service(PROGRAM, *options, cwd=self.folder, **popen))
 
     def assert_creates_reads_updates_and_deletes(self, service):
         status, made = service.call("POST", "/items", BOLT)
@@ -87,7 +44,7 @@ class OnSqlite(ServiceTest):
         self.assert_creates_reads_updates_and_deletes(self.start())
 
     def test_keeps_its_items_and_pages_through_them(self):
-        with Service(cwd=self.folder) as first:
+        with Service(PROGRAM, cwd=self.folder) as first:
             for _ in range(101):
                 first.call("POST", "/items", BOLT)
         service = self.start()
@@ -121,7 +78,7 @@ class OnSqlite(ServiceTest):
             return get + b"X: " + b"x" * (size - len(get) - 7) + b"\r\n\r\n"
 
         for raw, expected in [
-                ((get + b"\r\n") * 3, [200] * 3), (b"GET /items HTTP/1.0\r\n\r\n" * 2, [200]),
+                ((get + b"\r\n") * 3, [200] * 3), ((b"\r\n" + get + b"\r\n") * 2, [200] * 2), (b"GET /items HTTP/1.0\r\n\r\n" * 2, [200]),
                 (chunked + b"%x\r\n%s\r\n0\r\n\r\n" % (len(body), body), [201]),
                 (post + b"Expect: 100-continue\r\nContent-Length: %d\r\n\r\n%s" % (len(body), body), [100, 201]),
                 (header_of(1000), [200]), (header_of(1001), [431]), (header_of(500_000), [431]),
@@ -218,6 +175,8 @@ class OnPostgres(ServiceTest):
             for client in clients:
                 client.sendall(b"GET /items HTTP/1.0\r\n\r\n")
             answers = [read_to_end(client) for client in clients]
+            self.assertEqual(output_of("psql", "-XqAt", self.postgres.url, "-c",
+                                       "SELECT count(*) FROM pg_locks WHERE NOT granted"), "0\n")
         for answer in answers:
             self.assertRegex(answer, b"(?s)^HTTP/1.0 503.*Retry-After: 1")
         self.assertEqual([sum(phrase in each for each in answers) for phrase in [b"too many", b"too long"]], [3, 2])

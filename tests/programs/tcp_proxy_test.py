@@ -8,12 +8,9 @@ import subprocess
 import unittest
 
 import servers
+from service import read_to_end
 
 PROGRAM = os.environ["TCP_PROXY"]
-
-
-def read_to_end(connection):
-    return b"".join(iter(lambda: connection.recv(65536), b""))
 
 
 class TcpProxy(unittest.TestCase):
@@ -56,8 +53,8 @@ class TcpProxy(unittest.TestCase):
     def test_names_a_target_that_is_down_or_wrong(self):
         with servers.reserved_port() as port:
             self.start(port)
-            with socket.create_connection(("127.0.0.1", self.port)) as client:
-                self.assertEqual(read_to_end(client), b"")
+            with self.assertRaises(ConnectionResetError), socket.create_connection(("127.0.0.1", self.port)) as client:
+                read_to_end(client)
             self.assertIn(f"127.0.0.1:{port}: Connection refused", self.proxy.stderr.readline())
         self.assertIn("the port is missing", subprocess.run([PROGRAM, "db"], capture_output=True, text=True).stderr)
         self.assertIn("127.0.0.1:9000", subprocess.run([PROGRAM, "--help"], capture_output=True, text=True).stdout)

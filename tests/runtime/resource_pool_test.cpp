@@ -108,6 +108,16 @@ TEST_F(Pools, AMakerThatFailsOrIsSlowGivesItsPlaceBack) {
   });
 }
 
+TEST(APoolWithNoTimeLeft, StillHandsOutWhatIsIdleAndSound) {
+  simulated([] {
+    int made = 0;
+    ResourcePool<int> pool(
+        {.size = 1}, [&] { return ++made; }, [](int) { return this_thread::checkpoint(), true; });
+    EXPECT_EQ(*pool.acquire(), 1);
+    EXPECT_EQ(*pool.acquire(0s), 1);
+  });
+}
+
 TEST_F(Pools, StayWithinTheirSizeUnderRaces) {
   auto pool = poolOf({.size = 4});
   inParallel(32, [&](int index) {

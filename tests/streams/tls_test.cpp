@@ -109,6 +109,15 @@ TEST_F(Tls, ConnectsByNameAndKnowsItsAddresses) {
   EXPECT_EQ(far.get().peerAddress(), near.localAddress());
 }
 
+TEST(TlsEnd, IsAnErrorAfterAWriteThatWasCutShort) {
+  Streams streams = tlsStreams();
+  std::error_code error;
+  const std::size_t sent = streams.far.writeAll(std::string(100'000, 'x'), 0s, error);
+  EXPECT_LT(sent, 100'000U);
+  streams.far.close();
+  EXPECT_EQ(codeOf([&] { readToEnd(streams.near); }), IoError::unexpectedEnd);
+}
+
 TEST(TlsEnd, IsAnErrorUnlessThePeerSaidFarewell) {
   Streams clean = tlsStreams();
   clean.far.writeAll("all");

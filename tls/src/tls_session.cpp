@@ -101,6 +101,11 @@ std::error_code TlsSession::flush(Deadline deadline) {
   return error;
 }
 
+bool TlsSession::hasOutput() {
+  const std::lock_guard held(lock_);
+  return BIO_ctrl_pending(SSL_get_wbio(ssl_.get())) != 0;
+}
+
 // For an alert, which is a courtesy.
 void TlsSession::flushIfIdle() noexcept try {
   const Uncancellable doesNotWait;
@@ -143,7 +148,7 @@ std::size_t TlsSession::receive(std::span<char> buffer, Deadline deadline, std::
     std::size_t count = 0;
     const Step reached = step(
         [&](SSL* ssl) { return SSL_read_ex(ssl, buffer.data(), buffer.size(), &count); }, error);
-    if (reached == Step::failed) flushIfIdle();
+    if (hasOutput()) flushIfIdle();
     if (reached != Step::needsInput) return count;
     if (deadline.passed() && ++lateReads > 8) {
       error = errorOf(std::errc::timed_out);
@@ -165,7 +170,9 @@ std::error_code TlsSession::send(std::span<const std::string_view> parts, Deadli
   };
   if (step(write, error) != Step::done) return error ? error : errorOf(std::errc::broken_pipe);
   sent += record.size();
-  return flush(deadline);
+  error = flush(deadline);
+  if (!error && record.empty()) stream_.writeAll("", deadline, error);  // It may be TLS too.
+  return error;
 }
 
 // For the holder of the write turn.
@@ -189,9 +196,9 @@ std::error_code TlsSession::shutdownWrite(Deadline deadline) {
 void TlsSession::close() noexcept {
   try {
     const Uncancellable doesNotWait;
-    // A stop callback may close, and must not wait for a virtual thread to let go of the lock.
-    const std::unique_lock held(lock_, std::try_to_lock);
-    if (const Turn turn{writeTurn(), noTime}; held && turn && unsent_.empty()) sayFarewell(noTime);
+    const auto held = mayWaitForVirtualThreads() ? std::unique_lock(lock_)
+                                                 : std::unique_lock(lock_, std::try_to_lock);
+    if (const Turn turn{writeTurn(), noTime}; held && turn && !writeUnfinished) sayFarewell(noTime);
   } catch (const std::exception&) {
   }
   stream_.close();

@@ -42,6 +42,7 @@ class TlsSession final : public Transport {
   std::error_code pull(Deadline deadline);
   std::error_code flush(Deadline deadline);
   std::error_code sayFarewell(Deadline deadline);
+  bool hasOutput();
   void flushIfIdle() noexcept;
 
   Stream stream_;

@@ -2,7 +2,7 @@
 
 #include <cstddef>
 #include <optional>
-#include <weft/detail/export.hpp>
+#include <weft/duration.hpp>
 
 namespace weft {
 
@@ -14,6 +14,15 @@ struct RuntimeOptions {
   std::optional<std::size_t> stackSize{};
   /// The cap on the threads behind `blocking`. The default is 512.
   std::optional<std::size_t> maxBlockingThreads{};
+
+  // For the tasks of all tenants together. By default there is no limit.
+
+  /// Further tasks are queued, and free places go to tenants by weight. Zero throws.
+  std::optional<std::size_t> maxRunning{};
+  /// With this many queued, a tenant that has its share of them is rejected. Zero means no queue.
+  std::optional<std::size_t> maxQueued{};
+  /// The same while the oldest has waited longer.
+  std::optional<Duration> maxQueueDelay{};
 };
 
 /// Sets the options with which the runtime will start. Throws `std::invalid_argument` for a bad

@@ -18,6 +18,16 @@ struct ExecutorOptions {
   std::optional<std::size_t> maxRunning{};
   /// Further tasks are rejected. Zero means no queue. The default is no limit.
   std::optional<std::size_t> maxQueued{};
+  /// Makes it a tenant. Tenants share the carriers, and the places of `RuntimeOptions::maxRunning`,
+  /// in proportion to their weights. Zero throws.
+  std::optional<unsigned> weight{};
+  /// For each task, from its submission. A queued task then never starts, and a running one is
+  /// cancelled with `CancelReason::timeQuota`.
+  Quota timeQuota{};
+  /// For each task's time on the carriers, with that of the threads that it starts.
+  Quota cpuQuota{};
+  /// While the oldest queued task has waited longer, further tasks are rejected.
+  std::optional<Duration> maxQueueDelay{};
 };
 
 namespace detail {
@@ -41,6 +51,17 @@ class WEFT_API Executor : public ExecutorService {
   template <detail::Callable Fn>
   std::optional<Future<detail::ResultOf<Fn>>> trySubmit(Fn&& fn) & {
     auto future = offer(std::forward<Fn>(fn), IfRejected::returnEmpty, std::nullopt);
+    return future.valid() ? std::optional(std::move(future)) : std::nullopt;
+  }
+
+  /// The same two with options. A caller executor throws `std::logic_error`.
+  template <detail::Callable Fn>
+  Future<detail::ResultOf<Fn>> submit(const TaskOptions& options, Fn&& fn) & {
+    return offer(std::forward<Fn>(fn), IfRejected::raise, std::nullopt, &options);
+  }
+  template <detail::Callable Fn>
+  std::optional<Future<detail::ResultOf<Fn>>> trySubmit(const TaskOptions& options, Fn&& fn) & {
+    auto future = offer(std::forward<Fn>(fn), IfRejected::returnEmpty, std::nullopt, &options);
     return future.valid() ? std::optional(std::move(future)) : std::nullopt;
   }
 
@@ -94,13 +115,15 @@ class WEFT_API Executor : public ExecutorService {
 
   template <class Fn>
   Future<detail::ResultOf<Fn>> offer(Fn&& fn, IfRejected ifRejected,
-                                     std::optional<Deadline> patience) {
+                                     std::optional<Deadline> patience,
+                                     const TaskOptions* options = nullptr) {
     using T = detail::ResultOf<Fn>;
-    return Future<T>(accept(detail::recipeFor<T>(std::forward<Fn>(fn)), ifRejected, patience));
+    return Future<T>(
+        accept(detail::recipeFor<T>(std::forward<Fn>(fn)), ifRejected, patience, options));
   }
 
   detail::ResultRef accept(const detail::Recipe& recipe, IfRejected ifRejected,
-                           std::optional<Deadline> patience);
+                           std::optional<Deadline> patience, const TaskOptions* options);
 };
 
 /// Gives each task a new virtual thread. Throws `std::invalid_argument` for a bad option.

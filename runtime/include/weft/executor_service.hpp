@@ -17,15 +17,22 @@ enum class RejectReason : std::uint8_t { overloaded, shutDown };
 /// What an executor throws for a task that it does not accept, and a pool for a caller.
 class WEFT_API Rejected : public std::runtime_error {
  public:
-  Rejected(RejectReason reason, const std::string& executorName);
+  static constexpr std::chrono::milliseconds leastRetryHint{10};
+
+  Rejected(RejectReason reason, const std::string& executorName,
+           std::chrono::nanoseconds retryAfter = {});
   /// With the reason `overloaded`.
   explicit Rejected(const std::string& what)
-      : runtime_error(what), reason_(RejectReason::overloaded) {}
+      : runtime_error(what), reason_(RejectReason::overloaded), retryAfter_(leastRetryHint) {}
 
   [[nodiscard]] RejectReason reason() const noexcept { return reason_; }
+  /// When it may be worth trying again: as long as the oldest queued task has waited, if that is
+  /// known, from 10 ms to 30 s. Zero after a shutdown.
+  [[nodiscard]] std::chrono::nanoseconds retryAfter() const noexcept { return retryAfter_; }
 
  private:
   RejectReason reason_;
+  std::chrono::nanoseconds retryAfter_;
 };
 
 /// An executor's tasks at one moment. A task is counted as ended before its future is ready. Each
@@ -38,6 +45,7 @@ struct ExecutorStats {
   std::uint64_t failed = 0;
   std::uint64_t cancelled = 0;
   std::uint64_t rejected = 0;
+  std::uint64_t overQuota = 0;  ///< Among those that have ended, in whichever way.
 
   bool operator==(const ExecutorStats&) const = default;
 };

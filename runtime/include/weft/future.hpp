@@ -51,6 +51,10 @@ class Future {
   /// Cancels the task, and does not wait. A task that an executor has not started never starts.
   void cancel() const noexcept { result_.completion().cancel(); }
 
+  /// Kept for the tasks of a tenant, and for others that have quotas or `TaskOptions`. It may be
+  /// called at any time, also after `get`.
+  [[nodiscard]] std::optional<TaskTimes> times() const { return result_.completion().times(); }
+
   [[nodiscard]] bool valid() const noexcept { return static_cast<bool>(result_.completion()); }
 
   // Each of these uses the future up. Cancelling the one that it returns cancels this one's task.
@@ -139,6 +143,7 @@ class SharedFuture {
   void wait() const { static_cast<void>(waitFor({})); }
   bool waitFor(Deadline deadline) const { return task_.waitFor(deadline); }
   [[nodiscard]] bool ready() const { return task_.ready(); }
+  [[nodiscard]] std::optional<TaskTimes> times() const { return task_.times(); }
   void cancel() const noexcept { task_.cancel(); }
 
  private:

@@ -96,7 +96,8 @@ template <class T>
 class ResourcePool : public detail::AnyPool {
  public:
   /// Both functions run on the thread that acquires, under its deadline as by `withTimeout`, and on
-  /// several threads at once. An idle resource for which `isSound` is false is destroyed.
+  /// several threads at once. A check has at least 100 ms. An idle resource for which `isSound` is
+  /// false is destroyed.
   template <class Make>
   ResourcePool(ResourcePoolOptions options, Make make, std::function<bool(T&)> isSound = nullptr)
       : AnyPool(

@@ -10,6 +10,7 @@
 #include <weft/channel.hpp>
 #include <weft/child_process.hpp>
 #include <weft/clock.hpp>
+#include <weft/completion_queue.hpp>
 #include <weft/condition_variable.hpp>
 #include <weft/configure.hpp>
 #include <weft/deadline.hpp>
@@ -24,10 +25,12 @@
 #include <weft/inherited_local.hpp>
 #include <weft/io_error.hpp>
 #include <weft/latch.hpp>
+#include <weft/load.hpp>
 #include <weft/local.hpp>
 #include <weft/mutex.hpp>
 #include <weft/no_parking.hpp>
 #include <weft/pinned.hpp>
+#include <weft/priority.hpp>
 #include <weft/promise.hpp>
 #include <weft/recursive_mutex.hpp>
 #include <weft/resource_pool.hpp>
@@ -41,6 +44,7 @@
 #include <weft/socket_base.hpp>
 #include <weft/socket_option.hpp>
 #include <weft/stream.hpp>
+#include <weft/task_options.hpp>
 #include <weft/tcp_listener.hpp>
 #include <weft/tcp_stream.hpp>
 #include <weft/test_clock.hpp>

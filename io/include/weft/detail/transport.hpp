@@ -30,6 +30,9 @@ class WEFT_API Transport {
 
   [[nodiscard]] Semaphore& writeTurn() noexcept { return writeTurn_; }
 
+  /// The write turn's. Whether the last write ended before all of it had been taken.
+  bool writeUnfinished = false;
+
  protected:
   Transport() = default;
   ~Transport() = default;
@@ -37,6 +40,10 @@ class WEFT_API Transport {
  private:
   Semaphore writeTurn_{1};
 };
+
+/// False on a carrier that runs no other thread meanwhile: in a stop callback, or under
+/// `NoParking`.
+WEFT_API bool mayWaitForVirtualThreads() noexcept;
 
 /// Holds a permit, if one came by the deadline.
 class Turn {

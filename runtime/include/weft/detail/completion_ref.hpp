@@ -6,6 +6,7 @@
 #include <weft/deadline.hpp>
 #include <weft/detail/hook_linkage.hpp>
 #include <weft/detail/payload.hpp>
+#include <weft/task_options.hpp>
 
 namespace weft::detail {
 
@@ -39,6 +40,7 @@ class WEFT_API CompletionRef {
   [[nodiscard]] bool waitFor(Deadline deadline) const;
   void join() const;
   void cancel() const noexcept;
+  [[nodiscard]] std::optional<TaskTimes> times() const;
 
  private:
   void release() noexcept;

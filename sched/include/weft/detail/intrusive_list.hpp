@@ -34,6 +34,13 @@ class IntrusiveList {
     head_ = &item;
   }
 
+  void insertBefore(T& item, T& other) noexcept {
+    T* before = links(other).listPrev;
+    links(item) = {before, &other};
+    (before ? links(*before).listNext : head_) = &item;
+    links(other).listPrev = &item;
+  }
+
   void remove(T& item) noexcept {
     T* before = links(item).listPrev;
     T* after = links(item).listNext;

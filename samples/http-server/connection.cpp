@@ -7,9 +7,7 @@
 #include <boost/beast/http/read.hpp>
 #include <boost/beast/http/write.hpp>
 
-#include "handlers.hpp"
-
-namespace rest {
+namespace web {
 namespace {
 
 using namespace std::chrono_literals;
@@ -20,8 +18,11 @@ constexpr std::size_t idleBuffer = 512;
 
 class Connection {
  public:
-  Connection(weft::Stream& client, ItemStore& store, const Limits& limits)
-      : client_(client), store_(store), limits_(limits), buffer_(limits.headerBytes + idleBuffer) {}
+  Connection(weft::Stream& client, const Handler& handler, const Limits& limits)
+      : client_(client),
+        handler_(handler),
+        limits_(limits),
+        buffer_(limits.headerBytes + idleBuffer) {}
 
   void serve() {
     while (awaitRequest()) {
@@ -32,7 +33,16 @@ class Connection {
 
  private:
   bool awaitRequest() {
-    if (buffer_.size() != 0) return true;
+    // Some clients send a line ending after a body.
+    for (const weft::Deadline idleEnd = limits_.idle;;) {
+      const std::string_view bytes(static_cast<const char*>(buffer_.data().data()), buffer_.size());
+      buffer_.consume(std::min(bytes.find_first_not_of("\r\n"), bytes.size()));
+      if (buffer_.size() != 0) return true;
+      if (idleEnd.passed() || !awaitBytes(idleEnd)) return false;
+    }
+  }
+
+  bool awaitBytes(weft::Deadline idleEnd) {
     if (buffer_.capacity() > idleBuffer) buffer_.shrink_to_fit();
     auto read = [this](weft::Deadline deadline) {
       error_code quietOrGone;
@@ -41,7 +51,7 @@ class Connection {
       return !quietOrGone;
     };
     try {
-      return read(limits_.idle);
+      return read(idleEnd);
     } catch (const weft::Cancelled&) {
       const weft::Uncancellable oneMayHaveJustCome;
       return read(0s);
@@ -53,7 +63,7 @@ class Connection {
     http::request_parser<http::string_body> parser;
     if (std::optional<Response> refusal = readRequest(parser)) return send(*refusal, false);
     const Request& request = parser.get();
-    Response response = handle(store_, request);
+    Response response = callHandler(handler_, request);
     response.version(request.version());
     return send(response, request.keep_alive() && !weft::this_thread::cancelled(),
                 request.method() == http::verb::head);
@@ -121,15 +131,15 @@ class Connection {
   }
 
   weft::AsioStream client_;
-  ItemStore& store_;
+  const Handler& handler_;
   const Limits& limits_;
   boost::beast::flat_buffer buffer_;
 };
 
 }  // namespace
 
-void serveConnection(weft::Stream& client, ItemStore& store, const Limits& limits) {
-  Connection(client, store, limits).serve();
+void serveConnection(weft::Stream& client, const Handler& handler, const Limits& limits) {
+  Connection(client, handler, limits).serve();
 }
 
-}  // namespace rest
+}  // namespace web

@@ -1,0 +1,16 @@
+#pragma once
+
+#include <filesystem>
+#include <map>
+#include <string>
+
+namespace query {
+
+/// Each tenant's file, by its name. A request only ever picks among these.
+using Catalogue = std::map<std::string, std::filesystem::path, std::less<>>;
+
+/// The files NAME.db in `folder`. If there is no such folder, makes it with that many demo
+/// databases. Throws `std::runtime_error` naming what is wrong.
+Catalogue readCatalogue(const std::filesystem::path& folder, int demos);
+
+}  // namespace query

@@ -1,0 +1,167 @@
+#include "read_only_database.hpp"
+
+#include <sqlite3.h>
+
+#include <boost/algorithm/hex.hpp>
+#include <nlohmann/json.hpp>
+
+#include "sqlite_memory.hpp"
+
+namespace query {
+namespace {
+
+using Json = nlohmann::json;
+using Statement = std::unique_ptr<sqlite3_stmt, int (*)(sqlite3_stmt*)>;
+
+constexpr int stepsBetweenChecks = 200;
+constexpr int busyMilliseconds = 100;
+
+// A query gives way only between steps, so these bound the work of one step and of compiling.
+constexpr std::array<std::pair<int, int>, 6> limits{{{SQLITE_LIMIT_LENGTH, 65'536},
+                                                     {SQLITE_LIMIT_SQL_LENGTH, 16'384},
+                                                     {SQLITE_LIMIT_EXPR_DEPTH, 100},
+                                                     {SQLITE_LIMIT_COMPOUND_SELECT, 50},
+
+                                                     {SQLITE_LIMIT_LIKE_PATTERN_LENGTH, 200},
+                                                     {SQLITE_LIMIT_ATTACHED, 0}}};
+
+// Compiling cannot be interrupted, and a short text can nest its way to millions of subqueries.
+constexpr std::size_t bytesToCompile = std::size_t{4} << 20;
+
+int authorise(void* /*unused*/, int action, const char* subject, const char* name,
+              const char* /*database*/, const char* /*view*/) {
+  switch (action) {
+    case SQLITE_SELECT:
+
+    case SQLITE_READ:
+    case SQLITE_RECURSIVE:
+      return SQLITE_OK;
+    // Virtual tables such as json_each ask for these while they are set up. No statement that
+    // writes gets to run.
+    case SQLITE_UPDATE:
+      return subject == std::string_view("sqlite_master") ? SQLITE_OK : SQLITE_DENY;
+    case SQLITE_PRAGMA:
+      return subject == std::string_view("data_version") ? SQLITE_OK : SQLITE_DENY;
+    case SQLITE_FUNCTION:
+      return name == std::string_view("load_extension") ||
+                     name == std::string_view("fts3_tokenizer")
+                 ? SQLITE_DENY
+                 : SQLITE_OK;
+    default:
+      return SQLITE_DENY;
+  }
+}
+
+Json valueOf(sqlite3_stmt* statement, int column) {
+  const int type = sqlite3_column_type(statement, column);
+  if (type == SQLITE_NULL) return nullptr;
+  if (type == SQLITE_INTEGER) return sqlite3_column_int64(statement, column);
+  if (type == SQLITE_FLOAT) return sqlite3_column_double(statement, column);
+  const auto* bytes = static_cast<const char*>(sqlite3_column_blob(statement, column));
+  const std::string value(bytes, bytes + sqlite3_column_bytes(statement, column));
+  return type == SQLITE_TEXT ? Json(value) : Json{{"hex", boost::algorithm::hex_lower(value)}};
+}
+
+std::string textOf(const Json& value) {
+  return value.dump(-1, ' ', false, Json::error_handler_t::replace);
+}
+
+// False if it would not fit, and `rows` is then as it was.
+bool appendRow(std::string& rows, sqlite3_stmt* statement, std::size_t mostBytes) {
+  const std::size_t before = rows.size();
+  rows += before == 1 ? "[" : ",[";
+  for (int column = 0; column < sqlite3_column_count(statement) && rows.size() < mostBytes;
+       ++column) {
+    rows += (column == 0 ? "" : ",") + textOf(valueOf(statement, column));
+  }
+  rows += ']';
+  if (rows.size() < mostBytes) return true;
+  rows.resize(before);
+  return false;
+}
+
+}  // namespace
+
+ReadOnlyDatabase::ReadOnlyDatabase(const std::filesystem::path& file)
+    : connection_(nullptr, sqlite3_close) {
+  sqlite3* opened = nullptr;
+  // An absolute path cannot be taken for a URI.
+  const int result = sqlite3_open_v2(absolute(file).c_str(), &opened,
+                                     SQLITE_OPEN_READONLY | SQLITE_OPEN_NOMUTEX, nullptr);
+  connection_.reset(opened);
+  if (result != SQLITE_OK) fail(result);
+  sqlite3_busy_timeout(opened, busyMilliseconds);
+  // This reads the schema too, to which the limits should not apply.
+  if (const int read =
+          sqlite3_exec(opened, "SELECT 1 FROM sqlite_master LIMIT 1", nullptr, nullptr, nullptr))
+    fail(read);
+  for (const auto& [limit, value] : limits) sqlite3_limit(opened, limit, value);
+  sqlite3_db_config(opened, SQLITE_DBCONFIG_DEFENSIVE, 1, nullptr);
+  sqlite3_set_authorizer(opened, authorise, nullptr);
+}
+
+void ReadOnlyDatabase::fail(int result) const {
+  const std::string message = sqlite3_errmsg(connection_.get());
+  switch (result) {
+    case SQLITE_AUTH:
+    case SQLITE_READONLY:
+      throw BadQuery("only SELECT is allowed");
+    case SQLITE_TOOBIG:
+      throw BadQuery("SQL has at most 16 KiB, and a value at most 64 KiB");
+    case SQLITE_ERROR:
+
+    case SQLITE_MISMATCH:
+      throw BadQuery(message);
+    case SQLITE_BUSY:
+    case SQLITE_NOMEM:
+      throw Busy(message);
+    default:
+      throw std::runtime_error(message);
+  }
+}
+
+Rows ReadOnlyDatabase::run(const std::string& sql, std::size_t mostBytes,
+                           const std::function<bool()>& keepGoing) {
+  if (sql.find('\0') != std::string::npos)
+    throw BadQuery("the SQL has a NUL byte; send it as UTF-8");
+
+  sqlite3_progress_handler(
+      connection_.get(), stepsBetweenChecks,
+      [](void* ask) { return (*static_cast<const std::function<bool()>*>(ask))() ? 0 : 1; },
+      const_cast<std::function<bool()>*>(&keepGoing));
+
+  const char* rest = sql.c_str();
+  auto prepareNext = [&] {
+    sqlite3_stmt* prepared = nullptr;
+    const Allowance allowance(bytesToCompile);
+    const int result = sqlite3_prepare_v2(connection_.get(), rest, -1, &prepared, &rest);
+    if (result == SQLITE_NOMEM && allowance.usedUp()) throw BadQuery("the query is too complex");
+    if (result == SQLITE_INTERRUPT) throw Busy("the time was up before the query could start");
+    if (result != SQLITE_OK) fail(result);
+    return Statement(prepared, sqlite3_finalize);
+  };
+  const Statement statement = prepareNext();
+  if (!statement || prepareNext()) throw BadQuery("send exactly one SQL statement as the body");
+  if (!sqlite3_stmt_readonly(statement.get())) fail(SQLITE_READONLY);
+
+  Json names = Json::array();
+  for (int column = 0; column < sqlite3_column_count(statement.get()); ++column) {
+    const char* name = sqlite3_column_name(statement.get(), column);
+    names.push_back(name ? name : "");
+  }
+  Rows found{textOf(names), "["};
+  for (int result = 0; found.end == Rows::End::complete &&
+                       (result = sqlite3_step(statement.get())) != SQLITE_DONE;) {
+    if (result == SQLITE_INTERRUPT) {
+      found.end = Rows::End::interrupted;
+    } else if (result != SQLITE_ROW) {
+      fail(result);
+    } else if (!appendRow(found.rows, statement.get(), mostBytes)) {
+      found.end = Rows::End::tooLarge;
+    }
+  }
+  found.rows += ']';
+  return found;
+}
+
+}  // namespace query

@@ -1,0 +1,24 @@
+#pragma once
+
+#include <weft/task_options.hpp>
+
+#include "catalogue.hpp"
+#include "http-server/messages.hpp"
+#include "read_only_database.hpp"
+
+namespace query {
+
+struct Outcome {
+  Rows rows;
+  const char* interruptedBy = nullptr;
+  weft::TaskTimes times{};
+};
+
+/// Runs a query for a tenant of the catalogue. Throws as `ReadOnlyDatabase::run`, and
+/// `weft::Rejected`.
+using Runner = std::function<Outcome(const Catalogue::value_type& tenant, const std::string& sql)>;
+
+/// The whole API, as a `web::Handler`.
+web::Response handle(const Catalogue& catalogue, const Runner& run, const web::Request& request);
+
+}  // namespace query

@@ -1,0 +1,10 @@
+#pragma once
+
+#include <cstdint>
+
+namespace weft {
+
+/// Orders the tasks of one executor. It is strict: a task waits while any above it can go on.
+enum class Priority : std::uint8_t { low, normal, high };
+
+}  // namespace weft

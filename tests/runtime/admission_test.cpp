@@ -1,0 +1,152 @@
+// Limits on one tenant and on all together, and the figures that tell of them.
+
+#include <algorithm>
+
+#include "support/harness.hpp"
+
+namespace weft::test {
+namespace {
+
+void simulatedWith(const RuntimeOptions& options, const std::function<void()>& body) {
+  inFreshProcess([&] {
+    configure(options);
+    simulated(body);
+  });
+}
+
+auto sleeping(Duration length) {
+  return [length] { this_thread::sleepFor(length); };
+}
+
+int fillQueue(Executor& tenant) {
+  int accepted = 0;
+  while (tenant.trySubmit(sleeping(1s))) ++accepted;
+  return accepted;
+}
+
+TEST(ProcessPlaces, AreNeverExceededAndGoByWeight) {
+  simulatedWith({.maxRunning = 2}, [] {
+    std::string starts;
+    int running = 0;
+    auto light = newVirtualThreadPool({.weight = 1});
+    auto heavy = newVirtualThreadPool({.weight = 3});
+    auto plain = newVirtualThreadPool();
+    for (const auto& [tenant, letter] : {std::pair(&light, 'l'), {&heavy, 'h'}}) {
+      for (int i = 0; i < 200; ++i) {
+        tenant->submit([&, letter = letter] {
+          starts += letter;
+          EXPECT_LE(++running, 2);
+          async(sleeping(10ms)).get();
+          --running;
+        });
+      }
+    }
+    plain.submit([] {}).get();
+    EXPECT_LE(starts.size(), 2U) << "an executor with no weight does not wait";
+    light.stop({});
+    EXPECT_NEAR(static_cast<double>(std::count(starts.begin(), starts.begin() + 200, 'h')), 150, 5);
+  });
+}
+
+TEST(ProcessPlaces, DoNotAllEndUpWithLongTasks) {
+  simulatedWith({.maxRunning = 4}, [] {
+    auto slow = newVirtualThreadPool({.weight = 1});
+    auto quick = newVirtualThreadPool({.weight = 1});
+    for (int i = 0; i < 3000; ++i) quick.submit(sleeping(10ms));
+    for (int i = 0; i < 100; ++i) slow.submit(sleeping(1s));
+    TestClock::advance(10s);
+    EXPECT_NEAR(static_cast<double>(quick.stats().completed), 2000, 400);
+    slow.shutdownNow();
+    quick.shutdownNow();
+  });
+}
+
+TEST(AFullProcess, RefusesTheTenantThatIsOverItsShare) {
+  simulatedWith({.maxRunning = 1, .maxQueued = 12}, [] {
+    auto flood = newVirtualThreadPool({.weight = 1});
+    auto other = newVirtualThreadPool({.weight = 2});
+    EXPECT_EQ(fillQueue(flood), 13);
+    EXPECT_EQ(fillQueue(other), 8);
+    EXPECT_EQ(fillQueue(flood), 0);
+    TestClock::advance(500ms);
+    try {
+      flood.submit([] {});
+      ADD_FAILURE();
+    } catch (const Rejected& rejected) {
+      EXPECT_EQ(rejected.retryAfter(), 500ms);
+    }
+    auto patient = async([&] { flood.submitWhenRoom([] {}); });
+    TestClock::settle();
+    other.shutdownNow();
+    patient.get();
+  });
+}
+
+TEST(AProcessWithNoQueue, RefusesAtOnce) {
+  simulatedWith({.maxRunning = 2, .maxQueued = 0}, [] {
+    auto first = newVirtualThreadPool({.weight = 1});
+    auto second = newVirtualThreadPool({.weight = 1});
+    EXPECT_EQ(fillQueue(first), 2);
+    EXPECT_EQ(fillQueue(second), 0);
+    second.submitWhenRoom([] {}).get();
+  });
+}
+
+TEST(AProcessWhoseOldestTaskIsTooOld, RefusesThoseWhoFillItsQueue) {
+  simulatedWith({.maxRunning = 1, .maxQueueDelay = 100ms}, [] {
+    auto flood = newVirtualThreadPool({.weight = 1});
+    auto other = newVirtualThreadPool({.weight = 1});
+    for (int i = 0; i < 10; ++i) flood.submit(sleeping(1s));
+    TestClock::advance(101ms);
+    EXPECT_EQ(fillQueue(flood), 0);
+    EXPECT_TRUE(other.trySubmit([] {}));
+  });
+}
+
+TEST(AnExecutorWhoseOldestTaskIsTooOld, RefusesUntilThatHasStarted) {
+  simulated([] {
+    auto pool = newVirtualThreadPool({.maxRunning = 1, .maxQueueDelay = 100ms});
+    for (int i = 0; i < 2; ++i) pool.submit({.priority = Priority::low}, sleeping(1s));
+    TestClock::advance(101ms);
+    EXPECT_EQ(reasonOf<Rejected>([&] { pool.submit([] {}); }), RejectReason::overloaded);
+    TestClock::advance(1s);
+    EXPECT_TRUE(pool.trySubmit([] {}));
+  });
+}
+
+TEST(TheLoadSnapshot, HasHysteresis) {
+  simulatedWith({.maxRunning = 1, .maxQueued = 10}, [] {
+    auto tenant = newVirtualThreadPool({.name = "a", .weight = 2});
+    for (int i = 0; i < 10; ++i) tenant.submit(sleeping(1s));
+    EXPECT_FALSE(loadSnapshot().overloaded);
+    fillQueue(tenant);
+    TestClock::advance(4s);
+    const LoadSnapshot load = loadSnapshot();
+    EXPECT_EQ(
+        std::tuple(load.running, load.queued, load.oldestWait, load.pressure, load.overloaded),
+        std::tuple(1, 6, 4s, 0.6, true));
+    ASSERT_EQ(load.tenants.size(), 1U);
+    EXPECT_EQ(std::tuple(load.tenants[0].name, load.tenants[0].weight, load.tenants[0].tasks),
+              std::tuple("a", 2, tenant.stats()));
+    TestClock::advance(1s);
+    EXPECT_FALSE(loadSnapshot().overloaded);
+    tenant.stop({});
+    EXPECT_TRUE(loadSnapshot().tenants.empty());
+  });
+}
+
+TEST(Metrics, AddNamesakesUpAndEscapeNames) {
+  const std::string name = "é\"} 1\n\\\xff";
+  auto first = newVirtualThreadPool({.name = name, .weight = 1});
+  auto second = newVirtualThreadPool({.name = name, .weight = 1});
+  first.submit([] {}).get();
+  second.submit([] {}).get();
+  const std::string text = metricsText();
+  EXPECT_TRUE(contains(text,
+                       "# TYPE weft_tenant_tasks_completed_total counter\n"
+                       "weft_tenant_tasks_completed_total{tenant=\"é\\\"} 1\\n\\\\\uFFFD\"} 2\n"));
+  EXPECT_TRUE(contains(text, "\nweft_overloaded 0\n"));
+}
+
+}  // namespace
+}  // namespace weft::test

@@ -1,0 +1,179 @@
+// Quotas, times and keys.
+
+#include <random>
+
+#include "support/harness.hpp"
+
+namespace weft::test {
+namespace {
+
+template <class T>
+std::optional<CancelReason> whyCancelled(Future<T>& future) {
+  return reasonOf<TaskCancelled>([&] { future.get(); });
+}
+
+void sleepLong() { this_thread::sleepFor(1h); }
+
+TEST(TimeQuota, CountsFromSubmissionAndAnExpiredQueuedTaskNeverStarts) {
+  simulated([] {
+    auto pool = newVirtualThreadPool({.maxRunning = 1, .timeQuota = 10s});
+    auto running = pool.submit(sleepLong);
+    bool destroyed = false;
+    auto queued = pool.submit({.timeQuota = 3s},
+                              [flag = OnDestruction([&] { destroyed = true; })] { ADD_FAILURE(); });
+    auto late = pool.submit({.timeQuota = 14s}, sleepLong);
+    EXPECT_EQ(whyCancelled(queued), CancelReason::timeQuota);
+    EXPECT_TRUE(destroyed);
+    EXPECT_EQ(pool.stats().queued, 1U);
+    EXPECT_EQ(whyCancelled(running), CancelReason::timeQuota);
+    EXPECT_EQ(whyCancelled(late), CancelReason::timeQuota);
+    EXPECT_EQ(std::pair(queued.times()->queued, queued.times()->running), std::pair(3s + 0ns, 0ns));
+    EXPECT_EQ(std::pair(late.times()->queued, late.times()->running),
+              std::pair(10s + 0ns, 4s + 0ns));
+    EXPECT_EQ(pool.stats(), (ExecutorStats{.cancelled = 3, .overQuota = 3}));
+  });
+}
+
+TEST(TimeQuota, OfZeroOrForEver) {
+  auto pool = newVirtualThreadPool();
+  auto none = pool.submit({.timeQuota = 0s}, [] { ADD_FAILURE(); });
+  EXPECT_EQ(whyCancelled(none), CancelReason::timeQuota);
+  const TaskOptions endless{.timeQuota = std::chrono::hours::max(),
+                            .cpuQuota = std::chrono::hours::max()};
+  EXPECT_EQ(pool.submit(endless, [] { return 1; }).get(), 1);
+  EXPECT_FALSE(pool.submit([] {}).times());
+}
+
+TEST(Quotas, ReachATaskThatNeverGivesWayAndLetItReturnWhatItHas) {
+  for (const TaskOptions& options :
+       {TaskOptions{.timeQuota = 200ms}, TaskOptions{.cpuQuota = 5ms}}) {
+    auto pool = newVirtualThreadPool({.weight = 1});
+    auto partial = pool.submit(options, [] {
+      while (!this_thread::cancelled()) {
+      }
+      return reasonOf<Cancelled>(this_thread::checkpoint);
+    });
+    EXPECT_EQ(partial.get(), options.cpuQuota ? CancelReason::cpuQuota : CancelReason::timeQuota);
+    EXPECT_GE(partial.times()->cpu, options.cpuQuota ? 5ms : 1ns);
+  }
+}
+
+TEST(CpuQuota, CountsChildrenAndNotWaits) {
+  simulated([] {
+    auto pool = newVirtualThreadPool({.cpuQuota = 50ms});
+    pool.submit(sleepLong).get();
+    std::string callbackThread;
+    auto task = pool.submit([&] {
+      const std::stop_callback callback(this_thread::stopToken(), [&] { callbackThread = "ran"; });
+      Scope scope;
+      for (int i = 0; i < 5; ++i) {
+        scope.fork([] {
+          for (;; this_thread::checkpoint()) this_thread::yield();
+        });
+      }
+      scope.join();
+    });
+    EXPECT_EQ(whyCancelled(task), CancelReason::cpuQuota);
+    EXPECT_GE(task.times()->cpu, 50ms);
+    EXPECT_LT(task.times()->cpu, 60ms);
+    EXPECT_EQ(callbackThread, "ran");
+  });
+}
+
+TEST(Quotas, RunNoUserCodeOnTheDelayThread) {
+  auto threadName = [] {
+    std::array<char, 16> name{};
+    pthread_getname_np(pthread_self(), name.data(), name.size());
+    return std::string(name.data());
+  };
+  std::string destructor;
+  std::string callback;
+  std::atomic<bool> called = false;
+  auto pool = newVirtualThreadPool({.maxRunning = 1});
+  auto running = pool.submit({.cpuQuota = 20ms}, [&] {
+    const std::stop_callback note(this_thread::stopToken(),
+                                  [&] { callback = threadName(), called = true; });
+    while (this_thread::keepGoing()) {
+    }
+    const Uncancellable guard;
+    awaitState([&] { return called.load(); });
+  });
+  auto queued =
+      pool.submit({.timeQuota = 0s}, [note = OnDestruction([&] { destructor = threadName(); })] {});
+  running.get();
+  EXPECT_TRUE(whyCancelled(queued));
+  EXPECT_TRUE(contains(destructor, "carrier"));
+  EXPECT_TRUE(contains(callback, "carrier"));
+}
+
+TEST(AnExpiry, IsReportedIfNobodyReadsIt) {
+  ErrorLog log;
+  simulated([] {
+    auto pool = newVirtualThreadPool({.name = "q", .timeQuota = 1s});
+    pool.submit(sleepLong);
+    pool.submit(sleepLong).cancel();
+    auto read = pool.submit(sleepLong).then([] {});
+    EXPECT_TRUE(whyCancelled(read));
+    pool.submit([] { reasonOf<Cancelled>(sleepLong); });
+    pool.submit(sleepLong).then([] {});
+    TestClock::advance(2s);
+  });
+  const std::string why = ": weft: the task was cancelled (timeQuota)";
+  EXPECT_EQ(log.entries(), (Strings{"q-1" + why, "q-5" + why}));
+}
+
+TEST(AKey, ReplacesAQueuedOrRunningTaskEvenWhenTheQueueIsFull) {
+  simulated([] {
+    Strings ran;
+    auto named = [&](const char* name) { return [&ran, name] { ran.emplace_back(name); }; };
+    auto pool = newVirtualThreadPool({.maxRunning = 1, .maxQueued = 2, .weight = 1});
+    auto other = newVirtualThreadPool({.weight = 1});
+    auto running = pool.submit({.key = "a"}, sleepLong);
+    TestClock::settle();
+    auto queued = pool.submit({.key = "b"}, named("old b"));
+    pool.submit(named("plain"));
+    EXPECT_FALSE(pool.trySubmit({.key = "c"}, named("c")));
+    other.submit({.key = "a"}, [] {}).get();
+    EXPECT_FALSE(running.ready());
+
+    pool.submit({.key = "b"}, named("new b"));
+    EXPECT_EQ(whyCancelled(queued), CancelReason::replaced);
+    pool.submit({.key = "a"}, named("new a")).get();
+    EXPECT_EQ(whyCancelled(running), CancelReason::replaced);
+    EXPECT_EQ(ran, (Strings{"new b", "plain", "new a"}));
+    pool.submit({.key = "a"}, [] {}).get();
+  });
+}
+
+TEST(QuotasKeysAndShutdown, RaceWithoutLosingATask) {
+  for (int round = 0; round < rounds(100); ++round) {
+    auto pool = newVirtualThreadPool({.maxRunning = 3, .maxQueued = 5, .weight = 1});
+    std::atomic<std::uint64_t> accepted = 0;
+    inParallel(4, [&](int index) {
+      std::minstd_rand random(round * 4 + index + 1);
+      std::vector<Future<void>> futures;
+      for (int i = 0; i < 50; ++i) {
+        const TaskOptions options{static_cast<Priority>(random() % 3),
+                                  std::string(random() % 4, 'k'), random() % 200 * 1us,
+                                  random() % 20 * 1us};
+        auto future = pool.trySubmit(options, [length = random() % 100 * 1us] {
+          Scope scope;
+          this_thread::sleepFor(length);
+        });
+        if (future) futures.push_back(std::move(*future));
+        if (future && random() % 8 == 0) futures.back().cancel();
+        if (index == 0 && i == 45) pool.shutdownNow();
+        this_thread::sleepFor(random() % 30 * 1us);
+      }
+      accepted += futures.size();
+      for (auto& future : futures) whyCancelled(future);
+    });
+    const ExecutorStats stats = pool.stats();
+    ASSERT_EQ(stats.completed + stats.cancelled, accepted);
+    ASSERT_EQ(stats.rejected + accepted, 200U);
+  }
+  EXPECT_EQ(loadSnapshot().running + loadSnapshot().queued, 0U);
+}
+
+}  // namespace
+}  // namespace weft::test
