@@ -18,7 +18,7 @@ using namespace query;
 class Workers {
  public:
   Workers(const std::filesystem::path& file, const Options& options) : options_(options) {
-    for (std::size_t i = 0; i < options.tenantConnections; ++i) {
+    for (int i = 0; i < 4; ++i) {
       std::thread([this, file] { work(ReadOnlyDatabase(file)); }).detach();
     }
   }

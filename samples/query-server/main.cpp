@@ -20,11 +20,15 @@ class Tenants {
       if (!catalogue.contains(name))
         throw std::runtime_error("--weight: there is no database " + name);
     }
+    // More at once would only make each slower, and take memory.
+    const std::size_t places = options.tenantConnections != 0
+                                   ? options.tenantConnections
+                                   : std::max<std::size_t>(weft::runtimeStats().carriers, 2);
     for (const auto& [name, file] : catalogue) {
       executors_.emplace(
           name, weft::newVirtualThreadPool(
                     {.name = name,
-                     .maxRunning = options.tenantConnections,
+                     .maxRunning = places,
                      .maxQueued = options.tenantQueue,
                      .weight = options.weights.contains(name) ? options.weights.at(name) : 1,
                      .timeQuota = options.timeQuota,

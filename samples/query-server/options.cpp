@@ -39,8 +39,9 @@ std::variant<Options, web::ExitStatus> parseOptions(int argc, char** argv) {
                  "Queries at once, and open databases, in all")
       ->check(CLI::Range(1, 10'000));
   app.add_option("--tenant-connections", options.tenantConnections,
-                 "Queries at once on one database")
-      ->check(CLI::Range(1, 10'000));
+                 "Queries at once on one database (default: one for each CPU)")
+      ->check(CLI::Range(1, 10'000))
+      ->default_str("");
   app.add_option("--queue", options.queue, "Queries that may wait, in all; then 503")
       ->check(CLI::Range(0, 1'000'000));
   app.add_option("--tenant-queue", options.tenantQueue, "The same for one database")

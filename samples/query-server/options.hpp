@@ -13,7 +13,7 @@ struct Options {
   int demos = 4;
   std::map<std::string, unsigned> weights{};
   std::size_t connections = 32;
-  std::size_t tenantConnections = 4;
+  std::size_t tenantConnections = 0;  ///< Zero for as many as there are carriers, and at least two.
   std::size_t queue = 1000;
   std::size_t tenantQueue = 64;
   std::chrono::nanoseconds queueDelay = std::chrono::seconds(2);
