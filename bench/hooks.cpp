@@ -24,6 +24,7 @@ struct Functions {
   }
 
   void* from;
+// NOLINTNEXTLINE(bugprone-macro-parentheses)
 #define WEFT_FIND(name) decltype(&::name) name = find<decltype(::name)>(#name)
   WEFT_FIND(pthread_mutex_lock);
   WEFT_FIND(pthread_mutex_unlock);

@@ -1,5 +1,7 @@
 // Fairness, latency and quotas between tenants, on two carriers.
 
+#include <unistd.h>
+
 #include <algorithm>
 #include <cstdio>
 #include <weft/weft.hpp>
@@ -31,7 +33,7 @@ void printSpread(const char* what, std::vector<Clock::duration> times) {
               at(100));
 }
 
-void shares(int lightThreads, int heavyThreads, bool pinned) {
+void shares(int lightThreads, int heavyThreads, bool pinned, const char* remark = "") {
   std::atomic<long> light = 0;
   std::atomic<long> heavy = 0;
   auto one = weft::newVirtualThreadPool({.weight = 1});
@@ -44,11 +46,32 @@ void shares(int lightThreads, int heavyThreads, bool pinned) {
   }
   for (int i = 0; i < heavyThreads; ++i) three.submit(burning(heavy));
   weft::this_thread::sleepFor(2s);
-  std::printf("| Work done with weights 1:3, by %d%s and %d threads | 1:%.2f |\n", lightThreads,
-              pinned ? " pinned" : "", heavyThreads,
+  std::printf("| Work done with weights 1:3, by %d%s and %d threads%s | 1:%.2f |\n", lightThreads,
+              pinned ? " pinned" : "", heavyThreads, remark,
               static_cast<double>(heavy) / static_cast<double>(light));
   one.shutdownNow();
   three.shutdownNow();
+}
+
+// The tenant with the pinned threads is always the furthest behind, and can use only one carrier.
+void sharesBesideATiedTenant() {
+  std::atomic<long> unused = 0;
+  auto tied = weft::newVirtualThreadPool({.weight = 100});
+  tied.submit([&] {
+    const weft::Pinned pinned;
+    for (const auto carrier = gettid();;) {
+      weft::Promise<bool> sameCarrier;
+      auto answer = sameCarrier.future();
+      tied.submit([&, carrier, sameCarrier = std::move(sameCarrier)]() mutable {
+        const weft::Pinned too;
+        sameCarrier.setValue(gettid() == carrier);
+        if (gettid() == carrier) burning(unused)();
+      });
+      if (answer.get()) burning(unused)();
+    }
+  });
+  shares(4, 4, false, ", beside a tenant tied to one carrier");
+  tied.shutdownNow();
 }
 
 void besideAFlood() {
@@ -109,6 +132,7 @@ int main() {
   shares(4, 4, false);
   shares(200, 2, false);
   shares(200, 2, true);
+  sharesBesideATiedTenant();
   besideAFlood();
   aThousandTenants();
 }

@@ -23,12 +23,9 @@ std::atomic_ref<int> ownerOf(pthread_mutex_t* mutex) noexcept {
   return std::atomic_ref(mutex->__data.__owner);
 }
 
-std::atomic_ref<__pthread_list_t*> fiberOf(pthread_mutex_t* mutex) noexcept {
-  return std::atomic_ref(mutex->__data.__list.__prev);
-}
-
-__pthread_list_t* tagOf(const Fiber& fiber) noexcept {
-  return std::bit_cast<__pthread_list_t*>(fiber.id());
+std::atomic_ref<std::uint64_t> fiberOf(pthread_mutex_t* mutex) noexcept {
+  return std::atomic_ref(
+      reinterpret_cast<std::uint64_t&>(mutex->__size[offsetof(__pthread_mutex_s, __list)]));
 }
 
 bool isRecursive(const pthread_mutex_t* mutex) noexcept {
@@ -40,13 +37,13 @@ bool knowsOwner(const pthread_mutex_t* mutex) noexcept {
 }
 
 bool owns(const Fiber& fiber, pthread_mutex_t* mutex) noexcept {
-  return knowsOwner(mutex) && fiberOf(mutex).load(relaxed) == tagOf(fiber);
+  return knowsOwner(mutex) && fiberOf(mutex).load(relaxed) == fiber.id();
 }
 
 int markIfLocked(const Fiber& fiber, pthread_mutex_t* mutex, int result) noexcept {
   if (result != 0) return result;
   ownerOf(mutex).store(ownedByFiber, relaxed);
-  if (knowsOwner(mutex)) fiberOf(mutex).store(tagOf(fiber), relaxed);
+  if (knowsOwner(mutex)) fiberOf(mutex).store(fiber.id(), relaxed);
   return 0;
 }
 
@@ -99,7 +96,7 @@ int lockOnFiber(Fiber& fiber, pthread_mutex_t* mutex, const ClockLimit& limit,
     --mutex->__data.__count;
     return 0;
   }
-  fiberOf(mutex).store(nullptr, relaxed);
+  fiberOf(mutex).store(0, relaxed);
   ownerOf(mutex).store(osThreadId(), relaxed);
   return std::nullopt;
 }

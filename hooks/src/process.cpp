@@ -51,7 +51,7 @@ WEFT_HOOK pid_t wait4(pid_t which, int* status, int options, rusage* usage) noex
 
 WEFT_HOOK int waitid(idtype_t type, id_t which, siginfo_t* information, int options) {
   if (!mayPark(WEFT_CALLER)) return libc().waitid(type, which, information, options);
-  siginfo_t unwanted;
+  siginfo_t unwanted{};
   if (!information) information = &unwanted;
   const auto child = type == P_PID ? std::optional(static_cast<pid_t>(which)) : std::nullopt;
   const long result = waitForChild(child, options, [=](int with) {

@@ -1,3 +1,5 @@
+#include <array>
+#include <new>
 #include <weft/io_error.hpp>
 
 namespace weft {
@@ -23,7 +25,9 @@ class IoCategory final : public std::error_category {
 }  // namespace
 
 std::error_code make_error_code(IoError error) noexcept {
-  static const auto* const category = new IoCategory;  // Static destructors may use it.
+  // Never destroyed, so that static destructors can use it.
+  alignas(IoCategory) static std::array<std::byte, sizeof(IoCategory)> storage;
+  static const auto* const category = ::new (storage.data()) IoCategory;
   return {static_cast<int>(error), *category};
 }
 

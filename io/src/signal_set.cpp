@@ -39,7 +39,7 @@ constinit ShortLock registryLock;
 constinit std::atomic<SignalSlot*> newestSlot{nullptr};  // Written under the lock.
 constinit std::array<struct sigaction, lastSignal + 1> earlierActions{};
 
-constexpr Mask bitOf(int signal) noexcept { return Mask{1} << (signal - 1); }
+constexpr Mask bitOf(int signal) noexcept { return std::rotl(Mask{1}, signal - 1); }
 
 void announce(int signal) noexcept {
   for (SignalSlot* slot = newestSlot.load(); slot; slot = slot->older) {

@@ -10,8 +10,6 @@ using std::chrono::nanoseconds;
 
 // What a start costs on top of its time, so that the briefest tasks are shared out by number.
 constexpr nanoseconds costOfAStart = 1ms;
-// Places that nobody else wanted are held against a tenant only up to this.
-constexpr nanoseconds longestDebt = 100ms;
 
 constexpr nanoseconds leastOverload = 1s;
 constexpr double calmPressure = 0.5;
@@ -20,7 +18,7 @@ double overWeight(nanoseconds time, const Admission::Member& member) noexcept {
   return static_cast<double>(time.count()) / member.weight;
 }
 
-double placeTimeAt(Clock::time_point now, const Admission::Member& member) noexcept {
+double placeTimeAt(nanoseconds now, const Admission::Member& member) noexcept {
   return member.placeTime +
          static_cast<double>(member.running) * overWeight(now - member.accruedAt, member);
 }
@@ -32,17 +30,23 @@ double ratio(T part, T whole) noexcept {
 
 }  // namespace
 
+void Admission::runClock() noexcept {
+  if (limits_.maxRunning == SIZE_MAX) return;
+  const Clock::time_point before = std::exchange(clockReadAt_, Clock::now());
+  if (!hasPlace() && (queued_ != 0 || hasSubmitters())) contendedTime_ += clockReadAt_ - before;
+}
+
+void Admission::countSubmitter(int change) noexcept {
+  runClock();
+  submitters_ += change;
+}
+
 void Admission::update(Member& member, std::size_t running, std::size_t queued) noexcept {
   if (running == member.running && queued == member.queued) return;
-  if (limits_.maxRunning != SIZE_MAX) {
-    const Clock::time_point now = Clock::now();
-    member.placeTime = placeTimeAt(now, member) +
-                       (running > member.running ? overWeight(costOfAStart, member) : 0);
-    member.accruedAt = now;
-  }
+  runClock();
+  member.placeTime = placeTimeAt(contendedTime_, member);
+  member.accruedAt = contendedTime_;
   if (member.queued == 0 && queued != 0) {
-    member.placeTime =
-        std::clamp(member.placeTime, present_, present_ + overWeight(longestDebt, member));
     quiet_.remove(member);
     waiting_.pushBack(member);
     waitingWeight_ += member.weight;
@@ -55,20 +59,22 @@ void Admission::update(Member& member, std::size_t running, std::size_t queued) 
   queued_ += queued - std::exchange(member.queued, queued);
 }
 
-ExecutorCore* Admission::nextInTurn() noexcept {
-  if (!hasPlace() || waiting_.empty()) return nullptr;
-  const Clock::time_point now = Clock::now();
+ExecutorCore* Admission::nextInTurn(bool (ExecutorCore::*wants)() const noexcept) noexcept {
+  runClock();
   Member* next = nullptr;
   double least = 0;
-  for (Member* member = waiting_.front(); member; member = Members::next(*member)) {
-    const double placeTime = placeTimeAt(now, *member);
-    if ((next && placeTime >= least) || !member->executor.canStartQueued()) continue;
-    next = member;
-    least = placeTime;
+  for (const Members* list : {&waiting_, &quiet_}) {
+    for (Member* member = list->front(); member; member = Members::next(*member)) {
+      const double placeTime = placeTimeAt(contendedTime_, *member);
+      if ((next && placeTime >= least) || !(member->executor.*wants)()) continue;
+      next = member;
+      least = placeTime;
+    }
+    if (!hasSubmitters()) break;
   }
   if (!next) return nullptr;
-  // One that only its own limit held back must not bank that time either.
-  next->placeTime += std::max(present_ - least, 0.0);
+  // One that has not been waiting goes first this once, and banks no more than that.
+  next->placeTime += std::max(present_ - least, 0.0) + overWeight(costOfAStart, *next);
   present_ = std::max(present_, least);
   return &next->executor;
 }
@@ -77,6 +83,7 @@ nanoseconds Admission::oldestWait() const noexcept {
   const Clock::time_point now = Clock::now();
   nanoseconds oldest{0};
   for (Member* member = waiting_.front(); member; member = Members::next(*member)) {
+    if (limits_.maxRunning != SIZE_MAX && !member->executor.hasOwnPlace()) continue;
     oldest = std::max(oldest, member->executor.oldestWait(now));
   }
   return oldest;
@@ -110,9 +117,11 @@ LoadSnapshot Admission::snapshot() {
     lastOverload_.reset();
   }
   load.overloaded = lastOverload_.has_value();
-  forEachTenant([&](ExecutorCore& tenant) {
-    if (auto figures = tenant.load(now)) load.tenants.push_back(std::move(*figures));
-  });
+  for (const Members* list : {&waiting_, &quiet_}) {
+    for (Member* member = list->front(); member; member = Members::next(*member)) {
+      if (auto figures = member->executor.load(now)) load.tenants.push_back(std::move(*figures));
+    }
+  }
   return load;
 }
 

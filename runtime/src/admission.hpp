@@ -46,7 +46,7 @@ class Admission {
     std::size_t running = 0;
     std::size_t queued = 0;
     double placeTime = 0;  // As of `accruedAt`.
-    Clock::time_point accruedAt;
+    std::chrono::nanoseconds accruedAt{};
   };
 
   explicit Admission(const AdmissionLimits& limits) noexcept : limits_(limits) {}
@@ -66,29 +66,23 @@ class Admission {
   void update(Member& member, std::size_t running, std::size_t queued) noexcept;
 
   [[nodiscard]] bool hasPlace() const noexcept { return running_ < limits_.maxRunning; }
-  /// The tenant that is to have a free place, or null.
-  ExecutorCore* nextInTurn() noexcept;
+  /// Of the tenants for which `wants` is true, the one that has held places least, or null.
+  ExecutorCore* nextInTurn(bool (ExecutorCore::*wants)() const noexcept) noexcept;
 
   /// False if the process is full and this tenant has its share of the queue.
   [[nodiscard]] bool mayQueue(const Member& member) const noexcept;
   void noteRejection() noexcept { lastOverload_ = Clock::now(); }
+  /// If the process limits its places, it leaves out tenants that only their own limit holds back.
   [[nodiscard]] std::chrono::nanoseconds oldestWait() const noexcept;
 
-  /// Calls `visit(executor)` for each, which may change its counts.
-  template <class Visit>
-  void forEachTenant(Visit visit) {
-    for (const Members* list : {&waiting_, &quiet_}) {
-      for (Member* next = list->front(); next;)
-        visit(std::exchange(next, Members::next(*next))->executor);
-    }
-  }
-
   /// Callers of `submitWhenRoom` on any tenant, for whom another's progress may make room.
-  std::size_t awaitingRoom = 0;
+  [[nodiscard]] bool hasSubmitters() const noexcept { return submitters_ != 0; }
+  void countSubmitter(int change) noexcept;
 
  private:
   using Members = IntrusiveList<Member>;
 
+  void runClock() noexcept;
   [[nodiscard]] double pressure(std::chrono::nanoseconds oldest) const noexcept;
 
   const AdmissionLimits limits_;
@@ -97,7 +91,11 @@ class Admission {
   Members quiet_;
   std::size_t running_ = 0;
   std::size_t queued_ = 0;
+  std::ptrdiff_t submitters_ = 0;
   std::uint64_t waitingWeight_ = 0;
+  // Places cost something only while they are wanted: this clock runs only then.
+  std::chrono::nanoseconds contendedTime_{0};
+  Clock::time_point clockReadAt_;
   double present_ = 0;  // The place time of the last to be given a place.
   std::optional<Clock::time_point> lastOverload_;
 };

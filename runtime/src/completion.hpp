@@ -56,6 +56,9 @@ class Completion {
   /// If the caller is cancelled, passes that on and waits for the end before it throws.
   void join();
 
+  /// Whether the calling thread would be waiting for itself.
+  [[nodiscard]] virtual bool needsCaller() noexcept = 0;
+
   /// Tells the observer at the end, or now if that has been.
   void observeEnd(EndObserver& observer) noexcept;
 
@@ -83,9 +86,6 @@ class Completion {
   explicit Completion(HasReader reader) noexcept
       : flags_(reader == HasReader::yes ? 0 : abandoned) {}
   virtual ~Completion() = default;
-
-  /// Whether the calling thread would be waiting for itself.
-  [[nodiscard]] virtual bool needsCaller() noexcept = 0;
 
   [[nodiscard]] virtual WaitReason reasonToWait() const noexcept { return WaitReason::join; }
 

@@ -18,7 +18,8 @@ class detail::CompletionQueueCore {
   struct Entry final : EndObserver, ListLinks<Entry> {
     Entry(CompletionQueueCore& owner, std::unique_ptr<Delivery> call) noexcept
         : queue(owner), delivery(std::move(call)) {}
-    void onEnd() noexcept override { queue.makeReady(*this); }
+    // With no delivery it has outlived its queue.
+    void onEnd() noexcept override { delivery ? queue.makeReady(*this) : delete this; }
 
     CompletionQueueCore& queue;
     std::unique_ptr<Delivery> delivery;
@@ -63,7 +64,13 @@ class detail::CompletionQueueCore {
   bool add(std::unique_ptr<Entry> entry) noexcept {
     const CompletionRef source = entry->delivery->source();
     std::unique_lock held(lock_);
-    if (closed_) return false;
+    if (closed_) {
+      held.unlock();
+      const Uncancellable itMayUseTheCallersStack;
+      source.cancel();
+      if (source) source.join();
+      return false;
+    }
     Entry& added = *entry.release();
     pending_.pushBack(added);
     held.unlock();
@@ -86,13 +93,21 @@ class detail::CompletionQueueCore {
   void close() noexcept {
     const Uncancellable theyMayUseTheCallersStack;
     std::vector<CompletionRef> working;
+    std::vector<std::unique_ptr<Delivery>> callers;  // Of tasks that are destroying this queue.
     {
       Wakeups producers;
       const std::lock_guard held(lock_);
       closed_ = true;
       producers.claimAll(awaitingRoom_);
-      for (Entry* entry = pending_.front(); entry; entry = Entries::next(*entry)) {
-        working.push_back(entry->delivery->source());
+      for (Entry* next = pending_.front(); next;) {
+        Entry& entry = *std::exchange(next, Entries::next(*next));
+        CompletionRef task = entry.delivery->source();
+        if (task && !task.ready() && task->needsCaller()) {
+          pending_.remove(entry);
+          callers.push_back(std::move(entry.delivery));
+        } else {
+          working.push_back(std::move(task));
+        }
       }
     }
     for (const CompletionRef& task : working) {

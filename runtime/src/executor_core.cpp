@@ -109,7 +109,7 @@ ExecutorCore::Verdict ExecutorCore::awaitRoom(ExecutorTask& task, Deadline patie
   Waiter waiter(Parker::current(), &task);
   waiter.ticket = waiter.parker.arm(WaitReason::executor, Cancellable::yes);
   awaitingRoom_.pushBack(waiter);
-  if (member_) ++admission_->awaitingRoom;
+  if (member_) admission_->countSubmitter(1);
   held.unlock();
   const WaitOutcome outcome = waiter.parker.park(patience);
   if (waiter.served && !member_) return std::nullopt;
@@ -117,7 +117,7 @@ ExecutorCore::Verdict ExecutorCore::awaitRoom(ExecutorTask& task, Deadline patie
   // The task that was accepted may have ended by now, but the caller's reference to it keeps this.
   held.lock();
   if (awaitingRoom_.contains(waiter)) awaitingRoom_.remove(waiter);
-  if (member_) --admission_->awaitingRoom;
+  if (member_) admission_->countSubmitter(-1);
   if (outcome == WaitOutcome::cancelled) waiter.parker.throwCancelled();
   if (outcome == WaitOutcome::timedOut) return refuseAsOverloaded();
   return waiter.served ? Verdict() : Refusal{RejectReason::shutDown};
@@ -146,19 +146,20 @@ bool ExecutorCore::canStartQueued() const noexcept {
   return startsMore && queued_.size() != 0 && hasPlace();
 }
 
-void ExecutorCore::startQueued(FiberList& toStart) noexcept {
+void ExecutorCore::usePlace(Wakeups& submitters, FiberList& toStart) noexcept {
+  if (!canStartQueued()) return serveSubmitter(submitters, toStart);
   ExecutorTask& next = *queued_.front();
   moveTo(next, Stage::running);
   toStart.pushBack(next);
 }
 
-void ExecutorCore::serveSubmitters(Wakeups& submitters, FiberList& toStart) noexcept {
-  while (Waiter* submitter =
-             !awaitingRoom_.empty() && hasRoom() ? submitters.claimOne(awaitingRoom_) : nullptr) {
-    auto& waiting = *static_cast<ExecutorTask*>(submitter->payload);
-    if (admit(waiting)) toStart.pushBack(waiting);
-    submitter->served = true;
-  }
+// Those whose waits have ended leave the list, so this does nothing only if it empties that.
+void ExecutorCore::serveSubmitter(Wakeups& submitters, FiberList& toStart) noexcept {
+  Waiter* submitter = submitters.claimOne(awaitingRoom_);
+  if (!submitter) return;
+  auto& waiting = *static_cast<ExecutorTask*>(submitter->payload);
+  if (admit(waiting)) toStart.pushBack(waiting);
+  submitter->served = true;
 }
 
 void ExecutorCore::moveAndRefill(ExecutorTask& task, Stage stage, Held& held) noexcept {
@@ -166,13 +167,16 @@ void ExecutorCore::moveAndRefill(ExecutorTask& task, Stage stage, Held& held) no
   moveTo(task, stage);
   Wakeups submitters;
   FiberList toStart;
-  ExecutorCore* next = othersMayWait ? admission_->nextInTurn() : canStartQueued() ? this : nullptr;
-  if (next) next->startQueued(toStart);
-  if (member_ && admission_->awaitingRoom != 0) {
-    admission_->forEachTenant(
-        [&](ExecutorCore& tenant) { tenant.serveSubmitters(submitters, toStart); });
-  } else {
-    serveSubmitters(submitters, toStart);
+  auto next = [this](bool amongAll, auto wants) {
+    return amongAll ? admission_->nextInTurn(wants) : (this->*wants)() ? this : nullptr;
+  };
+  while (ExecutorCore* executor =
+             next(othersMayWait && admission_->hasPlace(), &ExecutorCore::canUsePlace)) {
+    executor->usePlace(submitters, toStart);
+  }
+  while (ExecutorCore* executor =
+             next(member_ && admission_->hasSubmitters(), &ExecutorCore::canServeSubmitter)) {
+    executor->serveSubmitter(submitters, toStart);
   }
   held.unlock();
   while (Fiber* fiber = toStart.popFront()) Scheduler::start(*fiber, Placement::last);

@@ -46,6 +46,7 @@ class ExecutorCore {
   ExecutorCore& operator=(const ExecutorCore&) = delete;
 
   [[nodiscard]] Kind kind() const noexcept { return kind_; }
+  [[nodiscard]] bool isTenant() const noexcept { return member_.has_value(); }
   /// Whether each of its tasks must be a `MeteredTask`.
   [[nodiscard]] bool metersAll() const noexcept {
     return member_ || limits_.timeQuota || limits_.cpuQuota || limits_.limitsDelay();
@@ -82,7 +83,14 @@ class ExecutorCore {
   void forget(ExecutorTask& task) noexcept;
 
   // For `Admission`, under the lock.
+  [[nodiscard]] bool hasOwnPlace() const noexcept { return running_.count < limits_.maxRunning; }
   [[nodiscard]] bool canStartQueued() const noexcept;
+  [[nodiscard]] bool canServeSubmitter() const noexcept {
+    return !awaitingRoom_.empty() && hasRoom();
+  }
+  [[nodiscard]] bool canUsePlace() const noexcept {
+    return canStartQueued() || (!awaitingRoom_.empty() && hasPlace());
+  }
   [[nodiscard]] std::chrono::nanoseconds oldestWait(Clock::time_point now) const noexcept {
     return queued_.oldestWait(now);
   }
@@ -105,13 +113,13 @@ class ExecutorCore {
   Tasks* tasksIn(Stage stage) noexcept;
   bool admit(ExecutorTask& task) noexcept;
   ExecutorTask* callersTask(bool excused) noexcept;
-  void startQueued(FiberList& toStart) noexcept;
-  void serveSubmitters(Wakeups& submitters, FiberList& toStart) noexcept;
+  void usePlace(Wakeups& submitters, FiberList& toStart) noexcept;
+  void serveSubmitter(Wakeups& submitters, FiberList& toStart) noexcept;
   void forgetKey(MeteredTask& task) noexcept;
   Refusal refuseAsOverloaded() noexcept;
   [[nodiscard]] ExecutorStats counts() const noexcept;
   [[nodiscard]] bool hasPlace() const noexcept {
-    return running_.count < limits_.maxRunning && (!member_ || admission_->hasPlace());
+    return hasOwnPlace() && (!member_ || admission_->hasPlace());
   }
   [[nodiscard]] bool ownQueueHasRoom() const noexcept {
     return queued_.size() < limits_.maxQueued &&

@@ -47,12 +47,15 @@ class ExecutorTask : public Task, public Standing, public ListLinks<ExecutorTask
   friend class ExecutorCore;
 
   [[nodiscard]] bool beingCancelled() noexcept override;
+  [[nodiscard]] bool needsCaller() noexcept override {
+    return Fiber::current() == this || caller_ == &Parker::current();
+  }
 
   /// Runs it here and now, or if it has been cancelled only ends it.
   void endOnCaller() noexcept;
 
   std::shared_ptr<ExecutorCore> executor_;
-  const Parker* caller_ = nullptr;
+  std::atomic<const Parker*> caller_{nullptr};  // Also read without the lock.
 };
 
 /// An executor's task that has a time to start.

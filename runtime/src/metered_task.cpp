@@ -8,7 +8,7 @@ namespace weft::detail {
 MeteredTask::MeteredTask(std::shared_ptr<ExecutorCore> executor, std::string name, Tenant& tenant,
                          TaskOptions options) noexcept
     : ExecutorTask(std::move(executor), std::move(name), HasReader::yes),
-      Account(tenant, options.priority),
+      Account(*this, tenant, options.priority, this->executor()->isTenant() ? nullptr : account()),
       options_(std::move(options)),
       submitted_(Clock::now()) {
   shareAccount(nullptr);
@@ -38,6 +38,7 @@ void MeteredTask::QuotaTimer::expire() noexcept {
 void MeteredTask::cancelForQuota(CancelReason reason) noexcept {
   overQuota_.store(true);
   const Marked marked = markCancelled(reason);
+  if (reason == CancelReason::cpuQuota) markOverdrawn();
   if (marked == Marked::before) return;
   if (!hasStopToken()) {
     if (marked == Marked::nowAndClaimed) deliver(Placement::last);

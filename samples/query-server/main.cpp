@@ -32,7 +32,8 @@ class Tenants {
                      .maxQueued = options.tenantQueue,
                      .weight = options.weights.contains(name) ? options.weights.at(name) : 1,
                      .timeQuota = options.timeQuota,
-                     .cpuQuota = options.cpuQuota}));
+                     .cpuQuota = options.cpuQuota,
+                     .maxQueueDelay = options.queueDelay}));
     }
   }
 

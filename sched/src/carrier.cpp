@@ -91,6 +91,9 @@ void Carrier::beginSlice() noexcept {
 }
 
 void Carrier::giveWay() noexcept {
+  if (const Account* account = running_->account_; account && account->overdrawnFor(*running_)) {
+    running_->cancel(CancelReason::cpuQuota);
+  }
   if (!simulating() || scheduler_.stopping() || scheduler_.simulation().sliceUsedUp()) yield();
 }
 

@@ -11,8 +11,11 @@ using Time = FairShares::Time;
 
 // A turn is paid for in advance, so that the next carrier to choose sees that it has been given.
 constexpr Time usualTurn = 1ms;
-// Time that nobody else could use is held against a tenant only up to this.
-constexpr Time longestDebt = 20ms;
+// A tenant falls behind while its fibers are tied to other carriers. It keeps only this much of
+// that.
+constexpr Time longestCredit = 20ms;
+// A started fiber may hold a lock or a place, so it is passed over for higher ones only this often.
+constexpr unsigned mostPassedOver = 16;
 
 double inVirtualTime(Time time, double weight) noexcept {
   return static_cast<double>(time.count()) / weight;
@@ -58,18 +61,34 @@ void FairShares::makeRoomFor(const Tenant& newcomer, const Carrier* tiedTo) noex
   if (victim) victim->pulse().sliceOver.store(true, std::memory_order_relaxed);
 }
 
+// Returns `priorityCount` if it has nothing for this carrier.
+std::size_t FairShares::priorityInTurn(Tenant& tenant, const Tenant::Tied& tied) noexcept {
+  std::size_t chosen = priorityCount;
+  for (std::size_t priority = priorityCount; priority-- > 0;) {
+    for (const Fiber* first : {tied.fibers[priority].front(), tenant.movable_[priority].front()}) {
+      if (!first || chosen == priority) continue;
+      if (chosen == priorityCount) {
+        chosen = priority;
+      } else if ((first->started() || first->cancelled()) &&
+                 ++tenant.passedOver_[priority] > mostPassedOver) {
+        tenant.passedOver_[priority] = 0;
+        return priority;
+      }
+    }
+  }
+  return chosen;
+}
+
 Fiber* FairShares::pop(Tenant& tenant, std::size_t carrier) noexcept {
   Tenant::Tied& tied = tenant.tied_[carrier];
-  for (std::size_t priority = priorityCount; priority-- > 0;) {
-    FiberList& own = tied.fibers[priority];
-    FiberList& movable = tenant.movable_[priority];
-    if (own.empty() && movable.empty()) continue;
-    tied.hadLastTurn = !own.empty() && (movable.empty() || !tied.hadLastTurn);
-    (tied.hadLastTurn ? seats_[carrier].tied : movable_).fetch_sub(1);
-    --tenant.queued_;
-    return (tied.hadLastTurn ? own : movable).popFront();
-  }
-  return nullptr;
+  const std::size_t priority = priorityInTurn(tenant, tied);
+  if (priority == priorityCount) return nullptr;
+  FiberList& own = tied.fibers[priority];
+  FiberList& movable = tenant.movable_[priority];
+  tied.hadLastTurn = !own.empty() && (movable.empty() || !tied.hadLastTurn);
+  (tied.hadLastTurn ? seats_[carrier].tied : movable_).fetch_sub(1);
+  --tenant.queued_;
+  return (tied.hadLastTurn ? own : movable).popFront();
 }
 
 Fiber* FairShares::seatNext(std::size_t carrier) noexcept {
@@ -78,10 +97,10 @@ Fiber* FairShares::seatNext(std::size_t carrier) noexcept {
   for (Tenant* tenant : order_) {
     Fiber* fiber = pop(*tenant, carrier);
     if (!fiber) continue;
-    present_ = std::max(present_, (*order_.begin())->virtualTime_);
-    advance(*tenant,
-            std::min(tenant->virtualTime_, present_ + inVirtualTime(longestDebt, tenant->weight_)) +
-                inVirtualTime(usualTurn, tenant->weight_));
+    present_ = std::max(present_, tenant->virtualTime_);
+    advance(*tenant, std::max(tenant->virtualTime_,
+                              present_ - inVirtualTime(longestCredit, tenant->weight_)) +
+                         inVirtualTime(usualTurn, tenant->weight_));
     ++tenant->seated_;
     seated_.fetch_add(1);
     Seat& seat = seats_[carrier];
@@ -96,10 +115,12 @@ void FairShares::charge(Account& account, Time time, Time refund) noexcept {
   Tenant& tenant = account.tenant_;
   advance(tenant, tenant.virtualTime_ + inVirtualTime(time - refund, tenant.weight_));
   tenant.used_.store(tenant.used() + time, std::memory_order_relaxed);  // Only a figure.
-  account.used_.store(account.used() + time, std::memory_order_relaxed);
-  if (account.used() < account.limit_) return;
-  if (Timer* alarm = account.alarm_.exchange(nullptr))
-    scheduler_.delay().arm(*alarm, Clock::now(), 0);
+  for (Account* own : {&account, account.outer_}) {
+    if (!own) continue;
+    own->used_.store(own->used() + time, std::memory_order_relaxed);
+    Timer* alarm = own->used() < own->limit_ ? nullptr : own->alarm_.exchange(nullptr);
+    if (alarm) scheduler_.delay().arm(*alarm, Clock::now(), 0);
+  }
 }
 
 void FairShares::chargeUntilNow(Seat& seat, Time refund) noexcept {

@@ -50,6 +50,7 @@ class Tenant {
   std::atomic<Account::Time> used_{};
   std::size_t queued_ = 0;
   std::size_t seated_ = 0;
+  std::array<unsigned, priorityCount> passedOver_{};
   ByPriority movable_;
   std::vector<Tied> tied_;  // For each carrier.
   // It is in the order while it has fibers queued, and otherwise keeps its node here.
@@ -101,6 +102,7 @@ class FairShares {
   void charge(Account& account, Time time, Time refund) noexcept;
   void chargeUntilNow(Seat& seat, Time refund) noexcept;
   Fiber* pop(Tenant& tenant, std::size_t carrier) noexcept;
+  static std::size_t priorityInTurn(Tenant& tenant, const Tenant::Tied& tied) noexcept;
   void makeRoomFor(const Tenant& newcomer, const Carrier* tiedTo) noexcept;
 
   Scheduler& scheduler_;
@@ -110,7 +112,7 @@ class FairShares {
   std::atomic<std::size_t> seated_{0};
   ShortLock lock_;
   Tenant::Order order_;
-  double present_ = 0;  // The virtual time of the last tenant that was first in the order.
+  double present_ = 0;  // The virtual time of the last tenant to be given a turn.
 };
 
 }  // namespace weft::detail

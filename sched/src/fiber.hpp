@@ -34,6 +34,9 @@ class Fiber : private Timer, public Parker {
   /// Ends its cancellable wait, and runs the callbacks of its stop token.
   void cancel(CancelReason reason) noexcept;
 
+  /// For whoever has it in a queue.
+  [[nodiscard]] bool started() const noexcept { return carrier_ != nullptr; }
+
   // For the fiber itself.
   [[nodiscard]] Carrier& carrier() const noexcept { return *carrier_; }
   [[nodiscard]] const Stack* stack() const noexcept { return stack_; }

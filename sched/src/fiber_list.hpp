@@ -15,6 +15,8 @@ class FiberList {
   [[nodiscard]] bool empty() const noexcept { return size_ == 0; }
   [[nodiscard]] std::size_t size() const noexcept { return size_; }
 
+  [[nodiscard]] const Fiber* front() const noexcept { return empty() ? nullptr : head_; }
+
   void pushBack(Fiber& fiber) noexcept {
     (empty() ? head_ : tail_->nextReady_) = &fiber;
     tail_ = &fiber;

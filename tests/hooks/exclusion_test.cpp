@@ -268,7 +268,7 @@ TEST(CallOnce, MayWaitAndThrow) {
       std::call_once(once, [&attempts, &winner, &own] {
         const int attempt = ++attempts;
         std::this_thread::sleep_for(1ms);
-        if (attempt < 4) throw own;
+        if (attempt < 4) throw int{own};
         winner = own;
       });
       EXPECT_NE(winner, 0);
@@ -303,7 +303,7 @@ TEST(PthreadBarrier, KeepsItsRoundsApart) {
   onBothKinds(10, [&] {
     for (int round = 1; round <= count; ++round) {
       ++arrivals;
-      serial += pthread_barrier_wait(&barrier) == PTHREAD_BARRIER_SERIAL_THREAD;
+      serial += pthread_barrier_wait(&barrier) != 0;
       ASSERT_GE(arrivals, 12 * round);
     }
   });

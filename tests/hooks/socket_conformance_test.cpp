@@ -36,7 +36,9 @@ struct Message {
 
 TEST(Conforms, ReceiveFlags) {
   conforms([](Stage& stage) {
-    const auto& [near, far] = tcpEnds();
+    const Ends ends = tcpEnds();
+    const int near = ends.near;
+    const int far = ends.far;
     std::string text(8, '-');
     NOTE(recv(near, text.data(), 8, MSG_DONTWAIT));
     NOTE(recv(near, text.data(), 8, MSG_OOB));
@@ -70,7 +72,7 @@ TEST(Conforms, Timeouts) {
     const Ends ends = tcpEnds();
     setOption(ends.near, SO_RCVTIMEO, briefly);
     setOption(ends.near, SO_SNDTIMEO, briefly);
-    std::string text(32'000'000, '-');
+    std::string text = moreThanAnyBuffer();
     const auto start = std::chrono::steady_clock::now();
     NOTE(read(ends.near, text.data(), 8));
     NOTE(std::chrono::steady_clock::now() - start >= 4ms);

@@ -17,7 +17,7 @@ class Stage {
   template <class Call>
   auto note(const char* text, Call call) {
     setErrno(EDOM);
-    const auto result = call();
+    auto result = call();
     const int error = getErrno();
     log_.push_back(text + (" = " + testing::PrintToString(result)) + ", " + strerrorname_np(error));
     return result;

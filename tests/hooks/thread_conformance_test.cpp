@@ -201,9 +201,7 @@ TEST(Conforms, SemaphoresAndBarriers) {
       NOTE(pthread_barrier_init(&barrier, &attributes, 0));
       NOTE(pthread_barrier_init(&barrier, &attributes, 2));
       std::atomic<int> serial = 0;
-      auto arrive = [&] {
-        serial += pthread_barrier_wait(&barrier) == PTHREAD_BARRIER_SERIAL_THREAD;
-      };
+      auto arrive = [&] { serial += pthread_barrier_wait(&barrier) != 0; };
       NOTE_WAITING(arrive(), (arrive(), 0));
       NOTE(serial.load());
       NOTE(pthread_barrier_destroy(&barrier));

@@ -84,7 +84,7 @@ TEST_P(Stream, NonBlockingCallsDoNotWait) {
   run([](Stage& stage, Fd& near, Fd& far) {
     setNonBlocking(near);
     setNonBlocking(far);
-    std::string text(32'000'000, 'x');
+    std::string text = moreThanAnyBuffer();
     NOTE(read(near, text.data(), 1));
     NOTE(write(far, text.data(), text.size()) < std::ssize(text));
     NOTE(fcntl(far, F_GETFL));
@@ -144,7 +144,7 @@ TEST(Conforms, AWriteCutShortByItsReaderReturnsItsCount) {
   for (const auto make : {tcpEnds, +[] { return unixEnds(); }, pipeEnds, fifoEnds}) {
     conforms([make](Stage& stage) {
       Ends ends = make();
-      const std::string text(32'000'000, 'x');
+      const std::string text = moreThanAnyBuffer();
       auto partly = [&](long count) { return count > 0 && count < std::ssize(text); };
       auto closeWhenBegun = [&] {
         take(ends.near, 1);

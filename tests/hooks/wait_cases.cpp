@@ -109,7 +109,8 @@ void awaitingCondition(const Run& run) {
   run(
       [&] {
         std::unique_lock held(mutex);
-        while (!ready) timed ? void(changed.wait_for(held, 1h)) : changed.wait(held);
+        auto isReady = [&] { return ready; };
+        timed ? void(changed.wait_for(held, 1h, isReady)) : changed.wait(held, isReady);
         return 0;
       },
       [&] {

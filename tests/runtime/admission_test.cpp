@@ -61,6 +61,41 @@ TEST(ProcessPlaces, DoNotAllEndUpWithLongTasks) {
   });
 }
 
+TEST(ProcessPlaces, AreSharedWithATenantThatSubmitsOneLongTaskAtATime) {
+  simulatedWith({.maxRunning = 1}, [] {
+    auto slow = newVirtualThreadPool({.weight = 1});
+    auto quick = newVirtualThreadPool({.weight = 1});
+    for (int i = 0; i < 3000; ++i) quick.submit(sleeping(10ms));
+    for (int i = 0; i < 10; ++i) slow.submit(sleeping(1s)).get();
+    EXPECT_NEAR(static_cast<double>(quick.stats().completed), 900, 100);
+    quick.shutdownNow();
+  });
+}
+
+TEST(ProcessPlaces, GoByWeightToThoseWhoWaitForRoom) {
+  simulatedWith({.maxRunning = 2, .maxQueued = 0}, [] {
+    auto light = newVirtualThreadPool({.weight = 1});
+    auto heavy = newVirtualThreadPool({.weight = 3});
+    Scope producers;
+    for (Executor* tenant : {&light, &light, &heavy, &heavy}) {
+      producers.fork([tenant] {
+        for (;;) tenant->submitWhenRoom(sleeping(10ms));
+      });
+    }
+    TestClock::advance(2s);
+    EXPECT_NEAR(static_cast<double>(heavy.stats().completed), 300, 15);
+  });
+}
+
+TEST(ATenantAtItsOwnLimit, DoesNotOverloadTheProcess) {
+  simulatedWith({.maxRunning = 10, .maxQueueDelay = 100ms}, [] {
+    auto tenant = newVirtualThreadPool({.maxRunning = 1, .weight = 1});
+    for (int i = 0; i < 5; ++i) tenant.submit(sleeping(1s));
+    TestClock::advance(2s);
+    EXPECT_FALSE(loadSnapshot().overloaded);
+  });
+}
+
 TEST(AFullProcess, RefusesTheTenantThatIsOverItsShare) {
   simulatedWith({.maxRunning = 1, .maxQueued = 12}, [] {
     auto flood = newVirtualThreadPool({.weight = 1});

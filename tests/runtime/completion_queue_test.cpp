@@ -80,6 +80,22 @@ TEST(CompletionQueue, LosesNoWakeUp) {
   EXPECT_EQ(delivered, 4 * each);
 }
 
+TEST(CompletionQueue, MayBeDestroyedByItsOwnTask) {
+  for (const bool starts : {true, false}) {
+    Latch gate(1);
+    auto pool = newVirtualThreadPool({.maxRunning = 1});
+    pool.submit([&] { gate.wait(); });
+    auto queue = std::make_shared<CompletionQueue>(1);
+    const std::weak_ptr<CompletionQueue> watch = queue;
+    queue->submit(
+        pool, [queue] {}, [](auto) { ADD_FAILURE(); });
+    queue.reset();
+    starts ? gate.countDown() : pool.shutdownNow();
+    pool.stop({});
+    EXPECT_TRUE(watch.expired());
+  }
+}
+
 TEST(CompletionQueue, ItsDestructorEndsWhatIsAtWorkAndCallsNothing) {
   auto pool = newVirtualThreadPool();
   std::optional<CompletionQueue> queue(std::in_place, 2);

@@ -80,6 +80,34 @@ TEST(CpuQuota, CountsChildrenAndNotWaits) {
   });
 }
 
+TEST(CpuQuota, ReachesThreadsThatAreNotAwaitedAndTasksOnOtherPools) {
+  auto tenant = newVirtualThreadPool({.weight = 1, .cpuQuota = 5ms});
+  auto plain = newVirtualThreadPool();
+  auto compute = [] {
+    for (;;) this_thread::checkpoint();
+  };
+  std::vector<Future<void>> others;
+  auto task = tenant.submit([&] {
+    others.push_back(async(compute));
+    others.push_back(plain.submit({.priority = Priority::low}, compute));
+    sleepLong();
+  });
+  EXPECT_EQ(whyCancelled(task), CancelReason::cpuQuota);
+  for (auto& other : others) EXPECT_EQ(whyCancelled(other), CancelReason::cpuQuota);
+}
+
+TEST(TimeQuota, EndsALowTaskBehindABusyOne) {
+  simulated([] {
+    auto tenant = newVirtualThreadPool({.weight = 1});
+    tenant.submit({.priority = Priority::high}, [] {
+      while (this_thread::keepGoing()) this_thread::yield();
+    });
+    auto low = tenant.submit({.priority = Priority::low, .timeQuota = 0s}, [] {});
+    EXPECT_EQ(whyCancelled(low), CancelReason::timeQuota);
+    tenant.shutdownNow();
+  });
+}
+
 TEST(Quotas, RunNoUserCodeOnTheDelayThread) {
   auto threadName = [] {
     std::array<char, 16> name{};

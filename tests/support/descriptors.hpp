@@ -162,6 +162,12 @@ inline std::size_t fill(int descriptor) {
   return total;
 }
 
+inline std::string moreThanAnyBuffer() {
+  std::string text;
+  text.resize(32'000'000, 'x');
+  return text;
+}
+
 /// Bytes in which a lost or repeated stretch would show.
 inline std::string numbered(std::size_t size) {
   std::string text;

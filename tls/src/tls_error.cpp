@@ -3,6 +3,9 @@
 #include <openssl/err.h>
 #include <openssl/x509.h>
 
+#include <array>
+#include <new>
+
 namespace weft::detail {
 namespace {
 
@@ -26,7 +29,8 @@ class CertificateCategory final : public std::error_category {
 // Never destroyed, so that static destructors can use it.
 template <class Category>
 const std::error_category& category() noexcept {
-  static const auto* const instance = new Category;
+  alignas(Category) static std::array<std::byte, sizeof(Category)> storage;
+  static const auto* const instance = ::new (storage.data()) Category;
   return *instance;
 }
 

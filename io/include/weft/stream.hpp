@@ -13,6 +13,7 @@ class ReadBuffer : public std::span<char> {
  public:
   using std::span<char>::span;
 
+  // NOLINTBEGIN(bugprone-forwarding-reference-overload): a copy comes out the same either way.
   template <class Chars>
   requires std::is_convertible_v<Chars, std::span<char>> ReadBuffer(Chars&& chars)
       : span(std::forward<Chars>(chars)) {}
@@ -20,6 +21,7 @@ class ReadBuffer : public std::span<char> {
   template <class Bytes>
   requires std::is_convertible_v<Bytes, std::span<std::byte>> ReadBuffer(Bytes&& bytes)
       : ReadBuffer(asChars(std::forward<Bytes>(bytes))) {}
+  // NOLINTEND(bugprone-forwarding-reference-overload)
 
   ReadBuffer(std::byte* bytes, std::size_t size) noexcept : ReadBuffer(asChars({bytes, size})) {}
   ReadBuffer(std::byte* begin, std::byte* end) noexcept : ReadBuffer(asChars({begin, end})) {}

@@ -56,7 +56,8 @@ class WEFT_API CompletionQueue {
  public:
   /// Throws `std::invalid_argument` for zero, and `std::system_error`.
   explicit CompletionQueue(std::size_t capacity);
-  /// Cancels the tasks that are still at work, waits for them, and makes no further call.
+  /// Cancels the tasks that are still at work, waits for them, and makes no further call. One of
+  /// its own tasks waits for the others only.
   ~CompletionQueue();
   CompletionQueue(const CompletionQueue&) = delete;
   CompletionQueue& operator=(const CompletionQueue&) = delete;

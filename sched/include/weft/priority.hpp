@@ -4,7 +4,7 @@
 
 namespace weft {
 
-/// Orders the tasks of one executor. It is strict: a task waits while any above it can go on.
+/// Orders the tasks of one executor. A task does not start while any above it can go on.
 enum class Priority : std::uint8_t { low, normal, high };
 
 }  // namespace weft
