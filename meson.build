@@ -15,6 +15,9 @@ boost_headers = boost.partial_dependency(compile_args: true, includes: true)
 boost_context = declare_dependency(dependencies: boost_headers, link_args: '-lboost_context')
 liburing = dependency('liburing', version: '>=2.3', include_type: 'system')
 
+# Loaded for the first stack that a dump shows.
+libdw = dependency('libdw', version: '>=0.176', include_type: 'system').partial_dependency(compile_args: true)
+
 # Without stack probes, one frame larger than a stack's guard could step over it.
 user_args = ['-fstack-clash-protection']
 public_includes = include_directories('sched/include', 'io/include', 'runtime/include')
@@ -31,7 +34,7 @@ library_link_args = ['-Wl,-z,nodelete', '-Wl,-Bsymbolic-functions']
 
 core = library('weft-core', core_sources,
   include_directories: public_includes,
-  dependencies: [threads, boost_context, liburing],
+  dependencies: [threads, boost_context, liburing, libdw],
   cpp_args: library_args,
   link_args: library_link_args,
   gnu_symbol_visibility: 'inlineshidden',
@@ -67,7 +70,14 @@ pkgconfig.generate(hooks,
   requires: core,
   extra_cflags: hooks_args)
 
+install_data('gdb/weft.py', install_dir: get_option('datadir') / 'weft/gdb')
+# Where gdb looks for the library's script, if the two have the same prefix.
+install_data('gdb/weft.py',
+  rename: 'libweft-core.so.@0@-gdb.py'.format(meson.project_version()),
+  install_dir: get_option('datadir') / 'gdb/auto-load' + get_option('prefix') / get_option('libdir'))
+
 subdir('tls')
+subdir('inspect')
 
 if not meson.is_subproject()
   subdir('samples')

@@ -17,6 +17,7 @@ core_sources += files(
   'src/fiber.cpp',
   'src/inheritance.cpp',
   'src/item_ring.cpp',
+  'src/jump.S',
   'src/latch.cpp',
   'src/lifecycle.cpp',
   'src/local_values.cpp',
@@ -40,6 +41,7 @@ core_sources += files(
   'src/ticker.cpp',
   'src/time_limit.cpp',
   'src/timer_wheel.cpp',
+  'src/turn_log.cpp',
   'src/wait_group.cpp',
 )
 

@@ -77,6 +77,10 @@ suites = {
     'runtime/quota_test.cpp',
     'runtime/tenant_test.cpp',
   ]},
+  'diagnosis': {
+    'sources': ['diagnosis/dump_test.cpp', 'diagnosis/figures_test.cpp', 'diagnosis/stall_test.cpp'],
+    'needs': [weft_inspect_dep, inspect_needs['nlohmann_json']],
+  },
   'conformance': {'library': weft_dep, 'sources': [
     'hooks/file_conformance_test.cpp',
     'hooks/poll_conformance_test.cpp',
@@ -164,7 +168,7 @@ foreach mode, wrapper : modes
 endforeach
 
 # These run whole programs as users would.
-if is_disabler(health_check) or is_disabler(rest_service) or is_disabler(uv_loop)
+if is_disabler(health_check) or is_disabler(rest_service) or is_disabler(uv_loop) or is_disabler(weft_top)
   subdir_done()
 endif
 programs = {
@@ -175,14 +179,14 @@ programs = {
   'TCP_PROXY': tcp_proxy.full_path(),
   'UV_LOOP': uv_loop.full_path(),
 }
-foreach name : ['health_check', 'install', 'linking', 'query_server', 'rest_service', 'tcp_proxy', 'uv_loop']
+foreach name : ['health_check', 'inspection', 'install', 'linking', 'query_server', 'rest_service', 'tcp_proxy', 'uv_loop']
   foreach mode, wrapper : modes
     test(name + '-' + mode, env_program,
       args: wrapper + python + ['-m', 'unittest', '-v', name + '_test'],
       suite: 'programs',
       workdir: meson.current_source_dir() / 'programs',
       env: environment + programs,
-      depends: [installed_libraries, health_check, query_server, rest_service, tcp_proxy, uv_loop],
+      depends: [installed_libraries, weft_top, health_check, query_server, rest_service, tcp_proxy, uv_loop],
       priority: 1,
       timeout: 600)
   endforeach

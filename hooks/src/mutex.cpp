@@ -13,7 +13,7 @@ namespace weft::hooks {
 namespace {
 
 constinit Buckets<1024> mutexBuckets{};
-constinit ParkingLot mutexWaiters(mutexBuckets, WaitReason::mutex);
+constinit ParkingLot mutexWaiters(mutexBuckets, WaitReason::standardMutex);
 
 // The bits of `__kind`, which the static initialisers have fixed for good.
 constexpr int typeBits = 3;

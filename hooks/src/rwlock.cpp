@@ -10,8 +10,8 @@ enum class Access : bool { read, write };
 
 constinit Buckets<1024> readerBuckets{};
 constinit Buckets<1024> writerBuckets{};
-constinit ParkingLot waitingReaders(readerBuckets, WaitReason::mutex);
-constinit ParkingLot waitingWriters(writerBuckets, WaitReason::mutex);
+constinit ParkingLot waitingReaders(readerBuckets, WaitReason::standardMutex);
+constinit ParkingLot waitingWriters(writerBuckets, WaitReason::standardMutex);
 
 std::atomic_ref<int> writerOf(pthread_rwlock_t* lock) noexcept {
   return std::atomic_ref(lock->__data.__cur_writer);

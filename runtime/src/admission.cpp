@@ -1,6 +1,7 @@
 #include "admission.hpp"
 
 #include "executor_core.hpp"
+#include "sched/src/scheduler.hpp"
 
 namespace weft::detail {
 namespace {
@@ -126,3 +127,8 @@ LoadSnapshot Admission::snapshot() {
 }
 
 }  // namespace weft::detail
+
+weft::LoadSnapshot weft::loadSnapshot() {
+  detail::Scheduler::instance();
+  return detail::Admission::instance().snapshot();
+}

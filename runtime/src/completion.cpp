@@ -2,6 +2,7 @@
 
 #include <system_error>
 
+#include "diagnosis/reprieve.hpp"
 #include "error_report.hpp"
 #include "sched/src/waiter.hpp"
 
@@ -35,7 +36,10 @@ void Completion::destroyUnused() noexcept {
 }
 
 void Completion::release() noexcept {
-  if (!references_.drop()) return;
+  if (references_.drop() && !Reprieve::covers(*this)) destroy();
+}
+
+void Completion::destroy() noexcept {
   const task_memory::Block block{dynamic_cast<void*>(this), sizeClass_};
   this->~Completion();
   task_memory::deallocate(block);

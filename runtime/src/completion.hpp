@@ -62,6 +62,9 @@ class Completion {
   /// Tells the observer at the end, or now if that has been.
   void observeEnd(EndObserver& observer) noexcept;
 
+  /// What those who wait for it give as the address that they await.
+  [[nodiscard]] const void* joinAddress() const noexcept { return &waiters_; }
+
   /// The name under which a failure is reported.
   [[nodiscard]] virtual std::string_view origin() const noexcept = 0;
 
@@ -99,6 +102,8 @@ class Completion {
   void finish() noexcept;
 
  private:
+  friend class Reprieve;
+
   enum Flags : std::uint8_t {
     ended = 1,
     abandoned = 2,
@@ -112,6 +117,7 @@ class Completion {
   Payload& outcome();
   std::uint8_t publish() noexcept;
   void disposeOfResult() noexcept;
+  void destroy() noexcept;
 
   RefCount references_{2};
   ShortLock lock_;
@@ -120,7 +126,10 @@ class Completion {
   std::optional<CancelReason> cancelledBy_;
   task_memory::SizeClass sizeClass_{};
   WaitQueue waiters_;
-  EndObserver* observers_ = nullptr;
+  union {
+    EndObserver* observers_ = nullptr;
+    Completion* nextSpared_;  // Once it has no references.
+  };
   Payload* payload_ = nullptr;
   std::exception_ptr error_;
 };

@@ -16,12 +16,15 @@ ExecutorCore::ExecutorCore(Kind kind, std::string name, const Limits& limits,
       timerShard_(scheduler_.someCarrier().index()),
       admission_(&Admission::instance()),
       lock_(weight ? admission_->lock() : ownLock_) {
-  if (!weight) return;
-  const Held held(lock_);
-  admission_->join(member_.emplace(*this, *weight));
+  if (weight) {
+    const Held held(lock_);
+    admission_->join(member_.emplace(*this, *weight));
+  }
+  enlist();
 }
 
 ExecutorCore::~ExecutorCore() {
+  if (!lifecycle::inForkedChild()) delist();
   if (member_ && !lifecycle::inForkedChild()) {
     const Held held(lock_);
     admission_->leave(*member_);

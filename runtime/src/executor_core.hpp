@@ -24,7 +24,7 @@ namespace weft::detail {
 class Scheduler;
 class Tenant;
 
-class ExecutorCore {
+class ExecutorCore : public ListLinks<ExecutorCore> {
  public:
   enum class Kind : std::uint8_t { pool, scheduler, caller };
   struct Limits : AdmissionLimits {
@@ -73,12 +73,15 @@ class ExecutorCore {
   /// For the handle's destructor.
   void close() noexcept;
   [[nodiscard]] ExecutorStats stats() noexcept;
+  /// Of all executors that have not terminated.
+  [[nodiscard]] static std::vector<ExecutorLoad> loads();
 
   // For its tasks.
   void timeHasCome(DelayedTask& task) noexcept;
   void cancel(ExecutorTask& task, CancelReason reason) noexcept;
   void expire(MeteredTask& task, CancelReason reason) noexcept;
   [[nodiscard]] bool cancelling() noexcept;
+  void countTurn(std::chrono::nanoseconds length) noexcept { turnNanos_.fetch_add(length.count()); }
   void vacate(ExecutorTask& task) noexcept;
   void forget(ExecutorTask& task) noexcept;
 
@@ -138,6 +141,8 @@ class ExecutorCore {
   bool replaceNamesake(MeteredTask& task, Held& held);
   Verdict awaitRoom(ExecutorTask& task, Deadline patience, Held& held);
 
+  void enlist() noexcept;
+  void delist() noexcept;
   void enter(Phase phase) noexcept;
   void discardWaiting() noexcept;
   void cancelAll(Caller caller) noexcept;
@@ -150,6 +155,7 @@ class ExecutorCore {
   Limits limits_;
   std::size_t timerShard_;  // Always the same one, which keeps equal deadlines in order.
   std::atomic<std::uint64_t> threadsNamed_{0};
+  std::atomic<std::int64_t> turnNanos_{0};  // Carriers add to it, unless it is a tenant.
 
   std::atomic<Tenant*> share_{nullptr};  // Set once, under the lock.
   Admission* admission_;

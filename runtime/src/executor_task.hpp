@@ -35,6 +35,7 @@ class ExecutorTask : public Task, public Standing, public ListLinks<ExecutorTask
   ExecutorTask(std::shared_ptr<ExecutorCore> executor, std::string name, HasReader reader) noexcept;
 
   void requestCancel(CancelReason reason) noexcept override;
+  [[nodiscard]] std::string_view executorName() const noexcept override;
   [[nodiscard]] virtual MeteredTask* metered() noexcept { return nullptr; }
 
  protected:
@@ -46,6 +47,7 @@ class ExecutorTask : public Task, public Standing, public ListLinks<ExecutorTask
  private:
   friend class ExecutorCore;
 
+  void countTurn(std::chrono::nanoseconds length) noexcept override;
   [[nodiscard]] bool beingCancelled() noexcept override;
   [[nodiscard]] bool needsCaller() noexcept override {
     return Fiber::current() == this || caller_ == &Parker::current();

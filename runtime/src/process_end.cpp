@@ -29,7 +29,7 @@ void showStacksToLeakSanitizer(StackPool& stacks) {
   __lsan_ignore_object(words);
   stacks.forEachStack([&](const Stack& stack) {
     if (!stack.owner) return;
-    anyLiveWord(stack.owner->context(), stack.bytes(), [&](std::uintptr_t word) {
+    anyLiveWord(stack.context, stack.bytes(), [&](std::uintptr_t word) {
       words->push_back(word);
       return false;
     });

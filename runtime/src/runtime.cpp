@@ -1,6 +1,8 @@
-#include <mutex>
-#include <weft/runtime_stats.hpp>
+#include "runtime.hpp"
 
+#include <mutex>
+
+#include "diagnosis/debugger_layout.hpp"
 #include "process_end.hpp"
 #include "sched/src/errno_guard.hpp"
 #include "sched/src/lifecycle.hpp"
@@ -42,6 +44,7 @@ void detail::startRuntime() {
   made->scheduler.addThreads(threads);
   made->reactor.addThreads(threads);
 
+  DebuggerLayout::publish(made->scheduler);
   runtime = made.release();
   installOverflowHandler();
   installProcessEndHandlers();
@@ -50,6 +53,8 @@ void detail::startRuntime() {
 }
 
 Admission& Admission::instance() noexcept { return runtime->admission; }
+
+const Reactor& detail::startedReactor() noexcept { return runtime->reactor; }
 
 void detail::warmUpCarrier() noexcept { task_memory::prepareThread(); }
 
@@ -61,29 +66,6 @@ void configure(const RuntimeOptions& options) {
     throw std::logic_error("weft: configure must come before the first use of the runtime");
   }
   configured = options;
-}
-
-RuntimeStats runtimeStats() {
-  Scheduler& scheduler = Scheduler::instance();
-  const Reactor& reactor = runtime->reactor;
-  RuntimeStats stats{.carriers = scheduler.carrierCount(),
-                     .ioMode = reactor.whyEpoll().empty() ? IoMode::uring : IoMode::epoll,
-                     .whyEpoll = reactor.whyEpoll(),
-                     .guardScheme = scheduler.stacks().guards().usesMarkers()
-                                        ? GuardScheme::markers
-                                        : GuardScheme::mprotect,
-                     .blockingThreads = scheduler.blockingPool().threadCount() +
-                                        scheduler.longWaits().threadCount(),
-                     .unblockerWakeups = reactor.unblocker().wakeups()};
-  for (std::size_t i = 0; i < stats.carriers; ++i) {
-    const Carrier::Counters& counters = scheduler.carrier(i).counters();
-    stats.steals += counters.steals.read();
-    stats.migrations += counters.migrations.read();
-    stats.refusedMigrations += counters.refusedMigrations.read();
-    stats.ringBatches += reactor.pollers()[i]->batch().batches();
-    stats.batchedCalls += reactor.pollers()[i]->batch().batchedCalls();
-  }
-  return stats;
 }
 
 }  // namespace weft

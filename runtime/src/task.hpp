@@ -15,6 +15,11 @@ class Task : public Completion, public Fiber {
 
   [[nodiscard]] std::string_view origin() const noexcept override { return name(); }
 
+  // For dumps, on any thread.
+  [[nodiscard]] virtual std::string_view executorName() const noexcept { return {}; }
+  /// As `joinAddress`, for those who wait for the scope that it belongs to.
+  [[nodiscard]] virtual const void* scopeAddress() const noexcept { return nullptr; }
+
  protected:
   void run() noexcept override;
   void failToStart(std::exception_ptr error) noexcept override;

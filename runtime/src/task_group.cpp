@@ -14,6 +14,8 @@ class TaskGroup::Child final : public Task, public ListLinks<Child> {
   Child(std::shared_ptr<TaskGroup> owner, std::string name, std::uint32_t stackSize) noexcept
       : Task(std::move(name), stackSize, HasReader::yes), group(std::move(owner)) {}
 
+  [[nodiscard]] const void* scopeAddress() const noexcept override { return &group->joiners_; }
+
   std::shared_ptr<TaskGroup> group;
   bool forkedTooLate = false;
   ResultRef result;  // Its own, while the group may yet want it.

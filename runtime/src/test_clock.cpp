@@ -21,7 +21,7 @@ std::vector<CompletionRef> otherThreadsOfTheTest(Scheduler& scheduler) {
   std::vector<CompletionRef> threads;
   scheduler.stacks().forEachStack([&](const Stack& stack) {
     if (stack.epoch.load() == scheduler.simulation().epoch() && stack.owner != Fiber::current()) {
-      threads.push_back(static_cast<Task*>(stack.owner)->share());
+      threads.push_back(static_cast<Task*>(stack.owner.load())->share());
     }
   });
   std::sort(threads.begin(), threads.end(),

@@ -208,6 +208,11 @@ bool BlockingPool::awaitStop(RealTime limit) noexcept {
   return true;
 }
 
+std::size_t BlockingPool::queuedCount() noexcept {
+  const std::lock_guard held(lock_);
+  return queued_;
+}
+
 bool BlockingPool::hasJobs() noexcept {
   const std::lock_guard held(lock_);
   return queued_ + running_ != 0;

@@ -64,6 +64,7 @@ class BlockingPool {
   bool awaitStop(RealTime limit) noexcept;
 
   [[nodiscard]] std::size_t threadCount() noexcept;
+  [[nodiscard]] std::size_t queuedCount() noexcept;
   /// Whether any job is queued, or has yet to wake its caller.
   [[nodiscard]] bool hasJobs() noexcept;
 

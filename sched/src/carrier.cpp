@@ -19,8 +19,6 @@ constexpr std::size_t signalStackSize = std::size_t{64} << 10;
 constexpr std::uint16_t leastCleared = 4096;
 constexpr std::uint16_t mostCleared = 16384;
 
-WEFT_THREAD_LOCAL Carrier* thisCarrier = nullptr;
-
 std::exception_ptr noStackError(const Fiber& fiber, std::uint32_t size) noexcept try {
   return std::make_exception_ptr(
       std::system_error(std::make_error_code(std::errc::not_enough_memory),
@@ -32,6 +30,11 @@ std::exception_ptr noStackError(const Fiber& fiber, std::uint32_t size) noexcept
 
 }  // namespace
 
+// `CarrierHead::current` reads it.
+extern "C" {
+[[gnu::used]] WEFT_API WEFT_THREAD_LOCAL CarrierHead* weftCarrier = nullptr;
+}
+
 Carrier::Carrier(Scheduler& scheduler, std::size_t index, CarrierIo& io)
     : scheduler_(scheduler),
       io_(io),
@@ -41,17 +44,11 @@ Carrier::Carrier(Scheduler& scheduler, std::size_t index, CarrierIo& io)
       stacks_(scheduler.stacks(), scheduler.settings().stackSize),
       signalStack_(signalStackSize) {}
 
-WEFT_OPAQUE Carrier* Carrier::current() noexcept { return thisCarrier; }
-
-WEFT_OPAQUE Fiber* Fiber::current() noexcept {
-  return thisCarrier ? thisCarrier->running() : nullptr;
-}
-
-WEFT_OPAQUE void Carrier::abandonThread() noexcept { thisCarrier = nullptr; }
+WEFT_OPAQUE void Carrier::abandonThread() noexcept { weftCarrier = nullptr; }
 
 void Carrier::run() noexcept {
   attachThread(__builtin_frame_address(0));
-  thisCarrier = this;
+  weftCarrier = this;
   for (;;) {
     Fiber& fiber = chosen_ ? *std::exchange(chosen_, nullptr) : findWork();
     if (!(fiber.account_ ? admitSeated(fiber) : admit(fiber))) continue;
@@ -78,6 +75,12 @@ void Carrier::fiberMain() noexcept {
   fatal("a virtual thread was resumed after its end");
 }
 
+void Carrier::setTime(RealTime now) noexcept {
+  const auto time = std::chrono::floor<std::chrono::milliseconds>(now.time_since_epoch());
+  pulse_.time.store(static_cast<std::uint64_t>(time.count()) << Stack::stampShift,
+                    std::memory_order_relaxed);
+}
+
 bool Carrier::choresDue() noexcept { return --switchesUntilPoll_ <= 0 || pulse_.choresDue.load(); }
 
 bool Carrier::simulating() const noexcept {
@@ -86,19 +89,19 @@ bool Carrier::simulating() const noexcept {
 
 // A simulation leaves the flag set, so that `giveWay` can count the calls.
 void Carrier::beginSlice() noexcept {
-  pulse_.sliceOver.store(simulating(), std::memory_order_relaxed);
+  sliceOver.store(simulating(), std::memory_order_relaxed);
   pulse_.slices.add();
 }
 
 void Carrier::giveWay() noexcept {
-  if (const Account* account = running_->account_; account && account->overdrawnFor(*running_)) {
-    running_->cancel(CancelReason::cpuQuota);
+  if (const Account* account = running()->account_; account && account->overdrawnFor(*running())) {
+    running()->cancel(CancelReason::cpuQuota);
   }
   if (!simulating() || scheduler_.stopping() || scheduler_.simulation().sliceUsedUp()) yield();
 }
 
 Fiber* Carrier::pickNext() noexcept {
-  if (!pulse_.sliceOver.load(std::memory_order_relaxed)) {
+  if (!sliceOver.load(std::memory_order_relaxed)) {
     if (Fiber* fiber = queue_.popFront()) return fiber;
   }
   beginSlice();
@@ -111,7 +114,7 @@ void Carrier::setOwnSignalMask(const sigset_t& mask) noexcept {
 }
 
 [[gnu::noinline]] void Carrier::suspendWithOwnMask(Departure departure) noexcept {
-  const Fiber& self = *running_;
+  const Fiber& self = *running();
   hasFibersMask_ = false;
   const sigset_t own = *programSignalMask();
   discardSigpipe();  // It was this fiber's, and would end the process once it is let in.
@@ -124,22 +127,22 @@ void Carrier::setOwnSignalMask(const sigset_t& mask) noexcept {
 void Carrier::suspend(Departure departure) noexcept {
   if (hasFibersMask_) [[unlikely]]
     return suspendWithOwnMask(departure);
-  Fiber& self = *running_;
+  Fiber& self = *running();
   Fiber* next =
       departure == Departure::errand || choresDue() || self.account_ ? nullptr : pickNext();
   if (next && !admitQuickly(*next)) chosen_ = std::exchange(next, nullptr);
   departed_ = &self;
   departure_ = departure;
-  switchTo(next, self.context_, departure);
+  switchTo(next, self.stack_->context, departure);
   self.carrier_->arrive(&self);
 }
 
 void Carrier::yield() noexcept {
-  if (!running_->parks()) [[unlikely]]
+  if (!running()->parks()) [[unlikely]]
     return;
   if (simulating()) [[unlikely]]
     scheduler_.delay().expireDue(Clock::now());
-  if (!queue_.empty() || choresDue() || running_->account_ ||
+  if (!queue_.empty() || choresDue() || running()->account_ ||
       scheduler_.shares().hasWorkFor(index_)) {
     suspend(Departure::yield);
     return;
@@ -164,16 +167,24 @@ void Carrier::runErrand(ErrandFunction errand, void* data) noexcept {
 void Carrier::switchTo(Fiber* fiber, Context& from, Departure departure) noexcept {
   using Leaving = ContextSwitcher::Leaving;
   pulse_.switches.add();
-  if (fiber) chosen_ = fiber;
-  switcher_.switchTo(from, fiber ? fiber->context_ : ownContext_,
+  if (fiber) {
+    chosen_ = fiber;
+    if (keepsBooks) fiber->stack_->stamp.store(0, std::memory_order_relaxed);
+    std::atomic_thread_fence(std::memory_order_release);  // Pairs with the fence in `sight`.
+  }
+  switcher_.switchTo(from, fiber ? fiber->stack_->context : ownContext_,
                      fiber ? fiber->stack_->bytes() : ownStack_,
                      departure == Departure::end ? Leaving::forGood : Leaving::forNow);
 }
 
 void Carrier::arrive(Fiber* fiber) noexcept {
-  running_ = fiber;
-  if (fiber) chosen_ = nullptr;
+  runningFiber.store(fiber, std::memory_order_release);
   Fiber* departed = std::exchange(departed_, nullptr);
+  if (departed) turns_.noteEnd(*departed, departure_);
+  if (fiber) {
+    chosen_ = nullptr;
+    turns_.noteBegin(*fiber);
+  }
   if (!departed) return;
 
   StackGuards::leave(*departed->stack_);
@@ -186,11 +197,16 @@ void Carrier::arrive(Fiber* fiber) noexcept {
   if (checksMigration_) {
     threadLocals_.update();
     const auto depth =
-        departed->stack_->top() - static_cast<std::byte*>(departed->context_.stackPointer);
+        departed->stack_->top() - static_cast<std::byte*>(departed->stack_->context.stackPointer);
     auto& stale = departed->stack_->staleBytes;
     stale = static_cast<std::uint16_t>(std::clamp<std::ptrdiff_t>(depth, stale, mostCleared));
   }
-  noteRelease(&departed->context_);
+  if (keepsBooks) {
+    const std::uint64_t serial = pulse_.switches.read() % (1U << Stack::stampShift);
+    departed->stack_->stamp.store(pulse_.time.load(std::memory_order_relaxed) | serial,
+                                  std::memory_order_release);  // Publishes the saved context.
+  }
+  noteRelease(&departed->stack_);
   if (departure_ == Departure::errand) {
     errand_(errandData_);
     chosen_ = departed;
@@ -202,9 +218,10 @@ void Carrier::arrive(Fiber* fiber) noexcept {
 
 void Carrier::bury(Fiber& fiber) noexcept {
   Stack& stack = *std::exchange(fiber.stack_, nullptr);
-  ContextSwitcher::destroy(fiber.context_, stack.bytes());
+  ContextSwitcher::destroy(stack.context, stack.bytes());
   stack.epoch.store(0, std::memory_order_relaxed);
-  stack.owner = nullptr;
+  stack.owner.store(nullptr, std::memory_order_release);  // See reprieve.hpp.
+  if (keepsBooks) counters_.ends.add();
 
   if (&stack != &scheduler_.reserve().stack()) [[likely]] {
     stacks_.give(stack);
@@ -217,17 +234,17 @@ void Carrier::bury(Fiber& fiber) noexcept {
 void Carrier::giveStack(Fiber& fiber, Stack& stack) noexcept {
   if (stack.staleBytes != 0) std::memset(stack.top() - stack.staleBytes, 0, stack.staleBytes);
   stack.staleBytes = checksMigration_ ? leastCleared : 0;
-  stack.owner = &fiber;
+  stack.owner.store(&fiber, std::memory_order_release);
   if (simulating()) [[unlikely]]
     stack.epoch.store(scheduler_.simulation().epoch());
   fiber.stack_ = &stack;
   fiber.carrier_ = this;
-  ContextSwitcher::create(fiber.context_, stack.bytes(), fiber.name().c_str());
+  ContextSwitcher::create(stack.context, stack.bytes(), fiber.name().c_str());
 }
 
 // Readies a fiber to run here, if that takes no more than a few instructions.
 bool Carrier::admitQuickly(Fiber& fiber) noexcept {
-  noteAcquire(&fiber.context_);
+  fiber.acquireAsQueued();
   if (fiber.carrier_ == this) return StackGuards::tryEnter(*fiber.stack_);
   if (fiber.carrier_ || fiber.stackless_) return false;
 
@@ -282,7 +299,7 @@ bool Carrier::admitSeated(Fiber& fiber) noexcept {
 
 bool Carrier::migrateHere(Fiber& fiber) noexcept {
   Carrier& last = *fiber.carrier_;
-  if (last.threadLocals_.mayBeHeldBy(fiber.context_, fiber.stack_->bytes())) {
+  if (last.threadLocals_.mayBeHeldBy(fiber.stack_->context, fiber.stack_->bytes())) {
     counters_.refusedMigrations.add();
     last.sendTied(fiber);
     return false;
@@ -303,16 +320,18 @@ void Carrier::sendTied(Fiber& fiber) noexcept {
 }
 
 void Carrier::pushNew(Fiber& fiber) noexcept {
-  if (!queue_.pushSpawned(fiber)) pulse_.sliceOver.store(true, std::memory_order_relaxed);
-  if (running_) scheduler_.idle().announceWork(index_);
+  turns_.noteQueued(fiber);
+  if (!queue_.pushSpawned(fiber)) sliceOver.store(true, std::memory_order_relaxed);
+  if (running()) scheduler_.idle().announceWork(index_);
 }
 
 // In its own context the carrier announces once, when it has chosen a fiber for itself.
 void Carrier::push(Fiber& fiber, Placement placement) noexcept {
+  turns_.noteQueued(fiber);
   if (fiber.account_) [[unlikely]] {
     const Carrier* home = scheduler_.tiedTo(fiber);
-    return running_ || home ? scheduler_.sendToTenant(fiber, home)
-                            : scheduler_.shares().push(fiber, nullptr);
+    return running() || home ? scheduler_.sendToTenant(fiber, home)
+                             : scheduler_.shares().push(fiber, nullptr);
   }
   if (Carrier* home = scheduler_.tiedTo(fiber)) {
     if (home == this) {
@@ -322,13 +341,13 @@ void Carrier::push(Fiber& fiber, Placement placement) noexcept {
     }
     return;
   }
-  if (running_ && placement == Placement::next) {
+  if (running() && placement == Placement::next) {
     queue_.pushNext(fiber);
     if (!hasWorkToShare()) return;
   } else {
     queue_.pushBack(fiber);
   }
-  if (running_) scheduler_.idle().announceWork(index_);
+  if (running()) scheduler_.idle().announceWork(index_);
 }
 
 void Carrier::offerWork() noexcept {

@@ -17,27 +17,30 @@
 #include "run_queue.hpp"
 #include "stack_cache.hpp"
 #include "thread_local_ranges.hpp"
+#include "turn_log.hpp"
 
 namespace weft::detail {
 
 class Scheduler;
 
-class alignas(cacheLine) Carrier {
+class alignas(cacheLine) Carrier : public CarrierHead {
  public:
-  enum class Departure : std::uint8_t { park, yield, errand, end };
-
   /// What the carrier and the ticker tell each other. All are hints, so relaxed order will do,
   /// but for `choresDue`, which also carries the order to stop.
   struct Pulse {
     Counter switches;
     Counter slices;
-    std::atomic<bool> sliceOver{false};  // Set by the ticker and by a fiber that spawns too much.
+    // The time as in a stack's stamp. The ticker writes it, and the carrier when it gets up.
+    std::atomic<std::uint64_t> time{0};
+    std::atomic<RealTime> stuckSince{};  // The ticker's.
     std::atomic<bool> choresDue{false};  // Set by the ticker, cleared by the carrier.
     std::atomic<bool> rapid{false};      // The ticker's: its fibers run for microseconds at a time.
     std::atomic<bool> stuck{false};      // The ticker's: one fiber will not let go.
   };
 
   struct Counters {
+    Counter starts;
+    Counter ends;
     Counter steals;
     Counter migrations;
     Counter refusedMigrations;
@@ -46,7 +49,7 @@ class alignas(cacheLine) Carrier {
   Carrier(Scheduler& scheduler, std::size_t index, CarrierIo& io);
 
   /// Null on any other thread.
-  static Carrier* current() noexcept;
+  static Carrier* current() noexcept { return static_cast<Carrier*>(CarrierHead::current()); }
   /// Makes the calling thread an ordinary one for good. For `exit` and for the child of a fork.
   static void abandonThread() noexcept;
 
@@ -64,12 +67,12 @@ class alignas(cacheLine) Carrier {
   WEFT_FOR_HOOKS void setOwnSignalMask(const sigset_t& mask) noexcept;
 
   void giveWayIfDue() noexcept {
-    if (pulse_.sliceOver.load(std::memory_order_relaxed)) [[unlikely]]
+    if (sliceOver.load(std::memory_order_relaxed)) [[unlikely]]
       giveWay();
   }
 
   static void giveWayIfOnFiber() noexcept {
-    if (const Fiber* fiber = Fiber::current()) fiber->carrier().giveWayIfDue();
+    if (Carrier* here = current(); here && here->running()) here->giveWayIfDue();
   }
 
   /// Calls `errand` on the carrier's own stack if the caller is a fiber, and directly otherwise.
@@ -83,7 +86,12 @@ class alignas(cacheLine) Carrier {
 
   // For this thread.
 
-  [[nodiscard]] Fiber* running() const noexcept { return running_; }
+  [[nodiscard]] Fiber* running() const noexcept {
+    return runningFiber.load(std::memory_order_relaxed);
+  }
+  void countStart() noexcept {
+    if (keepsBooks) counters_.starts.add();
+  }
   void pushNew(Fiber& fiber) noexcept;
   void push(Fiber& fiber, Placement placement) noexcept;
 
@@ -94,8 +102,19 @@ class alignas(cacheLine) Carrier {
   [[nodiscard]] CarrierIo& io() const noexcept { return io_; }
   [[nodiscard]] RunQueue& queue() noexcept { return queue_; }
   [[nodiscard]] Pulse& pulse() noexcept { return pulse_; }
+  [[nodiscard]] TurnLog& turns() noexcept { return turns_; }
+  void setTime(RealTime now) noexcept;
+  /// Zero until its thread has begun.
+  [[nodiscard]] pid_t osThread() const noexcept { return osThread_.load(); }
+  /// For one whose `osThread` is not zero.
+  [[nodiscard]] clockid_t cpuClock() const noexcept { return cpuClock_; }
   [[nodiscard]] const Counters& counters() const noexcept { return counters_; }
   [[nodiscard]] bool stuck() const noexcept { return pulse_.stuck.load(std::memory_order_relaxed); }
+  /// Zero unless it is stuck.
+  [[nodiscard]] std::chrono::nanoseconds heldFor() const noexcept {
+    const RealTime since = stuck() ? pulse_.stuckSince.load() : RealTime::max();
+    return std::max(RealClock::now(), since) - since;
+  }
   /// Whether it runs the fibers of a test under the test clock.
   [[nodiscard]] bool simulating() const noexcept;
   /// Whether an idle carrier should come for some of its fibers.
@@ -104,6 +123,8 @@ class alignas(cacheLine) Carrier {
   void sendTied(Fiber& fiber) noexcept;
 
  private:
+  friend struct DebuggerLayout;
+
   using ErrandFunction = void (*)(void*) noexcept;
 
   // A busy carrier flushes and polls after this many switches, and after each tick.
@@ -145,9 +166,11 @@ class alignas(cacheLine) Carrier {
   CarrierIo& io_;
   std::size_t index_;
 
-  alignas(cacheLine) Fiber* running_ = nullptr;
-  Fiber* chosen_ = nullptr;    // Taken from the queue, and not yet running.
-  Fiber* departed_ = nullptr;  // Switched away from, and not yet dealt with.
+  std::atomic<pid_t> osThread_{0};  // Set once, by the carrier.
+  std::atomic<clockid_t> cpuClock_{};
+
+  alignas(cacheLine) Fiber* chosen_ = nullptr;  // Taken from the queue, and not yet running.
+  Fiber* departed_ = nullptr;                   // Switched away from, and not yet dealt with.
   Departure departure_ = Departure::park;
   bool checksMigration_;
   bool hasFibersMask_ = false;
@@ -162,6 +185,7 @@ class alignas(cacheLine) Carrier {
   Context ownContext_;
   std::span<std::byte> ownStack_;
   Counters counters_;
+  TurnLog turns_;
   StackCache stacks_;
   RunQueue queue_;
   ThreadLocalRanges threadLocals_;

@@ -1,6 +1,7 @@
 // What a carrier does on its own stack when it has no fiber at hand.
 
 #include <pthread.h>
+#include <unistd.h>
 
 #include <csignal>
 
@@ -39,6 +40,11 @@ void Carrier::attachThread(const void* firstFrame) noexcept {
   threadLocals_.attach(firstFrame, ownStack_.data() + size);
   switcher_.attach(ownContext_);
   warmUpCarrier();
+  setTime(RealClock::now());
+  clockid_t clock{};
+  pthread_getcpuclockid(pthread_self(), &clock);
+  cpuClock_.store(clock);
+  osThread_.store(gettid());
 
   // The overflow handler needs a stack of its own. A sanitizer may have provided one.
   stack_t alternate{};
@@ -172,6 +178,7 @@ void Carrier::sleep() noexcept {
     switchesUntilPoll_ = switchesPerPoll;
   }
   idle.getUp(index_);
+  setTime(RealClock::now());
   pulse_.switches.add();
   scheduler_.ticker().ensureRunning();
 }

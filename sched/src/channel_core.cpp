@@ -67,7 +67,7 @@ void ChannelCore::enqueue(WaitQueue& queue, Waiter& waiter) noexcept {
 bool ChannelCore::awaitPartner(Waiter& waiter, bool sends, std::unique_lock<Mutex>& held) {
   WaitQueue& queue = sends ? senders_ : receivers_;
   waiter.ticket =
-      waiter.parker.arm(sends ? WaitReason::send : WaitReason::receive, Cancellable::yes);
+      waiter.parker.arm(sends ? WaitReason::send : WaitReason::receive, Cancellable::yes, this);
   enqueue(queue, waiter);
   held.unlock();
   if (waiter.parker.park({}) == WaitOutcome::notified) return waiter.served;

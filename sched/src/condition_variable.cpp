@@ -18,7 +18,7 @@ bool ConditionVariable::waitOnce(const AnyLock& held, Deadline deadline) {
   Waiter waiter(Parker::current());
   {
     const std::lock_guard queueing(lock_);
-    waiter.ticket = waiter.parker.arm(WaitReason::condition, Cancellable::yes);
+    waiter.ticket = waiter.parker.arm(WaitReason::condition, Cancellable::yes, &waiters_);
     waiters_.pushBack(waiter);
   }
   held.unlock(held.object);

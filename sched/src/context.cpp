@@ -22,12 +22,19 @@ namespace fcontext = boost::context::detail;
   static_cast<Context*>(transfer.data)->stackPointer = transfer.fctx;
 }
 
-void enter(fcontext::transfer_t transfer) noexcept {
+}  // namespace
+
+// See jump.S.
+extern "C" {
+fcontext::transfer_t weftJump(fcontext::fcontext_t target, void* data,
+                              decltype(&fcontext::jump_fcontext) jump) noexcept;
+void weftFiberEntry(fcontext::transfer_t transfer) noexcept;
+
+[[gnu::used]] void weftEnterFiber(fcontext::transfer_t transfer) noexcept {
   arrive(transfer, nullptr);
   Carrier::fiberMain();
 }
-
-}  // namespace
+}
 
 void ContextSwitcher::attach(Context& own) noexcept {
   errno_ = &errno;
@@ -46,7 +53,11 @@ void ContextSwitcher::resetFloatingPoint() const noexcept {
 
 void ContextSwitcher::create(Context& context, std::span<std::byte> stack,
                              const char* name) noexcept {
-  context.stackPointer = fcontext::make_fcontext(stack.data() + stack.size(), stack.size(), enter);
+  context.stackPointer =
+      fcontext::make_fcontext(stack.data() + stack.size(), stack.size(), weftFiberEntry);
+  context.exceptions = {};
+  context.savedErrno = 0;
+  context.sanitizerState = nullptr;
   if (__tsan_create_fiber) [[unlikely]] {
     context.sanitizerState = __tsan_create_fiber(0);
     __tsan_set_fiber_name(context.sanitizerState, name);
@@ -86,7 +97,7 @@ void ContextSwitcher::switchTo(Context& from, Context& to, std::span<std::byte> 
   // Flags 0 order the two contexts, as they truly are: both use this thread's thread_locals.
   if (__tsan_switch_to_fiber) [[unlikely]]
     __tsan_switch_to_fiber(to.sanitizerState, 0);
-  const fcontext::transfer_t transfer = fcontext::jump_fcontext(target, &from);
+  const fcontext::transfer_t transfer = weftJump(target, &from, fcontext::jump_fcontext);
   arrive(transfer, from.sanitizerState);
 }
 

@@ -4,6 +4,9 @@
 #include <cstdint>
 #include <span>
 
+/// Where every suspended context resumes. See jump.S.
+extern "C" const std::byte weftJumpReturn[];
+
 namespace weft::detail {
 
 /// The Itanium C++ ABI's per-thread exception record, as libstdc++ and libc++abi lay it out.

@@ -51,6 +51,7 @@ std::size_t DelayScheduler::expireDue(Clock::time_point now) noexcept {
       for (std::size_t count = 0; count < batchSize; ++count, ++total) {
         Timer* timer = shard.wheel.popDue(now);
         if (!timer) break;
+        shard.lateness.add(now - timer->due_);
         if (timer->claimExpiry()) expired.pushBack(*timer);
       }
     }

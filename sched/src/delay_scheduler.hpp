@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "chore.hpp"
+#include "histogram.hpp"
 #include "short_lock.hpp"
 #include "timer_wheel.hpp"
 
@@ -28,6 +29,12 @@ class DelayScheduler {
   /// For a timer that has been armed. False if its `claimExpiry` has been called.
   bool disarm(Timer& timer) noexcept;
 
+  [[nodiscard]] DelayHistogram lateness() const noexcept {
+    DelayHistogram total;
+    for (const Shard& shard : shards_) shard.lateness.addTo(total);
+    return total;
+  }
+
   /// Makes the thread look at the clock, the timers and the chores again.
   void wake() noexcept;
 
@@ -44,6 +51,7 @@ class DelayScheduler {
   struct alignas(cacheLine) Shard {
     ShortLock lock;
     TimerWheel wheel;
+    Histogram lateness;
   };
 
   enum State : std::uint32_t { awake, asleep, woken };

@@ -58,7 +58,7 @@ void FairShares::makeRoomFor(const Tenant& newcomer, const Carrier* tiedTo) noex
     furthest = seated->tenant_.virtualTime_;
     victim = &carrier;
   }
-  if (victim) victim->pulse().sliceOver.store(true, std::memory_order_relaxed);
+  if (victim) victim->sliceOver.store(true, std::memory_order_relaxed);
 }
 
 // Returns `priorityCount` if it has nothing for this carrier.
@@ -144,13 +144,20 @@ void FairShares::settle(std::size_t carrier) noexcept {
   if (seats_[carrier].account) chargeUntilNow(seats_[carrier], {});
 }
 
+void FairShares::showTo(QueuedFibers& seen) noexcept {
+  const std::lock_guard held(lock_);
+  for (const Tenant* tenant : order_) {
+    for (const FiberList& fibers : tenant->movable_) fibers.showTo(seen);
+  }
+}
+
 void FairShares::tick() noexcept {
   if (seated_.load() == 0) return;
   const std::lock_guard held(lock_);
   for (std::size_t i = 0; i < seats_.size(); ++i) {
     if (!seats_[i].account) continue;
     chargeUntilNow(seats_[i], {});
-    scheduler_.carrier(i).pulse().sliceOver.store(true, std::memory_order_relaxed);
+    scheduler_.carrier(i).sliceOver.store(true, std::memory_order_relaxed);
   }
 }
 

@@ -76,6 +76,14 @@ class FairShares {
     return hasMovable() || seats_[carrier].tied.load() != 0;
   }
 
+  [[nodiscard]] std::size_t movable() const noexcept { return movable_.load(); }
+  [[nodiscard]] std::size_t tiedTo(std::size_t carrier) const noexcept {
+    return seats_[carrier].tied.load();
+  }
+
+  /// The movable ones, among which are all that have not started.
+  void showTo(QueuedFibers& seen) noexcept;
+
   // For that carrier's thread.
 
   /// The fiber whose turn it is, or null. From now until `unseat` the carrier's time is its

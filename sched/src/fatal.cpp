@@ -1,9 +1,11 @@
 #include "fatal.hpp"
 
+#include <poll.h>
 #include <sys/uio.h>
 #include <unistd.h>
 
 #include <array>
+#include <cerrno>
 #include <cstdlib>
 
 #include "kernel.hpp"
@@ -20,6 +22,15 @@ void writeDiagnostic(std::initializer_list<std::string_view> parts) noexcept {
   for (const std::string_view part : parts) add(part);
   add("\n");
   systemCall(SYS_writev, STDERR_FILENO, pieces.data(), count);
+}
+
+void writeToStderr(std::string_view text) noexcept {
+  for (pollfd room{STDERR_FILENO, POLLOUT, 0}; !text.empty();) {
+    const long written = systemCall(SYS_write, STDERR_FILENO, text.data(), text.size());
+    if (written == -EAGAIN) systemCall(SYS_ppoll, &room, 1, nullptr, nullptr, 0);
+    if (written < 0 && written != -EAGAIN && written != -EINTR) return;
+    text.remove_prefix(static_cast<std::size_t>(std::max(written, 0L)));
+  }
 }
 
 void fatal(std::string_view message) noexcept {

@@ -5,10 +5,11 @@
 #include <exception>
 #include <stop_token>
 #include <string>
+#include <weft/detail/carrier_head.hpp>
 
-#include "context.hpp"
 #include "local_values.hpp"
 #include "parker.hpp"
+#include "peek.hpp"
 #include "stack.hpp"
 #include "timer.hpp"
 
@@ -24,13 +25,22 @@ class Fiber : private Timer, public Parker {
   Fiber& operator=(const Fiber&) = delete;
 
   /// Null on an ordinary thread.
-  WEFT_FOR_HOOKS static Fiber* current() noexcept;
+  static Fiber* current() noexcept {
+    const CarrierHead* here = CarrierHead::current();
+    return here ? here->runningFiber.load(std::memory_order_relaxed) : nullptr;  // Its own store.
+  }
 
   // For any thread.
   [[nodiscard]] const std::string& name() const noexcept { return name_; }
   [[nodiscard]] std::uint64_t id() const noexcept { return id_; }
   /// Null unless it belongs to a tenant.
   [[nodiscard]] Account* account() const noexcept { return account_; }
+  [[nodiscard]] bool waitHasDeadline() const noexcept { return waitHasDeadline_.load(); }
+  /// Where it runs or last ran, or null. For a thread that does not own it, and only a hint.
+  [[nodiscard]] const Carrier* peekCarrier() const noexcept { return peek(carrier_); }
+  [[nodiscard]] const Stack* peekStack() const noexcept { return peek(stack_); }
+  /// Tells TSan that the caller, which has found it somewhere, comes after whoever queued it.
+  void acquireAsQueued() noexcept { noteAcquire(&stack_); }
   /// Ends its cancellable wait, and runs the callbacks of its stop token.
   void cancel(CancelReason reason) noexcept;
 
@@ -41,7 +51,9 @@ class Fiber : private Timer, public Parker {
   [[nodiscard]] Carrier& carrier() const noexcept { return *carrier_; }
   [[nodiscard]] const Stack* stack() const noexcept { return stack_; }
   [[nodiscard]] void*& keyValues() noexcept { return stack_->keyValues; }
-  [[nodiscard]] const Context& context() const noexcept { return context_; }
+  void setWaitHasDeadline(bool has) noexcept {
+    waitHasDeadline_.store(has, std::memory_order_relaxed);  // The stack's stamp publishes it.
+  }
   [[nodiscard]] LocalValues& locals() noexcept { return locals_; }
   [[nodiscard]] Timer& timeout() noexcept { return *this; }
   [[nodiscard]] std::stop_token stopToken();
@@ -55,6 +67,10 @@ class Fiber : private Timer, public Parker {
   void shareAccount(Account* account) noexcept;
   /// For an account that it holds no reference to, and must give up before its destructor runs.
   void useOwnAccount(Account* account) noexcept { account_ = account; }
+
+  /// From then on `countTurn` is told how long each of its turns on a carrier lasts.
+  void timeTurns() noexcept { timing_.timesTurns = 1; }
+  virtual void countTurn(std::chrono::nanoseconds /*length*/) noexcept {}
 
   [[nodiscard]] bool hasStopToken() const noexcept { return stopSource_.load() != nullptr; }
   /// What `cancel` does after `markCancelled`.
@@ -71,6 +87,15 @@ class Fiber : private Timer, public Parker {
   friend class Carrier;
   friend class FiberList;
   friend class Scheduler;
+  friend class TurnLog;
+  friend struct DebuggerLayout;
+
+  // Written by whoever queues or runs it. All zero if its next turn is not to be timed.
+  struct Timing {
+    std::uint64_t queuedAt : 59 = 0;    // In nanoseconds, if this wait for a carrier is a sample,
+    std::uint64_t weightShift : 4 = 0;  // which stands for two to the power of this many.
+    std::uint64_t timesTurns : 1 = 0;
+  };
 
   bool claimExpiry() noexcept override { return claimTimeout(); }
   void expire() noexcept override { deliver(Placement::last); }
@@ -79,7 +104,7 @@ class Fiber : private Timer, public Parker {
   Account* account_ = nullptr;
   Carrier* carrier_ = nullptr;  // Where it runs or last ran. Null until it starts.
   Stack* stack_ = nullptr;
-  Context context_;
+  Timing timing_;
 
   std::uint64_t id_;
   LocalValues locals_;
@@ -88,6 +113,7 @@ class Fiber : private Timer, public Parker {
   // Last, so that a derived class can use the padding.
   std::uint32_t stackSize_;
   bool stackless_ = false;
+  std::atomic<bool> waitHasDeadline_{false};
 };
 
 }  // namespace weft::detail

@@ -30,6 +30,11 @@ class Inbox {
     return out;
   }
 
+  void showTo(QueuedFibers& seen) noexcept {
+    const std::lock_guard held(lock_);
+    fibers_.showTo(seen);
+  }
+
   FiberList takeAll() noexcept {
     if (size() == 0) return {};
     const std::lock_guard held(lock_);

@@ -57,7 +57,8 @@ ThreadWait::~ThreadWait() {
 }
 
 bool ThreadWait::mayNeedAFiber() const noexcept {
-  return reason_ != WaitReason::sleep && reason_ != WaitReason::socket;
+  return reason_ != WaitReason::sleep && reason_ != WaitReason::socket &&
+         reason_ != WaitReason::descriptor;
 }
 
 RealTime ThreadWait::endOfPatience() const noexcept {

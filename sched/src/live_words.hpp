@@ -4,19 +4,15 @@
 #include <span>
 
 #include "context.hpp"
-#include "sanitizers.hpp"
+#include "peek.hpp"
 
 namespace weft::detail {
 
-// Reads red zones, and fields that a waker may be writing. Neither holds what the callers look for.
-WEFT_UNSANITIZED inline std::uintptr_t peekWord(const void* address) noexcept {
-  return __atomic_load_n(static_cast<const std::uintptr_t*>(address), __ATOMIC_RELAXED);
-}
-
+// Red zones, and fields that a waker may be writing, do not hold what the callers look for.
 template <class Test>
 bool anyWordIn(const void* begin, const void* end, Test test) noexcept {
   for (const auto* word = static_cast<const std::uintptr_t*>(begin); word < end; ++word) {
-    if (test(peekWord(word))) return true;
+    if (test(peek(*word))) return true;
   }
   return false;
 }

@@ -14,9 +14,6 @@ namespace {
 using namespace std::chrono_literals;
 using namespace detail;
 
-constexpr std::uint32_t locked = 1;
-constexpr std::uint32_t hasWaiters = 2;
-
 // The pauses between tries double up to this, so that a spinner leaves the holder its cache line.
 constexpr int longestPause = 64;
 
@@ -35,34 +32,25 @@ bool holderMayBeRunning() noexcept {
 }  // namespace
 
 bool Mutex::try_lock() noexcept {
-  if (state_.fetch_or(locked) & locked) return false;
-  noteAcquire(this);
-  return true;
-}
-
-void Mutex::lock() noexcept {
-  Carrier::giveWayIfOnFiber();
-  if (!try_lock()) [[unlikely]]
-    lockSlow();
-}
-
-void Mutex::unlock() noexcept {
-  noteRelease(this);
-  std::uint32_t expected = locked;
-  if (!state_.compare_exchange_strong(expected, 0)) [[unlikely]]
-    unlockSlow();
+  for (std::uintptr_t state = state_.load(); !(state & locked);) {
+    if (!state_.compare_exchange_weak(state, state | heldBy(Carrier::current()))) continue;
+    noteAcquire(this);
+    return true;
+  }
+  return false;
 }
 
 bool Mutex::spin() noexcept {
   for (int pause = 2; pause <= longestPause && holderMayBeRunning(); pause *= 2) {
     for (int i = 0; i < pause; ++i) relaxCpu();
-    if (!(state_.load() & locked) && try_lock()) return true;
+    if (try_lock()) return true;
   }
   return false;
 }
 
 void Mutex::lockSlow() noexcept {
-  if (!(state_.load() & hasWaiters) && spin()) return;
+  Carrier::giveWayIfOnFiber();
+  if (try_lock() || (!(state_.load() & hasWaiters) && spin())) return;
 
   const Clock::time_point arrived = Clock::now();
   bool starving = false;
@@ -71,9 +59,9 @@ void Mutex::lockSlow() noexcept {
     starving = (losses > 0 && Clock::now() - arrived >= starvation) ||
                (losses >= lossesWhenStarving && clock_source::frozen());
     std::unique_lock held(queueLock_);
-    std::uint32_t state = state_.load();
+    std::uintptr_t state = state_.load();
     if (!(state & locked) || !state_.compare_exchange_strong(state, state | hasWaiters)) continue;
-    waiter.ticket = waiter.parker.arm(WaitReason::mutex, Cancellable::no);
+    waiter.ticket = waiter.parker.arm(WaitReason::mutex, Cancellable::no, &state_);
     if (losses == 0) {
       waiters_.pushBack(waiter);
     } else {
@@ -86,6 +74,10 @@ void Mutex::lockSlow() noexcept {
 }
 
 void Mutex::unlockSlow() noexcept {
+  noteRelease(this);
+  std::uintptr_t state = state_.load();
+  if (!(state & hasWaiters) && state_.compare_exchange_strong(state, 0)) return;
+
   Wakeups wakeups;
   const std::lock_guard held(queueLock_);
   Waiter* next = wakeups.claimOne(waiters_);
@@ -95,7 +87,8 @@ void Mutex::unlockSlow() noexcept {
     next->served = true;
     lastHandOver_ = Clock::now();
   }
-  state_.store((handOver ? locked : 0) | (waiters_.empty() ? 0 : hasWaiters));
+  state = handOver ? locked | reinterpret_cast<std::uintptr_t>(next->parker.fiber()) : 0;
+  state_.store(waiters_.empty() ? state : state | hasWaiters);
 }
 
 }  // namespace weft

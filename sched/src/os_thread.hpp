@@ -19,7 +19,7 @@ inline constexpr std::array synchronousSignals{SIGSEGV, SIGBUS,  SIGFPE,  SIGILL
 
 /// Starts a thread of Weft's own, which takes no asynchronous signals: those are the program's.
 /// Throws `std::system_error` with the thread's name.
-std::thread startOsThread(const std::string& name, std::function<void()> body);
+WEFT_FOR_HOOKS std::thread startOsThread(const std::string& name, std::function<void()> body);
 
 /// On a thread of Weft's, the mask that its child processes should have. Null on any other.
 WEFT_FOR_HOOKS const sigset_t* programSignalMask() noexcept;

@@ -32,6 +32,8 @@ const char* toString(WaitReason reason) noexcept {
       return "an executor";
     case WaitReason::mutex:
       return "a mutex";
+    case WaitReason::standardMutex:
+      return "a standard mutex";
     case WaitReason::condition:
       return "a condition variable";
     case WaitReason::semaphore:
@@ -118,8 +120,9 @@ WaitOutcome Parker::outcome() const noexcept {
   return static_cast<WaitOutcome>((state_.load() & outcomeMask) >> outcomeShift);
 }
 
-WaitTicket Parker::arm(WaitReason reason, Cancellable mayCancel) noexcept {
+WaitTicket Parker::arm(WaitReason reason, Cancellable mayCancel, const void* awaited) noexcept {
   reason_.store(reason, std::memory_order_relaxed);
+  awaited_.store(awaited, std::memory_order_relaxed);
   const bool exposed = mayCancel == Cancellable::yes && isFiber_ && !shielded();
   limited_ = mayCancel == Cancellable::yes && limitInForce();
   std::uint32_t state = state_.load();
@@ -202,7 +205,8 @@ void Parker::parkFiber(Deadline deadline) noexcept {
   Carrier& carrier = self.carrier();
   DelayScheduler& delay = carrier.scheduler().delay();
   if (!deadline.never()) delay.arm(self.timeout(), deadline.when(), carrier.index());
-  carrier.suspend(Carrier::Departure::park);
+  self.setWaitHasDeadline(!deadline.never());
+  carrier.suspend(Departure::park);
   if (!deadline.never() && outcome() != WaitOutcome::timedOut) delay.disarm(self.timeout());
 }
 

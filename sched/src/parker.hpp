@@ -35,7 +35,8 @@ enum class WaitReason : std::uint8_t {
   sleep,
   join,
   executor,
-  mutex,
+  mutex,  ///< What it awaits is a word with the address of the fiber that holds it, and two flags.
+  standardMutex,
   condition,
   semaphore,
   latch,
@@ -53,6 +54,7 @@ enum class WaitReason : std::uint8_t {
   once,
   blocking,
 };
+inline constexpr std::size_t waitReasonCount = static_cast<std::size_t>(WaitReason::blocking) + 1;
 
 /// What is waited for, in words.
 const char* toString(WaitReason reason) noexcept;
@@ -78,7 +80,8 @@ class WEFT_FOR_HOOKS Parker {
   static Parker& enterWait();
 
   // For the owner.
-  WaitTicket arm(WaitReason reason, Cancellable mayCancel) noexcept;
+  /// `awaited` is an address in the object concerned, for dumps.
+  WaitTicket arm(WaitReason reason, Cancellable mayCancel, const void* awaited = nullptr) noexcept;
   WaitOutcome park(Deadline deadline) noexcept;
   /// Whether its waits let other fibers run. If not, they block the OS thread.
   [[nodiscard]] bool parks() const noexcept { return isFiber_ && parkingBans_ == 0; }
@@ -115,6 +118,7 @@ class WEFT_FOR_HOOKS Parker {
   [[nodiscard]] bool waiting() const noexcept { return (state_.load() & open) != 0; }
 
   [[nodiscard]] WaitReason waitReason() const noexcept { return reason_.load(); }
+  [[nodiscard]] const void* awaited() const noexcept { return awaited_.load(); }
 
   /// Ends the present wait as if its time were up. False if there is none.
   bool timeOut() noexcept;
@@ -153,6 +157,7 @@ class WEFT_FOR_HOOKS Parker {
   [[nodiscard]] bool publishParked() noexcept { return (state_.fetch_or(parked) & delivered) != 0; }
 
  private:
+  friend struct DebuggerLayout;
   friend class TimeLimit;
   friend class weft::Pinned;
   friend class weft::Uncancellable;
@@ -189,6 +194,7 @@ class WEFT_FOR_HOOKS Parker {
   bool isFiber_;
   // The owner's.
   bool limited_ = false;  // The present wait is under `limit_`.
+  std::atomic<const void*> awaited_{nullptr};
   TimeLimit* limit_ = nullptr;
   std::uint32_t shields_ = 0;
   std::uint16_t parkingBans_ = 0;

@@ -23,12 +23,23 @@ Fiber* RunQueue::popMovable() noexcept {
 
 Fiber* RunQueue::popBackSlow() noexcept {
   ownTied_.append(tied_.takeAll());
+  countOwnTied();
   if (tiedHadLastTurn_ || ownTied_.empty()) {
     tiedHadLastTurn_ = false;
     if (Fiber* fiber = popMovable()) return fiber;
   }
   tiedHadLastTurn_ = true;
-  return ownTied_.popFront();
+  Fiber* fiber = ownTied_.popFront();
+  countOwnTied();
+  return fiber;
+}
+
+void RunQueue::showTo(QueuedFibers& seen) noexcept {
+  if (Fiber* fiber = next_.load()) seen.add(fiber);
+  spawned_.showTo(seen);
+  ring_.forEach([&](Fiber* fiber) { seen.add(fiber); });
+  tied_.showTo(seen);
+  backlog_.showTo(seen);
 }
 
 std::size_t RunQueue::stealFrom(RunQueue& victim) noexcept {

@@ -48,6 +48,7 @@ class RunQueue {
   void pushOwnTied(Fiber& fiber) noexcept {
     ownTied_.append(tied_.takeAll());
     ownTied_.pushBack(fiber);
+    countOwnTied();
   }
 
   /// Null if the front is empty or the streak is over.
@@ -86,6 +87,13 @@ class RunQueue {
     return ring_.size() + backlog_.size() + spawned_.size();
   }
 
+  [[nodiscard]] std::size_t size() const noexcept {
+    return surplus() + (hasNext() ? 1 : 0) + tied_.size() + ownTiedCount_.load();
+  }
+
+  /// All but some tied ones, which have started.
+  void showTo(QueuedFibers& seen) noexcept;
+
   [[nodiscard]] bool hasNext() const noexcept { return next_.load() != nullptr; }
   Fiber* takeNext() noexcept { return hasNext() ? next_.exchange(nullptr) : nullptr; }
 
@@ -95,6 +103,7 @@ class RunQueue {
   static constexpr std::size_t ringCapacity = 256;
 
   [[nodiscard]] bool hasTied() const noexcept { return !ownTied_.empty() || tied_.size() != 0; }
+  void countOwnTied() noexcept { ownTiedCount_.store(ownTied_.size(), std::memory_order_relaxed); }
   FiberList takeAllMovable() noexcept;
   void demoteFront() noexcept;
   Fiber* popBackSlow() noexcept;
@@ -104,6 +113,7 @@ class RunQueue {
   unsigned streak_ = 0;
   bool tiedHadLastTurn_ = false;
   FiberList ownTied_;
+  std::atomic<std::size_t> ownTiedCount_{0};  // A hint for other threads.
   RunRing<Fiber, ringCapacity> ring_;
   alignas(cacheLine) SpawnStack spawned_;
   alignas(cacheLine) Inbox backlog_;

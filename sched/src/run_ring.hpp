@@ -27,7 +27,7 @@ class RunRing {
   bool push(T* item) noexcept {
     const std::uint64_t tail = tail_.load(std::memory_order_relaxed);  // The owner wrote it.
     if (tail - head_.load() == Capacity) return false;
-    slots_[tail % Capacity].store(item, std::memory_order_relaxed);
+    slots_[tail % Capacity].store(item, std::memory_order_release);  // For `forEach`.
     tail_.store(tail + 1, std::memory_order_release);  // Publishes the slot and the item.
     return true;
   }
@@ -54,6 +54,14 @@ class RunRing {
       }
       if (head_.compare_exchange_strong(head, head + count)) return out.first(count);
     }
+  }
+
+  /// For any thread. Each item that it visits was in the ring at some time during the call.
+  template <class Visit>
+  void forEach(Visit visit) const noexcept {
+    const std::uint64_t head = head_.load();
+    const std::uint64_t end = std::min(tail_.load(), head + Capacity);
+    for (std::uint64_t i = head; i < end; ++i) visit(slots_[i % Capacity].load());
   }
 
  private:

@@ -2,9 +2,14 @@
 
 // Defined by the runtime layer, which puts the parts together.
 
+#include <cstddef>
+
 #include "for_hooks.hpp"
 
 namespace weft::detail {
+
+/// On the delay scheduler's thread, once for each stall.
+void noteStall(std::size_t carrier) noexcept;
 
 /// Builds and publishes the scheduler, unless another thread has done so.
 void startRuntime();

@@ -4,6 +4,7 @@
 // One build of Weft therefore serves plain and sanitized programs.
 
 #include <cstddef>
+#include <weft/detail/carrier_head.hpp>
 
 // NOLINTBEGIN(bugprone-reserved-identifier,readability-identifier-naming)
 #pragma GCC visibility push(default)
@@ -21,7 +22,6 @@ extern "C" {
 [[gnu::weak]] void __tsan_destroy_fiber(void* fiber);
 [[gnu::weak]] void __tsan_switch_to_fiber(void* fiber, unsigned flags);
 [[gnu::weak]] void __tsan_set_fiber_name(void* fiber, const char* name);
-[[gnu::weak]] void __tsan_acquire(void* address);
 [[gnu::weak]] void __tsan_release(void* address);
 [[gnu::weak]] void weftHooksAreLinked();
 }

@@ -66,8 +66,13 @@ void Scheduler::forgetAfterFork() noexcept {
 }
 
 void Scheduler::start(Fiber& fiber, Placement placement) noexcept {
-  noteRelease(&fiber.context_);
+  noteRelease(&fiber.stack_);
   Carrier* here = Carrier::current();
+  if (here) {
+    here->countStart();
+  } else if (Scheduler* scheduler = ifStarted()) {
+    scheduler->startsFromOutside_.fetch_add(1);
+  }
   if (here && placement == Placement::next && !fiber.account_ && !here->scheduler().tiedTo(fiber)) {
     here->pushNew(fiber);
   } else {
@@ -111,6 +116,7 @@ void Scheduler::sendToTenant(Fiber& fiber, const Carrier* home) noexcept {
 }
 
 void Scheduler::sendFromOutside(Fiber& fiber) noexcept {
+  TurnLog::noteQueuedAt(fiber, currentBatch ? currentBatch->began_ : RealClock::now());
   if (fiber.account_) return sendToTenant(fiber, tiedTo(fiber));
   if (Carrier* home = tiedTo(fiber)) {
     home->sendTied(fiber);
@@ -155,7 +161,7 @@ bool Scheduler::stop(RealTime limit) noexcept {
   }
   for (const auto& carrier : carriers_) {
     carrier->pulse().choresDue.store(true);
-    carrier->pulse().sliceOver.store(true);
+    carrier->sliceOver.store(true);
     idle_.announceTo(carrier->index());
   }
   for (std::uint32_t stopped = 0; (stopped = stoppedCarriers_.load()) < carrierCount();) {

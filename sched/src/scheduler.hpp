@@ -76,6 +76,11 @@ class Scheduler {
   /// See long_wait.hpp.
   [[nodiscard]] BlockingPool& longWaits() noexcept { return longWaits_; }
 
+  /// The fibers that threads other than carriers have started.
+  [[nodiscard]] std::uint64_t startsFromOutside() const noexcept {
+    return startsFromOutside_.load();
+  }
+
   /// The only carrier on which a fiber may run, whatever the migration check would say, or null.
   [[nodiscard]] Carrier* tiedTo(const Fiber& fiber) noexcept {
     if (simulation_.active()) [[unlikely]] {
@@ -91,6 +96,8 @@ class Scheduler {
   [[nodiscard]] bool anyWorkToShareBesides(const Carrier& asker) const noexcept;
 
  private:
+  friend struct DebuggerLayout;
+
   static Scheduler& startAndGet();
   void pushFromOutside(Fiber& fiber) noexcept;
   void sendFromOutside(Fiber& fiber) noexcept;
@@ -111,6 +118,7 @@ class Scheduler {
   ReserveStack reserve_;
   BlockingPool blockingPool_;
   BlockingPool longWaits_;
+  alignas(cacheLine) std::atomic<std::uint64_t> startsFromOutside_{0};
 };
 
 /// While one lives on a service thread, the fibers that the thread queues wake no carrier. On a
@@ -126,6 +134,7 @@ class WakeBatch {
   friend class Scheduler;
 
   Carrier* lastTarget_ = nullptr;
+  RealTime began_ = RealClock::now();
 };
 
 }  // namespace weft::detail

@@ -5,11 +5,10 @@
 #include <atomic>
 #include <span>
 
+#include "fiber_list.hpp"
 #include "short_lock.hpp"
 
 namespace weft::detail {
-
-class Fiber;
 
 /// The fibers that were started on a carrier in this time slice and have not run yet. The owner
 /// takes the newest fiber's children first, in the order of their start, so a tree of threads runs
@@ -53,6 +52,11 @@ class SpawnStack {
     ordered_ -= std::min(ordered_, out.size());
     resize(size() - out.size());
     return out;
+  }
+
+  void showTo(QueuedFibers& seen) noexcept {
+    const std::lock_guard held(lock_);
+    for (std::size_t i = 0; i < size(); ++i) seen.add(fibers_[i]);
   }
 
  private:

@@ -5,6 +5,8 @@
 #include <cstdint>
 #include <span>
 
+#include "context.hpp"
+
 namespace weft::detail {
 
 class Fiber;
@@ -28,11 +30,19 @@ struct Stack {
   [[nodiscard]] std::byte* guardBottom() const noexcept { return bottom - guardSize; }
   [[nodiscard]] std::span<std::byte> bytes() const noexcept { return {bottom, size}; }
 
+  /// The lower bits of a stamp tell apart those of one millisecond.
+  static constexpr unsigned stampShift = 20;
+
+  // The owner's state, which is here so that a task pays nothing for it while it is queued.
+  Context context;
+  void* keyValues = nullptr;  // For the hooks.
+  // Zero while the owner runs, and otherwise when it stopped. Its carrier writes it. Another thread
+  // that reads the same stamp before and after reading the stack has seen it at rest.
+  std::atomic<std::uint64_t> stamp{0};
+  std::atomic<Fiber*> owner{nullptr};  // Written by its carrier.
+
   std::byte* bottom = nullptr;
   StackSlab* slab = nullptr;
-  Fiber* owner = nullptr;
-  void* keyValues =
-      nullptr;  // The owner's, for the hooks. Here, so that a queued task pays nothing.
   std::uint32_t size = 0;
   std::uint32_t guardIndex = 0;  // Its place in `StackGuards`.
   std::uint32_t staleBytes = 0;  // How much of the top the next owner should clear.

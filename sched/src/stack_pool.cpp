@@ -56,6 +56,7 @@ Stack* StackPool::takeFromNewSlab(std::uint32_t size) noexcept try {
   if (!slab) return nullptr;
   const std::lock_guard held(lock_);
   slabs_.push_back(std::move(slab));
+  reservedBytes_ += slabs_.back()->bytes().size();
   return takeFrom(*slabs_.back());
 } catch (const std::bad_alloc&) {
   return nullptr;
@@ -100,6 +101,36 @@ void StackPool::give(std::span<Stack* const> stacks) noexcept {
   delay_.wake();
 }
 
+StackPool::Visit::Visit(StackPool& pool) noexcept : pool_(pool) {
+  const std::lock_guard held(pool_.lock_);
+  ++pool_.visits_;
+}
+
+StackPool::Visit::~Visit() {
+  const std::lock_guard held(pool_.lock_);
+  --pool_.visits_;
+}
+
+std::size_t StackPool::Visit::slabCount() const noexcept {
+  const std::lock_guard held(pool_.lock_);
+  return pool_.slabs_.size();
+}
+
+StackSlab& StackPool::Visit::slab(std::size_t number) const noexcept {
+  const std::lock_guard held(pool_.lock_);
+  return *pool_.slabs_[number];
+}
+
+std::size_t StackPool::residentBytes() {
+  constexpr std::size_t mostAsked = 64;
+  const Visit visit(*this);
+  const std::size_t count = visit.slabCount();
+  const std::size_t asked = std::min(count, mostAsked);
+  std::size_t bytes = 0;
+  for (std::size_t i = 0; i < asked; ++i) bytes += visit.slab(i * count / asked).residentBytes();
+  return bytes * count / std::max<std::size_t>(asked, 1);
+}
+
 RealTime StackPool::runIfDue(RealTime now) noexcept {
   if (const RealTime due = trimAt_.load(); now < due) return due;
   while (trimNextSlab()) {
@@ -118,13 +149,15 @@ bool StackPool::trimNextSlab() noexcept {
   }
 
   StackSlab& slab = *slabs_[trimCursor_];
-  if (slab.free == slab.all() && slab.warm == slab.aged) {
+  const bool unused = slab.free == slab.all() && slab.warm == slab.aged;
+  if (unused && visits_ == 0) {
+    reservedBytes_ -= slab.bytes().size();
     setFree(slab, 0);
     std::swap(slabs_[trimCursor_], slabs_.back());
-    const std::unique_ptr<StackSlab> unused = std::move(slabs_.back());
+    const std::unique_ptr<StackSlab> gone = std::move(slabs_.back());
     slabs_.pop_back();
     held.unlock();
-    for (Stack& stack : unused->stacks) guards_.forget(stack);
+    for (Stack& stack : gone->stacks) guards_.forget(stack);
     return true;
   }
 

@@ -32,17 +32,38 @@ class StackPool final : public Chore {
   [[nodiscard]] StackGuards& guards() noexcept { return guards_; }
 
   /// Calls `visit` for each stack, used or not. Only one whose carrier is at rest keeps its owner.
-  template <class Visit>
-  void forEachStack(Visit visit) {
+  template <class Visitor>
+  void forEachStack(Visitor visit) {
     const std::lock_guard held(lock_);
     for (const auto& slab : slabs_) {
       for (const Stack& stack : slab->stacks) visit(stack);
     }
   }
 
+  /// While one lives, slabs stay mapped and keep their numbers.
+  class Visit {
+   public:
+    explicit Visit(StackPool& pool) noexcept;
+    ~Visit();
+    Visit(const Visit&) = delete;
+    Visit& operator=(const Visit&) = delete;
+
+    [[nodiscard]] std::size_t slabCount() const noexcept;
+    [[nodiscard]] StackSlab& slab(std::size_t number) const noexcept;
+
+   private:
+    StackPool& pool_;
+  };
+
+  [[nodiscard]] std::size_t reservedBytes() const noexcept { return reservedBytes_.load(); }
+  /// Exact for up to 64 slabs, and beyond that an estimate from that many.
+  [[nodiscard]] std::size_t residentBytes();
+
   RealTime runIfDue(RealTime now) noexcept override;
 
  private:
+  friend struct DebuggerLayout;
+
   IntrusiveList<StackSlab>& withRoom(std::uint32_t size) noexcept;
   void setFree(StackSlab& slab, std::uint64_t free) noexcept;
   Stack* takeFrom(StackSlab& slab) noexcept;
@@ -58,6 +79,8 @@ class StackPool final : public Chore {
   std::array<IntrusiveList<StackSlab>, 31> withRoom_;
   std::size_t warmCount_ = 0;
   std::size_t trimCursor_ = 0;
+  std::size_t visits_ = 0;
+  std::atomic<std::size_t> reservedBytes_{0};      // Written under the lock.
   std::atomic<RealTime> trimAt_{RealTime::max()};  // Written under the lock.
 };
 

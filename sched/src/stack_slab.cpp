@@ -1,9 +1,12 @@
 #include "stack_slab.hpp"
 
 #include <sys/mman.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <bit>
+
+#include "kernel.hpp"
 
 namespace weft::detail {
 namespace {
@@ -39,7 +42,8 @@ std::size_t extent(const Stack& first, const Stack& last) noexcept {
 }  // namespace
 
 std::unique_ptr<StackSlab> StackSlab::map(std::size_t stackSize) noexcept try {
-  const auto count = std::clamp<std::size_t>(slabBytes / (Stack::guardSize + stackSize), 1, 64);
+  const auto count =
+      std::clamp<std::size_t>(slabBytes / (Stack::guardSize + stackSize), 1, mostStacks);
   auto slab = mapStacks(stackSize, count);
   return slab ? std::move(slab) : mapStacks(stackSize, 1);
 } catch (const std::bad_alloc&) {
@@ -47,9 +51,22 @@ std::unique_ptr<StackSlab> StackSlab::map(std::size_t stackSize) noexcept try {
 }
 
 StackSlab::~StackSlab() {
-  if (stacks.front().bottom) {
-    munmap(stacks.front().guardBottom(), extent(stacks.front(), stacks.back()));
+  if (stacks.front().bottom) munmap(bytes().data(), bytes().size());
+}
+
+std::size_t StackSlab::residentBytes() const {
+  const auto pageSize = static_cast<std::size_t>(getpagesize());
+  std::vector<unsigned char> pages(bytes().size() / pageSize);
+  systemCall(SYS_mincore, bytes().data(), bytes().size(), pages.data());
+  // Some kernels count a guard marker as a page.
+  std::size_t count = 0;
+  for (const Stack& stack : stacks) {
+    const auto first = static_cast<std::size_t>(stack.bottom - bytes().data()) / pageSize;
+    for (const unsigned char page : std::span(pages).subspan(first, stack.size / pageSize)) {
+      count += page & 1U;
+    }
   }
+  return count * pageSize;
 }
 
 void StackSlab::discardPages(std::uint64_t mask) noexcept {

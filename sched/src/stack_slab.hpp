@@ -11,6 +11,8 @@ namespace weft::detail {
 
 /// One mapping cut into at most 64 stacks of one size. Bit n of each mask stands for stack n.
 struct StackSlab : ListLinks<StackSlab> {
+  static constexpr std::size_t mostStacks = 64;
+
   /// Null if there is no address space for even one stack.
   static std::unique_ptr<StackSlab> map(std::size_t stackSize) noexcept;
 
@@ -26,6 +28,12 @@ struct StackSlab : ListLinks<StackSlab> {
   [[nodiscard]] std::uint64_t bitOf(const Stack& stack) const noexcept {
     return std::uint64_t{1} << (&stack - stacks.data());
   }
+
+  /// The whole mapping.
+  [[nodiscard]] std::span<std::byte> bytes() const noexcept {
+    return {stacks.front().guardBottom(), stacks.back().top()};
+  }
+  [[nodiscard]] std::size_t residentBytes() const;
 
   /// Gives the pages of these stacks back to the kernel. Their guards stay.
   void discardPages(std::uint64_t mask) noexcept;

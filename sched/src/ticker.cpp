@@ -1,5 +1,6 @@
 #include "ticker.hpp"
 
+#include "runtime_hooks.hpp"
 #include "scheduler.hpp"
 
 namespace weft::detail {
@@ -16,6 +17,11 @@ constexpr unsigned quietTicksWhenStuck = 2;
 constexpr std::uint64_t switchesWhenRapid = 100;
 // Carriers that were this active are probably asleep for a moment only.
 constexpr std::uint64_t switchesWorthTicking = 16;
+
+// Time in which the whole process was stopped or throttled has no ticks, and makes no stall.
+constexpr unsigned leastTicksOfStall = 50;
+// By then the other carriers have taken all that they will.
+constexpr unsigned leastTicksOfWaiting = 10;
 
 }  // namespace
 
@@ -36,7 +42,7 @@ RealTime Ticker::runIfDue(RealTime now) noexcept {
     scheduler_.shares().tick();
     std::uint64_t switches = 0;
     for (std::size_t i = 0; i < seen_.size(); ++i)
-      switches += observe(scheduler_.carrier(i), seen_[i]);
+      switches += observe(scheduler_.carrier(i), seen_[i], now);
 
     if (switches < switchesWorthTicking && allAsleep()) running_.store(false);
   }
@@ -49,25 +55,43 @@ RealTime Ticker::runIfDue(RealTime now) noexcept {
 }
 
 // Returns the carrier's switches since the last tick.
-std::uint64_t Ticker::observe(Carrier& carrier, Seen& seen) noexcept {
+std::uint64_t Ticker::observe(Carrier& carrier, Seen& seen, RealTime now) noexcept {
   constexpr auto hint = std::memory_order_relaxed;
   Carrier::Pulse& pulse = carrier.pulse();
   const bool awake = !carrier.simulating() && !scheduler_.idle().asleep(carrier.index());
   const std::uint64_t switches = pulse.switches.read() - seen.switches;
   const std::uint64_t slices = pulse.slices.read() - seen.slices;
-  seen = {seen.switches + switches, seen.slices + slices,
-          awake && switches == 0 ? std::min(seen.quietTicks + 1, quietTicksWhenStuck) : 0};
+  seen.switches += switches;
+  seen.slices += slices;
+  seen.quietTicks = awake && switches == 0 ? std::min(seen.quietTicks + 1, leastTicksOfStall) : 0;
 
+  carrier.setTime(now);
+  carrier.turns().adaptTo(switches);
   if (awake) pulse.choresDue.store(true);
-  if (awake && slices == 0) pulse.sliceOver.store(true, hint);
+  if (awake && slices == 0) carrier.sliceOver.store(true, hint);
   pulse.rapid.store(switches >= switchesWhenRapid, hint);
-  if (const bool stuck = seen.quietTicks == quietTicksWhenStuck; stuck != carrier.stuck()) {
+  if (const bool stuck = seen.quietTicks >= quietTicksWhenStuck; stuck != carrier.stuck()) {
+    pulse.stuckSince.store(now - quietTicksWhenStuck * tickLength);
     pulse.stuck.store(stuck, hint);
     carrier.io().setStuck(stuck);
+    seen.ticksOfWaiting = 0;
+    seen.stalled = false;
   }
+  if (carrier.stuck() && !seen.stalled) watchForStall(carrier, seen, now);
   // A carrier that is no longer rapid has not offered its next fiber yet.
   if (carrier.hasWorkToShare()) scheduler_.idle().announceWork(carrier.index());
   return switches;
+}
+
+void Ticker::watchForStall(Carrier& carrier, Seen& seen, RealTime now) noexcept {
+  const bool othersWait =
+      carrier.queue().size() != 0 || scheduler_.shares().hasWorkFor(carrier.index());
+  seen.ticksOfWaiting = othersWait ? seen.ticksOfWaiting + 1 : 0;
+  seen.stalled = seen.ticksOfWaiting >= leastTicksOfWaiting &&
+                 seen.quietTicks == leastTicksOfStall &&
+                 now - carrier.pulse().stuckSince.load() > stallLength &&
+                 carrier.runningFiber.load() && !scheduler_.stopping();
+  if (seen.stalled) noteStall(carrier.index());
 }
 
 }  // namespace weft::detail

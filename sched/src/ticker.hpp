@@ -15,6 +15,9 @@ class Scheduler;
 /// unblocker its I/O.
 class Ticker final : public Chore {
  public:
+  /// A carrier that is stuck for longer than this while fibers wait for it is stalled.
+  static constexpr std::chrono::milliseconds stallLength{100};
+
   Ticker(Scheduler& scheduler, std::size_t carriers) : scheduler_(scheduler), seen_(carriers) {}
 
   /// For a carrier that has just got up. It has cleared its `asleep` and now reads `running_`; the
@@ -28,9 +31,12 @@ class Ticker final : public Chore {
     std::uint64_t switches = 0;
     std::uint64_t slices = 0;
     unsigned quietTicks = 0;
+    unsigned ticksOfWaiting = 0;  // In a row, at which fibers waited behind one that held it.
+    bool stalled = false;
   };
 
-  std::uint64_t observe(Carrier& carrier, Seen& seen) noexcept;
+  std::uint64_t observe(Carrier& carrier, Seen& seen, RealTime now) noexcept;
+  void watchForStall(Carrier& carrier, Seen& seen, RealTime now) noexcept;
 
   [[nodiscard]] bool allAsleep() const noexcept;
 

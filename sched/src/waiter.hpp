@@ -31,7 +31,7 @@ void leaveQueue(WaitQueue& queue, Waiter& waiter, Lock& lock) noexcept {
 template <class Lock>
 bool waitIn(WaitQueue& queue, Waiter& waiter, std::unique_lock<Lock>& held, WaitReason reason,
             Deadline deadline = {}) {
-  waiter.ticket = waiter.parker.arm(reason, Cancellable::yes);
+  waiter.ticket = waiter.parker.arm(reason, Cancellable::yes, &queue);
   queue.pushBack(waiter);
   held.unlock();
   const WaitOutcome outcome = waiter.parker.park(deadline);

@@ -29,7 +29,7 @@ class Install(installed.Installed):
         for code in programs:
             source = self.root / "from_docs.cpp"
             source.write_text(code)
-            result = self.run_program(self.build(source, "weft weft-tls"), cwd=self.root)
+            result = self.run_program(self.build(source, "weft weft-tls weft-inspect"), cwd=self.root)
             self.assertEqual((result.returncode, result.stderr), (0, ""), code)
 
     def test_the_header_shows_nothing_of_boost_or_liburing(self):

@@ -3,7 +3,7 @@
 #include <chrono>
 #include <string>
 #include <vector>
-#include <weft/executor_service.hpp>
+#include <weft/runtime_stats.hpp>
 
 namespace weft {
 
@@ -34,8 +34,5 @@ struct LoadSnapshot {
 };
 
 [[nodiscard]] WEFT_API LoadSnapshot loadSnapshot();
-
-/// The same figures in Prometheus's text format. Tenants with the same name are added up.
-[[nodiscard]] WEFT_API std::string metricsText();
 
 }  // namespace weft

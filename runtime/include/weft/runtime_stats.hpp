@@ -3,7 +3,9 @@
 #include <cstddef>
 #include <cstdint>
 #include <string>
-#include <weft/detail/export.hpp>
+#include <vector>
+#include <weft/delay_histogram.hpp>
+#include <weft/executor_service.hpp>
 
 namespace weft {
 
@@ -14,13 +16,46 @@ enum class GuardScheme : std::uint8_t {
   mprotect,  ///< A bounded set of guards that move to the stacks that run.
 };
 
-/// How the runtime is set up, and counts since it started.
+struct CarrierLoad {
+  int osThread = 0;
+  std::chrono::nanoseconds cpu{};
+  std::size_t queued = 0;
+  std::chrono::nanoseconds heldFor{};  ///< By one thread that does not give way, or else zero.
+};
+
+struct ExecutorLoad {
+  std::string name;
+  ExecutorStats tasks;
+  /// Its tasks' time on the carriers. For a tenant, also that of the threads that they start.
+  std::chrono::nanoseconds cpu{};
+};
+
+/// How the runtime is set up, what it is doing, and counts since it started.
 struct RuntimeStats {
   std::size_t carriers = 0;
   IoMode ioMode = IoMode::uring;
   std::string whyEpoll;  ///< Empty with io_uring.
   GuardScheme guardScheme = GuardScheme::markers;
   std::size_t blockingThreads = 0;
+  std::size_t blockingCallsQueued = 0;
+
+  // Read one after another, so they add up exactly only at rest.
+  std::size_t threadsRunning = 0;
+  std::size_t threadsRunnable = 0;
+  std::size_t threadsWaiting = 0;
+  std::uint64_t threadsStarted = 0;
+
+  std::size_t stackBytesReserved = 0;  ///< Address space.
+  std::size_t stackBytesResident = 0;  ///< An estimate beyond some 4,000 stacks.
+
+  /// From when a thread could run until it did. A busy carrier's counts are scaled up from samples.
+  DelayHistogram schedulingDelay;
+  /// From a deadline until the delay scheduler acted on it.
+  DelayHistogram timerLateness;
+  std::uint64_t stalls = 0;
+
+  std::vector<CarrierLoad> carrierLoads;
+  std::vector<ExecutorLoad> executors;  ///< Those that have not terminated.
 
   std::uint64_t steals = 0;             ///< Threads that a carrier took from another's queue.
   std::uint64_t migrations = 0;         ///< Started threads that changed carrier.
@@ -32,5 +67,9 @@ struct RuntimeStats {
 
 /// Starts the runtime if it has not started.
 [[nodiscard]] WEFT_API RuntimeStats runtimeStats();
+
+/// These figures and those of `loadSnapshot` in Prometheus's text format. Executors with the same
+/// name are added up.
+[[nodiscard]] WEFT_API std::string metricsText();
 
 }  // namespace weft

@@ -1,6 +1,7 @@
 #pragma once
 
-// All of Weft but <weft/tls.hpp> and <weft/asio_stream.hpp>, which need other libraries.
+// All of Weft but <weft/tls.hpp>, <weft/inspect.hpp> and <weft/asio_stream.hpp>, which need other
+// libraries.
 
 #include <weft/barrier.hpp>
 #include <weft/blocking.hpp>
@@ -43,12 +44,15 @@
 #include <weft/signal_set.hpp>
 #include <weft/socket_base.hpp>
 #include <weft/socket_option.hpp>
+#include <weft/stall.hpp>
 #include <weft/stream.hpp>
 #include <weft/task_options.hpp>
 #include <weft/tcp_listener.hpp>
 #include <weft/tcp_stream.hpp>
 #include <weft/test_clock.hpp>
 #include <weft/this_thread.hpp>
+#include <weft/thread_dump.hpp>
+#include <weft/trace.hpp>
 #include <weft/udp_socket.hpp>
 #include <weft/unix_socket.hpp>
 #include <weft/virtual_thread.hpp>

@@ -1,0 +1,203 @@
+"""Weft's virtual threads in gdb, for a live process or a core file. It only reads memory.
+
+The library publishes the offsets of its fields in weftDebuggerLayout, and so may be stripped.
+"""
+
+import struct
+from collections import namedtuple
+
+import gdb
+import gdb.unwinder
+
+VirtualThread = namedtuple("VirtualThread", "id name state carrier os_thread stack_pointer")
+FrameId = namedtuple("FrameId", "sp pc")
+
+# Where Boost.Context leaves each register, in words from the address at which a fiber resumes, and
+# where the stack pointer is once it has.
+SAVED = {
+    "i386:x86-64": ({"rbp": -1, "rbx": -2, "r15": -3, "r14": -4, "r13": -5, "r12": -6}, 1),
+    "aarch64": ({f"x{n}": n - 30 for n in range(19, 31)}, 3),
+}
+
+
+def read(address, form):
+    return struct.unpack(form, gdb.selected_inferior().read_memory(address, struct.calcsize(form)))
+
+
+def word(address):
+    return read(address, "Q")[0]
+
+
+def elements(vector, size):
+    return range(*read(vector, "QQ"), size)
+
+
+class Runtime:
+    def __init__(self):
+        try:
+            text = gdb.parse_and_eval("*(char**) &weftDebuggerLayout")
+        except gdb.error as error:
+            raise gdb.GdbError("There is no running program with Weft here.") from error
+        if not text:
+            raise gdb.GdbError("Weft has not started.")
+        fields = dict(line.split(" ", 1) for line in text.string().splitlines())
+        self.at = {name: int(value) if value.isdigit() else value for name, value in fields.items()}
+        self.carriers = [word(pointer) for pointer in elements(self.at["carriers"], 8)]
+
+    def threads(self):
+        at = self.at
+        for slab in elements(at["slabs"], 8):
+            for stack in elements(word(slab) + at["slab.stacks"], at["stack.bytes"]):
+                if fiber := word(stack + at["stack.owner"]):
+                    yield self.thread(stack, fiber)
+
+    def thread(self, stack, fiber):
+        at = self.at
+        text, size = read(fiber + at["fiber.name"], "QQ")
+        carrier = word(fiber + at["fiber.carrier"])
+        if word(stack + at["stack.stamp"]) == 0:
+            state = "running"
+        elif read(fiber + at["fiber.state"], "I")[0] & at["fiber.open"]:
+            state = "waiting for " + at[f"reason.{read(fiber + at['fiber.reason'], 'B')[0]}"]
+        else:
+            state = "runnable"
+        return VirtualThread(
+            id=word(fiber + at["fiber.id"]),
+            name=read(text, f"{size}s")[0].decode(errors="replace") if size else "",
+            state=state,
+            carrier=self.carriers.index(carrier) if carrier else None,
+            os_thread=read(carrier + at["carrier.osThread"], "i")[0] if carrier else None,
+            stack_pointer=word(stack + at["stack.pointer"]))
+
+    def saved_registers(self, thread):
+        places, above = SAVED[gdb.selected_inferior().architecture().name()]
+        for slot in range(thread.stack_pointer, thread.stack_pointer + 256, 8):
+            if word(slot) == self.at["resumption"]:
+                registers = {name: word(slot + 8 * place) for name, place in places.items()}
+                return {**registers, "pc": word(slot), "sp": slot + 8 * above}
+        raise gdb.GdbError("That thread is in the middle of a switch.")
+
+
+class Splice(gdb.unwinder.Unwinder):
+    """Makes a parked thread the caller of the innermost frame. A core's registers cannot be set."""
+
+    def __init__(self):
+        super().__init__("weft")
+        self.registers = None
+        self.innermost = None
+
+    def __call__(self, frame):
+        if not self.registers or int(frame.read_register("sp")) != self.innermost:
+            return None
+
+        def value(name, number):
+            return gdb.Value(number).cast(frame.read_register(name).type)
+
+        info = frame.create_unwind_info(FrameId(value("sp", self.registers["sp"] - 8), frame.read_register("pc")))
+        for name, number in self.registers.items():
+            info.add_saved_register(name, value(name, number))
+        return info
+
+    def use(self, registers):
+        self.registers = None
+        gdb.invalidate_cached_frames()
+        if registers:
+            self.innermost = int(gdb.newest_frame().read_register("sp"))
+            self.registers = registers
+            gdb.invalidate_cached_frames()
+
+
+SPLICE = Splice()
+
+
+def describe(thread):
+    return f"#{thread.id} {thread.name!r} {thread.state}, carrier {thread.carrier}"
+
+
+def select(argument):
+    """Selects the thread's innermost frame."""
+    runtime = Runtime()
+    wanted = argument.strip()
+    found = [thread for thread in runtime.threads() if wanted in (str(thread.id), f"#{thread.id}", thread.name)]
+    if len(found) != 1:
+        raise gdb.GdbError(f"{len(found)} virtual threads have the id or name {wanted!r}; see 'weft threads'.")
+    thread, = found
+    SPLICE.use(None)
+    print(describe(thread))
+    if thread.state == "running":
+        next(own for own in gdb.selected_inferior().threads() if own.ptid[1] == thread.os_thread).switch()
+        frame = gdb.newest_frame()
+    else:
+        SPLICE.use(runtime.saved_registers(thread))
+        frame = gdb.newest_frame()
+        while frame.pc() != runtime.at["resumption"]:
+            frame = frame.older()
+    frame.select()
+
+
+class Weft(gdb.Command):
+    """Commands for Weft's virtual threads."""
+
+    def __init__(self):
+        super().__init__("weft", gdb.COMMAND_STACK, prefix=True)
+
+    def invoke(self, _argument, _from_tty):
+        gdb.execute("help weft")
+
+
+class Threads(gdb.Command):
+    """List the virtual threads that have started.
+Usage: weft threads [PART OF A NAME]"""
+
+    def __init__(self):
+        super().__init__("weft threads", gdb.COMMAND_STACK)
+
+    def invoke(self, argument, _from_tty):
+        for thread in sorted(Runtime().threads()):
+            if argument.strip() in thread.name:
+                print(describe(thread))
+
+
+class Backtrace(gdb.Command):
+    """Print a virtual thread's backtrace.
+Usage: weft bt ID|NAME"""
+
+    def __init__(self):
+        super().__init__("weft bt", gdb.COMMAND_STACK)
+
+    def invoke(self, argument, _from_tty):
+        before = gdb.selected_thread()
+        try:
+            select(argument)
+            frame, count = gdb.selected_frame(), 0
+            while frame:
+                frame, count = frame.older(), count + 1
+            gdb.execute(f"backtrace -{count}")
+        finally:
+            SPLICE.use(None)
+            if before:
+                before.switch()
+
+
+class Select(gdb.Command):
+    """Select a virtual thread's frames, for up, down and print. With no argument, leave them.
+Usage: weft select [ID|NAME]"""
+
+    def __init__(self):
+        super().__init__("weft select", gdb.COMMAND_STACK)
+
+    def invoke(self, argument, _from_tty):
+        if argument.strip():
+            select(argument)
+        else:
+            SPLICE.use(None)
+
+
+def forget_selection(_event):
+    SPLICE.registers = None
+
+
+gdb.unwinder.register_unwinder(None, SPLICE, replace=True)
+gdb.events.cont.connect(forget_selection)
+for command in (Weft, Threads, Backtrace, Select):
+    command()

@@ -1,0 +1,98 @@
+// Dumps and traces as JSON.
+
+#include <unistd.h>
+
+#include <weft/inspect.hpp>
+
+#include "json.hpp"
+#include "runtime/src/diagnosis/census.hpp"
+
+namespace weft {
+namespace {
+
+using namespace detail;
+
+std::string threadJson(const ThreadInfo& thread) {
+  Json json{{"id", thread.id}, {"name", thread.name}, {"sinceMs", thread.since.count()}};
+  if (!thread.executor.empty()) json["executor"] = thread.executor;
+  if (thread.carrier) json["carrier"] = *thread.carrier;
+  if (thread.object != 0) json["object"] = thread.object;
+  if (thread.blocker != 0) json["blocker"] = thread.blocker;
+  return jsonText(json);
+}
+
+std::string groupJson(const StackGroup& group) {
+  Json json{{"state", toString(group.activity)}, {"stack", Json::array()}};
+  if (!group.waitsFor.empty()) json["waitsFor"] = group.waitsFor;
+  if (!group.systemCall.empty()) json["systemCall"] = group.systemCall;
+  for (const StackFrame& frame : group.stack) {
+    json["stack"].push_back({{"function", frame.function},
+                             {"file", frame.file},
+                             {"line", frame.line},
+                             {"module", frame.module},
+                             {"address", frame.address}});
+  }
+  return jsonWithArray(std::move(json), "threads", group.threads, threadJson);
+}
+
+std::string endOf(const Turn& turn) {
+  switch (turn.end) {
+    case Turn::End::parked:
+      return "parked for " + std::string(turn.waitsFor);
+    case Turn::End::yielded:
+      return "yielded";
+    case Turn::End::ended:
+      return "ended";
+    case Turn::End::interrupted:
+      return "interrupted";
+    case Turn::End::notYet:
+      break;
+  }
+  return "still running";
+}
+
+double inMicroseconds(std::chrono::duration<double, std::micro> time) { return time.count(); }
+
+}  // namespace
+
+std::string threadDumpJson() {
+  std::string text;
+  runOnOrdinaryThread([&] {
+    const ThreadSnapshot snapshot = snapshotThreads();
+    Json json{{"deadlocks", snapshot.deadlocks}, {"queuesCutShort", snapshot.queuesCutShort}};
+    if (!snapshot.whyNoStacks.empty()) json["whyNoStacks"] = snapshot.whyNoStacks;
+    text = jsonWithArray(std::move(json), "groups", snapshot.groups, groupJson) + '\n';
+  });
+  return text;
+}
+
+// A track for each carrier, which is named before its first turn.
+std::string traceJson(const std::vector<Turn>& turns) {
+  std::string text;
+  runOnOrdinaryThread([&] {
+    const int process = getpid();
+    std::optional<std::size_t> named;
+    auto events = [&](const Turn& turn) {
+      std::string naming;
+      if (std::exchange(named, turn.carrier) != turn.carrier) {
+        naming = jsonText({{"ph", "M"},
+                           {"name", "thread_name"},
+                           {"pid", process},
+                           {"tid", turn.carrier + 1},
+                           {"args", {{"name", "weft-carrier-" + std::to_string(turn.carrier)}}}}) +
+                 ",\n";
+      }
+      return naming + jsonText({{"ph", "X"},
+                                {"name", turn.name.empty() ? "(unnamed)" : turn.name},
+                                {"pid", process},
+                                {"tid", turn.carrier + 1},
+                                {"ts", inMicroseconds(turn.begin.time_since_epoch())},
+                                {"dur", inMicroseconds(turn.length)},
+                                {"args", {{"thread", turn.thread}, {"then", endOf(turn)}}}});
+    };
+    text = jsonWithArray({{"displayTimeUnit", "ns"}}, "traceEvents", turns, events) + '\n';
+  });
+  return text;
+}
+
+}  // namespace weft

@@ -1,0 +1,128 @@
+#include "overview.hpp"
+
+#include <unistd.h>
+
+#include <filesystem>
+#include <fstream>
+#include <weft/runtime_stats.hpp>
+#include <weft/thread_dump.hpp>
+
+#include "json.hpp"
+
+namespace weft::detail {
+namespace {
+
+constexpr std::size_t mostKindsOfThread = 500;
+
+double secondsOf(std::chrono::duration<double> time) { return time.count(); }
+
+// proc_pid_stat(5): the id, the name in brackets, the state, ten more, and user and system time.
+Json osThreads() {
+  Json threads = Json::array();
+  for (const auto& task : std::filesystem::directory_iterator("/proc/self/task")) {
+    std::string line;
+    if (!std::getline(std::ifstream(task.path() / "stat"), line, '\0')) continue;  // It has ended.
+    const std::size_t open = line.find('(');
+    const std::size_t close = line.rfind(')');
+    std::istringstream rest(line.substr(close + 1));
+    const std::vector<std::string> fields(std::istream_iterator<std::string>(rest), {});
+    const double ticks = std::stod(fields.at(11)) + std::stod(fields.at(12));
+    threads.push_back({{"id", std::stoi(line)},
+                       {"name", line.substr(open + 1, close - open - 1)},
+                       {"state", fields[0]},
+                       {"cpu", ticks / static_cast<double>(sysconf(_SC_CLK_TCK))}});
+  }
+  return threads;
+}
+
+// The threads of one executor, and others that differ only in a number at the end, are one kind.
+std::string kindOf(const ThreadInfo& thread) {
+  const std::string stem = thread.name.substr(0, thread.name.find_last_not_of("0123456789") + 1);
+  return stem.size() == thread.name.size() ? stem : stem + '*';
+}
+
+Json kindsOfThread(const ThreadSnapshot& snapshot) {
+  struct Kind {
+    std::size_t count = 0;
+    std::chrono::milliseconds longest{};
+  };
+  using Key = std::tuple<std::string, Activity, std::string_view>;
+  std::map<Key, Kind> kinds;
+  for (const StackGroup& group : snapshot.groups) {
+    for (const ThreadInfo& thread : group.threads) {
+      Kind& kind = kinds[{kindOf(thread), group.activity, group.waitsFor}];
+      kind = {kind.count + 1, std::max(kind.longest, thread.since)};
+    }
+  }
+  std::vector<std::pair<Key, Kind>> largest(std::min(kinds.size(), mostKindsOfThread));
+  std::partial_sort_copy(
+      kinds.begin(), kinds.end(), largest.begin(), largest.end(), [](const auto& a, const auto& b) {
+        return std::tie(b.second.count, a.first) < std::tie(a.second.count, b.first);
+      });
+  Json json = Json::array();
+  for (const auto& [key, kind] : largest) {
+    const auto& [name, activity, waitsFor] = key;
+    json.push_back({{"name", name},
+                    {"state", toString(activity)},
+                    {"waitsFor", waitsFor},
+                    {"count", kind.count},
+                    {"longest", secondsOf(kind.longest)}});
+  }
+  return json;
+}
+
+Json carriers(const RuntimeStats& stats, const ThreadSnapshot& snapshot) {
+  Json json = Json::array();
+  for (const CarrierLoad& load : stats.carrierLoads) {
+    json.push_back({{"cpu", secondsOf(load.cpu)},
+                    {"queued", load.queued},
+                    {"heldFor", secondsOf(load.heldFor)},
+                    {"running", nullptr}});
+  }
+  for (const StackGroup& group : snapshot.groups) {
+    if (group.activity != Activity::running) break;
+    for (const ThreadInfo& thread : group.threads) {
+      if (thread.carrier) json[*thread.carrier]["running"] = thread.name;
+    }
+  }
+  return json;
+}
+
+}  // namespace
+
+std::string overviewJson() {
+  const RuntimeStats stats = runtimeStats();
+  Json json{{"process", getpid()},
+            {"time", secondsOf(std::chrono::steady_clock::now().time_since_epoch())},
+            {"io", stats.ioMode == IoMode::uring ? "io_uring" : "epoll"},
+            {"running", stats.threadsRunning},
+            {"runnable", stats.threadsRunnable},
+            {"waiting", stats.threadsWaiting},
+            {"started", stats.threadsStarted},
+            {"stackBytes", stats.stackBytesResident},
+            {"stalls", stats.stalls},
+            {"osThreads", osThreads()},
+            {"executors", Json::array()}};
+  std::map<std::string, ExecutorLoad> byName;
+  for (const ExecutorLoad& executor : stats.executors) {
+    ExecutorLoad& sum = byName[executor.name];
+    sum.cpu += executor.cpu;
+    sum.tasks.running += executor.tasks.running;
+    sum.tasks.queued += executor.tasks.queued;
+    sum.tasks.rejected += executor.tasks.rejected;
+  }
+  for (const auto& [name, sum] : byName) {
+    json["executors"].push_back({{"name", name},
+                                 {"running", sum.tasks.running},
+                                 {"queued", sum.tasks.queued},
+                                 {"rejected", sum.tasks.rejected},
+                                 {"cpu", secondsOf(sum.cpu)}});
+  }
+  const ThreadSnapshot snapshot = snapshotThreads(Stacks::none);
+  json["deadlocks"] = snapshot.deadlocks.size();
+  json["carriers"] = carriers(stats, snapshot);
+  json["threads"] = kindsOfThread(snapshot);
+  return jsonText(json);
+}
+
+}  // namespace weft::detail

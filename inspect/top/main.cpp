@@ -1,0 +1,110 @@
+// weft-top: a view of a running process that has a weft::Inspector.
+
+#include <unistd.h>
+
+#include <CLI/CLI.hpp>
+#include <clocale>
+#include <iostream>
+#include <weft/weft.hpp>
+
+#include "client.hpp"
+#include "view.hpp"
+
+#define NCURSES_NOMACROS
+#include <curses.h>
+
+namespace {
+
+using Seconds = std::chrono::duration<double>;
+
+class Screen {
+ public:
+  Screen() {
+    std::setlocale(LC_CTYPE, "");
+    initscr();
+    cbreak();
+    noecho();
+    curs_set(0);
+    if (has_colors() && start_color() == OK && use_default_colors() == OK)
+      init_pair(1, COLOR_RED, -1);
+  }
+  ~Screen() { endwin(); }
+  Screen(const Screen&) = delete;
+  Screen& operator=(const Screen&) = delete;
+
+  static void show(const std::vector<top::Line>& lines) {
+    using Style = top::Line::Style;
+    erase();
+    for (int row = 0; row < LINES && std::cmp_less(row, lines.size()); ++row) {
+      const auto& [text, style] = lines[static_cast<std::size_t>(row)];
+      attrset(static_cast<int>(style == Style::heading ? A_REVERSE
+                               : style == Style::alarm ? A_BOLD | COLOR_PAIR(1)
+                                                       : A_NORMAL));
+      const std::string padding(style == Style::heading ? static_cast<std::size_t>(COLS) : 0, ' ');
+      mvaddnstr(row, 0, (text + padding).c_str(), COLS);
+    }
+    refresh();
+  }
+};
+
+void watch(const std::string& target, Seconds interval) {
+  std::string before = top::ask(target, "overview");
+  const Screen screen;
+  for (Seconds pause = std::min(interval, Seconds(0.2));; pause = interval) {
+    timeout(static_cast<int>(1000 * pause.count()));
+    if (const int key = getch(); key == 'q' || key == 'Q') return;
+    std::string now = top::ask(target, "overview");
+    Screen::show(top::layOut(before, now, static_cast<std::size_t>(LINES)));
+    before = std::move(now);
+  }
+}
+
+void printOnce(const std::string& target, Seconds interval) {
+  const std::string before = top::ask(target, "overview");
+  weft::this_thread::sleepFor(interval);
+  for (const top::Line& line : top::layOut(before, top::ask(target, "overview"), SIZE_MAX))
+    std::cout << line.text << '\n';
+}
+
+}  // namespace
+
+int main(int argc, char** argv) try {
+  CLI::App app(
+      "Shows the carriers, virtual threads and executors of a process that has a weft::Inspector. "
+      "Press q to leave.");
+  std::string target;
+  double interval = 1;
+  double traceLength = 0;
+  app.add_option("process", target, "Its id, or the path of its socket")->required();
+  app.add_option("-i,--interval", interval, "Seconds between looks")
+      ->check(CLI::Range(0.05, 3600.0))
+      ->capture_default_str();
+  auto& instead = *app.add_option_group("Print and leave")->require_option(0, 1);
+  auto flag = [&](const char* name, const char* meaning) {
+    return instead.add_flag(name)->description(meaning);
+  };
+  const auto* once = flag("--once", "The view, as is done when the output is no terminal");
+  const std::array documents{flag("--dump", "A thread dump"), flag("--json", "The same as JSON"),
+                             flag("--metrics", "The metrics")};
+  const auto* trace =
+      instead.add_option("--trace", traceLength, "A trace of that many seconds, for Perfetto")
+          ->check(CLI::Range(0.001, 60.0));
+  CLI11_PARSE(app, argc, argv);
+
+  weft::configure({.carriers = 1});
+  const auto* document = std::find_if(documents.begin(), documents.end(),
+                                      [](const auto* each) { return each->count() != 0; });
+  if (document != documents.end()) {
+    std::cout << top::ask(target, (*document)->get_single_name());
+  } else if (*trace) {
+    std::cout << top::ask(target, "trace", Seconds(traceLength));
+  } else if (*once || !isatty(STDOUT_FILENO) || !isatty(STDIN_FILENO)) {
+    printOnce(target, Seconds(interval));
+  } else {
+    watch(target, Seconds(interval));
+  }
+  if (!std::cout.flush()) throw std::runtime_error("cannot write the output");
+} catch (const std::exception& error) {
+  std::cerr << "weft-top: " << error.what() << '\n';
+  return 1;
+}

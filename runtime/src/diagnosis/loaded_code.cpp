@@ -1,0 +1,145 @@
+#include "loaded_code.hpp"
+
+#include <cxxabi.h>
+#include <dwarf.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <cstdlib>
+
+namespace weft::detail {
+namespace {
+
+std::string demangled(const char* symbol) {
+  if (!symbol) return {};
+  const std::string name(std::string_view(symbol).substr(0, std::string_view(symbol).find('@')));
+  int status = 0;
+  const std::unique_ptr<char, void (*)(void*)> readable(
+      name.starts_with("_Z") ? abi::__cxa_demangle(name.c_str(), nullptr, nullptr, &status)
+                             : nullptr,
+      std::free);
+  return readable ? readable.get() : name;
+}
+
+bool isSchedulers(const StackFrame& frame) {
+  static constexpr std::array<std::string_view, 11> prefixes{"weftJump",
+                                                             "weftFiberEntry",
+                                                             "weftEnterFiber",
+                                                             "weft::detail::ContextSwitcher::",
+                                                             "weft::detail::Carrier::",
+                                                             "weft::detail::Parker::",
+                                                             "bool weft::detail::waitIn<",
+                                                             "weft::detail::Task::run(",
+                                                             "weft::detail::ExecutorTask::run(",
+                                                             "weft::detail::MeteredTask::run(",
+                                                             "non-virtual thunk to weft::detail::"};
+  return std::any_of(prefixes.begin(), prefixes.end(),
+                     [&](std::string_view prefix) { return frame.function.starts_with(prefix); });
+}
+
+}  // namespace
+
+// The usual search for separate debugging files would also ask debuginfod's servers.
+LoadedCode::LoadedCode()
+    : callbacks_{libdw_.dwfl_linux_proc_find_elf, libdw_.dwfl_build_id_find_debuginfo, nullptr,
+                 nullptr},
+      session_(libdw_.dwfl_begin(&callbacks_), libdw_.dwfl_end) {
+  // By this thread's id, since the process has no maps under its own once main has left.
+  if (!session_ || libdw_.dwfl_linux_proc_report(session(), gettid()) != 0 ||
+      libdw_.dwfl_report_end(session(), nullptr, nullptr) != 0) {
+    throw std::runtime_error("the process's mappings cannot be read from /proc");
+  }
+}
+
+std::vector<StackFrame> LoadedCode::describe(std::span<const std::uintptr_t> calls) {
+  std::vector<const std::vector<StackFrame>*> levels;
+  for (const std::uintptr_t call : calls)
+    levels.push_back(&framesAt(levels.empty() ? call : call - 1));
+  auto hidden = [](const auto* level) { return isSchedulers(level->back()); };
+  levels.erase(levels.begin(), std::find_if_not(levels.begin(), levels.end(), hidden));
+  while (!levels.empty() && hidden(levels.back())) levels.pop_back();
+
+  std::vector<StackFrame> frames;
+  for (const auto* level : levels) frames.insert(frames.end(), level->begin(), level->end());
+  return frames;
+}
+
+// The last is the function that the linker knows.
+const std::vector<StackFrame>& LoadedCode::framesAt(std::uintptr_t address) {
+  std::vector<StackFrame>& frames = known_[address];
+  if (!frames.empty()) return frames;
+  StackFrame& frame = frames.emplace_back();
+  frame.address = address;
+  Dwfl_Module* module = libdw_.dwfl_addrmodule(session(), address);
+  if (!module) return frames;
+
+  Dwarf_Addr start = 0;
+  frame.module =
+      libdw_.dwfl_module_info(module, nullptr, &start, nullptr, nullptr, nullptr, nullptr, nullptr);
+  frame.address -= start;
+  frame.function = demangled(libdw_.dwfl_module_addrname(module, address));
+  Dwfl_Line* line = libdw_.dwfl_module_getsrc(module, address);
+  if (const char* file =
+          libdw_.dwfl_lineinfo(line, nullptr, &frame.line, nullptr, nullptr, nullptr)) {
+    frame.file = file;
+    addInlined(module, address, frames);
+  }
+  return frames;
+}
+
+// Each inlined call splits the last frame in two: the callee keeps the line, and the caller gets
+// that of the call.
+void LoadedCode::addInlined(Dwfl_Module* module, std::uintptr_t address,
+                            std::vector<StackFrame>& frames) {
+  Dwarf_Addr bias = 0;
+  Dwarf_Die* unit = libdw_.dwfl_module_addrdie(module, address, &bias);
+  Dwarf_Files* files = nullptr;
+  if (!unit || libdw_.dwarf_getsrcfiles(unit, &files, nullptr) != 0) return;
+
+  Dwarf_Attribute attribute;
+  for (Dwarf_Die scope : inlinedCallsAt(*unit, address - bias)) {
+    auto text = [&](unsigned name) {
+      return libdw_.dwarf_formstring(libdw_.dwarf_attr_integrate(&scope, name, &attribute));
+    };
+    auto number = [&](unsigned name) {
+      Dwarf_Word value = 0;
+      libdw_.dwarf_formudata(libdw_.dwarf_attr_integrate(&scope, name, &attribute), &value);
+      return value;
+    };
+    StackFrame caller = frames.back();
+    const char* symbol = text(DW_AT_linkage_name);
+    frames.back().function = demangled(symbol ? symbol : text(DW_AT_name));
+    const char* file = libdw_.dwarf_filesrc(files, number(DW_AT_call_file), nullptr, nullptr);
+    caller.file = file ? file : "";
+    caller.line = static_cast<int>(number(DW_AT_call_line));
+    frames.push_back(std::move(caller));
+  }
+}
+
+// Innermost first. dwarf_getscopes would miss a lambda's body, which lies inside another function.
+std::vector<Dwarf_Die> LoadedCode::inlinedCallsAt(Dwarf_Die& unit, Dwarf_Addr address) {
+  struct Search {
+    const Libdw& libdw;
+    Dwarf_Addr address;
+    std::optional<Dwarf_Die> found;
+  } search{libdw_, address, std::nullopt};
+  auto check = [](Dwarf_Die* function, void* data) -> int {
+    auto& own = *static_cast<Search*>(data);
+    if (own.libdw.dwarf_haspc(function, own.address) == 1) own.found = *function;
+    return own.found ? DWARF_CB_ABORT : DWARF_CB_OK;
+  };
+  libdw_.dwarf_getfuncs(&unit, check, &search, 0);
+
+  std::vector<Dwarf_Die> calls;
+  Dwarf_Die scope;
+  for (bool more = search.found && libdw_.dwarf_child(&*search.found, &scope) == 0; more;) {
+    const bool inside = libdw_.dwarf_haspc(&scope, address) == 1;
+    if (inside && libdw_.dwarf_tag(&scope) == DW_TAG_inlined_subroutine)
+      calls.insert(calls.begin(), scope);
+    more = (inside ? libdw_.dwarf_child : libdw_.dwarf_siblingof)(&scope, &scope) == 0;
+  }
+  return calls;
+}
+
+}  // namespace weft::detail

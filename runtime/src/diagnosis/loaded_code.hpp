@@ -1,0 +1,37 @@
+#pragma once
+
+#include <memory>
+#include <span>
+#include <unordered_map>
+#include <weft/thread_dump.hpp>
+
+#include "libdw.hpp"
+
+namespace weft::detail {
+
+/// The program and libraries that are loaded now, with their symbols.
+class LoadedCode {
+ public:
+  /// Throws `std::runtime_error` with the reason why there can be no stacks.
+  LoadedCode();
+
+  [[nodiscard]] const Libdw& libdw() const noexcept { return libdw_; }
+  [[nodiscard]] Dwfl* session() const noexcept { return session_.get(); }
+
+  /// For a place and the return addresses that lead to it. It leaves out the scheduler's own
+  /// frames at either end.
+  std::vector<StackFrame> describe(std::span<const std::uintptr_t> calls);
+
+ private:
+  const std::vector<StackFrame>& framesAt(std::uintptr_t address);
+  void addInlined(Dwfl_Module* module, std::uintptr_t address, std::vector<StackFrame>& frames);
+
+  std::vector<Dwarf_Die> inlinedCallsAt(Dwarf_Die& unit, Dwarf_Addr address);
+
+  Libdw libdw_;
+  Dwfl_Callbacks callbacks_;
+  std::unique_ptr<Dwfl, decltype(&::dwfl_end)> session_;
+  std::unordered_map<std::uintptr_t, std::vector<StackFrame>> known_;
+};
+
+}  // namespace weft::detail

@@ -1,0 +1,163 @@
+// Dumps and stall reports in words.
+
+#include "report_text.hpp"
+
+#include <algorithm>
+#include <map>
+#include <span>
+#include <sstream>
+#include <weft/stall.hpp>
+
+namespace weft {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr std::size_t mostThreadsShown = 5;
+constexpr std::size_t longestFunctionShown = 160;
+
+class Report {
+ public:
+  Report() { text_.imbue(std::locale::classic()); }
+
+  template <class Part>
+  Report& operator<<(const Part& part) {
+    text_ << part;
+    return *this;
+  }
+
+  Report& operator<<(std::chrono::milliseconds length) {
+    return length < 10s ? *this << length.count() << " ms" : *this << length / 1s << " s";
+  }
+
+  Report& operator<<(const ThreadInfo& thread) {
+    *this << '#' << thread.id;
+    if (!thread.name.empty()) (*this << ' ').quote(thread.name);
+    if (!thread.executor.empty()) (*this << " of executor ").quote(thread.executor);
+    return *this;
+  }
+
+  Report& operator<<(const std::vector<StackFrame>& stack) {
+    for (const StackFrame& frame : stack) {
+      *this << "    at "
+            << (frame.function.empty() ? "?" : frame.function.substr(0, longestFunctionShown))
+            << (frame.function.size() > longestFunctionShown ? "... (" : " (");
+      if (frame.file.empty()) {
+        *this << frame.module << '+' << std::hex << std::showbase << frame.address << std::dec
+              << ")\n";
+      } else {
+        *this << frame.file << ':' << frame.line << ")\n";
+      }
+    }
+    return *this;
+  }
+
+  /// A line for each of those that have waited longest.
+  void list(const std::vector<ThreadInfo>& threads) {
+    std::vector<ThreadInfo> shown(std::min(threads.size(), mostThreadsShown));
+    std::partial_sort_copy(threads.begin(), threads.end(), shown.begin(), shown.end(),
+                           [](const ThreadInfo& a, const ThreadInfo& b) {
+                             return std::pair(b.since, a.id) < std::pair(a.since, b.id);
+                           });
+    for (const ThreadInfo& thread : shown) {
+      *this << "  " << thread;
+      thread.carrier ? *this << " for " << thread.since << ", carrier " << *thread.carrier
+                     : *this << ", not started";
+      if (thread.object != 0)
+        *this << ", on " << std::hex << std::showbase << thread.object << std::dec;
+      if (thread.blocker != 0) *this << ", blocked by #" << thread.blocker;
+      *this << '\n';
+    }
+    if (threads.size() > shown.size())
+      *this << "  and " << threads.size() - shown.size() << " more\n";
+  }
+
+  std::string finish() && { return std::move(text_).str(); }
+
+ private:
+  // A name must not be able to forge a line, or to command a terminal.
+  void quote(std::string_view name) {
+    text_ << '"';
+    for (std::size_t i = 0; i < name.size(); ++i) {
+      const auto byte = static_cast<unsigned char>(name[i]);
+      const bool upperControl = byte == 0xC2 && i + 1 < name.size() && (name[i + 1] & 0xE0) == 0x80;
+      if (byte < ' ' || byte == 0x7F || upperControl) {
+        const unsigned code = static_cast<unsigned char>(name[upperControl ? ++i : i]);
+        text_ << "\\x" << std::hex << std::noshowbase << code / 16 << code % 16 << std::dec;
+      } else {
+        text_ << (byte == '"' || byte == '\\' ? "\\" : "") << name[i];
+      }
+    }
+    text_ << '"';
+  }
+
+  std::ostringstream text_;
+};
+
+void describeDeadlocks(const ThreadSnapshot& snapshot, Report& report) {
+  std::map<std::uint64_t, std::pair<const ThreadInfo*, std::string_view>> members;
+  for (const auto& cycle : snapshot.deadlocks) {
+    for (const std::uint64_t id : cycle) members[id];
+  }
+  for (const StackGroup& group : snapshot.groups) {
+    for (const ThreadInfo& thread : group.threads) {
+      if (members.contains(thread.id)) members[thread.id] = {&thread, group.waitsFor};
+    }
+  }
+  const std::size_t shown = std::min(snapshot.deadlocks.size(), mostThreadsShown);
+  for (const auto& cycle : std::span(snapshot.deadlocks).first(shown)) {
+    report << "\nDeadlock:\n";
+    for (std::size_t i = 0; i < cycle.size(); ++i) {
+      const auto [thread, waitsFor] = members[cycle[i]];
+      report << "  " << *thread << " waits for " << waitsFor << ", blocked by "
+             << *members[cycle[(i + 1) % cycle.size()]].first << '\n';
+    }
+  }
+  if (snapshot.deadlocks.size() > shown) {
+    report << "\nand " << snapshot.deadlocks.size() - shown << " more deadlocks\n";
+  }
+}
+
+}  // namespace
+
+const char* toString(Activity activity) noexcept {
+  return activity == Activity::running    ? "running"
+         : activity == Activity::runnable ? "runnable"
+                                          : "waiting";
+}
+
+std::string detail::textOf(const ThreadSnapshot& snapshot) {
+  std::map<Activity, std::size_t> counts;
+  for (const StackGroup& group : snapshot.groups) counts[group.activity] += group.threads.size();
+  Report report;
+  report << "Virtual threads: " << counts[Activity::running] << " running, "
+         << counts[Activity::runnable] << " runnable, " << counts[Activity::waiting]
+         << " waiting\n";
+  if (snapshot.queuesCutShort) report << "More are queued to start than were read.\n";
+  if (!snapshot.whyNoStacks.empty()) report << "No stacks: " << snapshot.whyNoStacks << '\n';
+  describeDeadlocks(snapshot, report);
+
+  for (const StackGroup& group : snapshot.groups) {
+    report << '\n' << group.threads.size() << ' ' << toString(group.activity);
+    if (!group.waitsFor.empty()) report << " for " << group.waitsFor;
+    if (!group.systemCall.empty()) report << ", in system call " << group.systemCall;
+    report << ":\n";
+    report.list(group.threads);
+    report << group.stack;
+  }
+  return std::move(report).finish();
+}
+
+std::string toString(const Stall& stall) {
+  Report report;
+  report << "virtual thread " << stall.thread << " has held carrier "
+         << stall.thread.carrier.value_or(0) << " for " << stall.thread.since;
+  if (!stall.systemCall.empty()) report << ", in system call " << stall.systemCall;
+  report << '\n' << stall.stack;
+  report << stall.behind.size() << " waiting behind it:\n";
+  report.list(stall.behind);
+  if (stall.unreported != 0) report << "Stalls since the last report: " << stall.unreported << '\n';
+  return std::move(report).finish();
+}
+
+}  // namespace weft

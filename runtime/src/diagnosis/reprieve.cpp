@@ -1,0 +1,34 @@
+#include "reprieve.hpp"
+
+#include <bit>
+
+#include "runtime/src/completion.hpp"
+
+namespace weft::detail {
+namespace {
+
+constinit ShortLock reprieveTurn;
+
+}  // namespace
+
+constinit std::atomic<std::uintptr_t> Reprieve::spared{closed};
+
+Reprieve::Reprieve() noexcept : turn_(reprieveTurn) { spared.store(0); }
+
+Reprieve::~Reprieve() {
+  noteRelease(&spared);
+  auto* next = std::bit_cast<Completion*>(spared.exchange(closed));
+  noteAcquire(&spared);
+  while (next) std::exchange(next, next->nextSpared_)->destroy();
+}
+
+bool Reprieve::spare(Completion& unused) noexcept {
+  for (std::uintptr_t newest = spared.load(); newest != closed;) {
+    unused.nextSpared_ = std::bit_cast<Completion*>(newest);
+    noteRelease(&spared);
+    if (spared.compare_exchange_weak(newest, std::bit_cast<std::uintptr_t>(&unused))) return true;
+  }
+  return false;
+}
+
+}  // namespace weft::detail

@@ -1,0 +1,44 @@
+#pragma once
+
+// Lets a dump read threads that may be ending, at no cost to them but one load.
+//
+//   a carrier:  takes the fiber from its queue or its stack; drops a reference; looks for a
+//   reprieve a dump:     opens a reprieve; looks in the queues and stacks
+//
+// Dropping a reference is a full fence. So if the dump finds the fiber, whoever drops the last
+// reference finds the reprieve, and leaves the freeing to it. Nobody waits for the dump.
+
+#include <atomic>
+#include <mutex>
+
+#include "sched/src/short_lock.hpp"
+
+namespace weft::detail {
+
+class Completion;
+
+/// While one lives, no completion is freed. There is one at a time, and each must be brief.
+class Reprieve {
+ public:
+  Reprieve() noexcept;
+  ~Reprieve();
+  Reprieve(const Reprieve&) = delete;
+  Reprieve& operator=(const Reprieve&) = delete;
+
+  /// For one that has no references left. True if a reprieve will free it.
+  static bool covers(Completion& unused) noexcept {
+    if (spared.load() != closed && spare(unused)) return true;
+    noteAcquire(&spared);
+    return false;
+  }
+
+ private:
+  static constexpr std::uintptr_t closed = 1;
+
+  static bool spare(Completion& unused) noexcept;
+
+  static std::atomic<std::uintptr_t> spared;  // The newest, or null, or `closed`.
+  std::lock_guard<ShortLock> turn_;
+};
+
+}  // namespace weft::detail

@@ -1,0 +1,69 @@
+#include <weft/trace.hpp>
+
+#include "sched/src/scheduler.hpp"
+
+namespace weft {
+namespace {
+
+using namespace detail;
+
+static_assert(sizeof(TracedTurn) == 64);
+
+constinit std::atomic<bool> traceIsOn{false};
+
+Turn::End endOf(const TracedTurn& turn) noexcept {
+  if (turn.end == RealTime::max()) return Turn::End::notYet;
+  switch (turn.departure) {
+    case Departure::park:
+      return Turn::End::parked;
+    case Departure::yield:
+      return Turn::End::yielded;
+    case Departure::errand:
+      return Turn::End::interrupted;
+    case Departure::end:
+      break;
+  }
+  return Turn::End::ended;
+}
+
+}  // namespace
+
+Trace::Trace(std::size_t bytes) {
+  Scheduler& scheduler = Scheduler::instance();
+  const std::size_t turnsEach = bytes / scheduler.carrierCount() / sizeof(TracedTurn);
+  if (turnsEach == 0) throw std::invalid_argument("weft: a Trace needs 64 bytes for each carrier");
+  std::vector<std::vector<TracedTurn>> rooms(scheduler.carrierCount());
+  for (auto& room : rooms) room.resize(turnsEach);
+  if (traceIsOn.exchange(true)) throw std::logic_error("weft: another Trace is recording");
+  for (std::size_t i = 0; i < rooms.size(); ++i)
+    scheduler.carrier(i).turns().startTrace(std::move(rooms[i]));
+}
+
+Trace::~Trace() {
+  Scheduler* scheduler = Scheduler::ifStarted();
+  if (!recording_ || !scheduler) return;
+  for (std::size_t i = 0; i < scheduler->carrierCount(); ++i)
+    scheduler->carrier(i).turns().stopTrace();
+  traceIsOn.store(false);
+}
+
+std::vector<Turn> Trace::stop() {
+  Scheduler& scheduler = Scheduler::instance();
+  std::vector<std::vector<TracedTurn>> logs(recording_ ? scheduler.carrierCount() : 0);
+  for (std::size_t i = 0; i < logs.size(); ++i) logs[i] = scheduler.carrier(i).turns().stopTrace();
+  if (std::exchange(recording_, false)) traceIsOn.store(false);
+
+  const RealTime now = RealClock::now();
+  std::vector<Turn> turns;
+  for (std::size_t i = 0; i < logs.size(); ++i) {
+    for (const TracedTurn& turn : logs[i]) {
+      const Turn::End end = endOf(turn);
+      turns.push_back({i, turn.fiber, std::string(turn.name.data(), turn.nameSize), turn.begin,
+                       std::min(turn.end, now) - turn.begin, end,
+                       end == Turn::End::parked ? toString(turn.reason) : ""});
+    }
+  }
+  return turns;
+}
+
+}  // namespace weft

@@ -1,0 +1,115 @@
+#include "wait_graph.hpp"
+
+#include <bit>
+#include <span>
+#include <unordered_map>
+
+namespace weft::detail {
+namespace {
+
+// The address that the thread or threads on which it depends are known by, or null.
+const void* dependency(const Sighting& thread) noexcept {
+  if (thread.activity != Activity::waiting) return nullptr;
+  return thread.reason == WaitReason::join ? std::bit_cast<const void*>(thread.info.object)
+                                           : thread.holder;
+}
+
+// The threads were read one after another, and may never have waited all at once. If two more
+// rounds find that none has run, they did so throughout the first of those.
+bool isReal(std::span<Sighting* const> cycle) {
+  const Reprieve reprieve;
+  auto unchanged = [&](const Sighting* before) {
+    const std::optional<Sighting> now = sight(*before->stack, reprieve, nullptr);
+    return now && now->info.id == before->info.id && now->stamp == before->stamp &&
+           dependency(*now) == dependency(*before);
+  };
+  return std::all_of(cycle.begin(), cycle.end(), unchanged) &&
+         std::all_of(cycle.begin(), cycle.end(), unchanged);
+}
+
+class WaitGraph {
+ public:
+  explicit WaitGraph(std::deque<Sighting>& threads) {
+    for (const Sighting& thread : threads) {
+      if (const void* address = dependency(thread)) nodes_[address];
+    }
+    for (Sighting& thread : threads) {
+      for (const void* address : {thread.fiber, thread.joinAddress, thread.scopeAddress}) {
+        if (const auto node = nodes_.find(address); node != nodes_.end())
+          node->second.threads.push_back(&thread);
+      }
+    }
+  }
+
+  /// Zero if there is none, or if there are several.
+  std::uint64_t blockerOf(const Sighting& thread) {
+    const Node* node = nodeOf(thread);
+    return node && node->threads.size() == 1 ? node->threads.front()->info.id : 0;
+  }
+
+  // Depth first, without recursion: a chain of joins may be a million long.
+  std::vector<std::vector<std::uint64_t>> cycles() {
+    std::vector<std::vector<std::uint64_t>> found;
+    for (auto& [address, root] : nodes_) {
+      for (enter(root); !path_.empty();) {
+        Node& node = *path_.back();
+        if (node.followed == node.threads.size()) {
+          node.onPath = false;
+          path_.pop_back();
+          continue;
+        }
+        const Sighting& thread = *node.threads[node.followed++];
+        Node* next = thread.endless ? nodeOf(thread) : nullptr;
+        if (next && next->onPath) addCycle(*next, found);
+        if (next) enter(*next);
+      }
+    }
+    return found;
+  }
+
+ private:
+  // Something that is waited for, and the threads that keep it from coming.
+  struct Node {
+    std::vector<Sighting*> threads;
+    std::size_t followed = 0;
+    bool onPath = false;
+  };
+
+  Node* nodeOf(const Sighting& thread) {
+    const void* address = dependency(thread);
+    return address ? &nodes_.at(address) : nullptr;
+  }
+
+  void enter(Node& node) {
+    if (node.followed != 0) return;
+    node.onPath = true;
+    path_.push_back(&node);
+  }
+
+  void addCycle(const Node& start, std::vector<std::vector<std::uint64_t>>& found) const {
+    std::vector<Sighting*> cycle;
+    for (auto node = path_.rbegin(); node == path_.rbegin() || node[-1] != &start; ++node) {
+      cycle.push_back((*node)->threads[(*node)->followed - 1]);
+    }
+    if (!isReal(cycle)) return;
+    std::vector<std::uint64_t>& ids = found.emplace_back();
+    for (auto thread = cycle.rbegin(); thread != cycle.rend(); ++thread)
+      ids.push_back((*thread)->info.id);
+    std::rotate(ids.begin(), std::min_element(ids.begin(), ids.end()), ids.end());
+  }
+
+  std::unordered_map<const void*, Node> nodes_;
+  std::vector<Node*> path_;
+};
+
+}  // namespace
+
+std::vector<std::vector<std::uint64_t>> findDeadlocks(std::deque<Sighting>& threads) {
+  WaitGraph graph(threads);
+  for (Sighting& thread : threads) thread.info.blocker = graph.blockerOf(thread);
+  auto cycles = graph.cycles();
+  std::sort(cycles.begin(), cycles.end());
+  return cycles;
+}
+
+}  // namespace weft::detail

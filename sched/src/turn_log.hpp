@@ -1,0 +1,88 @@
+#pragma once
+
+// What one carrier notes of its fibers' turns: how long they waited for them, how long those of
+// executors' tasks lasted, and during a trace each single one.
+//
+// Reading the clock costs as much as a switch. So a busy carrier times one wait in so many and
+// counts it that many times, and other turns cost a countdown and two tests.
+
+#include <bit>
+#include <vector>
+
+#include "fiber.hpp"
+#include "histogram.hpp"
+#include "short_lock.hpp"
+
+namespace weft::detail {
+
+#if defined(WEFT_WITHOUT_BOOKKEEPING)
+inline constexpr bool keepsBooks = false;  // Only for the benchmark of what the books cost.
+#else
+inline constexpr bool keepsBooks = true;
+#endif
+
+enum class Departure : std::uint8_t { park, yield, errand, end };
+
+struct TracedTurn {
+  std::uint64_t fiber = 0;
+  RealTime begin;
+  RealTime end = RealTime::max();
+  Departure departure{};
+  WaitReason reason{};
+  std::uint8_t nameSize = 0;
+  std::array<char, 37> name{};
+};
+
+class TurnLog {
+ public:
+  // For the carrier.
+
+  void noteQueued(Fiber& fiber) noexcept {
+    if (keepsBooks && --untilSample_ == 0) [[unlikely]]
+      sample(fiber);
+  }
+
+  void noteBegin(Fiber& fiber) noexcept {
+    // Relaxed: `begin` looks again under the lock.
+    if (keepsBooks && (std::bit_cast<std::uint64_t>(fiber.timing_) != 0 ||
+                       tracing_.load(std::memory_order_relaxed))) [[unlikely]]
+      begin(fiber);
+  }
+
+  void noteEnd(Fiber& fiber, Departure departure) noexcept {
+    if (keepsBooks && timed_) [[unlikely]]
+      end(fiber, departure);
+  }
+
+  // For any thread.
+
+  /// For one that queues the fiber and is no carrier.
+  static void noteQueuedAt(Fiber& fiber, RealTime time, unsigned weightShift = 0) noexcept;
+  /// For the ticker. Keeps the samples to a few dozen in a tick.
+  void adaptTo(std::uint64_t switchesPerTick) noexcept;
+  [[nodiscard]] const Histogram& delays() const noexcept { return delays_; }
+
+  /// The newest turns are kept, as many as `room` has.
+  void startTrace(std::vector<TracedTurn> room) noexcept;
+  /// Oldest first.
+  std::vector<TracedTurn> stopTrace() noexcept;
+
+ private:
+  void sample(Fiber& fiber) noexcept;
+  void begin(Fiber& fiber) noexcept;
+  void end(Fiber& fiber, Departure departure) noexcept;
+
+  std::uint32_t untilSample_ = 1;
+  std::uint8_t weightShift_ = 0;
+  std::atomic<std::uint8_t> nextWeightShift_{0};  // The ticker's.
+  bool timed_ = false;
+  std::atomic<bool> tracing_{false};  // Written under the lock.
+  RealTime began_;
+  Histogram delays_;
+
+  ShortLock lock_;
+  std::vector<TracedTurn> trace_;
+  std::size_t traced_ = 0;
+};
+
+}  // namespace weft::detail

@@ -1,0 +1,163 @@
+#include <nlohmann/json.hpp>
+#include <numeric>
+#include <weft/inspect.hpp>
+
+#include "seen.hpp"
+
+namespace weft::test {
+namespace {
+
+std::uint64_t countAbove(const DelayHistogram& histogram, std::chrono::microseconds least) {
+  const auto* bound =
+      std::find(DelayHistogram::bounds.begin(), DelayHistogram::bounds.end(), least);
+  return std::accumulate(histogram.counts.begin() + (bound - DelayHistogram::bounds.begin()) + 1,
+                         histogram.counts.end(), std::uint64_t{0});
+}
+
+std::uint64_t total(const DelayHistogram& histogram) {
+  return std::accumulate(histogram.counts.begin(), histogram.counts.end(), std::uint64_t{0});
+}
+
+TEST(Figures, CountThreadsByStateAndHowLongTheyWaitedForACarrier) {
+  inFreshProcess([] {
+    configure({.carriers = 1});
+    Latch gate(1);
+    std::atomic<bool> holding = false;
+    std::atomic<bool> release = false;
+    for (int i = 0; i < 5; ++i) startVirtual([&] { gate.wait(); });
+    startVirtual([&] { computeUntil(holding, release); });
+    awaitState([&] { return holding.load(); });
+    for (int i = 0; i < 3; ++i) startVirtual([] {});
+    this_thread::sleepFor(40ms);
+
+    const RuntimeStats stats = runtimeStats();
+    EXPECT_EQ((std::array{stats.threadsRunning, stats.threadsRunnable, stats.threadsWaiting}),
+              (std::array<std::size_t, 3>{1, 3, 5}));
+    EXPECT_EQ(stats.threadsStarted, 9U);
+    EXPECT_EQ(stats.carrierLoads.at(0).queued, 3U);
+    EXPECT_TRUE(contains(metricsText(), "weft_threads{state=\"waiting\"} 5\n"));
+    awaitState([] {
+      return runtimeStats().carrierLoads[0].heldFor > 0s &&
+             runtimeStats().carrierLoads[0].cpu > 1ms;
+    });
+
+    release = true;
+    gate.countDown();
+    awaitState([] { return total(runtimeStats().schedulingDelay) == 14; });
+    EXPECT_GE(countAbove(runtimeStats().schedulingDelay, 30ms), 3U);
+    EXPECT_GE(runtimeStats().schedulingDelay.sum, 120ms);
+    awaitState([] { return runtimeStats().threadsWaiting + runtimeStats().threadsRunning == 0; });
+  });
+}
+
+TEST(Figures, ScaleUpTheSamplesOfABusyCarrier) {
+  constexpr int each = rounds(1'000'000);
+  const auto before = total(runtimeStats().schedulingDelay);
+  Channel<int> channel(0);
+  inParallel(2, [&](int side) {
+    for (int i = 0; i < each; ++i) side == 0 ? void(channel.send(i)) : void(channel.receive());
+  });
+  // Each item makes one of the two wait.
+  EXPECT_NEAR(static_cast<double>(total(runtimeStats().schedulingDelay) - before), each,
+              0.25 * each);
+}
+
+TEST(Figures, CountEachTimerThatExpires) {
+  const auto before = total(runtimeStats().timerLateness);
+  inParallel(50, [](int) { this_thread::sleepFor(200ms); });
+  EXPECT_EQ(total(runtimeStats().timerLateness) - before, 50U);
+}
+
+TEST(Figures, TellTheMemoryInStacks) {
+  inFreshProcess([] {
+    constexpr std::size_t used = 100 << 10;
+    static Latch gate(1);
+    for (int i = 0; i < 100; ++i) {
+      awaitParked(startVirtual([] {
+        std::memset(alloca(used), 1, used);
+        gate.wait();
+      }));
+    }
+    const RuntimeStats stats = runtimeStats();
+    EXPECT_GE(stats.stackBytesResident, 100 * used);
+    EXPECT_LE(stats.stackBytesResident, 120 * used);
+    EXPECT_GE(stats.stackBytesReserved, 100 * (std::size_t{256} << 10));
+  });
+}
+
+TEST(Figures, TellEachExecutorsQueueRejectionsAndTimeOnTheCarriers) {
+  auto loadOf = [](const std::string& name) {
+    const auto all = runtimeStats().executors;
+    const auto found =
+        std::find_if(all.begin(), all.end(), [&](const auto& each) { return each.name == name; });
+    return found == all.end() ? std::nullopt : std::optional(*found);
+  };
+  Latch gate(1);
+  auto idle = newVirtualThreadPool({.name = "idle"});
+  auto busy = newVirtualThreadPool({.name = "bu\"sy", .maxRunning = 1, .maxQueued = 1});
+  busy.submit([&] {
+    spinFor(20ms);
+    gate.wait();
+  });
+  busy.submit([] {});
+  EXPECT_FALSE(busy.trySubmit([] {}));
+  awaitState([&] { return loadOf("bu\"sy")->cpu >= 20ms; });
+  EXPECT_EQ(loadOf("idle")->cpu, 0s);
+  const std::string text = metricsText();
+  EXPECT_TRUE(contains(text, "weft_executor_tasks_queued{executor=\"bu\\\"sy\"} 1\n"));
+  EXPECT_TRUE(contains(text, "weft_executor_tasks_rejected_total{executor=\"bu\\\"sy\"} 1\n"));
+  gate.countDown();
+  idle.shutdown();
+  EXPECT_FALSE(loadOf("idle"));
+}
+
+TEST(Trace, TellsWhoRanWhereAndWhyItStopped) {
+  Trace trace;
+  EXPECT_THROW(Trace{}, std::logic_error);
+  Latch gate(1);
+  const auto thread = startVirtual("tra\"ced", [&] {
+    spinFor(2ms);
+    gate.wait();
+  });
+  awaitState(
+      [] { return runtimeStats().threadsWaiting == 1 && runtimeStats().threadsRunning == 0; });
+  gate.countDown();
+  thread.join();
+  awaitState([] { return runtimeStats().threadsWaiting + runtimeStats().threadsRunning == 0; });
+
+  std::vector<Turn> turns = trace.stop();
+  EXPECT_TRUE(trace.stop().empty());
+  std::erase_if(turns, [&](const Turn& turn) {
+    return turn.thread != thread.id() || turn.end == Turn::End::yielded;
+  });
+  std::sort(turns.begin(), turns.end(),
+            [](const Turn& a, const Turn& b) { return a.begin < b.begin; });
+  ASSERT_EQ(turns.size(), 2U);
+  EXPECT_EQ(turns[0].waitsFor, "a latch");
+  EXPECT_NE(turns[1].end, Turn::End::parked);
+
+  const auto events = nlohmann::json::parse(traceJson(turns)).at("traceEvents");
+  EXPECT_EQ(events.at(0).at("args").at("name"), "weft-carrier-" + std::to_string(turns[0].carrier));
+  EXPECT_EQ(events.at(1).at("name"), "tra\"ced");
+  EXPECT_EQ(events.at(1).at("args").at("then"), "parked for a latch");
+  EXPECT_EQ(nlohmann::json::parse(traceJson({})).at("traceEvents").size(), 0U);
+}
+
+TEST(Trace, KeepsTheNewestTurnsThatFit) {
+  EXPECT_THROW(Trace{10}, std::invalid_argument);
+  const std::size_t room = 10 * runtimeStats().carriers;
+  Trace trace(64 * room);
+  std::uint64_t last = 0;
+  for (int i = 0; i < 1000; ++i) last = async(this_thread::id).get();
+  const std::vector<Turn> turns = trace.stop();
+  EXPECT_LE(turns.size(), room);
+  EXPECT_EQ(std::count_if(turns.begin(), turns.end(),
+                          [&](const Turn& turn) { return turn.thread == last; }),
+            1);
+  EXPECT_TRUE(std::is_sorted(turns.begin(), turns.end(), [](const Turn& a, const Turn& b) {
+    return std::pair(a.carrier, a.begin) < std::pair(b.carrier, b.begin);
+  }));
+}
+
+}  // namespace
+}  // namespace weft::test

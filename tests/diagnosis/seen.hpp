@@ -1,0 +1,35 @@
+#pragma once
+
+#include <set>
+
+#include "support/harness.hpp"
+
+namespace weft::test {
+
+/// Fails the test if there is none.
+inline StackFrame frameOf(const std::vector<StackFrame>& stack, const std::string& function) {
+  std::string all;
+  for (const StackFrame& frame : stack) {
+    if (frame.function.find(function) != std::string::npos) return frame;
+    all += frame.function + '\n';
+  }
+  ADD_FAILURE() << "no frame of " << function << " in:\n" << all;
+  return {};
+}
+
+inline const StackGroup& groupOf(const ThreadSnapshot& snapshot, const std::string& name) {
+  for (const StackGroup& group : snapshot.groups) {
+    for (const ThreadInfo& thread : group.threads) {
+      if (thread.name == name) return group;
+    }
+  }
+  throw std::runtime_error("the dump has no thread " + name);
+}
+
+[[gnu::noinline]] inline void computeUntil(std::atomic<bool>& begun, const std::atomic<bool>& end) {
+  begun = true;
+  while (!end) {
+  }
+}
+
+}  // namespace weft::test

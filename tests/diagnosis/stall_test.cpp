@@ -1,0 +1,128 @@
+#include <poll.h>
+#include <sys/eventfd.h>
+#include <unistd.h>
+
+#include "seen.hpp"
+#include "support/process_status.hpp"
+
+namespace weft::test {
+namespace {
+
+// Lets `hog` hold the carrier of a pinned thread, which then becomes runnable.
+void stallOnce(const std::function<void(std::atomic<bool>& begun)>& hog) {
+  std::atomic<bool> begun = false;
+  Latch gate(1);
+  std::atomic<int> home = 0;
+  const auto tied = startVirtual("tied", [&] {
+    const Pinned here;
+    home = osThreadId();
+    gate.wait();
+  });
+  awaitParked(tied);
+  const std::jthread waker([&] {
+    awaitState([&] { return begun.load(); });
+    gate.countDown();
+  });
+  while (!begun) {
+    startVirtual("hog", [&] {
+      if (osThreadId() == home) hog(begun);
+    }).join();
+  }
+  tied.join();
+}
+
+class Stalls : public testing::Test {
+ protected:
+  void SetUp() override {
+    setStallHandler([this](const Stall& stall) {
+      if (stall.thread.name != "hog") return;  // The machine may be too busy to run a carrier.
+      seen = stall;
+      reported = true;
+      eventfd_write(bell, 1);
+    });
+  }
+
+  void TearDown() override {
+    setStallHandler({});
+    close(bell);
+  }
+
+  Stall seen;
+  std::atomic<bool> reported = false;
+  int bell = eventfd(0, 0);
+};
+
+TEST_F(Stalls, AreReportedWhileTheyLastWithThePlaceAndThoseBehind) {
+  const auto before = runtimeStats().stalls;
+  stallOnce([&](std::atomic<bool>& begun) { computeUntil(begun, reported); });
+  EXPECT_GE(seen.thread.since, 100ms);
+  EXPECT_EQ(seen.systemCall, "");
+  if (!underTsan) frameOf(seen.stack, "computeUntil");  // TSan holds signals back.
+  ASSERT_EQ(seen.behind.size(), 1U);
+  EXPECT_EQ(seen.behind[0].name, "tied");
+  EXPECT_GT(runtimeStats().stalls, before);
+  EXPECT_TRUE(contains(toString(seen), "\"hog\" has held carrier "));
+}
+
+[[gnu::noinline]] int holdInPoll(int descriptor) {
+  const NoParking holdsCarrier;
+  pollfd watched{descriptor, POLLIN, 0};
+  return ppoll(&watched, 1, nullptr, nullptr);
+}
+
+TEST_F(Stalls, NameTheSystemCallAndLeaveItAlone) {
+  stallOnce([&](std::atomic<bool>& begun) {
+    begun = true;
+    EXPECT_EQ(holdInPoll(bell), 1);
+  });
+  ASSERT_TRUE(reported);
+  EXPECT_EQ(seen.systemCall, "ppoll");
+  frameOf(seen.stack, sanitized ? "ppoll" : "holdInPoll");
+}
+
+TEST(Sampling, InterruptsNoCallOfAThreadThatComputesAndBlocksByTurns) {
+  std::atomic<bool> enough = false;
+  auto hog = async("hog", [&] {
+    const NoParking holdsCarrier;
+    const timespec moment{0, 1000};
+    int interrupted = 0;
+    while (!enough) {
+      spinFor(30us);
+      if (ppoll(nullptr, 0, &moment, nullptr) != 0) ++interrupted;
+    }
+    return interrupted;
+  });
+  for (int i = 0; i < 20; ++i) static_cast<void>(snapshotThreads(Stacks::ofRunning));
+  enough = true;
+  EXPECT_EQ(hog.get(), 0);
+}
+
+TEST(StallReports, GoToStderrAndAreLimited) {
+  expectExit(
+      0,
+      "^weft: virtual thread #[0-9]+ \"hog\" has held carrier 0 for [^\n]*\n(    at [^\n]*\n)*"
+      "1 waiting behind it:\n  #1 \"tied\" [^\n]*\n$",
+      [] {
+        configure({.carriers = 1});
+        static_cast<void>(runtimeStats());
+        const long threadsAtRest = osThreadCount();
+        for (std::uint64_t count = 1; count <= 3; ++count) {
+          stallOnce([&](std::atomic<bool>& begun) {
+            const NoParking holdsCarrier;
+            begun = true;
+            while (runtimeStats().stalls < count || osThreadCount() > threadsAtRest)
+              this_thread::sleepFor(1ms);
+          });
+        }
+      });
+}
+
+TEST(StallReports, AreNotMadeWhileNothingWaits) {
+  inFreshProcess([] {
+    onVirtual([] { spinFor(300ms); });
+    EXPECT_EQ(runtimeStats().stalls, 0U);
+  });
+}
+
+}  // namespace
+}  // namespace weft::test

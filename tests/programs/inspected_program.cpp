@@ -1,0 +1,49 @@
+// A program with a deadlock, a hog and a leak, for the tools to look at. It runs until stdin ends.
+
+#include <sys/prctl.h>
+
+#include <iostream>
+#include <weft/inspect.hpp>
+#include <weft/weft.hpp>
+
+using namespace std::chrono_literals;
+
+weft::Mutex accounts;
+weft::Mutex ledger;
+weft::Barrier bothHold(2);
+weft::Channel<int> replies(0);
+std::atomic<bool> crunching = false;
+
+[[gnu::noinline]] void transfer(weft::Mutex& first, weft::Mutex& second, int amount) {
+  const std::lock_guard one(first);
+  bothHold.arriveAndWait();
+  const std::lock_guard other(second);
+  std::cout << amount;
+}
+
+[[gnu::noinline]] void crunch() {
+  for (crunching = true; crunching;) {
+  }
+}
+
+int main() {
+  prctl(PR_SET_PTRACER, PR_SET_PTRACER_ANY);
+  weft::configure({.carriers = 2});
+  const weft::Inspector inspector;
+  weft::startVirtual("payment", [] { transfer(accounts, ledger, 250); });
+  weft::startVirtual("refund", [] { transfer(ledger, accounts, 75); });
+  auto requests = weft::newVirtualThreadPool({.name = "request"});
+  for (int i = 0; i < 1200; ++i) requests.submit([] { replies.receive(); });
+  auto odd = weft::newScheduledThreadPool(1, "tick\"\n\x1b[2J\xff");
+  odd.scheduleAtFixedRate([] {}, 0s, 20ms);
+  while (weft::runtimeStats().threadsWaiting < 1202 || weft::snapshotThreads().deadlocks.empty())
+    weft::this_thread::yield();
+  const auto hog = weft::startVirtual("thumbnail", crunch);
+  while (!crunching) weft::this_thread::yield();
+
+  std::cout << "ready" << std::endl;
+  std::cin.get();
+  crunching = false;
+  hog.join();
+  replies.close();
+}
