@@ -9,10 +9,6 @@ add_project_arguments(
   language: 'cpp')
 
 threads = dependency('threads')
-boost = dependency('boost', version: '>=1.74', modules: ['context'], include_type: 'system')
-boost_headers = boost.partial_dependency(compile_args: true, includes: true)
-# By name, since the path of the shared library in Libs.private would break a static link.
-boost_context = declare_dependency(dependencies: boost_headers, link_args: '-lboost_context')
 liburing = dependency('liburing', version: '>=2.3', include_type: 'system')
 
 # Loaded for the first stack that a dump shows.
@@ -32,11 +28,14 @@ library_args = user_args + ['-fno-plt', '-fno-semantic-interposition']
 # The runtime's threads never end, so dlclose must not unmap it.
 library_link_args = ['-Wl,-z,nodelete', '-Wl,-Bsymbolic-functions']
 
+as_one_file = get_option('whole_libraries') ? ['unity=on', 'unity_size=1000'] : []
+
 core = library('weft-core', core_sources,
   include_directories: public_includes,
-  dependencies: [threads, boost_context, liburing, libdw],
+  dependencies: [threads, liburing, libdw],
   cpp_args: library_args,
   link_args: library_link_args,
+  override_options: as_one_file,
   gnu_symbol_visibility: 'inlineshidden',
   version: meson.project_version(),
   install: true)

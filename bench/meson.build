@@ -12,3 +12,5 @@ executable('rest-on-threads', 'rest_on_threads.cpp', dependencies: rest_handlers
 executable('tenants', 'tenants.cpp', dependencies: weft_dep, include_directories: '..')
 executable('query-on-threads', 'query_on_threads.cpp', dependencies: [weft_dep, query_parts], override_options: heavy)
 executable('dump', 'dump.cpp', dependencies: weft_dep)
+executable('epoll-loop', 'epoll_loop.cpp')
+executable('scaling', 'scaling.cpp', dependencies: weft_dep, include_directories: '..')

@@ -11,6 +11,7 @@
 #include <vector>
 #include <weft/weft.hpp>
 
+#include "plain_server.hpp"
 #include "tests/support/process_status.hpp"
 
 namespace {
@@ -162,18 +163,44 @@ void serve() {
       std::array<char, 1024> request{};
       std::error_code resetByClient;
       while (connection.read(request, resetByClient) > 0) {
-        connection.writeAll("HTTP/1.1 200 OK\r\nContent-Length: 2\r\n\r\nok", resetByClient);
+        connection.writeAll(reply, resetByClient);
       }
     });
   }
+}
+
+// The same with libc's calls.
+void serveLibc() {
+  const int listener = listenAndSayWhere();
+  for (;;) {
+    weft::startVirtual([connection = accept(listener, nullptr, nullptr)] {
+      std::array<char, 1024> request{};
+      while (read(connection, request.data(), request.size()) > 0) {
+        send(connection, reply.data(), reply.size(), MSG_NOSIGNAL);
+      }
+      close(connection);
+    });
+  }
+}
+
+void serveHogged() {
+  weft::setStallHandler([](const weft::Stall&) {});
+  weft::startVirtual([] {
+    for (const std::atomic<bool> forever = true; forever;) {
+    }
+  });
+  serve();
 }
 
 }  // namespace
 
 int main(int argc, char** argv) try {
   const std::map<std::string_view, void (*)()> workloads{
-      {"spawn", spawn}, {"skynet", skynet}, {"yield", yield},   {"pingpong", pingpong},
-      {"mutex", mutex}, {"parked", parked}, {"timers", timers}, {"serve", serve}};
+      {"spawn", spawn},          {"skynet", skynet},
+      {"yield", yield},          {"pingpong", pingpong},
+      {"mutex", mutex},          {"parked", parked},
+      {"timers", timers},        {"serve", serve},
+      {"serve-libc", serveLibc}, {"serve-hogged", serveHogged}};
   if (argc != 2 || !workloads.contains(argv[1])) {
     std::cerr << "Give one workload:";
     for (const auto& [name, run] : workloads) std::cerr << ' ' << name;

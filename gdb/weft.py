@@ -9,14 +9,13 @@ from collections import namedtuple
 import gdb
 import gdb.unwinder
 
-VirtualThread = namedtuple("VirtualThread", "id name state carrier os_thread stack_pointer")
+VirtualThread = namedtuple("VirtualThread", "id name state carrier os_thread stack_pointer hibernating")
 FrameId = namedtuple("FrameId", "sp pc")
 
-# Where Boost.Context leaves each register, in words from the address at which a fiber resumes, and
-# where the stack pointer is once it has.
+# The words at a parked thread's stack pointer. None stands for one that gdb has no use for.
 SAVED = {
-    "i386:x86-64": ({"rbp": -1, "rbx": -2, "r15": -3, "r14": -4, "r13": -5, "r12": -6}, 1),
-    "aarch64": ({f"x{n}": n - 30 for n in range(19, 31)}, 3),
+    "i386:x86-64": ["r12", "r13", "r14", "r15", "rbx", "rbp", "pc"],
+    "aarch64": [None] * 8 + [f"x{n}" for n in range(19, 30)] + ["pc"],
 }
 
 
@@ -67,15 +66,19 @@ class Runtime:
             state=state,
             carrier=self.carriers.index(carrier) if carrier else None,
             os_thread=read(carrier + at["carrier.osThread"], "i")[0] if carrier else None,
-            stack_pointer=word(stack + at["stack.pointer"]))
+            stack_pointer=word(stack + at["stack.pointer"]),
+            hibernating=word(stack + at["stack.hibernated"]) != 0)
 
-    def saved_registers(self, thread):
-        places, above = SAVED[gdb.selected_inferior().architecture().name()]
-        for slot in range(thread.stack_pointer, thread.stack_pointer + 256, 8):
-            if word(slot) == self.at["resumption"]:
-                registers = {name: word(slot + 8 * place) for name, place in places.items()}
-                return {**registers, "pc": word(slot), "sp": slot + 8 * above}
-        raise gdb.GdbError("That thread is in the middle of a switch.")
+    @staticmethod
+    def saved_registers(thread):
+        if thread.hibernating:
+            raise gdb.GdbError("It is hibernating, so its stack is not in place. threadDump() shows it.")
+        names = SAVED[gdb.selected_inferior().architecture().name()]
+        registers = dict(zip(names, read(thread.stack_pointer, f"{len(names)}Q")))
+        registers.pop(None, None)
+        if not registers["pc"]:
+            raise gdb.GdbError("Its stack is blank. A core from gcore lacks the stacks; the kernel's has them.")
+        return {**registers, "sp": thread.stack_pointer + 8 * len(names)}
 
 
 class Splice(gdb.unwinder.Unwinder):
@@ -130,7 +133,7 @@ def select(argument):
     else:
         SPLICE.use(runtime.saved_registers(thread))
         frame = gdb.newest_frame()
-        while frame.pc() != runtime.at["resumption"]:
+        while frame.pc() != SPLICE.registers["pc"] or frame.read_register("sp") != SPLICE.registers["sp"]:
             frame = frame.older()
     frame.select()
 

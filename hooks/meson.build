@@ -55,7 +55,7 @@ hooks = library('weft', hooks_sources,
   # Some hooks must end in a jump, and their other names are given in assembly. As one object, an
   # archive gives a program all of them or none.
   override_options: ['optimization=2', 'b_lto=false'] +
-    (get_option('default_library') == 'shared' ? [] : ['unity=on', 'unity_size=100']),
+    (get_option('default_library') == 'shared' ? as_one_file : ['unity=on', 'unity_size=1000']),
   gnu_symbol_visibility: 'inlineshidden',
   version: meson.project_version(),
   install_rpath: '$ORIGIN',

@@ -35,6 +35,7 @@ core_sources += files(
   'src/runtime.cpp',
   'src/scheduled_executor.cpp',
   'src/settings.cpp',
+  'src/stack_trimmer.cpp',
   'src/task.cpp',
   'src/task_group.cpp',
   'src/task_memory.cpp',

@@ -1,3 +1,4 @@
+boost_headers = dependency('boost', version: '>=1.74', required: get_option('samples'), include_type: 'system', disabler: true)
 needs = {}
 foreach name : ['CLI11', 'libpq', 'sqlite3', 'nlohmann_json', 'libuv']
   needs += {name: dependency(name, required: get_option('samples'), include_type: 'system', disabler: true)}

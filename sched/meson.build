@@ -15,6 +15,7 @@ core_sources += files(
   'src/fair_shares.cpp',
   'src/fatal.cpp',
   'src/fiber.cpp',
+  'src/hibernation.cpp',
   'src/inheritance.cpp',
   'src/item_ring.cpp',
   'src/jump.S',
@@ -43,6 +44,7 @@ core_sources += files(
   'src/timer_wheel.cpp',
   'src/turn_log.cpp',
   'src/wait_group.cpp',
+  'src/waiter.cpp',
 )
 
 install_subdir('include/weft', install_dir: get_option('includedir'))

@@ -111,6 +111,7 @@ suites = {
     'process/exit_test.cpp',
     'process/stack_test.cpp',
   ]},
+  'hibernation': {'sources': ['process/hibernation_test.cpp']},
   # Most of these choose their own number of carriers.
   'start': {
     'sources': ['process/os_threads_test.cpp', 'process/start_test.cpp'],

@@ -10,6 +10,7 @@ void sleepUntil(Deadline deadline) noexcept {
   if (deadline.passed()) return yield();  // A loop of the shortest sleeps must let others run.
   Parker& self = Parker::current();
   self.arm(WaitReason::sleep, Cancellable::no);
+  self.allowHibernation();
   self.park(deadline);
 }
 

@@ -35,17 +35,17 @@ std::string groupJson(const StackGroup& group) {
   return jsonWithArray(std::move(json), "threads", group.threads, threadJson);
 }
 
-std::string endOf(const Turn& turn) {
+std::string endOf(const TraceEvent& turn) {
   switch (turn.end) {
-    case Turn::End::parked:
+    case TraceEvent::End::parked:
       return "parked for " + std::string(turn.waitsFor);
-    case Turn::End::yielded:
+    case TraceEvent::End::yielded:
       return "yielded";
-    case Turn::End::ended:
+    case TraceEvent::End::ended:
       return "ended";
-    case Turn::End::interrupted:
+    case TraceEvent::End::interrupted:
       return "interrupted";
-    case Turn::End::notYet:
+    case TraceEvent::End::notYet:
       break;
   }
   return "still running";
@@ -67,12 +67,12 @@ std::string threadDumpJson() {
 }
 
 // A track for each carrier, which is named before its first turn.
-std::string traceJson(const std::vector<Turn>& turns) {
+std::string traceJson(const std::vector<TraceEvent>& turns) {
   std::string text;
   runOnOrdinaryThread([&] {
     const int process = getpid();
     std::optional<std::size_t> named;
-    auto events = [&](const Turn& turn) {
+    auto events = [&](const TraceEvent& turn) {
       std::string naming;
       if (std::exchange(named, turn.carrier) != turn.carrier) {
         naming = jsonText({{"ph", "M"},

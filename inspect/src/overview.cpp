@@ -3,11 +3,12 @@
 #include <unistd.h>
 
 #include <filesystem>
-#include <fstream>
+#include <sstream>
 #include <weft/runtime_stats.hpp>
 #include <weft/thread_dump.hpp>
 
 #include "json.hpp"
+#include "runtime/src/diagnosis/proc_file.hpp"
 
 namespace weft::detail {
 namespace {
@@ -20,8 +21,8 @@ double secondsOf(std::chrono::duration<double> time) { return time.count(); }
 Json osThreads() {
   Json threads = Json::array();
   for (const auto& task : std::filesystem::directory_iterator("/proc/self/task")) {
-    std::string line;
-    if (!std::getline(std::ifstream(task.path() / "stat"), line, '\0')) continue;  // It has ended.
+    const std::string line = readProcFile(task.path() / "stat");
+    if (line.empty()) continue;  // It has ended.
     const std::size_t open = line.find('(');
     const std::size_t close = line.rfind(')');
     std::istringstream rest(line.substr(close + 1));
@@ -103,16 +104,8 @@ std::string overviewJson() {
             {"stalls", stats.stalls},
             {"osThreads", osThreads()},
             {"executors", Json::array()}};
-  std::map<std::string, ExecutorLoad> byName;
-  for (const ExecutorLoad& executor : stats.executors) {
-    ExecutorLoad& sum = byName[executor.name];
-    sum.cpu += executor.cpu;
-    sum.tasks.running += executor.tasks.running;
-    sum.tasks.queued += executor.tasks.queued;
-    sum.tasks.rejected += executor.tasks.rejected;
-  }
-  for (const auto& [name, sum] : byName) {
-    json["executors"].push_back({{"name", name},
+  for (const ExecutorLoad& sum : stats.executors) {
+    json["executors"].push_back({{"name", sum.name},
                                  {"running", sum.tasks.running},
                                  {"queued", sum.tasks.queued},
                                  {"rejected", sum.tasks.rejected},

@@ -131,13 +131,14 @@ void DescriptorWatch::withdraw(Place& place) noexcept {
 
 long DescriptorWatch::awaitAny(std::span<DescriptorWatch> watches, Deadline deadline) noexcept {
   std::array<Place, 2> few;
-  const bool fit = watches.size() <= few.size();
+  Parker& self = Parker::current();
+  const bool fit = watches.size() <= few.size() && !self.hibernates();
   const std::unique_ptr<Place[]> many(fit ? nullptr : new (std::nothrow) Place[watches.size()]);
   if (!fit && !many) return -ENOMEM;
   Place* places = fit ? few.data() : many.get();
 
-  Parker& self = Parker::current();
   const WaitTicket ticket = self.arm(WaitReason::descriptor, Cancellable::yes);
+  self.allowHibernation();
   long refusal = 0;
   for (std::size_t i = 0; i < watches.size() && refusal == 0; ++i) {
     places[i].waiter.emplace(self).ticket = ticket;
@@ -194,8 +195,8 @@ bool DescriptorWatch::isWatched(int descriptor) noexcept {
 }
 
 void DescriptorWatch::noteClosing(int descriptor) noexcept {
-  if (!isWatched(descriptor) || systemCall(SYS_getpid) != watchingProcess.load()) return;
-  ForeignDescriptor* record = foreignTable.find(descriptor);
+  ForeignDescriptor* record = isWatched(descriptor) ? foreignTable.find(descriptor) : nullptr;
+  if (!record || systemCall(SYS_getpid) != watchingProcess.load()) return;
   Wakeups wakeups;
   const std::lock_guard held(record->lock);
   record->forgetFile(wakeups);

@@ -13,6 +13,13 @@ TaskCancelled::TaskCancelled(CancelReason reason)
       reason_(reason) {}
 
 namespace detail {
+namespace {
+
+[[gnu::noinline]] void reportExpiry(std::string_view origin, CancelReason reason) noexcept {
+  reportError(origin, std::make_exception_ptr(TaskCancelled(reason)));
+}
+
+}  // namespace
 
 std::pair<task_memory::Block, Payload*> Completion::allocate(std::size_t size,
                                                              const Recipe& recipe) {
@@ -39,7 +46,7 @@ void Completion::release() noexcept {
   if (references_.drop() && !Reprieve::covers(*this)) destroy();
 }
 
-void Completion::destroy() noexcept {
+[[gnu::flatten, gnu::noinline]] void Completion::destroy() noexcept {
   const task_memory::Block block{dynamic_cast<void*>(this), sizeClass_};
   this->~Completion();
   task_memory::deallocate(block);
@@ -109,7 +116,7 @@ void Completion::observeEnd(EndObserver& observer) noexcept {
   observer.onEnd();
 }
 
-std::uint8_t Completion::publish() noexcept {
+[[gnu::noinline]] std::uint8_t Completion::publish() noexcept {
   Wakeups wakeups;
   std::unique_lock held(lock_);
   noteRelease(&flags_);
@@ -125,7 +132,11 @@ std::uint8_t Completion::publish() noexcept {
 void Completion::finish() noexcept {
   if (flags_.load() & abandoned) {
     disposeOfResult();
-    publish();
+    if (references_.isLast() && !observers_) {  // Nobody can be looking.
+      flags_.store(flags_.load() | ended, std::memory_order_release);
+    } else {
+      publish();
+    }
   } else if (publish() & abandoned) {
     disposeOfResult();
   }
@@ -133,13 +144,12 @@ void Completion::finish() noexcept {
 
 void Completion::disposeOfResult() noexcept {
   noteAcquire(&flags_);
-  const Uncancellable destructorsMayWait;
+  const Parker::Shield destructorsMayWait(Parker::current());
   if (!(flags_.load() & (read | reportedElsewhere))) {
     if (error_) reportError(origin(), error_);
-    if (hasExpired() && cancelledBy_)
-      reportError(origin(), std::make_exception_ptr(TaskCancelled(*cancelledBy_)));
+    if (hasExpired() && cancelledBy_) reportExpiry(origin(), *cancelledBy_);
   }
-  error_ = nullptr;
+  if (error_) error_ = nullptr;
   payload_->~Payload();
 }
 

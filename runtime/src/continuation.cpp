@@ -13,7 +13,7 @@ namespace {
 class Continuation final : public Task, public EndObserver {
  public:
   Continuation(std::string name, std::uint32_t stackSize, CompletionRef source) noexcept
-      : Task(std::move(name), stackSize, HasReader::yes), source_(std::move(source)) {}
+      : Task(std::move(name), {stackSize}, HasReader::yes), source_(std::move(source)) {}
 
   void requestCancel(CancelReason reason) noexcept override;
   void onEnd() noexcept override { Scheduler::start(*this, Placement::next); }

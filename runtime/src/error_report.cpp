@@ -47,7 +47,8 @@ void setErrorHandler(ErrorHandler handler) {
   installedHandler().swap(next);
 }
 
-void detail::reportError(std::string_view threadName, const std::exception_ptr& error) noexcept {
+[[gnu::noinline]] void detail::reportError(std::string_view threadName,
+                                           const std::exception_ptr& error) noexcept {
   const Uncancellable handlerMayWait;
   const ErrnoGuard keepErrno;
   std::exception_ptr handlerError;

@@ -26,7 +26,7 @@ MeteredTask& createMetered(const std::shared_ptr<ExecutorCore>& executor, const 
 
 Executor newVirtualThreadPool(const ExecutorOptions& options) {
   const ExecutorCore::Limits limits{AdmissionLimits::from(options), options.timeQuota,
-                                    options.cpuQuota};
+                                    options.cpuQuota, options.hibernate};
   if (options.weight == 0U || options.weight > 1'000'000U) {
     throw std::invalid_argument(
         "weft: a weight must be from 1 to 1000000; leave it out for no tenant");

@@ -16,11 +16,10 @@ ExecutorCore::ExecutorCore(Kind kind, std::string name, const Limits& limits,
       timerShard_(scheduler_.someCarrier().index()),
       admission_(&Admission::instance()),
       lock_(weight ? admission_->lock() : ownLock_) {
-  if (weight) {
-    const Held held(lock_);
-    admission_->join(member_.emplace(*this, *weight));
-  }
   enlist();
+  if (!weight) return;
+  const Held held(lock_);
+  admission_->join(member_.emplace(*this, *weight));
 }
 
 ExecutorCore::~ExecutorCore() {
@@ -32,7 +31,9 @@ ExecutorCore::~ExecutorCore() {
   delete share_.load();
 }
 
-std::uint32_t ExecutorCore::stackSize() const noexcept { return scheduler_.settings().stackSize; }
+StackChoice ExecutorCore::stackChoice() const noexcept {
+  return {scheduler_.settings().stackSize, limits_.hibernate};
+}
 
 std::string ExecutorCore::nextThreadName() {
   lifecycle::refuseInForkedChild();

@@ -30,6 +30,7 @@ class ExecutorCore : public ListLinks<ExecutorCore> {
   struct Limits : AdmissionLimits {
     Quota timeQuota{};
     Quota cpuQuota{};
+    bool hibernate = false;
   };
 
   struct Refusal {
@@ -55,7 +56,7 @@ class ExecutorCore : public ListLinks<ExecutorCore> {
   [[nodiscard]] TaskOptions withOwnQuotas(TaskOptions options) const noexcept;
 
   [[nodiscard]] const std::string& name() const noexcept { return name_; }
-  [[nodiscard]] std::uint32_t stackSize() const noexcept;
+  [[nodiscard]] StackChoice stackChoice() const noexcept;
   /// Throws in the child of a fork.
   [[nodiscard]] std::string nextThreadName();
 
@@ -73,7 +74,7 @@ class ExecutorCore : public ListLinks<ExecutorCore> {
   /// For the handle's destructor.
   void close() noexcept;
   [[nodiscard]] ExecutorStats stats() noexcept;
-  /// Of all executors that have not terminated.
+  /// One for each name.
   [[nodiscard]] static std::vector<ExecutorLoad> loads();
 
   // For its tasks.
@@ -141,7 +142,8 @@ class ExecutorCore : public ListLinks<ExecutorCore> {
   bool replaceNamesake(MeteredTask& task, Held& held);
   Verdict awaitRoom(ExecutorTask& task, Deadline patience, Held& held);
 
-  void enlist() noexcept;
+  void enlist();
+  void addLoadTo(ExecutorLoad& sum) noexcept;
   void delist() noexcept;
   void enter(Phase phase) noexcept;
   void discardWaiting() noexcept;

@@ -6,7 +6,7 @@ namespace weft::detail {
 
 ExecutorTask::ExecutorTask(std::shared_ptr<ExecutorCore> executor, std::string name,
                            HasReader reader) noexcept
-    : Task(std::move(name), executor->stackSize(), reader), executor_(std::move(executor)) {
+    : Task(std::move(name), executor->stackChoice(), reader), executor_(std::move(executor)) {
   if (!executor_->isTenant()) timeTurns();
 }
 

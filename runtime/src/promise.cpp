@@ -14,7 +14,7 @@ class PromiseState final : public Completion {
   template <class Decide>
   bool settle(Decide decide) noexcept {
     if (claimed_.exchange(true)) return false;
-    const CompletionRef keepAlive =
+    const CompletionRef stillThere =
         share();  // A waiter may destroy the promise as soon as it wakes.
     try {
       decide(payload());

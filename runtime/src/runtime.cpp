@@ -9,6 +9,7 @@
 #include "sched/src/runtime_hooks.hpp"
 #include "sched/src/stack_overflow.hpp"
 #include "settings.hpp"
+#include "stack_trimmer.hpp"
 #include "task_memory.hpp"
 
 namespace weft {
@@ -25,6 +26,7 @@ struct Runtime {
   Reactor reactor;
   Scheduler scheduler;
   Admission admission;
+  StackTrimmer trimmer{scheduler};
 };
 
 constinit ShortLock startLock;

@@ -30,8 +30,8 @@ void Task::failToStart(std::exception_ptr error) noexcept {
   end();
 }
 
-void Task::end() noexcept {
-  const Uncancellable destructorsMayWait;
+[[gnu::flatten, gnu::noinline]] void Task::end() noexcept {
+  const Shield destructorsMayWait(Parker::current());
   payload().dropCallable();
   locals().clear();
   beforeEndIsKnown();

@@ -8,8 +8,8 @@ namespace weft::detail {
 /// A virtual thread: a fiber that runs a payload.
 class Task : public Completion, public Fiber {
  public:
-  Task(std::string name, std::uint32_t stackSize, HasReader reader) noexcept
-      : Completion(reader), Fiber(std::move(name), stackSize) {}
+  Task(std::string&& name, StackChoice stack, HasReader reader) noexcept
+      : Completion(reader), Fiber(std::move(name), stack) {}
 
   void requestCancel(CancelReason reason) noexcept override { cancel(reason); }
 
@@ -23,6 +23,7 @@ class Task : public Completion, public Fiber {
  protected:
   void run() noexcept override;
   void failToStart(std::exception_ptr error) noexcept override;
+  [[nodiscard]] const void* bodyType() const noexcept override { return payloadType(); }
   void retire() noexcept override { release(); }
 
   /// Destroys the callable and the thread's `Local` values, and makes the end known.

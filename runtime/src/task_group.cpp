@@ -12,7 +12,7 @@ namespace weft::detail {
 class TaskGroup::Child final : public Task, public ListLinks<Child> {
  public:
   Child(std::shared_ptr<TaskGroup> owner, std::string name, std::uint32_t stackSize) noexcept
-      : Task(std::move(name), stackSize, HasReader::yes), group(std::move(owner)) {}
+      : Task(std::move(name), {stackSize}, HasReader::yes), group(std::move(owner)) {}
 
   [[nodiscard]] const void* scopeAddress() const noexcept override { return &group->joiners_; }
 

@@ -58,13 +58,13 @@ class Bundle {
 // Full bundles of one size. In a forked child its lock may be held for ever, so it is left alone.
 class alignas(cacheLine) Depot {
  public:
-  Bundle take() noexcept {
+  [[gnu::noinline]] Bundle take() noexcept {
     if (lifecycle::inForkedChild()) return {};
     const std::lock_guard held(lock_);
     return count_ == 0 ? Bundle() : bundles_[--count_];
   }
 
-  void give(Bundle bundle) noexcept {
+  [[gnu::noinline]] void give(Bundle bundle) noexcept {
     if (!lifecycle::inForkedChild()) {
       const std::lock_guard held(lock_);
       if (count_ < bundles_.size()) bundles_[count_++] = std::exchange(bundle, {});

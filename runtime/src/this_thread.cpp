@@ -12,12 +12,13 @@ void sleepUntil(Deadline deadline) {
   Parker& self = Parker::current();  // A sleep needs no runtime, so it works in a forked child.
   Carrier::giveWayIfOnFiber();
   self.arm(WaitReason::sleep, Cancellable::yes);
+  self.allowHibernation();
   if (self.park(deadline) == WaitOutcome::cancelled) self.throwCancelled();
 }
 
 void yield() noexcept {
-  if (const Fiber* fiber = Fiber::current()) {
-    fiber->carrier().yield();
+  if (Carrier* here = Carrier::current(); here && here->running()) {
+    here->yield();
   } else {
     sched_yield();
   }

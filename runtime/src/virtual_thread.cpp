@@ -7,11 +7,13 @@ namespace weft {
 
 using namespace detail;
 
-CompletionRef detail::startThread(ThreadOptions&& options, const Recipe& recipe, HasReader reader) {
+[[gnu::flatten]] CompletionRef detail::startThread(ThreadOptions&& options, const Recipe& recipe,
+                                                   HasReader reader) {
   const std::uint32_t usual = Scheduler::instance().settings().stackSize;
   const std::uint32_t stackSize =
       options.stackSize ? StackPool::sizeFor(*options.stackSize) : usual;
-  Task& task = Completion::create<Task>(recipe, std::move(options.name), stackSize, reader);
+  Task& task = Completion::create<Task>(recipe, std::move(options.name),
+                                        StackChoice{stackSize, options.hibernate}, reader);
   Scheduler::start(task, Placement::next);
   Carrier::giveWayIfOnFiber();
   return CompletionRef(&task);

@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include <bit>
 #include <cstring>
 #include <system_error>
 
@@ -18,8 +19,18 @@ constexpr std::size_t signalStackSize = std::size_t{64} << 10;
 // stack is cleared, as far down as that owner was when it parked, within these bounds.
 constexpr std::uint16_t leastCleared = 4096;
 constexpr std::uint16_t mostCleared = 16384;
+// Clearing takes as long as all the rest of a short thread's life. It is left out for a body of
+// which this many in a row have ended without a switch, and so without being searched.
+constexpr unsigned briefRunsToTrust = 256;
 
-std::exception_ptr noStackError(const Fiber& fiber, std::uint32_t size) noexcept try {
+// After a quick switch the baton's word is the fiber that left, with this if it did not park.
+constexpr std::uintptr_t yielded = 1;
+
+// Of fibers that are not worth stealing, a carrier keeps as many as it runs in a tenth of a tick.
+constexpr std::size_t mostWorkKept = 512;
+
+[[gnu::noinline]] std::exception_ptr noStackError(const Fiber& fiber, std::uint32_t size) noexcept
+    try {
   return std::make_exception_ptr(
       std::system_error(std::make_error_code(std::errc::not_enough_memory),
                         "weft: no room for a guarded stack of " + std::to_string(size >> 10) +
@@ -39,10 +50,14 @@ Carrier::Carrier(Scheduler& scheduler, std::size_t index, CarrierIo& io)
     : scheduler_(scheduler),
       io_(io),
       index_(index),
-      checksMigration_(scheduler.settings().migrate && scheduler.settings().carriers > 1),
+      quickToken_(static_cast<std::uint16_t>(index + 1)),
+      alone_(scheduler.settings().carriers == 1),
+      checksMigration_(scheduler.settings().migrate && !alone_),
       lastVictim_(index),
       stacks_(scheduler.stacks(), scheduler.settings().stackSize),
-      signalStack_(signalStackSize) {}
+      signalStack_(signalStackSize) {
+  if (switcher_.sanitized() || !(alone_ || checksMigration_)) forbidQuickSwitches();
+}
 
 WEFT_OPAQUE void Carrier::abandonThread() noexcept { weftCarrier = nullptr; }
 
@@ -53,15 +68,14 @@ void Carrier::run() noexcept {
     Fiber& fiber = chosen_ ? *std::exchange(chosen_, nullptr) : findWork();
     if (!(fiber.account_ ? admitSeated(fiber) : admit(fiber))) continue;
     switchTo(&fiber, ownContext_, Departure::park);
-    arrive(nullptr);
+    arriveSlowly(nullptr);
   }
 }
 
 void Carrier::fiberMain() noexcept {
   Carrier& first = *current();
   Fiber& fiber = *first.chosen_;
-  first.arrive(&fiber);
-  first.switcher_.resetFloatingPoint();
+  first.arriveSlowly(&fiber);
   if (fiber.stackless_) [[unlikely]] {
     fiber.failToStart(noStackError(fiber, fiber.stackSize_));
   } else {
@@ -88,33 +102,34 @@ bool Carrier::simulating() const noexcept {
 }
 
 // A simulation leaves the flag set, so that `giveWay` can count the calls.
-void Carrier::beginSlice() noexcept {
-  sliceOver.store(simulating(), std::memory_order_relaxed);
+void Carrier::beginSlice(bool maySimulate) noexcept {
+  sliceOver.store(maySimulate && simulating(), std::memory_order_relaxed);
   pulse_.slices.add();
 }
 
-void Carrier::giveWay() noexcept {
+[[gnu::noinline]] void Carrier::giveWay() noexcept {
   if (const Account* account = running()->account_; account && account->overdrawnFor(*running())) {
     running()->cancel(CancelReason::cpuQuota);
   }
   if (!simulating() || scheduler_.stopping() || scheduler_.simulation().sliceUsedUp()) yield();
 }
 
-Fiber* Carrier::pickNext() noexcept {
+Fiber* Carrier::pickNext(bool maySimulate) noexcept {
   if (!sliceOver.load(std::memory_order_relaxed)) {
-    if (Fiber* fiber = queue_.popFront()) return fiber;
+    if (Fiber* fiber = queue_.popFront(alone_)) return fiber;
   }
-  beginSlice();
-  return queue_.popBack();
+  beginSlice(maySimulate);
+  return queue_.popBack(alone_);
 }
 
 void Carrier::setOwnSignalMask(const sigset_t& mask) noexcept {
   hasFibersMask_ = !isProgramsSignalMask(mask);
+  running()->quickOn_ = 0;
   setFibersSignalMask(hasFibersMask_ ? &mask : nullptr);
 }
 
 [[gnu::noinline]] void Carrier::suspendWithOwnMask(Departure departure) noexcept {
-  const Fiber& self = *running();
+  Fiber& self = *running();
   hasFibersMask_ = false;
   const sigset_t own = *programSignalMask();
   discardSigpipe();  // It was this fiber's, and would end the process once it is let in.
@@ -122,22 +137,54 @@ void Carrier::setOwnSignalMask(const sigset_t& mask) noexcept {
   suspend(departure);
   setFibersSignalMask(&own);
   self.carrier_->hasFibersMask_ = true;
+  self.quickOn_ = 0;
 }
 
-void Carrier::suspend(Departure departure) noexcept {
+[[gnu::flatten, gnu::noinline]] void Carrier::suspend(Departure departure) noexcept {
   if (hasFibersMask_) [[unlikely]]
     return suspendWithOwnMask(departure);
+  const bool needsOwnStack = departure >= Departure::errand || choresDue() || running()->account_;
+  leaveFor(needsOwnStack ? nullptr : pickNext(), departure);
+}
+
+[[gnu::flatten, gnu::noinline]] void Carrier::leaveFor(Fiber* next, Departure departure) noexcept {
   Fiber& self = *running();
-  Fiber* next =
-      departure == Departure::errand || choresDue() || self.account_ ? nullptr : pickNext();
   if (next && !admitQuickly(*next)) chosen_ = std::exchange(next, nullptr);
   departed_ = &self;
   departure_ = departure;
-  switchTo(next, self.stack_->context, departure);
-  self.carrier_->arrive(&self);
+  arrive(self, switchTo(next, self.stack_->context, departure));
 }
 
-void Carrier::yield() noexcept {
+// Relaxed: whoever forbids quick switches does not mind one more.
+bool Carrier::maySwitchQuickly(const Fiber& self) noexcept {
+  return self.quickOn_ == quickToken_.load(std::memory_order_relaxed) && !choresDue();
+}
+
+void Carrier::switchQuickly(Fiber& self, Fiber& next, Departure departure) noexcept {
+  if (next.quickOn_ != self.quickOn_) [[unlikely]]
+    return leaveFor(&next, departure);
+  pulse_.switches.add();
+  next.stack_->markRunning();
+  const auto word =
+      reinterpret_cast<std::uintptr_t>(&self) | (departure == Departure::yield ? yielded : 0);
+  arrive(self, switcher_.switchPlainly(self.stack_->context, next.stack_->context, {this, word}));
+}
+
+[[gnu::flatten, gnu::noinline]] void Carrier::park() noexcept {
+  Fiber& self = runner();
+  if (!maySwitchQuickly(self)) [[unlikely]]
+    return suspend(Departure::park);
+  Fiber* next = pickNext(false);
+  next ? switchQuickly(self, *next, Departure::park) : leaveFor(nullptr, Departure::park);
+}
+
+[[gnu::flatten, gnu::noinline]] void Carrier::yield() noexcept {
+  Fiber& self = runner();
+  Fiber* next = maySwitchQuickly(self) ? pickNext(false) : nullptr;
+  next ? switchQuickly(self, *next, Departure::yield) : yieldSlowly();
+}
+
+[[gnu::noinline]] void Carrier::yieldSlowly() noexcept {
   if (!running()->parks()) [[unlikely]]
     return;
   if (simulating()) [[unlikely]]
@@ -164,20 +211,45 @@ void Carrier::runErrand(ErrandFunction errand, void* data) noexcept {
 }
 
 // A null fiber stands for the carrier's own context.
-void Carrier::switchTo(Fiber* fiber, Context& from, Departure departure) noexcept {
+Baton Carrier::switchTo(Fiber* fiber, Context& from, Departure departure) noexcept {
   using Leaving = ContextSwitcher::Leaving;
   pulse_.switches.add();
   if (fiber) {
     chosen_ = fiber;
-    if (keepsBooks) fiber->stack_->stamp.store(0, std::memory_order_relaxed);
-    std::atomic_thread_fence(std::memory_order_release);  // Pairs with the fence in `sight`.
+    fiber->stack_->markRunning();
   }
-  switcher_.switchTo(from, fiber ? fiber->stack_->context : ownContext_,
-                     fiber ? fiber->stack_->bytes() : ownStack_,
-                     departure == Departure::end ? Leaving::forGood : Leaving::forNow);
+  return switcher_.switchTo(from, fiber ? fiber->stack_->context : ownContext_,
+                            fiber ? fiber->stack_->bytes() : ownStack_,
+                            departure == Departure::end ? Leaving::forGood : Leaving::forNow,
+                            {this, 0});
 }
 
-void Carrier::arrive(Fiber* fiber) noexcept {
+[[gnu::always_inline]] inline void Carrier::putToRest(Fiber& departed) noexcept {
+  Stack& stack = *departed.stack_;
+  if (checksMigration_) {
+    threadLocals_.update();
+    const auto depth = stack.top() - static_cast<std::byte*>(stack.context.stackPointer);
+    if (depth > stack.staleBytes) [[unlikely]] {
+      stack.staleBytes = static_cast<std::uint16_t>(std::min<std::ptrdiff_t>(depth, mostCleared));
+    }
+  }
+  stack.markResting(pulse_.time.load(std::memory_order_relaxed), pulse_.switches.read());
+}
+
+[[gnu::always_inline]] inline void Carrier::arrive(Fiber& fiber, Baton baton) noexcept {
+  Carrier& here = *baton.carrier;
+  if (baton.word == 0) [[unlikely]]
+    return here.arriveSlowly(&fiber);
+  here.runningFiber.store(&fiber, std::memory_order_release);
+  Fiber& departed = *std::bit_cast<Fiber*>(baton.word & ~yielded);
+  here.putToRest(departed);
+  if (!(baton.word & yielded) && !departed.publishParked()) return;
+  here.turns_.noteQueued(departed);
+  here.queue_.pushBack(departed);
+  here.announceWork();
+}
+
+[[gnu::flatten, gnu::noinline]] void Carrier::arriveSlowly(Fiber* fiber) noexcept {
   runningFiber.store(fiber, std::memory_order_release);
   Fiber* departed = std::exchange(departed_, nullptr);
   if (departed) turns_.noteEnd(*departed, departure_);
@@ -187,26 +259,20 @@ void Carrier::arrive(Fiber* fiber) noexcept {
   }
   if (!departed) return;
 
-  StackGuards::leave(*departed->stack_);
+  Stack& stack = *departed->stack_;
+  StackGuards::leave(stack);
   if (departed->account_ && departure_ != Departure::errand) [[unlikely]]
     unseat(departure_ == Departure::yield);
-  if (departure_ == Departure::end) {
-    bury(*departed);
-    return;
-  }
-  if (checksMigration_) {
-    threadLocals_.update();
-    const auto depth =
-        departed->stack_->top() - static_cast<std::byte*>(departed->stack_->context.stackPointer);
-    auto& stale = departed->stack_->staleBytes;
-    stale = static_cast<std::uint16_t>(std::clamp<std::ptrdiff_t>(depth, stale, mostCleared));
-  }
-  if (keepsBooks) {
-    const std::uint64_t serial = pulse_.switches.read() % (1U << Stack::stampShift);
-    departed->stack_->stamp.store(pulse_.time.load(std::memory_order_relaxed) | serial,
-                                  std::memory_order_release);  // Publishes the saved context.
-  }
-  noteRelease(&departed->stack_);
+  if (departure_ == Departure::end) return bury(*departed);
+
+  if (!stack.awaitsTrim) noteFirstRest(stack);
+  putToRest(*departed);
+  if (departure_ == Departure::hibernate) [[unlikely]]
+    scheduler_.hibernation().freezeNow(stack);
+  const bool plain = stack.guard.load() == Stack::Guard::permanent && !departed->account_ &&
+                     !departed->pinned() && departed->parks() && !departed->timing_.timesTurns;
+  departed->quickOn_ = static_cast<std::uint16_t>(plain ? index_ + 1 : 0);
+  departed->releaseAsQueued();
   if (departure_ == Departure::errand) {
     errand_(errandData_);
     chosen_ = departed;
@@ -216,9 +282,17 @@ void Carrier::arrive(Fiber* fiber) noexcept {
   }
 }
 
+// Its first switch, or the first since its stack was trimmed.
+[[gnu::noinline]] void Carrier::noteFirstRest(Stack& stack) noexcept {
+  briefRuns_ = 0;
+  stack.awaitsTrim = true;
+  counters_.untrimmed.add();
+}
+
 void Carrier::bury(Fiber& fiber) noexcept {
   Stack& stack = *std::exchange(fiber.stack_, nullptr);
-  ContextSwitcher::destroy(stack.context, stack.bytes());
+  if (std::exchange(stack.awaitsTrim, false)) counters_.untrimmed.subtract();
+  switcher_.destroy(stack.context, stack.bytes());
   stack.epoch.store(0, std::memory_order_relaxed);
   stack.owner.store(nullptr, std::memory_order_release);  // See reprieve.hpp.
   if (keepsBooks) counters_.ends.add();
@@ -231,15 +305,26 @@ void Carrier::bury(Fiber& fiber) noexcept {
   fiber.retire();
 }
 
+void Carrier::clearStaleWords(const Fiber& fiber, Stack& stack) noexcept {
+  const void* body = fiber.bodyType();
+  briefRuns_ =
+      std::exchange(lastBody_, body) == body ? std::min(briefRuns_ + 1, briefRunsToTrust) : 0;
+  if (briefRuns_ < briefRunsToTrust) {
+    std::memset(stack.top() - stack.staleBytes, 0, stack.staleBytes);
+    stack.staleBytes = leastCleared;
+  } else {
+    stack.staleBytes = std::max(stack.staleBytes, leastCleared);
+  }
+}
+
 void Carrier::giveStack(Fiber& fiber, Stack& stack) noexcept {
-  if (stack.staleBytes != 0) std::memset(stack.top() - stack.staleBytes, 0, stack.staleBytes);
-  stack.staleBytes = checksMigration_ ? leastCleared : 0;
+  if (checksMigration_) clearStaleWords(fiber, stack);
   stack.owner.store(&fiber, std::memory_order_release);
   if (simulating()) [[unlikely]]
     stack.epoch.store(scheduler_.simulation().epoch());
   fiber.stack_ = &stack;
   fiber.carrier_ = this;
-  ContextSwitcher::create(stack.context, stack.bytes(), fiber.name().c_str());
+  switcher_.create(stack.context, stack.bytes(), fiber.name().c_str());
 }
 
 // Readies a fiber to run here, if that takes no more than a few instructions.
@@ -261,6 +346,7 @@ bool Carrier::admitQuickly(Fiber& fiber) noexcept {
 // Readies a fiber to run here. After a false it is somebody else's to queue.
 bool Carrier::admit(Fiber& fiber) noexcept {
   if (admitQuickly(fiber)) return true;
+  if (fiber.carrier_ && fiber.hibernates()) scheduler_.hibernation().thaw(*fiber.stack_);
   auto enter = [&](Stack& stack) {
     return StackGuards::tryEnter(stack) || scheduler_.stacks().guards().enterSlow(stack);
   };
@@ -305,6 +391,7 @@ bool Carrier::migrateHere(Fiber& fiber) noexcept {
     return false;
   }
   counters_.migrations.add();
+  fiber.quickOn_ = 0;
   fiber.carrier_ = this;
   return true;
 }
@@ -313,7 +400,7 @@ bool Carrier::hasRunnable() const noexcept {
   return !queue_.empty() || scheduler_.shares().hasWorkFor(index_);
 }
 
-void Carrier::sendTied(Fiber& fiber) noexcept {
+[[gnu::noinline]] void Carrier::sendTied(Fiber& fiber) noexcept {
   if (fiber.account_) return scheduler_.sendToTenant(fiber, this);
   queue_.sendTied(fiber);
   scheduler_.idle().announceTo(index_);
@@ -322,11 +409,15 @@ void Carrier::sendTied(Fiber& fiber) noexcept {
 void Carrier::pushNew(Fiber& fiber) noexcept {
   turns_.noteQueued(fiber);
   if (!queue_.pushSpawned(fiber)) sliceOver.store(true, std::memory_order_relaxed);
-  if (running()) scheduler_.idle().announceWork(index_);
+  if (running()) announceWork();
+}
+
+void Carrier::announceWork() noexcept {
+  if (!alone_ && !keepsItsWork()) scheduler_.idle().announceWork(index_);
 }
 
 // In its own context the carrier announces once, when it has chosen a fiber for itself.
-void Carrier::push(Fiber& fiber, Placement placement) noexcept {
+[[gnu::flatten, gnu::noinline]] void Carrier::push(Fiber& fiber, Placement placement) noexcept {
   turns_.noteQueued(fiber);
   if (fiber.account_) [[unlikely]] {
     const Carrier* home = scheduler_.tiedTo(fiber);
@@ -347,17 +438,23 @@ void Carrier::push(Fiber& fiber, Placement placement) noexcept {
   } else {
     queue_.pushBack(fiber);
   }
-  if (running()) scheduler_.idle().announceWork(index_);
+  if (running()) announceWork();
 }
 
-void Carrier::offerWork() noexcept {
+[[gnu::noinline]] void Carrier::offerWork() noexcept {
   if (hasWorkToShare() || scheduler_.shares().hasMovable()) scheduler_.idle().announceWork(index_);
+}
+
+bool Carrier::keepsItsWork() const noexcept {
+  return pulse_.ticksOfKeeping.load(std::memory_order_relaxed) != 0 &&
+         pulse_.rapid.load(std::memory_order_relaxed) && queue_.surplus() <= mostWorkKept;
 }
 
 // A rapid carrier gets to its next fiber long before another could wake up.
 bool Carrier::hasWorkToShare() const noexcept {
-  return queue_.surplus() != 0 ||
-         (queue_.hasNext() && !pulse_.rapid.load(std::memory_order_relaxed));
+  if (!pulse_.rapid.load(std::memory_order_relaxed))
+    return queue_.surplus() != 0 || queue_.hasNext();
+  return queue_.surplus() != 0 && !keepsItsWork();
 }
 
 }  // namespace weft::detail

@@ -35,15 +35,25 @@ class alignas(cacheLine) Carrier : public CarrierHead {
     std::atomic<RealTime> stuckSince{};  // The ticker's.
     std::atomic<bool> choresDue{false};  // Set by the ticker, cleared by the carrier.
     std::atomic<bool> rapid{false};      // The ticker's: its fibers run for microseconds at a time.
-    std::atomic<bool> stuck{false};      // The ticker's: one fiber will not let go.
+    // Set by a thief whose loot was not worth the trouble, and counted down by the ticker.
+    std::atomic<std::uint8_t> ticksOfKeeping{0};
+    std::atomic<bool> stuck{false};  // The ticker's: one fiber will not let go.
   };
 
   struct Counters {
     Counter starts;
     Counter ends;
+    Counter untrimmed;  // Stacks for which `awaitsTrim` was set, less those that ended with it.
     Counter steals;
     Counter migrations;
     Counter refusedMigrations;
+  };
+
+  /// For `Mutex`.
+  struct LastSpin {
+    RealTime ended;
+    std::chrono::nanoseconds length{};
+    int firstPause = 1;
   };
 
   Carrier(Scheduler& scheduler, std::size_t index, CarrierIo& io);
@@ -60,6 +70,7 @@ class alignas(cacheLine) Carrier : public CarrierHead {
 
   // For the running fiber. After one that may switch, it may be on another carrier.
 
+  void park() noexcept;
   void suspend(Departure departure) noexcept;
   WEFT_FOR_HOOKS void yield() noexcept;
 
@@ -87,11 +98,12 @@ class alignas(cacheLine) Carrier : public CarrierHead {
   // For this thread.
 
   [[nodiscard]] Fiber* running() const noexcept {
-    return runningFiber.load(std::memory_order_relaxed);
+    return static_cast<Fiber*>(runningFiber.load(std::memory_order_relaxed));
   }
   void countStart() noexcept {
     if (keepsBooks) counters_.starts.add();
   }
+  [[nodiscard]] LastSpin& lastSpin() noexcept { return lastSpin_; }
   void pushNew(Fiber& fiber) noexcept;
   void push(Fiber& fiber, Placement placement) noexcept;
 
@@ -102,6 +114,13 @@ class alignas(cacheLine) Carrier : public CarrierHead {
   [[nodiscard]] CarrierIo& io() const noexcept { return io_; }
   [[nodiscard]] RunQueue& queue() noexcept { return queue_; }
   [[nodiscard]] Pulse& pulse() noexcept { return pulse_; }
+  /// From the one until the other, each switch makes every check. They nest.
+  void forbidQuickSwitches() noexcept { quickToken_.fetch_add(tokenStep); }
+  void allowQuickSwitches() noexcept { quickToken_.fetch_sub(tokenStep); }
+  /// It may end at any time.
+  [[nodiscard]] Fiber* peekRunning() const noexcept {
+    return static_cast<Fiber*>(runningFiber.load());
+  }
   [[nodiscard]] TurnLog& turns() noexcept { return turns_; }
   void setTime(RealTime now) noexcept;
   /// Zero until its thread has begun.
@@ -130,22 +149,38 @@ class alignas(cacheLine) Carrier : public CarrierHead {
   // A busy carrier flushes and polls after this many switches, and after each tick.
   static constexpr int switchesPerPoll = 64;
 
+  static constexpr std::uint16_t tokenStep = 2048;  // Above any carrier's own token.
+
   // carrier.cpp: switching.
   static void runErrand(ErrandFunction errand, void* data) noexcept;
+  /// `running`, where that is not null.
+  [[nodiscard]] Fiber& runner() const noexcept {
+    return static_cast<Fiber&>(*runningFiber.load(std::memory_order_relaxed));
+  }
   [[nodiscard]] bool choresDue() noexcept;
   WEFT_FOR_HOOKS void giveWay() noexcept;
   void suspendWithOwnMask(Departure departure) noexcept;
-  void beginSlice() noexcept;
-  Fiber* pickNext() noexcept;
+  void beginSlice(bool maySimulate = true) noexcept;
+  [[nodiscard]] bool maySwitchQuickly(const Fiber& self) noexcept;
+  void switchQuickly(Fiber& self, Fiber& next, Departure departure) noexcept;
+  void leaveFor(Fiber* next, Departure departure) noexcept;
+  void yieldSlowly() noexcept;
+  Fiber* pickNext(bool maySimulate = true) noexcept;
   bool admitQuickly(Fiber& fiber) noexcept;
   bool admit(Fiber& fiber) noexcept;
   bool admitSeated(Fiber& fiber) noexcept;
   bool migrateHere(Fiber& fiber) noexcept;
+  void clearStaleWords(const Fiber& fiber, Stack& stack) noexcept;
   void giveStack(Fiber& fiber, Stack& stack) noexcept;
-  void switchTo(Fiber* fiber, Context& from, Departure departure) noexcept;
-  void arrive(Fiber* fiber) noexcept;
+  Baton switchTo(Fiber* fiber, Context& from, Departure departure) noexcept;
+  static inline void arrive(Fiber& fiber, Baton baton) noexcept;
+  void arriveSlowly(Fiber* fiber) noexcept;
+  inline void putToRest(Fiber& departed) noexcept;
+  void noteFirstRest(Stack& stack) noexcept;
   void bury(Fiber& fiber) noexcept;
+  void announceWork() noexcept;
   void offerWork() noexcept;
+  [[nodiscard]] bool keepsItsWork() const noexcept;
 
   // carrier_loop.cpp: finding work.
   void attachThread(const void* firstFrame) noexcept;
@@ -172,10 +207,20 @@ class alignas(cacheLine) Carrier : public CarrierHead {
   alignas(cacheLine) Fiber* chosen_ = nullptr;  // Taken from the queue, and not yet running.
   Fiber* departed_ = nullptr;                   // Switched away from, and not yet dealt with.
   Departure departure_ = Departure::park;
+  // One more than the index, unless quick switches are forbidden. Between two fibers that carry it,
+  // a switch has no guard, account, pin, signal mask, clock or sanitizer to think of.
+  std::atomic<std::uint16_t> quickToken_;
+  bool alone_;
   bool checksMigration_;
   bool hasFibersMask_ = false;
   int switchesUntilPoll_ = switchesPerPoll;
   std::size_t lastVictim_;
+  const void* lastBody_ = nullptr;
+  unsigned briefRuns_ = 0;
+  struct Theft {
+    Carrier* victim = nullptr;
+    RealTime paysOffAt;
+  } lastTheft_;
   // While tenants and other fibers both want this carrier, each side gets half of it.
   std::chrono::nanoseconds tenantsLead_{0};
   std::optional<RealTime> othersSince_;
@@ -184,6 +229,7 @@ class alignas(cacheLine) Carrier : public CarrierHead {
   ContextSwitcher switcher_;
   Context ownContext_;
   std::span<std::byte> ownStack_;
+  LastSpin lastSpin_;
   Counters counters_;
   TurnLog turns_;
   StackCache stacks_;

@@ -20,6 +20,12 @@ using namespace std::chrono_literals;
 constexpr auto searchPause = 4us;
 constexpr int searchRounds = 8;
 
+// A fiber that keeps its thief busy for less than this would have been over sooner at home, where
+// its memory is in the cache. After such a theft the victim keeps its work for some ticks.
+constexpr auto worthStealing = 700ns;
+constexpr std::size_t fewestToJudge = 8;
+constexpr std::uint8_t ticksOfKeeping = 8;
+
 // Neither tenants nor other fibers save up more of a carrier than this.
 constexpr std::chrono::nanoseconds longestLead = 2ms;
 
@@ -87,7 +93,7 @@ Fiber& Carrier::findWork() noexcept {
   return seated;
 }
 
-void Carrier::unseat(bool gaveWay) noexcept {
+[[gnu::noinline]] void Carrier::unseat(bool gaveWay) noexcept {
   tenantsLead_ = std::min(tenantsLead_ + scheduler_.shares().unseat(index_, gaveWay), longestLead);
 }
 
@@ -131,6 +137,10 @@ bool Carrier::mustStayUp() const noexcept {
 
 void Carrier::waitForWork() noexcept {
   IdleCarriers& idle = scheduler_.idle();
+  if (Carrier* victim = std::exchange(lastTheft_.victim, nullptr);
+      victim && RealClock::now() < lastTheft_.paysOffAt) {
+    victim->pulse_.ticksOfKeeping.store(ticksOfKeeping, std::memory_order_relaxed);
+  }
   idle.startSearching();
   while (!search() && !mustStayUp()) sleep();
   idle.stopSearching();
@@ -164,6 +174,7 @@ bool Carrier::stealFrom(Carrier& victim) noexcept {
     queue_.pushBack(*next);
     stolen = 1;
   }
+  if (stolen >= fewestToJudge) lastTheft_ = {&victim, RealClock::now() + stolen * worthStealing};
   counters_.steals.add(stolen);
   return true;
 }

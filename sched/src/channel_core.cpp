@@ -1,19 +1,35 @@
 // A waker does its waiter's work for it: a sender puts the item into a parked receiver's optional,
 // and a receiver takes a parked sender's item. If the item's move throws, the waiter wakes without
 // `served` and tries again by itself, so an exception loses no item and strands no thread.
-//
-// A send or a receive holds `mutex_` throughout, and takes `queueLock_` inside it. `close` takes
-// only the second, so it never waits for a fiber and a stop callback can call it.
 
 #include <weft/detail/channel_core.hpp>
 
+#include "channel_turn.hpp"
 #include "lifecycle.hpp"
 #include "waiter.hpp"
 
 namespace weft::detail {
 
-ChannelCore::Attempt ChannelCore::trySend(void* item, Wakeups& wakeups) {
-  std::unique_lock queues(queueLock_);
+[[gnu::noinline]] void ChannelCore::lockItems() noexcept {
+  mutex_.lock();
+  if (!buffer_.type().plain) return;
+  const std::lock_guard queues(queueLock_);
+  itemsLocked_ = true;
+}
+
+// Whoever finds the flag cleared may go on to free the channel, so the mutex is free by then.
+[[gnu::noinline]] void ChannelCore::unlockItems() noexcept {
+  if (!buffer_.type().plain) return mutex_.unlock();
+  const std::lock_guard queues(queueLock_);
+  itemsLocked_ = false;
+  mutex_.unlock();
+}
+
+ChannelCore::Attempt ChannelCore::trySend(void* item, Wakeups& wakeups, ItemTurn& turn) {
+  // Even for an item that goes straight to a receiver, or every send would seem to need this.
+  if (buffer_.type().plain && turn.mayAllocate()) [[unlikely]]
+    buffer_.grow();
+  std::unique_lock queues(turn);
   if (closed_) return Attempt::closed;
   Waiter* receiver = buffer_.size() == 0 ? wakeups.claimOne(receivers_) : nullptr;
   queues.unlock();
@@ -28,11 +44,11 @@ ChannelCore::Attempt ChannelCore::trySend(void* item, Wakeups& wakeups) {
   return Attempt::done;
 }
 
-ChannelCore::Attempt ChannelCore::tryReceive(void* optional, Wakeups& wakeups) {
+ChannelCore::Attempt ChannelCore::tryReceive(void* optional, Wakeups& wakeups, ItemTurn& turn) {
   const bool buffered = buffer_.size() != 0;
   if (buffered) buffer_.popInto(optional);
 
-  std::unique_lock queues(queueLock_);
+  std::unique_lock queues(turn);
   Waiter* sender = wakeups.claimOne(senders_);
   if (!sender) return buffered ? Attempt::done : closed_ ? Attempt::closed : Attempt::mustWait;
   queues.unlock();
@@ -55,8 +71,8 @@ ChannelCore::Attempt ChannelCore::tryReceive(void* optional, Wakeups& wakeups) {
 }
 
 // After the waiter has armed. If the channel has been closed since its try, its wait ends at once.
-void ChannelCore::enqueue(WaitQueue& queue, Waiter& waiter) noexcept {
-  const std::lock_guard queues(queueLock_);
+void ChannelCore::enqueue(WaitQueue& queue, Waiter& waiter, ItemTurn& turn) noexcept {
+  const std::lock_guard queues(turn);
   if (!closed_) {
     queue.pushBack(waiter);
   } else if (waiter.parker.claim(waiter.ticket)) {
@@ -64,36 +80,39 @@ void ChannelCore::enqueue(WaitQueue& queue, Waiter& waiter) noexcept {
   }
 }
 
-bool ChannelCore::awaitPartner(Waiter& waiter, bool sends, std::unique_lock<Mutex>& held) {
+bool ChannelCore::awaitPartner(Waiter& own, bool sends, ItemTurn& turn) {
   WaitQueue& queue = sends ? senders_ : receivers_;
-  waiter.ticket =
-      waiter.parker.arm(sends ? WaitReason::send : WaitReason::receive, Cancellable::yes, this);
-  enqueue(queue, waiter);
-  held.unlock();
+  own.ticket =
+      own.parker.arm(sends ? WaitReason::send : WaitReason::receive, Cancellable::yes, this);
+  const RestingWaiter resting(own, this);
+  Waiter& waiter = resting.get();
+  enqueue(queue, waiter, turn);
+  turn.end();
   if (waiter.parker.park({}) == WaitOutcome::notified) return waiter.served;
   leaveQueue(queue, waiter, queueLock_);
   waiter.parker.throwCancelled();
 }
 
-bool ChannelCore::send(void* item) {
+[[gnu::flatten]] bool ChannelCore::send(void* item) {
+  Carrier::giveWayIfOnFiber();
   for (;;) {
     Wakeups wakeups;
-    std::unique_lock held(mutex_);
-    const Attempt attempt = trySend(item, wakeups);
+    ItemTurn turn(*this, true);
+    const Attempt attempt = trySend(item, wakeups, turn);
     if (attempt != Attempt::mustWait) return attempt == Attempt::done;
-    lifecycle::refuseInForkedChild();
+    if (!Fiber::current()) lifecycle::refuseInForkedChild();
     Waiter waiter(Parker::current(), item);
-    if (awaitPartner(waiter, true, held)) return true;
+    if (awaitPartner(waiter, true, turn)) return true;
   }
 }
 
-void ChannelCore::receive(void* optional) {
+[[gnu::flatten]] void ChannelCore::receive(void* optional) {
   for (;;) {
     Waiter waiter(Parker::enterWait(), optional);
     Wakeups wakeups;
-    std::unique_lock held(mutex_);
-    if (tryReceive(optional, wakeups) != Attempt::mustWait) return;
-    if (awaitPartner(waiter, false, held)) return;
+    ItemTurn turn(*this, false);
+    if (tryReceive(optional, wakeups, turn) != Attempt::mustWait) return;
+    if (awaitPartner(waiter, false, turn)) return;
   }
 }
 

@@ -5,6 +5,7 @@
 #include <vector>
 #include <weft/detail/channel_core.hpp>
 
+#include "channel_turn.hpp"
 #include "random.hpp"
 #include "waiter.hpp"
 
@@ -15,11 +16,11 @@ class ChannelCore::Selection {
   explicit Selection(std::span<Case> cases) noexcept : cases_(cases) {}
 
   void lock() noexcept {
-    forEachChannel([](ChannelCore& channel) { channel.mutex_.lock(); });
+    forEachChannel([](ChannelCore& channel) { channel.lockItems(); });
   }
 
   void unlock() noexcept {
-    forEachChannel([](ChannelCore& channel) { channel.mutex_.unlock(); });
+    forEachChannel([](ChannelCore& channel) { channel.unlockItems(); });
   }
 
   // These need the locks.
@@ -31,8 +32,9 @@ class ChannelCore::Selection {
     }
     for (std::uint64_t tried = 0; Case* next = lowestDrawAbove(tried); tried = next->draw) {
       if (!next->channel) continue;
-      const Attempt attempt = next->sends ? next->channel->trySend(next->payload, wakeups)
-                                          : next->channel->tryReceive(next->payload, wakeups);
+      ItemTurn turn(*next->channel, ItemTurn::Borrowed());
+      const Attempt attempt = next->sends ? next->channel->trySend(next->payload, wakeups, turn)
+                                          : next->channel->tryReceive(next->payload, wakeups, turn);
       next->closed = attempt == Attempt::closed;
       if (attempt != Attempt::mustWait) return next;
     }
@@ -49,7 +51,9 @@ class ChannelCore::Selection {
     const WaitTicket ticket = self.arm(WaitReason::select, Cancellable::yes);
     for (Case& each : cases_) {
       waiters.emplace_back(self, each.payload).ticket = ticket;
-      if (each.channel) each.channel->enqueue(queueOf(each), waiters.back());
+      if (!each.channel) continue;
+      ItemTurn turn(*each.channel, ItemTurn::Borrowed());
+      each.channel->enqueue(queueOf(each), waiters.back(), turn);
     }
     held.unlock();
     const WaitOutcome outcome = self.park(soonest.deadline);

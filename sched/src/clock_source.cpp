@@ -27,7 +27,7 @@ nanoseconds shifted(nanoseconds time, nanoseconds by) noexcept {
 
 }  // namespace
 
-Clock::time_point Clock::now() noexcept {
+[[gnu::noinline]] Clock::time_point Clock::now() noexcept {
   const nanoseconds frozen = frozenAt.load();
   return time_point(frozen == notFrozen ? shifted(realNow(), aheadOfRealTime.load()) : frozen);
 }

@@ -15,10 +15,12 @@ void ConditionVariable::throwIfCancelled() {
 
 bool ConditionVariable::waitOnce(const AnyLock& held, Deadline deadline) {
   lifecycle::refuseInForkedChild();
-  Waiter waiter(Parker::current());
+  Waiter own(Parker::current());
+  own.ticket = own.parker.arm(WaitReason::condition, Cancellable::yes, &waiters_);
+  const RestingWaiter resting(own, this);
+  Waiter& waiter = resting.get();
   {
     const std::lock_guard queueing(lock_);
-    waiter.ticket = waiter.parker.arm(WaitReason::condition, Cancellable::yes, &waiters_);
     waiters_.pushBack(waiter);
   }
   held.unlock(held.object);

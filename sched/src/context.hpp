@@ -1,29 +1,64 @@
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
+#include <new>
 #include <span>
 
-/// Where every suspended context resumes. See jump.S.
-extern "C" const std::byte weftJumpReturn[];
+#include "sanitizers.hpp"
 
 namespace weft::detail {
 
-/// The Itanium C++ ABI's per-thread exception record, as libstdc++ and libc++abi lay it out.
-struct ExceptionState {
-  void* caught = nullptr;
-  unsigned uncaught = 0;
+/// What lies at a suspended context's stack pointer.
+struct SavedRegisters {
+#if defined(__x86_64__)
+  std::array<std::uintptr_t, 5> others{};
+#else
+  std::array<std::uintptr_t, 18> others{};
+#endif
+  std::uintptr_t framePointer = 0;
+  std::uintptr_t returnAddress = 0;
 };
 
-/// A suspended flow of control, with the per-thread state that it takes along.
+/// A suspended flow of control, with the per-thread state that it takes along. jump.S knows this.
 struct Context {
-  void* stackPointer = nullptr;  // The saved registers lie just above it.
-  ExceptionState exceptions;
+  void* stackPointer = nullptr;
+  void* caughtExceptions = nullptr;
+  unsigned uncaughtExceptions = 0;
   int savedErrno = 0;
+  std::uint64_t floatingPointControls = 0;
   void* sanitizerState = nullptr;  // ASan's fake stack, or TSan's fiber.
 };
 
-/// Switches one OS thread between contexts. This is the only user of Boost.Context.
+/// The Itanium C++ ABI's per-thread exception record, as libstdc++ and libc++abi lay it out.
+struct ExceptionState {
+  void* caught;
+  unsigned uncaught;
+};
+
+/// These point into thread-local storage, so only opaque functions may load them.
+struct ThreadSlots {
+  int* errorNumber = nullptr;
+  ExceptionState* exceptions = nullptr;
+};
+
+class Carrier;
+
+/// What a switch hands to the context that resumes. It comes in registers, and so sooner than
+/// anything from that context's own stack, which has gone cold.
+struct Baton {
+  Carrier* carrier = nullptr;
+  std::uintptr_t word = 0;
+};
+
+extern "C" {
+[[gnu::visibility("hidden")]] Baton weftJump(Context* from, const Context* to,
+                                             const ThreadSlots* thread, Baton baton) noexcept;
+[[gnu::visibility("hidden")]] void weftFiberEntry() noexcept;
+}
+
+/// Switches one OS thread between contexts, and tells the sanitizers.
 class ContextSwitcher {
  public:
   enum class Leaving : bool { forNow, forGood };
@@ -31,28 +66,49 @@ class ContextSwitcher {
   /// On the thread that will switch. `own` becomes the context of its present stack.
   void attach(Context& own) noexcept;
 
-  /// Makes `context` call `Carrier::fiberMain` on `stack` when it is first switched to.
-  static void create(Context& context, std::span<std::byte> stack, const char* name) noexcept;
+  /// Makes `context` call `Carrier::fiberMain` on `stack` when it is first switched to, with the
+  /// rounding mode that the thread began with.
+  void create(Context& context, std::span<std::byte> stack, const char* name) const noexcept {
+    void* place = stack.data() + stack.size() - sizeof(SavedRegisters);
+    context = {
+        .stackPointer = ::new (place)
+            SavedRegisters{.returnAddress = reinterpret_cast<std::uintptr_t>(&weftFiberEntry)},
+        .floatingPointControls = firstControls_};
+    if (sanitized_) [[unlikely]]
+      announce(context, name);
+  }
+
   /// For a context that has left for good.
-  static void destroy(Context& context, std::span<std::byte> stack) noexcept;
+  void destroy(Context& context, std::span<std::byte> stack) const noexcept {
+    if (sanitized_) [[unlikely]]
+      retract(context, stack);
+  }
 
   /// Returns when some thread switches back to `from`. That may be another thread, with another
   /// switcher. `from` is complete only once `to` runs.
-  void switchTo(Context& from, Context& to, std::span<std::byte> toStack, Leaving leaving) noexcept;
+  Baton switchTo(Context& from, Context& to, std::span<std::byte> toStack, Leaving leaving,
+                 Baton baton) noexcept {
+    return sanitized_ ? switchSanitized(from, to, toStack, leaving, baton)
+                      : switchPlainly(from, to, baton);
+  }
 
-  /// The first call of a new context: it must not inherit its predecessor's rounding mode.
-  void resetFloatingPoint() const noexcept;
+  /// The same, if it is not `sanitized`.
+  Baton switchPlainly(Context& from, const Context& to, Baton baton) noexcept {
+    return weftJump(&from, &to, &slots_, baton);
+  }
 
+  [[nodiscard]] bool sanitized() const noexcept { return sanitized_; }
   [[nodiscard]] int uncaughtExceptions() const noexcept;
 
  private:
-  void swapThreadState(Context& from, const Context& to) const noexcept;
+  static void announce(Context& context, const char* name) noexcept;
+  static void retract(Context& context, std::span<std::byte> stack) noexcept;
+  Baton switchSanitized(Context& from, Context& to, std::span<std::byte> toStack, Leaving leaving,
+                        Baton baton) noexcept;
 
-  // These point into thread-local storage, so only opaque functions may load them.
-  int* errno_ = nullptr;
-  ExceptionState* exceptions_ = nullptr;
-  std::uint32_t sseControl_ = 0;
-  std::uint16_t x87Control_ = 0;
+  ThreadSlots slots_;
+  std::uint64_t firstControls_ = 0;
+  bool sanitized_ = __sanitizer_start_switch_fiber || __tsan_switch_to_fiber;
 };
 
 }  // namespace weft::detail

@@ -5,12 +5,21 @@
 
 namespace weft::detail {
 
+#if defined(WEFT_WITHOUT_BOOKKEEPING)
+inline constexpr bool keepsBooks = false;  // Only for the benchmark of what the books cost.
+#else
+inline constexpr bool keepsBooks = true;
+#endif
+
 /// A count that one thread at a time writes and any thread reads. Relaxed: it orders nothing.
 class Counter {
  public:
   void add(std::uint64_t amount = 1) noexcept {
     value_.store(read() + amount, std::memory_order_relaxed);
   }
+
+  /// It wraps, so only a sum with the counters that were added to makes sense.
+  void subtract() noexcept { add(UINT64_MAX); }
 
   [[nodiscard]] std::uint64_t read() const noexcept {
     return value_.load(std::memory_order_relaxed);

@@ -19,11 +19,12 @@ constexpr std::size_t batchSize = 128;
 // the next waits up to n of these for company: a lone timer is exact, and dense ones share
 // wake-ups.
 constexpr std::chrono::nanoseconds pausePerExpiry = 20us;
-constexpr std::chrono::nanoseconds longestPause = 350us;
+constexpr std::chrono::nanoseconds longestWaitForCompany = 460us;
 
 }  // namespace
 
-void DelayScheduler::arm(Timer& timer, Clock::time_point due, std::size_t shard) noexcept {
+[[gnu::noinline]] void DelayScheduler::arm(Timer& timer, Clock::time_point due,
+                                           std::size_t shard) noexcept {
   timer.shard_ = static_cast<std::uint16_t>(shard);
   {
     const std::lock_guard held(shards_[shard].lock);
@@ -32,7 +33,7 @@ void DelayScheduler::arm(Timer& timer, Clock::time_point due, std::size_t shard)
   if (clock_source::toRealTime(due) < plannedWake_.load()) wake();
 }
 
-bool DelayScheduler::disarm(Timer& timer) noexcept {
+[[gnu::noinline]] bool DelayScheduler::disarm(Timer& timer) noexcept {
   Shard& shard = shards_[timer.shard_];
   const std::lock_guard held(shard.lock);
   return shard.wheel.remove(timer);
@@ -84,11 +85,14 @@ RealTime DelayScheduler::runTimers() noexcept {
   const WakeBatch batch;
   const std::size_t expired = expireDue(now);
   Clock::time_point next = earliest();
-  if (next > now && expired > 1) {
-    const auto pause = std::min(longestPause, pausePerExpiry * static_cast<long>(expired));
+  if (next > now && expired != 0) {
+    const auto pause = std::min(longestWaitForCompany, pausePerExpiry * static_cast<long>(expired));
     next = std::max(next, Deadline::after(now, pause).when());
   }
-  return clock_source::toRealTime(next);
+  // Before the batch wakes a carrier. On one core that preempts this thread, and with no plan each
+  // timer that it armed would call for another round at once.
+  plannedWake_.store(clock_source::toRealTime(next));
+  return plannedWake_.load();
 }
 
 void DelayScheduler::run() noexcept {

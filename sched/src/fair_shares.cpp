@@ -34,7 +34,7 @@ void FairShares::advance(Tenant& tenant, double virtualTime) noexcept {
   if (tenant.queued_ != 0) tenant.position_ = order_.insert(std::move(tenant.node_));
 }
 
-void FairShares::push(Fiber& fiber, const Carrier* tiedTo) noexcept {
+[[gnu::noinline]] void FairShares::push(Fiber& fiber, const Carrier* tiedTo) noexcept {
   Tenant& tenant = fiber.account()->tenant_;
   const auto priority = static_cast<std::size_t>(fiber.account()->priority_);
   const std::lock_guard held(lock_);

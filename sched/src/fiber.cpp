@@ -22,8 +22,9 @@ WEFT_OPAQUE std::uint64_t newId() noexcept {
 
 }  // namespace
 
-Fiber::Fiber(std::string name, std::uint32_t stackSize) noexcept
-    : Parker(true), id_(newId()), name_(std::move(name)), stackSize_(stackSize) {
+Fiber::Fiber(std::string&& name, StackChoice stack) noexcept
+    : Parker(true), FiberHead{newId()}, name_(std::move(name)), stackSize_(stack.size) {
+  setHibernates(stack.hibernates);
   Fiber* parent = current();
   Inheritance(parent ? parent->locals_.inheritance() : Inheritance::current())
       .swap(locals_.inheritance());
@@ -57,6 +58,13 @@ void Fiber::finishCancelling(Marked marked) noexcept {
     Carrier::runOffFiber([source] { source->request_stop(); });
   }
   if (marked == Marked::nowAndClaimed) deliver(Placement::last);
+}
+
+// A sleeper has gone cold. The misses of a batch overlap here, and would not on the carrier.
+void Fiber::expire() noexcept {
+  const auto* frames = static_cast<const std::byte*>(peek(stack_->context.stackPointer));
+  for (std::size_t line = 0; line < 4; ++line) __builtin_prefetch(frames + line * cacheLine);
+  deliver(Placement::last);
 }
 
 std::stop_token Fiber::stopToken() {
@@ -97,7 +105,10 @@ NoParking::NoParking() noexcept { detail::Parker::current().banParking(); }
 NoParking::~NoParking() { detail::Parker::current().liftParkingBan(); }
 
 Pinned::Pinned() noexcept {
-  if (auto* fiber = detail::Fiber::current()) ++fiber->pins_;
+  if (auto* fiber = detail::Fiber::current()) {
+    ++fiber->pins_;
+    fiber->quickOn_ = 0;
+  }
 }
 
 Pinned::~Pinned() {

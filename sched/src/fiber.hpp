@@ -18,8 +18,13 @@ namespace weft::detail {
 class Account;
 class Carrier;
 
+struct StackChoice {
+  std::uint32_t size;  // From `StackPool::sizeFor`.
+  bool hibernates = false;
+};
+
 /// What the scheduler runs. It has no stack until it first runs, and none after its body returns.
-class Fiber : private Timer, public Parker {
+class Fiber : private Timer, public Parker, public FiberHead {
  public:
   Fiber(const Fiber&) = delete;
   Fiber& operator=(const Fiber&) = delete;
@@ -27,12 +32,13 @@ class Fiber : private Timer, public Parker {
   /// Null on an ordinary thread.
   static Fiber* current() noexcept {
     const CarrierHead* here = CarrierHead::current();
-    return here ? here->runningFiber.load(std::memory_order_relaxed) : nullptr;  // Its own store.
+    // Relaxed: this thread wrote it.
+    return here ? static_cast<Fiber*>(here->runningFiber.load(std::memory_order_relaxed)) : nullptr;
   }
 
   // For any thread.
   [[nodiscard]] const std::string& name() const noexcept { return name_; }
-  [[nodiscard]] std::uint64_t id() const noexcept { return id_; }
+  [[nodiscard]] std::uint64_t id() const noexcept { return number; }
   /// Null unless it belongs to a tenant.
   [[nodiscard]] Account* account() const noexcept { return account_; }
   [[nodiscard]] bool waitHasDeadline() const noexcept { return waitHasDeadline_.load(); }
@@ -41,6 +47,7 @@ class Fiber : private Timer, public Parker {
   [[nodiscard]] const Stack* peekStack() const noexcept { return peek(stack_); }
   /// Tells TSan that the caller, which has found it somewhere, comes after whoever queued it.
   void acquireAsQueued() noexcept { noteAcquire(&stack_); }
+  void releaseAsQueued() noexcept { noteRelease(&stack_); }
   /// Ends its cancellable wait, and runs the callbacks of its stop token.
   void cancel(CancelReason reason) noexcept;
 
@@ -49,7 +56,7 @@ class Fiber : private Timer, public Parker {
 
   // For the fiber itself.
   [[nodiscard]] Carrier& carrier() const noexcept { return *carrier_; }
-  [[nodiscard]] const Stack* stack() const noexcept { return stack_; }
+  [[nodiscard]] Stack* stack() const noexcept { return stack_; }
   [[nodiscard]] void*& keyValues() noexcept { return stack_->keyValues; }
   void setWaitHasDeadline(bool has) noexcept {
     waitHasDeadline_.store(has, std::memory_order_relaxed);  // The stack's stamp publishes it.
@@ -59,8 +66,7 @@ class Fiber : private Timer, public Parker {
   [[nodiscard]] std::stop_token stopToken();
 
  protected:
-  /// `stackSize` comes from `StackPool::sizeFor`.
-  Fiber(std::string name, std::uint32_t stackSize) noexcept;
+  Fiber(std::string&& name, StackChoice stack) noexcept;
   ~Fiber();
 
   // Before it starts. It has begun with the account of the fiber that made it.
@@ -76,6 +82,8 @@ class Fiber : private Timer, public Parker {
   /// What `cancel` does after `markCancelled`.
   void finishCancelling(Marked marked) noexcept;
 
+  /// The same for all fibers that run the same code.
+  [[nodiscard]] virtual const void* bodyType() const noexcept = 0;
   /// The body, on the fiber's stack.
   virtual void run() noexcept = 0;
   /// In place of `run`, on some other stack, when its own cannot be had.
@@ -98,7 +106,7 @@ class Fiber : private Timer, public Parker {
   };
 
   bool claimExpiry() noexcept override { return claimTimeout(); }
-  void expire() noexcept override { deliver(Placement::last); }
+  void expire() noexcept override;
 
   Fiber* nextReady_ = nullptr;
   Account* account_ = nullptr;
@@ -106,7 +114,6 @@ class Fiber : private Timer, public Parker {
   Stack* stack_ = nullptr;
   Timing timing_;
 
-  std::uint64_t id_;
   LocalValues locals_;
   std::atomic<std::stop_source*> stopSource_{nullptr};  // Set once, by the fiber.
   std::string name_;

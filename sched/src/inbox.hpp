@@ -14,7 +14,7 @@ class Inbox {
   /// A hint, unless a fence orders it with the push.
   [[nodiscard]] std::size_t size() const noexcept { return size_.load(std::memory_order_relaxed); }
 
-  void push(const FiberList& fibers) noexcept {
+  [[gnu::noinline]] void push(const FiberList& fibers) noexcept {
     const std::lock_guard held(lock_);
     fibers_.append(fibers);
     size_.store(fibers_.size(), std::memory_order_relaxed);

@@ -19,7 +19,7 @@ void Inheritance::retain(Values* values) noexcept { values->references.add(); }
 
 Inheritance& Inheritance::current() noexcept { return LocalValues::current().inheritance(); }
 
-void Inheritance::release(Values* values) noexcept {
+[[gnu::noinline]] void Inheritance::release(Values* values) noexcept {
   if (!values->references.drop()) return;
   const Uncancellable destructorsMayWait;
   delete values;

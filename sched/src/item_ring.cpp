@@ -25,7 +25,7 @@ void ItemRing::popInto(void* optional) {
   --size_;
 }
 
-void ItemRing::grow() {
+[[gnu::noinline]] void ItemRing::grow() {
   ItemRing larger(type_);
   larger.slotCount_ = std::max<std::size_t>(1, 2 * slotCount_);
   larger.slots_ =

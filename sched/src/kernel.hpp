@@ -5,6 +5,7 @@
 
 #include <linux/futex.h>
 #include <sys/syscall.h>
+#include <unistd.h>
 
 #include <atomic>
 #include <chrono>
@@ -86,5 +87,11 @@ inline void relaxCpu() noexcept {
 }
 
 inline constexpr std::size_t cacheLine = 64;
+
+inline std::size_t pageSize() noexcept { return static_cast<std::size_t>(getpagesize()); }
+
+// Linux 6.13.
+inline constexpr int madviseGuardInstall = 102;
+inline constexpr int madviseGuardRemove = 103;
 
 }  // namespace weft::detail

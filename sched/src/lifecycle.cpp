@@ -36,7 +36,7 @@ bool inForkedChild() noexcept { return phase.load() == Phase::forkedChild; }
 
 bool halted() noexcept { return phase.load() != Phase::normal; }
 
-void refuseInForkedChild() {
+[[gnu::noinline]] void refuseInForkedChild() {
   if (!inForkedChild()) return;
   throw std::logic_error(
       "weft: this process is the child of a fork, and the runtime's threads stayed in the parent; "

@@ -68,7 +68,7 @@ void* LocalValues::add(LocalKey& key, void* (*make)(), void (*destroy)(void*)) {
   return value;
 }
 
-void LocalValues::erase(Entry*& link) noexcept {
+[[gnu::noinline]] void LocalValues::erase(Entry*& link) noexcept {
   const std::unique_ptr<Entry> entry(std::exchange(link, link->older));
   const Uncancellable destructorsMayWait;
   entry->destroy(entry->value);

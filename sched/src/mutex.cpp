@@ -14,8 +14,13 @@ namespace {
 using namespace std::chrono_literals;
 using namespace detail;
 
-// The pauses between tries double up to this, so that a spinner leaves the holder its cache line.
+// The pauses between tries double, so that a spinner leaves the holder its cache line. They begin
+// short, unless this carrier spun a moment ago: two that take turns lose more to moving the line
+// than one does by standing back.
+constexpr int shortestPause = 2;
 constexpr int longestPause = 64;
+constexpr int longestFirstPause = 512;
+constexpr auto aMomentAgo = 2us;
 
 // A waiter that has lost for this long is handed the lock. That leaves it locked until the waiter
 // runs, and sends everyone else into the queue, so it is also done no more often than this.
@@ -24,28 +29,33 @@ constexpr auto starvation = 1ms;
 // The test clock stands still while a holder relocks in a loop, so there it goes by tries.
 constexpr int lossesWhenStarving = 4;
 
-bool holderMayBeRunning() noexcept {
-  const Carrier* here = Carrier::current();
-  return !here || here->scheduler().carrierCount() > 1;
-}
-
 }  // namespace
 
 bool Mutex::try_lock() noexcept {
-  for (std::uintptr_t state = state_.load(); !(state & locked);) {
-    if (!state_.compare_exchange_weak(state, state | heldBy(Carrier::current()))) continue;
-    noteAcquire(this);
-    return true;
-  }
-  return false;
+  if ((state_.load() & locked) || (state_.fetch_or(locked) & locked)) return false;
+  noteAcquire(this);
+  setHolder(Fiber::current());
+  return true;
 }
 
 bool Mutex::spin() noexcept {
-  for (int pause = 2; pause <= longestPause && holderMayBeRunning(); pause *= 2) {
+  Carrier* here = Carrier::current();
+  if (here && here->scheduler().carrierCount() == 1) return false;
+  Carrier::LastSpin ofThread;
+  Carrier::LastSpin& last = here ? here->lastSpin() : ofThread;
+  const RealTime began = RealClock::now();
+  const bool again = began - last.ended < aMomentAgo + 2 * last.length;
+  last.firstPause = again ? std::min(2 * last.firstPause, longestFirstPause) : shortestPause;
+
+  bool won = false;
+  for (int pause = last.firstPause; !won && pause <= std::max(longestPause, 4 * last.firstPause);
+       pause *= 2) {
     for (int i = 0; i < pause; ++i) relaxCpu();
-    if (try_lock()) return true;
+    won = try_lock();
   }
-  return false;
+  last.ended = RealClock::now();
+  last.length = last.ended - began;
+  return won;
 }
 
 void Mutex::lockSlow() noexcept {
@@ -59,9 +69,9 @@ void Mutex::lockSlow() noexcept {
     starving = (losses > 0 && Clock::now() - arrived >= starvation) ||
                (losses >= lossesWhenStarving && clock_source::frozen());
     std::unique_lock held(queueLock_);
-    std::uintptr_t state = state_.load();
+    std::uint32_t state = state_.load();
     if (!(state & locked) || !state_.compare_exchange_strong(state, state | hasWaiters)) continue;
-    waiter.ticket = waiter.parker.arm(WaitReason::mutex, Cancellable::no, &state_);
+    waiter.ticket = waiter.parker.arm(WaitReason::mutex, Cancellable::no, &holder_);
     if (losses == 0) {
       waiters_.pushBack(waiter);
     } else {
@@ -69,13 +79,13 @@ void Mutex::lockSlow() noexcept {
     }
     held.unlock();
     waiter.parker.park({});
-    if (waiter.served) return;
+    if (waiter.served) return setHolder(Fiber::current());
   }
 }
 
 void Mutex::unlockSlow() noexcept {
   noteRelease(this);
-  std::uintptr_t state = state_.load();
+  std::uint32_t state = state_.load();
   if (!(state & hasWaiters) && state_.compare_exchange_strong(state, 0)) return;
 
   Wakeups wakeups;
@@ -87,7 +97,7 @@ void Mutex::unlockSlow() noexcept {
     next->served = true;
     lastHandOver_ = Clock::now();
   }
-  state = handOver ? locked | reinterpret_cast<std::uintptr_t>(next->parker.fiber()) : 0;
+  state = handOver ? +locked : 0;
   state_.store(waiters_.empty() ? state : state | hasWaiters);
 }
 

@@ -47,6 +47,14 @@ std::string kernelName(const std::string& name) { return name.substr(0, 15); }
 }  // namespace
 
 std::thread startOsThread(const std::string& name, std::function<void()> body) {
+  return startBareOsThread(name, [body = std::move(body)] {
+    watchThreadForExit(true);
+    body();
+    watchThreadForExit(false);
+  });
+}
+
+std::thread startBareOsThread(const std::string& name, std::function<void()> body) {
   const SignalsBlocked blocked;
   const sigset_t mask = programMask ? *programMask : blocked.before();
   try {
@@ -54,9 +62,7 @@ std::thread startOsThread(const std::string& name, std::function<void()> body) {
       pthread_setname_np(pthread_self(), shortName.c_str());
       programMask = &mask;
       runtimeMask = exchangeSignalMask(nullptr);
-      watchThreadForExit(true);
       body();
-      watchThreadForExit(false);
       programMask = nullptr;
     });
   } catch (const std::system_error& error) {

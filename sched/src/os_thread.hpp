@@ -21,6 +21,10 @@ inline constexpr std::array synchronousSignals{SIGSEGV, SIGBUS,  SIGFPE,  SIGILL
 /// Throws `std::system_error` with the thread's name.
 WEFT_FOR_HOOKS std::thread startOsThread(const std::string& name, std::function<void()> body);
 
+/// The same for a thread that must start even while another is stuck in the dynamic loader. An
+/// `exit` on it counts as one on a thread of the program's.
+std::thread startBareOsThread(const std::string& name, std::function<void()> body);
+
 /// On a thread of Weft's, the mask that its child processes should have. Null on any other.
 WEFT_FOR_HOOKS const sigset_t* programSignalMask() noexcept;
 

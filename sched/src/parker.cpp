@@ -100,7 +100,7 @@ TimeLimit* Parker::limitInForce() const noexcept {
   return inForce ? limit_ : nullptr;
 }
 
-bool Parker::outOfTime() const noexcept {
+[[gnu::noinline]] bool Parker::outOfTime() const noexcept {
   TimeLimit* limit = limitInForce();
   return limit && limit->expired();
 }
@@ -112,7 +112,7 @@ std::optional<CancelReason> Parker::cancelReason() const noexcept {
   return static_cast<CancelReason>(code - 1);
 }
 
-void Parker::throwCancelled() const {
+[[gnu::noinline]] void Parker::throwCancelled() const {
   throw Cancelled(cancelledAndExposed() ? *cancelReason() : CancelReason::timeQuota);
 }
 
@@ -150,6 +150,22 @@ bool Parker::timeOut() noexcept {
   return true;
 }
 
+std::optional<Parker::Rest> Parker::hold() noexcept {
+  std::uint32_t state = state_.load();
+  while ((state & (open | parked | blocksThread)) == (open | parked)) {
+    if (!state_.compare_exchange_weak(state, state & ~parked)) continue;
+    fiber()->acquireAsQueued();
+    quickOn_ = 0;
+    return state & restful ? Rest::mayHibernate : Rest::keepsStack;
+  }
+  return std::nullopt;
+}
+
+void Parker::letGo() noexcept {
+  fiber()->releaseAsQueued();
+  if (publishParked()) Scheduler::resume(*fiber(), Placement::last);
+}
+
 Parker::Marked Parker::markCancelled(CancelReason reason) noexcept {
   noteRelease(this);
   std::uint32_t state = state_.load();
@@ -178,12 +194,13 @@ void Parker::deliver(Placement placement) noexcept {
 }
 
 WaitOutcome Parker::park(Deadline deadline) noexcept {
-  if (!limited_ || (deadline.when() < limit_->deadline_.when() && !limit_->expired())) [[likely]] {
-    return parkUntil(deadline);
-  }
-  const WaitOutcome result =
-      parkUntil(limit_->expired_ ? Clock::time_point() : limit_->deadline_.when());
-  if (result != WaitOutcome::timedOut) return result;
+  const bool cutShort =
+      limited_ && (deadline.when() >= limit_->deadline_.when() || limit_->expired());
+  if (cutShort) [[unlikely]]
+    deadline = limit_->expired_ ? Clock::time_point() : limit_->deadline_.when();
+  const WaitOutcome result = parkUntil(deadline);
+  if (!cutShort || result != WaitOutcome::timedOut) [[likely]]
+    return result;
   limit_->expired_ = true;
   return WaitOutcome::cancelled;
 }
@@ -206,11 +223,15 @@ void Parker::parkFiber(Deadline deadline) noexcept {
   DelayScheduler& delay = carrier.scheduler().delay();
   if (!deadline.never()) delay.arm(self.timeout(), deadline.when(), carrier.index());
   self.setWaitHasDeadline(!deadline.never());
-  carrier.suspend(Departure::park);
+  // A sleep that is known to be long need not wait to be found so.
+  const bool freezes = hibernates_ && waitReason() == WaitReason::sleep &&
+                       (state_.load() & restful) &&
+                       deadline.when() - Clock::now() >= Hibernation::longRest;
+  freezes ? carrier.suspend(Departure::hibernate) : carrier.park();
   if (!deadline.never() && outcome() != WaitOutcome::timedOut) delay.disarm(self.timeout());
 }
 
-void Parker::parkThread(Deadline deadline) noexcept {
+[[gnu::noinline]] void Parker::parkThread(Deadline deadline) noexcept {
   RealTime limit = realLimit(deadline);
   const lifecycle::ThreadWait wait(waitReason());
   const RealTime patience = wait.endOfPatience();

@@ -35,7 +35,7 @@ enum class WaitReason : std::uint8_t {
   sleep,
   join,
   executor,
-  mutex,  ///< What it awaits is a word with the address of the fiber that holds it, and two flags.
+  mutex,  ///< What it awaits is a word with the id of its holder.
   standardMutex,
   condition,
   semaphore,
@@ -85,7 +85,17 @@ class WEFT_FOR_HOOKS Parker {
   WaitOutcome park(Deadline deadline) noexcept;
   /// Whether its waits let other fibers run. If not, they block the OS thread.
   [[nodiscard]] bool parks() const noexcept { return isFiber_ && parkingBans_ == 0; }
-  void banParking() noexcept { ++parkingBans_; }
+  /// Whether it has promised that no other thread touches its stack during a wait.
+  [[nodiscard]] bool hibernates() const noexcept { return hibernates_; }
+  /// After `arm`, for a wait of which no other thread needs anything that is on the stack.
+  void allowHibernation() noexcept {
+    if (hibernates_) [[unlikely]]
+      state_.fetch_or(restful);
+  }
+  void banParking() noexcept {
+    ++parkingBans_;
+    quickOn_ = 0;
+  }
   void liftParkingBan() noexcept {
     if (parkingBans_ != 0) --parkingBans_;
   }
@@ -120,10 +130,28 @@ class WEFT_FOR_HOOKS Parker {
   [[nodiscard]] WaitReason waitReason() const noexcept { return reason_.load(); }
   [[nodiscard]] const void* awaited() const noexcept { return awaited_.load(); }
 
+  enum class Rest : bool { keepsStack, mayHibernate };
+  /// Keeps a parked fiber from being queued until `letGo`, as if its context had yet to be saved.
+  /// Empty unless it is parked and unclaimed.
+  [[nodiscard]] std::optional<Rest> hold() noexcept;
+  void letGo() noexcept;
+
   /// Ends the present wait as if its time were up. False if there is none.
   bool timeOut() noexcept;
 
   [[nodiscard]] Fiber* fiber() noexcept;
+
+  /// `Uncancellable`, inline.
+  class Shield {
+   public:
+    explicit Shield(Parker& self) noexcept : self_(self) { ++self_.shields_; }
+    ~Shield() { --self_.shields_; }
+    Shield(const Shield&) = delete;
+    Shield& operator=(const Shield&) = delete;
+
+   private:
+    Parker& self_;
+  };
 
   /// Lets cancellation reach the calling thread again, whatever guards it is under.
   class Unshielded {
@@ -141,7 +169,7 @@ class WEFT_FOR_HOOKS Parker {
 
    private:
     Parker& self_;
-    std::uint32_t shields_;
+    std::uint16_t shields_;
     TimeLimit* limit_;
   };
 
@@ -151,10 +179,14 @@ class WEFT_FOR_HOOKS Parker {
   /// Keeps the first reason, and claims a cancellable wait, which the caller must then deliver.
   Marked markCancelled(CancelReason reason) noexcept;
   [[nodiscard]] bool claimTimeout() noexcept;
+  /// Before it starts.
+  void setHibernates(bool promised) noexcept { hibernates_ = promised; }
   [[nodiscard]] bool pinned() const noexcept { return pins_ != 0; }
 
   /// After the fiber's context is saved. True if the wait is over already: the caller queues it.
-  [[nodiscard]] bool publishParked() noexcept { return (state_.fetch_or(parked) & delivered) != 0; }
+  [[nodiscard]] bool publishParked() noexcept {
+    return (state_.fetch_add(parked) & delivered) != 0;
+  }
 
  private:
   friend struct DebuggerLayout;
@@ -172,7 +204,8 @@ class WEFT_FOR_HOOKS Parker {
     cancelShift = 6,  // A CancelReason plus one.
     cancelMask = 7U << cancelShift,
     blocksThread = 1U << 9,
-    ticketStep = 1U << 10,
+    restful = 1U << 10,  // Nothing of the wait is on the stack.
+    ticketStep = 1U << 11,
     ticketMask = ~(ticketStep - 1),
   };
 
@@ -192,13 +225,19 @@ class WEFT_FOR_HOOKS Parker {
   std::atomic<std::uint32_t> state_{0};
   std::atomic<WaitReason> reason_{WaitReason::sleep};  // The owner writes it, for diagnosis.
   bool isFiber_;
+  bool hibernates_ = false;
   // The owner's.
   bool limited_ = false;  // The present wait is under `limit_`.
   std::atomic<const void*> awaited_{nullptr};
   TimeLimit* limit_ = nullptr;
-  std::uint32_t shields_ = 0;
+  std::uint16_t shields_ = 0;
   std::uint16_t parkingBans_ = 0;
   std::uint16_t pins_ = 0;
+
+ protected:
+  // For whoever has the fiber. Zero, or the token of the carrier that may switch from it and to it
+  // with no further checks: see `Carrier::quickToken_`. Whatever needs a check clears it.
+  std::uint16_t quickOn_ = 0;
 };
 
 inline bool Parker::claim(WaitTicket ticket) noexcept {

@@ -14,6 +14,13 @@ class RefCount {
   // Relaxed: the caller already has a reference, or a lock that keeps one alive.
   void add() noexcept { count_.fetch_add(1, std::memory_order_relaxed); }
 
+  /// If so, the caller sees all that the other holders did.
+  [[nodiscard]] bool isLast() noexcept {
+    if (count_.load() != 1) return false;
+    noteAcquire(this);
+    return true;
+  }
+
   /// True for the last reference, whose holder then sees all that the others did.
   [[nodiscard]] bool drop() noexcept {
     noteRelease(this);

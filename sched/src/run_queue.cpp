@@ -8,9 +8,9 @@ constexpr std::size_t backlogBatch = 64;
 
 }  // namespace
 
-void RunQueue::demoteFront() noexcept {
+[[gnu::noinline]] void RunQueue::demoteFront() noexcept {
   if (Fiber* fiber = takeNext()) pushBack(*fiber);
-  for (Fiber* fiber : spawned_.pop(transit_)) pushBack(*fiber);
+  for (Fiber* fiber : spawned_.popAll(transit_)) pushBack(*fiber);
 }
 
 Fiber* RunQueue::popMovable() noexcept {
@@ -21,7 +21,7 @@ Fiber* RunQueue::popMovable() noexcept {
   return refill.front();
 }
 
-Fiber* RunQueue::popBackSlow() noexcept {
+[[gnu::noinline]] Fiber* RunQueue::popBackSlow() noexcept {
   ownTied_.append(tied_.takeAll());
   countOwnTied();
   if (tiedHadLastTurn_ || ownTied_.empty()) {

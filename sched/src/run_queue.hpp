@@ -45,29 +45,33 @@ class RunQueue {
     if (backlog_.size() != 0 || !ring_.push(&fiber)) backlog_.push(FiberList(fiber));
   }
 
-  void pushOwnTied(Fiber& fiber) noexcept {
+  [[gnu::noinline]] void pushOwnTied(Fiber& fiber) noexcept {
     ownTied_.append(tied_.takeAll());
     ownTied_.pushBack(fiber);
     countOwnTied();
   }
 
   /// Null if the front is empty or the streak is over.
-  Fiber* popFront() noexcept {
-    if (next_.load()) {
+  Fiber* popFront(bool noThieves) noexcept {
+    if (Fiber* next = next_.load()) {
       if (++streak_ > longestStreak) return nullptr;
+      if (noThieves) {
+        next_.store(nullptr, std::memory_order_relaxed);
+        return next;
+      }
       if (Fiber* fiber = next_.exchange(nullptr)) return fiber;
     }
-    Fiber* fiber = nullptr;
-    if (!spawned_.pop({&fiber, 1}).empty()) streak_ = 0;
-    return fiber;
+    if (spawned_.size() == 0) return nullptr;
+    streak_ = 0;
+    return spawned_.popOne();
   }
 
   /// Moves the front to the back, and takes the fiber whose turn it is there.
-  Fiber* popBack() noexcept {
+  Fiber* popBack(bool noThieves) noexcept {
     streak_ = 0;
     if (next_.load() || spawned_.size() != 0) demoteFront();
     if (hasTied() || backlog_.size() != 0) return popBackSlow();
-    return ring_.pop();
+    return noThieves ? ring_.popWithoutThieves() : ring_.pop();
   }
 
   [[nodiscard]] bool empty() const noexcept { return !hasNext() && !hasTied() && surplus() == 0; }

@@ -43,6 +43,14 @@ class RunRing {
     return nullptr;
   }
 
+  /// The same for a ring from which nobody else takes.
+  T* popWithoutThieves() noexcept {
+    const std::uint64_t head = head_.load(std::memory_order_relaxed);
+    if (head == tail_.load(std::memory_order_relaxed)) return nullptr;
+    head_.store(head + 1, std::memory_order_relaxed);
+    return slots_[head % Capacity].load(std::memory_order_relaxed);
+  }
+
   /// For any thread. Takes the older half, or as much of it as `out` holds.
   std::span<T*> stealHalf(std::span<T*> out) noexcept {
     for (;;) {

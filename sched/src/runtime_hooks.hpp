@@ -9,7 +9,9 @@
 namespace weft::detail {
 
 /// On the delay scheduler's thread, once for each stall.
-void noteStall(std::size_t carrier) noexcept;
+void countStall() noexcept;
+/// Then at each tick for as long as the stall lasts, until it returns true.
+bool offerStallForReport(std::size_t carrier) noexcept;
 
 /// Builds and publishes the scheduler, unless another thread has done so.
 void startRuntime();

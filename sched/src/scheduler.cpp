@@ -41,7 +41,7 @@ Scheduler::Scheduler(const SchedulerSettings& settings, const std::vector<Carrie
   delay_.addChore(exitWatchdog_);
 }
 
-Scheduler& Scheduler::startAndGet() {
+[[gnu::noinline]] Scheduler& Scheduler::startAndGet() {
   lifecycle::refuseInForkedChild();
   startRuntime();
   return *ifStarted();
@@ -66,7 +66,7 @@ void Scheduler::forgetAfterFork() noexcept {
 }
 
 void Scheduler::start(Fiber& fiber, Placement placement) noexcept {
-  noteRelease(&fiber.stack_);
+  fiber.releaseAsQueued();
   Carrier* here = Carrier::current();
   if (here) {
     here->countStart();
@@ -109,14 +109,14 @@ WEFT_OPAQUE void Scheduler::pushFromOutside(Fiber& fiber) noexcept {
   }
 }
 
-void Scheduler::sendToTenant(Fiber& fiber, const Carrier* home) noexcept {
+[[gnu::noinline]] void Scheduler::sendToTenant(Fiber& fiber, const Carrier* home) noexcept {
   const std::size_t last = fiber.carrier_ ? fiber.carrier_->index() : 0;
   shares_.push(fiber, home);
   home ? idle_.announceTo(home->index()) : idle_.announceWork(last);
 }
 
 void Scheduler::sendFromOutside(Fiber& fiber) noexcept {
-  TurnLog::noteQueuedAt(fiber, currentBatch ? currentBatch->began_ : RealClock::now());
+  currentBatch ? currentBatch->sample(fiber) : TurnLog::noteQueuedAt(fiber, RealClock::now());
   if (fiber.account_) return sendToTenant(fiber, tiedTo(fiber));
   if (Carrier* home = tiedTo(fiber)) {
     home->sendTied(fiber);
@@ -179,6 +179,12 @@ void Scheduler::carrierStopped() noexcept {
 }
 
 WakeBatch::WakeBatch() noexcept { currentBatch = this; }
+
+// Each of the first eight, and then the fourth of each eight.
+void WakeBatch::sample(Fiber& fiber) noexcept {
+  const unsigned number = queued_++;
+  if (number < 8 || number % 8 == 3) TurnLog::noteQueuedAt(fiber, began_, number < 8 ? 0 : 3);
+}
 
 WakeBatch::~WakeBatch() {
   currentBatch = nullptr;

@@ -9,6 +9,7 @@
 #include "delay_scheduler.hpp"
 #include "exit_watchdog.hpp"
 #include "fair_shares.hpp"
+#include "hibernation.hpp"
 #include "idle_carriers.hpp"
 #include "os_thread.hpp"
 #include "reserve_stack.hpp"
@@ -71,6 +72,7 @@ class Scheduler {
   [[nodiscard]] Ticker& ticker() noexcept { return ticker_; }
   [[nodiscard]] Simulation& simulation() noexcept { return simulation_; }
   [[nodiscard]] StackPool& stacks() noexcept { return stacks_; }
+  [[nodiscard]] Hibernation& hibernation() noexcept { return hibernation_; }
   [[nodiscard]] ReserveStack& reserve() noexcept { return reserve_; }
   [[nodiscard]] BlockingPool& blockingPool() noexcept { return blockingPool_; }
   /// See long_wait.hpp.
@@ -115,6 +117,7 @@ class Scheduler {
   alignas(cacheLine) FairShares shares_;
   ExitWatchdog exitWatchdog_;
   StackPool stacks_;
+  Hibernation hibernation_;
   ReserveStack reserve_;
   BlockingPool blockingPool_;
   BlockingPool longWaits_;
@@ -133,6 +136,9 @@ class WakeBatch {
  private:
   friend class Scheduler;
 
+  void sample(Fiber& fiber) noexcept;
+
+  unsigned queued_ = 0;
   Carrier* lastTarget_ = nullptr;
   RealTime began_ = RealClock::now();
 };

@@ -2,7 +2,7 @@
 
 namespace weft::detail {
 
-void ShortLock::lockSlow() noexcept {
+[[gnu::noinline]] void ShortLock::lockSlow() noexcept {
   // About as long as the longest section, so only a descheduled holder sends others to sleep.
   constexpr int spins = 200;
   for (int i = 0; i < spins; ++i) {

@@ -12,6 +12,8 @@ bool Simulation::begin() noexcept {
   if (active()) return false;
   clock_source::freeze();
   epoch_.store(++lastEpoch_);
+  for (std::size_t i = 0; i < scheduler_.carrierCount(); ++i)
+    scheduler_.carrier(i).forbidQuickSwitches();
   return true;
 }
 
@@ -21,6 +23,8 @@ void Simulation::end() noexcept {
   supervisor_ = nullptr;
   clock_source::thaw();
   epoch_.store(0);
+  for (std::size_t i = 0; i < scheduler_.carrierCount(); ++i)
+    scheduler_.carrier(i).allowQuickSwitches();
   wakeups.claimAll(settling_);
   scheduler_.delay().wake();
 }

@@ -29,17 +29,23 @@ class SpawnStack {
     return size() - ordered_;
   }
 
-  /// For the owner. Takes as many as there are or `out` holds, the next to run first.
-  std::span<Fiber*> pop(std::span<Fiber*> out) noexcept {
+  /// For the owner. The next to run, or null.
+  [[gnu::noinline]] Fiber* popOne() noexcept {
+    const std::lock_guard held(lock_);
+    if (size() == 0) return nullptr;
+    std::reverse(fibers_.begin() + ordered_, fibers_.begin() + size());
+    resize(ordered_ = size() - 1);
+    return fibers_[ordered_];
+  }
+
+  /// For the owner. Takes all, the next to run first.
+  std::span<Fiber*> popAll(std::span<Fiber*, capacity> out) noexcept {
     if (size() == 0) return {};
     const std::lock_guard held(lock_);
-    const std::span<Fiber*> all(fibers_.data(), size());
-    std::reverse(all.begin() + static_cast<std::ptrdiff_t>(ordered_), all.end());
-    out = out.first(std::min(out.size(), all.size()));
-    std::copy_n(all.rbegin(), out.size(), out.begin());
-    ordered_ = all.size() - out.size();
-    resize(ordered_);
-    return out;
+    const auto rest = std::copy(fibers_.begin() + ordered_, fibers_.begin() + size(), out.begin());
+    const auto end = std::reverse_copy(fibers_.begin(), fibers_.begin() + ordered_, rest);
+    resize(ordered_ = 0);
+    return {out.begin(), end};
   }
 
   /// For any thread. Takes the older half, or as much of it as `out` holds.

@@ -4,8 +4,11 @@
 #include <cstddef>
 #include <cstdint>
 #include <span>
+#include <weft/detail/wait_state.hpp>
 
 #include "context.hpp"
+#include "counter.hpp"
+#include "packed_words.hpp"
 
 namespace weft::detail {
 
@@ -19,9 +22,10 @@ struct Stack {
   static constexpr std::size_t maxSize = std::size_t{1} << 30;
 
   enum class Guard : std::uint8_t {
-    unset,      // Never used.
-    permanent,  // The kernel's guard markers.
-    absent,     // From here on, the states of an mprotect guard.
+    unset,       // Never used.
+    permanent,   // The kernel's guard markers.
+    everywhere,  // The same, over the whole stack, while it hibernates.
+    absent,      // From here on, the states of an mprotect guard.
     resting,
     inUse,
   };
@@ -33,22 +37,36 @@ struct Stack {
   /// The lower bits of a stamp tell apart those of one millisecond.
   static constexpr unsigned stampShift = 20;
 
-  // The owner's state, which is here so that a task pays nothing for it while it is queued.
-  Context context;
-  void* keyValues = nullptr;  // For the hooks.
+  void markRunning() noexcept {
+    if (!keepsBooks) return;
+    stamp.store(0, std::memory_order_relaxed);
+    std::atomic_thread_fence(std::memory_order_release);  // Pairs with the fence in `sight`.
+  }
+
+  /// Publishes the saved context.
+  void markResting(std::uint64_t time, std::uint64_t serial) noexcept {
+    if (keepsBooks) stamp.store(time | serial % (1U << stampShift), std::memory_order_release);
+  }
+
   // Zero while the owner runs, and otherwise when it stopped. Its carrier writes it. Another thread
   // that reads the same stamp before and after reading the stack has seen it at rest.
   std::atomic<std::uint64_t> stamp{0};
-  std::atomic<Fiber*> owner{nullptr};  // Written by its carrier.
-
+  // The owner's state is here so that a task pays nothing for it while it is queued.
+  Context context;
   std::byte* bottom = nullptr;
-  StackSlab* slab = nullptr;
   std::uint32_t size = 0;
-  std::uint32_t guardIndex = 0;  // Its place in `StackGuards`.
-  std::uint32_t staleBytes = 0;  // How much of the top the next owner should clear.
-  std::atomic<std::uint32_t> epoch{
-      0};  // Of the simulation whose fiber owns it. Its carrier writes it.
+  std::uint16_t staleBytes = 0;  // How much of the top the next owner should clear.
   std::atomic<Guard> guard{Guard::unset};
+  bool awaitsTrim = false;  // Its owner has run since the last trim. For whoever has the owner.
+
+  std::atomic<Fiber*> owner{nullptr};  // Written by its carrier.
+  void* keyValues = nullptr;           // The owner's, for the hooks.
+  PackedWords hibernated;              // Its live words, while it hibernates.
+  StackSlab* slab = nullptr;
+  mutable ShortLock frost;       // Guards `hibernated`, and whether the stack can be read.
+  std::uint32_t guardIndex = 0;  // Its place in `StackGuards`.
+  // Of the simulation whose fiber owns it. Its carrier writes it.
+  std::atomic<std::uint32_t> epoch{0};
 };
 
 }  // namespace weft::detail

@@ -24,7 +24,11 @@ class StackCache {
       Stack* stack = nullptr;
       return pool_.take(size, {&stack, 1}) == 1 ? stack : nullptr;
     }
-    if (count_ == 0) count_ = pool_.take(size, std::span(stacks_).first(half));
+    if (count_ == 0) {
+      const bool burst = ++refillsInARow_ > half;
+      count_ = burst ? pool_.take(size, stacks_, StackPool::Demand::burst)
+                     : pool_.take(size, std::span(stacks_).first(half));
+    }
     return takeCached(size);
   }
 
@@ -38,6 +42,7 @@ class StackCache {
       std::copy(stacks_.begin() + half, stacks_.end(), stacks_.begin());
       count_ = half;
       sawBurst_ = true;
+      refillsInARow_ = 0;
     }
     stacks_[count_++] = &stack;
   }
@@ -45,6 +50,7 @@ class StackCache {
   /// Before the carrier sleeps. After a burst the pool is trimming anyway, so it gets the rest too.
   /// Otherwise they stay, and light periodic work causes no trimming and none of its wake-ups.
   void settle() noexcept {
+    refillsInARow_ = 0;
     if (!sawBurst_) return;
     pool_.give(std::span(stacks_).first(count_));
     count_ = 0;
@@ -52,11 +58,12 @@ class StackCache {
   }
 
  private:
-  static constexpr std::size_t half = 8;
+  static constexpr std::size_t half = StackGuards::largestBatch / 2;
 
   StackPool& pool_;
   std::uint32_t size_;
   bool sawBurst_ = false;
+  std::size_t refillsInARow_ = 0;
   std::size_t count_ = 0;
   std::array<Stack*, 2 * half> stacks_{};
 };

@@ -2,15 +2,29 @@
 
 #include <fcntl.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/uio.h>
 
 #include <algorithm>
+#include <array>
 #include <cerrno>
 #include <fstream>
+#include <utility>
 
 namespace weft::detail {
 namespace {
 
-constexpr int madviseGuardInstall = 102;
+constexpr int ownProcess = -10000;  // PIDFD_SELF
+constexpr int madvisePopulateWrite = 23;
+
+long adviseAll(std::span<const iovec> ranges, int advice) noexcept {
+  return systemCall(SYS_process_madvise, ownProcess, ranges.data(), ranges.size(), advice, 0);
+}
+
+// A seccomp filter may answer a call that it does not know by ending the process.
+bool batchesWork() noexcept {
+  return systemCall(SYS_prctl, PR_GET_SECCOMP) == 0 && adviseAll({}, madviseGuardInstall) == 0;
+}
 
 long installMarkers(void* guard) noexcept {
   return systemCall(SYS_madvise, guard, Stack::guardSize, madviseGuardInstall);
@@ -40,7 +54,8 @@ bool protect(const Stack& stack, int access) noexcept {
 
 }  // namespace
 
-StackGuards::StackGuards() : markers_(markersWork()), budget_(guardBudget()) {
+StackGuards::StackGuards()
+    : markers_(markersWork()), batches_(markers_ && batchesWork()), budget_(guardBudget()) {
   guarded_.reserve(budget_);
 }
 
@@ -56,6 +71,20 @@ bool StackGuards::install(Stack& stack) noexcept {
   }
   stack.guard.store(Stack::Guard::absent);
   return true;
+}
+
+void StackGuards::prepare(std::span<Stack* const> stacks) const noexcept {
+  std::array<iovec, largestBatch> room{};
+  const auto ranges = std::span(room).first(stacks.size());
+  for (std::size_t i = 0; i < stacks.size(); ++i)
+    ranges[i] = {stacks[i]->guardBottom(), Stack::guardSize};
+  if (!std::cmp_equal(adviseAll(ranges, madviseGuardInstall), stacks.size() * Stack::guardSize))
+    return;
+  for (std::size_t i = 0; i < stacks.size(); ++i) {
+    stacks[i]->guard.store(Stack::Guard::permanent);
+    ranges[i] = {stacks[i]->top() - pageSize(), pageSize()};
+  }
+  adviseAll(ranges, madvisePopulateWrite);
 }
 
 bool StackGuards::enterSlow(Stack& stack) noexcept {

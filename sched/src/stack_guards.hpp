@@ -15,6 +15,7 @@
 // The two ways out of `resting` are compare-and-swaps, so a guard is never taken from a stack that
 // is being entered. The loser of that race waits for the lock, and so for the mprotect call.
 
+#include <span>
 #include <vector>
 
 #include "short_lock.hpp"
@@ -24,10 +25,17 @@ namespace weft::detail {
 
 class StackGuards {
  public:
+  static constexpr std::size_t largestBatch = 16;
+
   StackGuards();
 
   /// Before a stack's first use. False if the kernel is out of memory.
   [[nodiscard]] bool install(Stack& stack) noexcept;
+
+  /// For stacks that are about to be used and have no pages. Guards them and maps their top pages
+  /// in two system calls, if the kernel allows that.
+  void prepare(std::span<Stack* const> stacks) const noexcept;
+  [[nodiscard]] bool preparesBatches() const noexcept { return batches_ && usesMarkers(); }
 
   /// Before a fiber runs on the stack. False if the guard is gone: call `enterSlow`.
   [[nodiscard]] static bool tryEnter(Stack& stack) noexcept {
@@ -58,6 +66,7 @@ class StackGuards {
   void unlist(Stack& stack) noexcept;
 
   std::atomic<bool> markers_;  // Cleared by whichever carrier sees the kernel refuse them.
+  bool batches_;
   std::size_t budget_;
   ShortLock lock_;
   std::vector<Stack*> guarded_;

@@ -4,8 +4,8 @@
 #include <charconv>
 #include <csignal>
 
-#include "carrier.hpp"
 #include "fatal.hpp"
+#include "scheduler.hpp"
 
 namespace weft::detail {
 namespace {
@@ -28,6 +28,15 @@ void report(const Fiber& fiber) noexcept {
                    " KiB; raise stackSize in ThreadOptions or RuntimeOptions"});
 }
 
+// It may have woken since the fault, so this does not ask whether it still hibernates.
+const Fiber* hibernatorAt(const siginfo_t& info) noexcept {
+  Scheduler* scheduler = Scheduler::ifStarted();
+  if (!scheduler || info.si_code <= 0) return nullptr;
+  const Stack* stack = scheduler->stacks().stackAt(static_cast<const std::byte*>(info.si_addr));
+  const Fiber* owner = stack ? stack->owner.load() : nullptr;
+  return owner && owner->hibernates() ? owner : nullptr;
+}
+
 // The signal stays blocked until the handler returns, and then ends the process where it arose.
 void dieOnReturn() noexcept {
   std::signal(SIGSEGV, SIG_DFL);
@@ -38,6 +47,11 @@ void onFault(int signal, siginfo_t* info, void* context) {
   const Fiber* fiber = Fiber::current();
   if (overflowed(fiber, *info)) {
     report(*fiber);
+    dieOnReturn();
+  } else if (const Fiber* sleeper = hibernatorAt(*info)) {
+    writeDiagnostic(
+        {"another thread touched the stack of virtual thread \"", sleeper->name(),
+         "\" while it hibernated; move what they share to the heap, or do not set hibernate"});
     dieOnReturn();
   } else if (previous.sa_handler == SIG_DFL || previous.sa_handler == SIG_IGN) {
     dieOnReturn();

@@ -1,5 +1,6 @@
 #include "stack_pool.hpp"
 
+#include <algorithm>
 #include <bit>
 #include <stdexcept>
 #include <string>
@@ -18,7 +19,7 @@ constexpr auto trimStep = 200us;
 
 }  // namespace
 
-std::uint32_t StackPool::sizeFor(std::size_t requested) {
+[[gnu::noinline]] std::uint32_t StackPool::sizeFor(std::size_t requested) {
   if (requested < Stack::minSize || requested > Stack::maxSize) {
     throw std::invalid_argument("weft: stackSize is " + std::to_string(requested) +
                                 " bytes; it must be from 16 KiB to 1 GiB");
@@ -62,32 +63,47 @@ Stack* StackPool::takeFromNewSlab(std::uint32_t size) noexcept try {
   return nullptr;
 }
 
-std::size_t StackPool::take(std::uint32_t size, std::span<Stack*> out) noexcept {
+std::size_t StackPool::take(std::uint32_t size, std::span<Stack*> out, Demand demand) noexcept {
+  const bool severalCold = demand == Demand::burst && guards_.preparesBatches();
   std::size_t count = 0;
+  bool cold = false;
   {
     const std::lock_guard held(lock_);
-    while (count < out.size()) {
-      StackSlab* slab = withRoom(size).front();
-      if (!slab || (count > 0 && slab->warm == 0)) break;
-      const bool cold = slab->warm == 0;
+    for (StackSlab* slab = nullptr; count < out.size() && (slab = withRoom(size).front());) {
+      if (count > 0 && slab->warm == 0 && !(cold && severalCold)) break;
+      cold = slab->warm == 0;
       out[count++] = takeFrom(*slab);
-      if (cold) break;
     }
   }
-  if (count == 0) {
-    out[count++] = takeFromNewSlab(size);
-    if (!out[0]) return 0;
-  }
-  Stack& first = *out[0];
-  if (first.guard.load() == Stack::Guard::unset && !guards_.install(first)) {
+  if (count == 0 && (out[0] = takeFromNewSlab(size))) count = 1;
+  if (cold && count > 1) guards_.prepare(out.first(count));
+
+  while (count > 0 &&
+         !std::all_of(out.begin(), out.begin() + std::ptrdiff_t(count), [this](Stack* stack) {
+           return stack->guard.load() != Stack::Guard::unset || guards_.install(*stack);
+         })) {
+    const Stack& last = *out[--count];
     const std::lock_guard held(lock_);
-    setFree(*first.slab, first.slab->free | first.slab->bitOf(first));
-    return 0;
+    setFree(*last.slab, last.slab->free | last.slab->bitOf(last));
   }
   return count;
 }
 
-void StackPool::give(std::span<Stack* const> stacks) noexcept {
+const Stack* StackPool::stackAt(const std::byte* address) noexcept {
+  constexpr int mostTries = 1'000'000;
+  std::unique_lock held(lock_, std::defer_lock);
+  for (int tries = 0; tries < mostTries && !held.try_lock(); ++tries) relaxCpu();
+  if (!held) return nullptr;
+  for (const auto& slab : slabs_) {
+    if (address < slab->bytes().data() || address >= slab->stacks.back().top()) continue;
+    for (const Stack& stack : slab->stacks) {
+      if (address >= stack.bottom && address < stack.top()) return &stack;
+    }
+  }
+  return nullptr;
+}
+
+[[gnu::noinline]] void StackPool::give(std::span<Stack* const> stacks) noexcept {
   std::unique_lock held(lock_);
   for (Stack* stack : stacks) {
     StackSlab& slab = *stack->slab;

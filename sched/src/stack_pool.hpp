@@ -24,9 +24,12 @@ class StackPool final : public Chore {
   /// Throws `std::invalid_argument` outside the limits in `Stack`.
   static std::uint32_t sizeFor(std::size_t requested);
 
-  /// Fills `out` with warm stacks, or else gives one cold stack. Returns how many: none if the
-  /// address space or memory has run out.
-  std::size_t take(std::uint32_t size, std::span<Stack*> out) noexcept;
+  enum class Demand : bool { usual, burst };
+
+  /// Fills `out` with warm stacks. If there is none it gives one cold stack, or in a burst several.
+  /// Returns how many: none if the address space or memory has run out.
+  std::size_t take(std::uint32_t size, std::span<Stack*> out,
+                   Demand demand = Demand::usual) noexcept;
   void give(std::span<Stack* const> stacks) noexcept;
 
   [[nodiscard]] StackGuards& guards() noexcept { return guards_; }
@@ -39,6 +42,9 @@ class StackPool final : public Chore {
       for (const Stack& stack : slab->stacks) visit(stack);
     }
   }
+
+  /// For a signal handler. Null if there is none, or if the lock is not to be had.
+  [[nodiscard]] const Stack* stackAt(const std::byte* address) noexcept;
 
   /// While one lives, slabs stay mapped and keep their numbers.
   class Visit {

@@ -1,7 +1,6 @@
 #include "stack_slab.hpp"
 
 #include <sys/mman.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <bit>
@@ -55,18 +54,18 @@ StackSlab::~StackSlab() {
 }
 
 std::size_t StackSlab::residentBytes() const {
-  const auto pageSize = static_cast<std::size_t>(getpagesize());
-  std::vector<unsigned char> pages(bytes().size() / pageSize);
+  std::vector<unsigned char> pages(bytes().size() / pageSize());
   systemCall(SYS_mincore, bytes().data(), bytes().size(), pages.data());
   // Some kernels count a guard marker as a page.
   std::size_t count = 0;
   for (const Stack& stack : stacks) {
-    const auto first = static_cast<std::size_t>(stack.bottom - bytes().data()) / pageSize;
-    for (const unsigned char page : std::span(pages).subspan(first, stack.size / pageSize)) {
+    if (stack.guard.load() == Stack::Guard::everywhere) continue;
+    const auto first = static_cast<std::size_t>(stack.bottom - bytes().data()) / pageSize();
+    for (const unsigned char page : std::span(pages).subspan(first, stack.size / pageSize())) {
       count += page & 1U;
     }
   }
-  return count * pageSize;
+  return count * pageSize();
 }
 
 void StackSlab::discardPages(std::uint64_t mask) noexcept {

@@ -53,7 +53,7 @@ WEFT_OPAQUE WEFT_UNSANITIZED std::uintptr_t ThreadLocalRanges::tableFingerprint(
   return sum;
 }
 
-void ThreadLocalRanges::askLoader() noexcept {
+[[gnu::noinline]] void ThreadLocalRanges::askLoader() noexcept {
   const std::lock_guard held(lock_);
   // Readers that skip the lock must never see a count of zero in passing, so start from one.
   if (lateCount_.load() > 0) lateCount_.store(1);

@@ -66,18 +66,20 @@ std::uint64_t Ticker::observe(Carrier& carrier, Seen& seen, RealTime now) noexce
   seen.quietTicks = awake && switches == 0 ? std::min(seen.quietTicks + 1, leastTicksOfStall) : 0;
 
   carrier.setTime(now);
-  carrier.turns().adaptTo(switches);
   if (awake) pulse.choresDue.store(true);
   if (awake && slices == 0) carrier.sliceOver.store(true, hint);
+  if (const std::uint8_t left = pulse.ticksOfKeeping.load(hint))
+    pulse.ticksOfKeeping.store(left - 1, hint);
   pulse.rapid.store(switches >= switchesWhenRapid, hint);
   if (const bool stuck = seen.quietTicks >= quietTicksWhenStuck; stuck != carrier.stuck()) {
     pulse.stuckSince.store(now - quietTicksWhenStuck * tickLength);
     pulse.stuck.store(stuck, hint);
     carrier.io().setStuck(stuck);
     seen.ticksOfWaiting = 0;
-    seen.stalled = false;
+    seen.stalled = seen.reported = false;
   }
   if (carrier.stuck() && !seen.stalled) watchForStall(carrier, seen, now);
+  if (seen.stalled && !seen.reported) seen.reported = offerStallForReport(carrier.index());
   // A carrier that is no longer rapid has not offered its next fiber yet.
   if (carrier.hasWorkToShare()) scheduler_.idle().announceWork(carrier.index());
   return switches;
@@ -91,7 +93,7 @@ void Ticker::watchForStall(Carrier& carrier, Seen& seen, RealTime now) noexcept 
                  seen.quietTicks == leastTicksOfStall &&
                  now - carrier.pulse().stuckSince.load() > stallLength &&
                  carrier.runningFiber.load() && !scheduler_.stopping();
-  if (seen.stalled) noteStall(carrier.index());
+  if (seen.stalled) countStall();
 }
 
 }  // namespace weft::detail

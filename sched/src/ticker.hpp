@@ -33,6 +33,7 @@ class Ticker final : public Chore {
     unsigned quietTicks = 0;
     unsigned ticksOfWaiting = 0;  // In a row, at which fibers waited behind one that held it.
     bool stalled = false;
+    bool reported = false;
   };
 
   std::uint64_t observe(Carrier& carrier, Seen& seen, RealTime now) noexcept;

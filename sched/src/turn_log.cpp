@@ -1,9 +1,13 @@
 #include "turn_log.hpp"
 
+#include "carrier.hpp"
+
 namespace weft::detail {
 namespace {
 
-constexpr std::uint64_t fewestSamplesPerTick = 16;
+constexpr std::chrono::milliseconds samplingWindow{1};
+constexpr unsigned mostSamplesInWindow = 32;
+constexpr int greatestWeightShift = 11;
 constexpr std::uint64_t timeMask = (std::uint64_t{1} << 59) - 1;
 
 }  // namespace
@@ -11,60 +15,82 @@ constexpr std::uint64_t timeMask = (std::uint64_t{1} << 59) - 1;
 void TurnLog::noteQueuedAt(Fiber& fiber, RealTime time, unsigned weightShift) noexcept {
   fiber.timing_.queuedAt = static_cast<std::uint64_t>(time.time_since_epoch().count()) & timeMask;
   fiber.timing_.weightShift = weightShift & 15U;
-}
-
-void TurnLog::adaptTo(std::uint64_t switchesPerTick) noexcept {
-  const auto shift = std::bit_width(switchesPerTick / (2 * fewestSamplesPerTick));
-  nextWeightShift_.store(static_cast<std::uint8_t>(shift < 12 ? shift : 12),
-                         std::memory_order_relaxed);
+  fiber.quickOn_ = 0;
 }
 
 // The gaps vary around their mean, or two fibers that take turns would have only one sampled.
-void TurnLog::sample(Fiber& fiber) noexcept {
+[[gnu::noinline]] void TurnLog::sample(Fiber& fiber) noexcept {
   const RealTime now = RealClock::now();
   noteQueuedAt(fiber, now, weightShift_);
-  weightShift_ = nextWeightShift_.load(std::memory_order_relaxed);
+  const auto windows = static_cast<std::uint64_t>((now - windowBegan_) / samplingWindow);
+  if (windows != 0 || ++samplesInWindow_ == mostSamplesInWindow) {
+    const bool few = samplesInWindow_ < mostSamplesInWindow / 4;
+    const int change = windows == 0 ? 1 : few ? -static_cast<int>(std::bit_width(windows)) : 0;
+    weightShift_ =
+        static_cast<std::uint8_t>(std::clamp(weightShift_ + change, 0, greatestWeightShift));
+    windowBegan_ = now;
+    samplesInWindow_ = 0;
+  }
   const std::uint32_t mean = 1U << weightShift_;
   untilSample_ = 1 + static_cast<std::uint32_t>(now.time_since_epoch().count()) % (2 * mean - 1);
 }
 
-void TurnLog::begin(Fiber& fiber) noexcept {
-  began_ = RealClock::now();
+[[gnu::noinline]] void TurnLog::begin(Fiber& fiber) noexcept {
+  const RealTime began = RealClock::now();
   Fiber::Timing& timing = fiber.timing_;
   if (timing.queuedAt != 0) {
-    const auto now = static_cast<std::uint64_t>(began_.time_since_epoch().count());
+    const auto now = static_cast<std::uint64_t>(began.time_since_epoch().count());
     delays_.add(std::chrono::nanoseconds((now - timing.queuedAt) & timeMask),
                 std::uint64_t{1} << timing.weightShift);
     timing.queuedAt = timing.weightShift = 0;
   }
-  timed_ = timing.timesTurns;
+  if (timing.timesTurns) uncountedSince_.store(began, std::memory_order_release);
   if (!tracing_.load()) return;
 
   const std::lock_guard held(lock_);
-  if (trace_.empty()) return;
-  timed_ = true;
-  TracedTurn& turn = trace_[traced_++ % trace_.size()] = {.fiber = fiber.id(), .begin = began_};
+  if (!trace_.empty()) trace(fiber, began);
+}
+
+// Under the lock. A trace may begin with a turn that is just about to be noted.
+void TurnLog::trace(const Fiber& fiber, RealTime began) noexcept {
+  if (traced_ == 1 && trace_[0].end == RealTime::max()) traced_ = 0;
+  TracedTurn& turn = trace_[traced_++ % trace_.size()] = {.fiber = fiber.id(), .begin = began};
   turn.nameSize = static_cast<std::uint8_t>(fiber.name().copy(turn.name.data(), turn.name.size()));
 }
 
-void TurnLog::end(Fiber& fiber, Departure departure) noexcept {
-  timed_ = false;
+[[gnu::noinline]] void TurnLog::end(Fiber& fiber, Departure departure) noexcept {
   const RealTime now = RealClock::now();
-  if (fiber.timing_.timesTurns) fiber.countTurn(now - began_);
+  if (fiber.timing_.timesTurns)
+    fiber.countTurn(now - std::min(now, uncountedSince_.exchange(RealTime::max())));
   if (!tracing_.load()) return;
 
   const std::lock_guard held(lock_);
-  if (traced_ == 0) return;  // The turn began before this trace did.
+  if (traced_ == 0) return;
   TracedTurn& turn = trace_[(traced_ - 1) % trace_.size()];
+  if (turn.fiber != fiber.id()) return;  // The trace began in the middle of the switch.
   turn.end = now;
   turn.departure = departure;
   turn.reason = fiber.waitReason();
 }
 
-void TurnLog::startTrace(std::vector<TracedTurn> room) noexcept {
+// If the exchange succeeds, the turn has lasted since before the fiber was read.
+void TurnLog::settle(const Carrier& carrier) noexcept {
+  RealTime since = uncountedSince_.load();
+  Fiber* fiber = carrier.peekRunning();
+  const RealTime now = RealClock::now();
+  if (!fiber || since >= now || !uncountedSince_.compare_exchange_strong(since, now)) return;
+  fiber->acquireAsQueued();
+  fiber->countTurn(now - since);
+}
+
+void TurnLog::startTrace(std::vector<TracedTurn> room, const Carrier& carrier) noexcept {
   const std::lock_guard held(lock_);
   trace_.swap(room);
   tracing_.store(true);
+  if (Fiber* fiber = carrier.peekRunning()) {
+    fiber->acquireAsQueued();
+    trace(*fiber, RealClock::now());
+  }
 }
 
 std::vector<TracedTurn> TurnLog::stopTrace() noexcept {

@@ -15,13 +15,8 @@
 
 namespace weft::detail {
 
-#if defined(WEFT_WITHOUT_BOOKKEEPING)
-inline constexpr bool keepsBooks = false;  // Only for the benchmark of what the books cost.
-#else
-inline constexpr bool keepsBooks = true;
-#endif
-
-enum class Departure : std::uint8_t { park, yield, errand, end };
+/// The last two leave work for the carrier's own stack. `hibernate` parks.
+enum class Departure : std::uint8_t { park, yield, end, errand, hibernate };
 
 struct TracedTurn {
   std::uint64_t fiber = 0;
@@ -50,7 +45,8 @@ class TurnLog {
   }
 
   void noteEnd(Fiber& fiber, Departure departure) noexcept {
-    if (keepsBooks && timed_) [[unlikely]]
+    if (keepsBooks && (fiber.timing_.timesTurns || tracing_.load(std::memory_order_relaxed)))
+        [[unlikely]]
       end(fiber, departure);
   }
 
@@ -58,26 +54,28 @@ class TurnLog {
 
   /// For one that queues the fiber and is no carrier.
   static void noteQueuedAt(Fiber& fiber, RealTime time, unsigned weightShift = 0) noexcept;
-  /// For the ticker. Keeps the samples to a few dozen in a tick.
-  void adaptTo(std::uint64_t switchesPerTick) noexcept;
   [[nodiscard]] const Histogram& delays() const noexcept { return delays_; }
 
-  /// The newest turns are kept, as many as `room` has.
-  void startTrace(std::vector<TracedTurn> room) noexcept;
+  /// The newest turns are kept, as many as `room` has. The carrier's fibers must not be freed
+  /// meanwhile.
+  void startTrace(std::vector<TracedTurn> room, const Carrier& carrier) noexcept;
+  /// Counts the turn in progress up to now, on the same terms.
+  void settle(const Carrier& carrier) noexcept;
   /// Oldest first.
   std::vector<TracedTurn> stopTrace() noexcept;
 
  private:
   void sample(Fiber& fiber) noexcept;
   void begin(Fiber& fiber) noexcept;
+  void trace(const Fiber& fiber, RealTime began) noexcept;
   void end(Fiber& fiber, Departure departure) noexcept;
 
   std::uint32_t untilSample_ = 1;
   std::uint8_t weightShift_ = 0;
-  std::atomic<std::uint8_t> nextWeightShift_{0};  // The ticker's.
-  bool timed_ = false;
-  std::atomic<bool> tracing_{false};  // Written under the lock.
-  RealTime began_;
+  std::uint8_t samplesInWindow_ = 0;
+  std::atomic<bool> tracing_{false};                       // Written under the lock.
+  std::atomic<RealTime> uncountedSince_{RealTime::max()};  // Whoever moves it counts that time.
+  RealTime windowBegan_;
   Histogram delays_;
 
   ShortLock lock_;

@@ -19,6 +19,38 @@ struct Waiter : ListLinks<Waiter> {
   bool served = false;  // The waker did what the waiter came for.
 };
 
+/// After `arm`. The record to queue, which for a thread that hibernates is a copy on the heap.
+class RestingWaiter {
+ public:
+  /// `awaited` is an address in the object that has the queue. If that is on the caller's stack, so
+  /// that it must stay, or is null, nothing is done.
+  RestingWaiter(Waiter& own, const void* awaited) noexcept : own_(own), queued_(&own) {
+    if (own.parker.hibernates() && awaited) [[unlikely]]
+      moveToHeap(awaited);
+  }
+
+  ~RestingWaiter() {
+    if (queued_ == &own_) [[likely]]
+      return;
+    own_.served = queued_->served;
+    delete queued_;
+  }
+
+  RestingWaiter(const RestingWaiter&) = delete;
+  RestingWaiter& operator=(const RestingWaiter&) = delete;
+
+  [[nodiscard]] Waiter& get() const noexcept { return *queued_; }
+
+ private:
+  void moveToHeap(const void* awaited) noexcept;
+
+  Waiter& own_;
+  Waiter* queued_;
+};
+
+/// For one who has claimed a thread that hibernates, and needs what is on its stack.
+WEFT_FOR_HOOKS void thawClaimed(Parker& claimed) noexcept;
+
 /// For a waiter whose wait timed out or was cancelled. A waker may have taken it out already.
 template <class Lock>
 void leaveQueue(WaitQueue& queue, Waiter& waiter, Lock& lock) noexcept {
@@ -29,9 +61,14 @@ void leaveQueue(WaitQueue& queue, Waiter& waiter, Lock& lock) noexcept {
 /// Parks `waiter` at the back of `queue`. `held` must be locked, and is unlocked on every way out.
 /// False if the time is up. Throws `Cancelled`.
 template <class Lock>
-bool waitIn(WaitQueue& queue, Waiter& waiter, std::unique_lock<Lock>& held, WaitReason reason,
+bool waitIn(WaitQueue& queue, Waiter& own, std::unique_lock<Lock>& held, WaitReason reason,
             Deadline deadline = {}) {
-  waiter.ticket = waiter.parker.arm(reason, Cancellable::yes, &queue);
+  own.ticket = own.parker.arm(reason, Cancellable::yes, &queue);
+  // Work that is waited for may be Weft's own, and use the waiter's variables.
+  const bool forWork = reason == WaitReason::join || reason == WaitReason::executor ||
+                       reason == WaitReason::blocking;
+  const RestingWaiter resting(own, forWork ? nullptr : &queue);
+  Waiter& waiter = resting.get();
   queue.pushBack(waiter);
   held.unlock();
   const WaitOutcome outcome = waiter.parker.park(deadline);
@@ -64,6 +101,8 @@ class Wakeups {
   Waiter* claimOne(WaitQueue& queue) noexcept {
     while (Waiter* waiter = queue.popFront()) {
       if (!waiter->parker.claim(waiter->ticket)) continue;
+      if (waiter->payload && waiter->parker.hibernates()) [[unlikely]]
+        thawClaimed(waiter->parker);
       claimed_.pushBack(*waiter);
       return waiter;
     }

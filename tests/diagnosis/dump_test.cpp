@@ -165,6 +165,62 @@ TEST(Deadlock, IsNotClaimedOfAWaitWithADeadline) {
   });
 }
 
+TEST(Deadlock, IsNotBlamedOnASuccessorOfAThreadThatLeftAMutexLocked) {
+  inFreshProcess([] {
+    configure({.carriers = 1});
+    static Mutex mutex;
+    onVirtual([] {
+      const std::uint64_t culprit = async([] { return mutex.lock(), this_thread::id(); }).get();
+      awaitParked(startVirtual("victim", [] { mutex.lock(); }));
+      const ThreadSnapshot snapshot = snapshotThreads(Stacks::none);
+      EXPECT_EQ(groupOf(snapshot, "victim").threads.at(0).blocker, culprit);
+      EXPECT_TRUE(snapshot.deadlocks.empty());
+    });
+  });
+}
+
+template <class Lock>
+void expectNoDeadlockAsItIsPassedOn() {
+  Lock lock;
+  std::atomic<bool> enough = false;
+  auto users = async([&] {
+    inParallel(4, [&](int) {
+      while (!enough) {
+        const std::lock_guard held(lock);
+        this_thread::yield();
+      }
+    });
+  });
+  std::size_t claimed = 0;
+  for (int i = 0; i < rounds(20'000); ++i)
+    claimed += snapshotThreads(Stacks::none).deadlocks.size();
+  enough = true;
+  users.get();
+  EXPECT_EQ(claimed, 0U);
+}
+
+TEST(Deadlock, IsNotClaimedOfALockThatIsPassedOn) {
+  expectNoDeadlockAsItIsPassedOn<Mutex>();
+  expectNoDeadlockAsItIsPassedOn<SharedMutex>();
+}
+
+TEST(Dump, NeedsNoLockOfStdios) {
+  inFreshProcess([] {
+    std::FILE* file = std::tmpfile();
+    flockfile(file);
+    const auto flusher = startVirtual("flusher", [] { std::fflush(nullptr); });
+    auto isBlocked = [](const StackGroup& group) {
+      return group.systemCall == "futex" && !group.stack.empty();
+    };
+    awaitState([&] {
+      const std::vector<StackGroup> groups = snapshotThreads().groups;
+      return std::any_of(groups.begin(), groups.end(), isBlocked);
+    });
+    funlockfile(file);
+    flusher.join();
+  });
+}
+
 TEST(Dump, IsSafeWhileThreadsStartEndMigrateAndThrow) {
   std::atomic<bool> enough = false;
   std::array<Mutex, 2> locks;

@@ -107,8 +107,22 @@ TEST(Figures, TellEachExecutorsQueueRejectionsAndTimeOnTheCarriers) {
   EXPECT_TRUE(contains(text, "weft_executor_tasks_queued{executor=\"bu\\\"sy\"} 1\n"));
   EXPECT_TRUE(contains(text, "weft_executor_tasks_rejected_total{executor=\"bu\\\"sy\"} 1\n"));
   gate.countDown();
+  newVirtualThreadPool({.name = "gone"}).shutdown();
+  EXPECT_FALSE(loadOf("gone"));
+
+  {
+    auto namesake = newVirtualThreadPool({.name = "idle"});
+    namesake.submit([] {});
+  }
+  EXPECT_EQ(loadOf("idle")->tasks.completed, 1U);
+
+  std::atomic<bool> holding = false;
+  std::atomic<bool> release = false;
+  idle.submit([&] { computeUntil(holding, release); });
+  awaitState([&] { return loadOf("idle")->cpu >= 20ms; });
+  release = true;
   idle.shutdown();
-  EXPECT_FALSE(loadOf("idle"));
+  idle.awaitTermination({});
 }
 
 TEST(Trace, TellsWhoRanWhereAndWhyItStopped) {
@@ -125,16 +139,16 @@ TEST(Trace, TellsWhoRanWhereAndWhyItStopped) {
   thread.join();
   awaitState([] { return runtimeStats().threadsWaiting + runtimeStats().threadsRunning == 0; });
 
-  std::vector<Turn> turns = trace.stop();
+  std::vector<TraceEvent> turns = trace.stop();
   EXPECT_TRUE(trace.stop().empty());
-  std::erase_if(turns, [&](const Turn& turn) {
-    return turn.thread != thread.id() || turn.end == Turn::End::yielded;
+  std::erase_if(turns, [&](const TraceEvent& turn) {
+    return turn.thread != thread.id() || turn.end == TraceEvent::End::yielded;
   });
   std::sort(turns.begin(), turns.end(),
-            [](const Turn& a, const Turn& b) { return a.begin < b.begin; });
+            [](const TraceEvent& a, const TraceEvent& b) { return a.begin < b.begin; });
   ASSERT_EQ(turns.size(), 2U);
   EXPECT_EQ(turns[0].waitsFor, "a latch");
-  EXPECT_NE(turns[1].end, Turn::End::parked);
+  EXPECT_NE(turns[1].end, TraceEvent::End::parked);
 
   const auto events = nlohmann::json::parse(traceJson(turns)).at("traceEvents");
   EXPECT_EQ(events.at(0).at("args").at("name"), "weft-carrier-" + std::to_string(turns[0].carrier));
@@ -143,20 +157,34 @@ TEST(Trace, TellsWhoRanWhereAndWhyItStopped) {
   EXPECT_EQ(nlohmann::json::parse(traceJson({})).at("traceEvents").size(), 0U);
 }
 
+TEST(Trace, HasATurnThatOutlastsIt) {
+  std::atomic<bool> holding = false;
+  std::atomic<bool> release = false;
+  const auto hog = startVirtual("hog", [&] { computeUntil(holding, release); });
+  awaitState([&] { return holding.load(); });
+  const std::vector<TraceEvent> turns = Trace().stop();
+  release = true;
+  hog.join();
+  ASSERT_EQ(turns.size(), 1U);
+  EXPECT_EQ(turns[0].name, "hog");
+  EXPECT_EQ(turns[0].end, TraceEvent::End::notYet);
+}
+
 TEST(Trace, KeepsTheNewestTurnsThatFit) {
   EXPECT_THROW(Trace{10}, std::invalid_argument);
   const std::size_t room = 10 * runtimeStats().carriers;
   Trace trace(64 * room);
   std::uint64_t last = 0;
   for (int i = 0; i < 1000; ++i) last = async(this_thread::id).get();
-  const std::vector<Turn> turns = trace.stop();
+  const std::vector<TraceEvent> turns = trace.stop();
   EXPECT_LE(turns.size(), room);
   EXPECT_EQ(std::count_if(turns.begin(), turns.end(),
-                          [&](const Turn& turn) { return turn.thread == last; }),
+                          [&](const TraceEvent& turn) { return turn.thread == last; }),
             1);
-  EXPECT_TRUE(std::is_sorted(turns.begin(), turns.end(), [](const Turn& a, const Turn& b) {
-    return std::pair(a.carrier, a.begin) < std::pair(b.carrier, b.begin);
-  }));
+  EXPECT_TRUE(
+      std::is_sorted(turns.begin(), turns.end(), [](const TraceEvent& a, const TraceEvent& b) {
+        return std::pair(a.carrier, a.begin) < std::pair(b.carrier, b.begin);
+      }));
 }
 
 }  // namespace

@@ -80,6 +80,25 @@ TEST_F(Stalls, NameTheSystemCallAndLeaveItAlone) {
   frameOf(seen.stack, sanitized ? "ppoll" : "holdInPoll");
 }
 
+TEST_F(Stalls, ThatBeginDuringAnotherReportGetTheirOwn) {
+  const auto before = runtimeStats().stalls;
+  const auto secondIsCounted = std::make_shared<Latch>(1);
+  setStallHandler([this, secondIsCounted](const Stall&) {
+    reported = true;
+    secondIsCounted->wait();
+  });
+  stallOnce([&](std::atomic<bool>& begun) { computeUntil(begun, reported); });
+
+  const auto again = std::make_shared<std::atomic<bool>>(false);
+  const std::jthread lifter([&] {
+    awaitState([&] { return runtimeStats().stalls >= before + 2; });
+    setStallHandler([again](const Stall&) { *again = true; });
+    secondIsCounted->countDown();
+  });
+  stallOnce([&](std::atomic<bool>& begun) { computeUntil(begun, *again); });
+  EXPECT_GE(runtimeStats().stalls, before + 2);
+}
+
 TEST(Sampling, InterruptsNoCallOfAThreadThatComputesAndBlocksByTurns) {
   std::atomic<bool> enough = false;
   auto hog = async("hog", [&] {

@@ -59,6 +59,8 @@ TEST(OsThreads, DoNotWakeBetweenTheRunsOfAPeriodicTask) {
       });
     }
     sleeping.wait();
+    while (runtimeStats().stackTrims < count)
+      this_thread::sleepFor(50ms);  // One pass, and no more.
     Semaphore ran(0);
     auto scheduler = newScheduledThreadPool(1);
     scheduler.scheduleAtFixedRate(

@@ -46,7 +46,7 @@ class Linking(installed.Installed):
     def test_from_the_archives_in_a_program_that_is_not_position_independent(self):
         program = self.root / "from_archives"
         output_of("c++", "-std=c++20", "-no-pie", "-fno-pie", PROGRAM, "-o", program, *self.flags("weft", "--cflags"),
-                  self.libraries / "libweft.a", self.libraries / "libweft-core.a", "-lboost_context", "-luring")
+                  self.libraries / "libweft.a", self.libraries / "libweft-core.a", "-luring")
         self.assert_parks(program, self.module(MODULE))
 
     def test_as_needed_keeps_the_hooks_of_a_program_that_names_none(self):

@@ -28,6 +28,8 @@ struct ExecutorOptions {
   Quota cpuQuota{};
   /// While the oldest queued task has waited longer, further tasks are rejected.
   std::optional<Duration> maxQueueDelay{};
+  /// As `ThreadOptions::hibernate`, for each task.
+  bool hibernate = false;
 };
 
 namespace detail {

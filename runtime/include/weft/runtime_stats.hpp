@@ -23,10 +23,11 @@ struct CarrierLoad {
   std::chrono::nanoseconds heldFor{};  ///< By one thread that does not give way, or else zero.
 };
 
+/// The sum of all executors of one name, also of those that have gone while another was there.
 struct ExecutorLoad {
   std::string name;
   ExecutorStats tasks;
-  /// Its tasks' time on the carriers. For a tenant, also that of the threads that they start.
+  /// How long its tasks have held carriers. For a tenant, also that of the threads that they start.
   std::chrono::nanoseconds cpu{};
 };
 
@@ -43,10 +44,13 @@ struct RuntimeStats {
   std::size_t threadsRunning = 0;
   std::size_t threadsRunnable = 0;
   std::size_t threadsWaiting = 0;
+  std::size_t threadsHibernating = 0;  ///< Among those.
   std::uint64_t threadsStarted = 0;
 
   std::size_t stackBytesReserved = 0;  ///< Address space.
   std::size_t stackBytesResident = 0;  ///< An estimate beyond some 4,000 stacks.
+
+  std::uint64_t stackTrims = 0;  ///< Times that a long-parked thread's spare pages went back.
 
   /// From when a thread could run until it did. A busy carrier's counts are scaled up from samples.
   DelayHistogram schedulingDelay;
@@ -55,7 +59,7 @@ struct RuntimeStats {
   std::uint64_t stalls = 0;
 
   std::vector<CarrierLoad> carrierLoads;
-  std::vector<ExecutorLoad> executors;  ///< Those that have not terminated.
+  std::vector<ExecutorLoad> executors;  ///< By name.
 
   std::uint64_t steals = 0;             ///< Threads that a carrier took from another's queue.
   std::uint64_t migrations = 0;         ///< Started threads that changed carrier.
@@ -68,7 +72,7 @@ struct RuntimeStats {
 /// Starts the runtime if it has not started.
 [[nodiscard]] WEFT_API RuntimeStats runtimeStats();
 
-/// These figures and those of `loadSnapshot` in Prometheus's text format. Executors with the same
+/// These figures and those of `loadSnapshot` in Prometheus's text format. Tenants with the same
 /// name are added up.
 [[nodiscard]] WEFT_API std::string metricsText();
 

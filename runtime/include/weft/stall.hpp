@@ -19,7 +19,8 @@ struct Stall {
 using StallHandler = std::function<void(const Stall&)>;
 
 /// The handler runs on an OS thread of its own, at most once in ten seconds. Setting one begins
-/// that count afresh. An empty one restores the default, which prints to stderr.
+/// that count afresh. An empty one restores the default, which prints to stderr. A report that is
+/// under way still goes to the one before, so a handler should own what it uses.
 WEFT_API void setStallHandler(StallHandler handler);
 
 }  // namespace weft

@@ -34,8 +34,9 @@ struct ThreadInfo {
   std::string executor;  ///< Empty unless it is an executor's task.
   /// Since it last ran, or for a running one since it began to hold its carrier.
   std::chrono::milliseconds since{};
-  std::uintptr_t object = 0;           ///< The same for all that wait on one of Weft's objects.
-  std::uint64_t blocker = 0;           ///< The thread that it joins, or that holds its mutex.
+  std::uintptr_t object = 0;  ///< The same for all that wait on one of Weft's objects.
+  std::uint64_t blocker =
+      0;  ///< The thread that it joins, or that locked its mutex and may have ended.
   std::optional<std::size_t> carrier;  ///< Where it runs or last ran. Empty until it starts.
 };
 

@@ -10,7 +10,7 @@
 namespace weft {
 
 /// One stretch for which a virtual thread had a carrier.
-struct Turn {
+struct TraceEvent {
   enum class End : std::uint8_t {
     parked,
     yielded,
@@ -40,7 +40,7 @@ class WEFT_API Trace {
   Trace& operator=(const Trace&) = delete;
 
   /// By carrier, and then in order of time. A second call gives nothing.
-  std::vector<Turn> stop();
+  std::vector<TraceEvent> stop();
 
  private:
   bool recording_ = true;

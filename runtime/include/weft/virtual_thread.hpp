@@ -14,6 +14,9 @@ struct ThreadOptions {
   /// In bytes, from 16 KiB to 1 GiB, rounded up to a power of two. Only the pages that the thread
   /// touches take memory. The default is `RuntimeOptions::stackSize`.
   std::optional<std::size_t> stackSize{};
+  /// Lets a long wait move the stack's live bytes to the heap. It is a promise that no other thread
+  /// touches this one's local variables while it waits. One that does ends the process.
+  bool hibernate = false;
 };
 
 enum class ThreadState : std::uint8_t {

@@ -7,9 +7,10 @@
 #include <ucontext.h>
 
 #include <csignal>
-#include <fstream>
 #include <iterator>
+#include <sstream>
 
+#include "proc_file.hpp"
 #include "sched/src/carrier.hpp"
 #include "system_call_name.hpp"
 
@@ -106,7 +107,8 @@ bool sampleOnCpu(const Carrier& carrier, std::uint64_t fiberId, StackImage& imag
 
 // The call's number, its arguments, sp and pc. Outside a call it is -1, sp and pc.
 std::vector<std::string> kernelsView(const Carrier& carrier) {
-  std::ifstream file("/proc/self/task/" + std::to_string(carrier.osThread()) + "/syscall");
+  std::istringstream file(
+      readProcFile("/proc/self/task/" + std::to_string(carrier.osThread()) + "/syscall"));
   return {std::istream_iterator<std::string>(file), {}};
 }
 

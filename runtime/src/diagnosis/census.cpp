@@ -26,6 +26,9 @@ class Census {
     for (std::size_t i = 0, count = pool_.slabCount(); i < count; ++i) lookAt(pool_.slab(i).stacks);
     for (auto& [id, seen] : unstarted_) add(std::move(seen), {});
 
+    for (auto& [seen, sample] : sampled_)
+      add(std::move(seen), unwind(sample.image), std::move(sample.systemCall));
+
     snapshot_.deadlocks = findDeadlocks(threads_);
     formGroups();
     return std::move(snapshot_);
@@ -49,7 +52,7 @@ class Census {
 
   void lookAtRunning(const Carrier& carrier) {
     const Stack* stack = nullptr;
-    if (const Reprieve reprieve; const Fiber* fiber = carrier.runningFiber.load())
+    if (const Reprieve reprieve; const Fiber* fiber = carrier.peekRunning())
       stack = fiber->peekStack();
     if (stack) lookAt({stack, 1});
     seenEarly_ = stack;
@@ -68,14 +71,14 @@ class Census {
     }
     for (std::size_t i = 0; i < batch.size(); ++i) {
       Sighting& seen = batch[i];
-      CarrierSample sample;
-      const bool running = seen.activity == Activity::running;
-      if (running && wanted_ != Stacks::none && seen.info.carrier) {
-        sample = sampleCarrier(scheduler_.carrier(*seen.info.carrier), *seen.stack, seen.info.id);
-      }
-      const Unwinder::Calls calls = unwind(running ? sample.image : images_[i]);
       if (!unstarted_.empty()) unstarted_.erase(seen.info.id);
-      add(std::move(seen), calls, std::move(sample.systemCall));
+      if (seen.activity == Activity::running && wanted_ != Stacks::none && seen.info.carrier) {
+        CarrierSample sample =
+            sampleCarrier(scheduler_.carrier(*seen.info.carrier), *seen.stack, seen.info.id);
+        sampled_.emplace_back(std::move(seen), std::move(sample));
+      } else {
+        add(std::move(seen), unwind(images_[i]));
+      }
     }
   }
 
@@ -121,6 +124,8 @@ class Census {
   std::vector<StackImage> images_{StackSlab::mostStacks};
   const Stack* seenEarly_ = nullptr;
   std::unordered_map<std::uint64_t, Sighting> unstarted_;
+  std::vector<std::pair<Sighting, CarrierSample>>
+      sampled_;  // Unwound last, to see the rest sooner.
   std::deque<Sighting> threads_;
   std::map<Place, std::vector<Sighting*>> places_;
   ThreadSnapshot snapshot_;

@@ -18,7 +18,6 @@ void DebuggerLayout::publish(Scheduler& scheduler) {
     text += name + ' ' + std::to_string(value) + '\n';
   };
   auto address = [](const void* object) { return reinterpret_cast<std::uintptr_t>(object); };
-  put("resumption", address(weftJumpReturn));
   put("slabs", address(&scheduler.stacks().slabs_));
   put("carriers", address(&scheduler.carriers_));
   put("stack.bytes", sizeof(Stack));
@@ -29,8 +28,9 @@ void DebuggerLayout::publish(Scheduler& scheduler) {
   put("slab.stacks", offsetof(StackSlab, stacks));
   put("stack.pointer", offsetof(Stack, context.stackPointer));
   put("stack.stamp", offsetof(Stack, stamp));
+  put("stack.hibernated", offsetof(Stack, hibernated));
   put("stack.owner", offsetof(Stack, owner));
-  put("fiber.id", offsetof(Fiber, id_));
+  put("fiber.id", offsetof(Fiber, number));
   put("fiber.name", offsetof(Fiber, name_));
   put("fiber.carrier", offsetof(Fiber, carrier_));
   put("fiber.state", offsetof(Fiber, state_));

@@ -36,7 +36,7 @@ class Libdw {
   WEFT_LOAD(dwfl_end);
   WEFT_LOAD(dwfl_errmsg);
   WEFT_LOAD(dwfl_report_end);
-  WEFT_LOAD(dwfl_linux_proc_report);
+  WEFT_LOAD(dwfl_report_module);
   WEFT_LOAD(dwfl_linux_proc_find_elf);
   WEFT_LOAD(dwfl_build_id_find_debuginfo);
   WEFT_LOAD(dwfl_attach_state);

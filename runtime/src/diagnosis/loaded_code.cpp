@@ -7,9 +7,28 @@
 #include <algorithm>
 #include <array>
 #include <cstdlib>
+#include <future>
+#include <sstream>
+
+#include "proc_file.hpp"
+#include "sched/src/os_thread.hpp"
 
 namespace weft::detail {
 namespace {
+
+// On a thread of its own, since the thread that a dump is about may be stuck inside the loader.
+const Libdw& loadedLibdw() {
+  static const auto* const library = [] {
+    const auto load = std::make_shared<std::packaged_task<Libdw()>>([] { return Libdw(); });
+    auto result = std::make_unique<std::shared_future<Libdw>>(load->get_future());
+    startBareOsThread("weft-libdw", [load] { (*load)(); }).detach();
+    return result.release();
+  }();
+  if (library->wait_for(std::chrono::seconds(2)) != std::future_status::ready) {
+    throw std::runtime_error("the dynamic loader is busy");
+  }
+  return library->get();
+}
 
 std::string demangled(const char* symbol) {
   if (!symbol) return {};
@@ -42,14 +61,39 @@ bool isSchedulers(const StackFrame& frame) {
 
 // The usual search for separate debugging files would also ask debuginfod's servers.
 LoadedCode::LoadedCode()
-    : callbacks_{libdw_.dwfl_linux_proc_find_elf, libdw_.dwfl_build_id_find_debuginfo, nullptr,
+    : libdw_(loadedLibdw()),
+      callbacks_{libdw_.dwfl_linux_proc_find_elf, libdw_.dwfl_build_id_find_debuginfo, nullptr,
                  nullptr},
       session_(libdw_.dwfl_begin(&callbacks_), libdw_.dwfl_end) {
-  // By this thread's id, since the process has no maps under its own once main has left.
-  if (!session_ || libdw_.dwfl_linux_proc_report(session(), gettid()) != 0 ||
-      libdw_.dwfl_report_end(session(), nullptr, nullptr) != 0) {
-    throw std::runtime_error("the process's mappings cannot be read from /proc");
+  if (!session_) throw std::bad_alloc();
+  reportModules();
+}
+
+// As dwfl_linux_proc_report, but for its use of stdio. A module is a run of mappings of one file.
+void LoadedCode::reportModules() {
+  std::istringstream maps(readProcFile("/proc/thread-self/maps"));
+  if (maps.view().empty()) throw std::runtime_error("/proc cannot be read");
+  std::string module;
+  Dwarf_Addr moduleStart = 0;
+  Dwarf_Addr moduleEnd = 0;
+  auto finishModule = [&] {
+    if (!module.empty())
+      libdw_.dwfl_report_module(session(), module.c_str(), moduleStart, moduleEnd);
+  };
+  for (std::string line; std::getline(maps, line);) {
+    const std::size_t path = line.find('/');
+    const bool vdso = line.ends_with("[vdso]");
+    if (path == std::string::npos && !vdso) continue;
+    const std::string name = vdso ? "[vdso: " + std::to_string(getpid()) + "]" : line.substr(path);
+    if (name != module) {
+      finishModule();
+      module = name;
+      moduleStart = std::stoull(line, nullptr, 16);
+    }
+    moduleEnd = std::stoull(line.substr(line.find('-') + 1), nullptr, 16);
   }
+  finishModule();
+  libdw_.dwfl_report_end(session(), nullptr, nullptr);
 }
 
 std::vector<StackFrame> LoadedCode::describe(std::span<const std::uintptr_t> calls) {

@@ -28,7 +28,9 @@ class LoadedCode {
 
   std::vector<Dwarf_Die> inlinedCallsAt(Dwarf_Die& unit, Dwarf_Addr address);
 
-  Libdw libdw_;
+  void reportModules();
+
+  const Libdw& libdw_;
   Dwfl_Callbacks callbacks_;
   std::unique_ptr<Dwfl, decltype(&::dwfl_end)> session_;
   std::unordered_map<std::uintptr_t, std::vector<StackFrame>> known_;

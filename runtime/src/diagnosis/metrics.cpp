@@ -110,6 +110,10 @@ void addThreads(Page& page, const RuntimeStats& stats) {
                         {label("state", "waiting"), stats.threadsWaiting}});
   page.add("weft_threads_started_total", "Virtual threads that have been started.",
            stats.threadsStarted);
+  page.add("weft_threads_hibernating", "Those whose stacks are on the heap.",
+           stats.threadsHibernating);
+  page.add("weft_stack_trims_total", "Times that a long-parked thread's spare pages went back.",
+           stats.stackTrims);
   page.add("weft_steals_total", "Threads that a carrier took from another's queue.", stats.steals);
   page.add("weft_migrations_total", "Started threads that changed carrier.", stats.migrations);
   page.add("weft_refused_migrations_total", "Times that one stayed for a thread-local address.",

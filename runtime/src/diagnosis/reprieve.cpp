@@ -13,7 +13,15 @@ constinit ShortLock reprieveTurn;
 
 constinit std::atomic<std::uintptr_t> Reprieve::spared{closed};
 
-Reprieve::Reprieve() noexcept : turn_(reprieveTurn) { spared.store(0); }
+Reprieve::Reprieve() noexcept : Reprieve(std::unique_lock(reprieveTurn)) {}
+
+std::unique_lock<ShortLock> Reprieve::tryForTurn() noexcept {
+  return {reprieveTurn, std::try_to_lock};
+}
+
+Reprieve::Reprieve(std::unique_lock<ShortLock> turn) noexcept : turn_(std::move(turn)) {
+  spared.store(0);
+}
 
 Reprieve::~Reprieve() {
   noteRelease(&spared);

@@ -21,6 +21,9 @@ class Completion;
 class Reprieve {
  public:
   Reprieve() noexcept;
+  /// For a thread that must not wait for its turn.
+  static std::unique_lock<ShortLock> tryForTurn() noexcept;
+  explicit Reprieve(std::unique_lock<ShortLock> turn) noexcept;
   ~Reprieve();
   Reprieve(const Reprieve&) = delete;
   Reprieve& operator=(const Reprieve&) = delete;
@@ -28,9 +31,12 @@ class Reprieve {
   /// For one that has no references left. True if a reprieve will free it.
   static bool covers(Completion& unused) noexcept {
     if (spared.load() != closed && spare(unused)) return true;
-    noteAcquire(&spared);
+    noteEarlierOnes();
     return false;
   }
+
+  /// Tells TSan that the reprieves which have ended came before this.
+  static void noteEarlierOnes() noexcept { noteAcquire(&spared); }
 
  private:
   static constexpr std::uintptr_t closed = 1;
@@ -38,7 +44,7 @@ class Reprieve {
   static bool spare(Completion& unused) noexcept;
 
   static std::atomic<std::uintptr_t> spared;  // The newest, or null, or `closed`.
-  std::lock_guard<ShortLock> turn_;
+  std::unique_lock<ShortLock> turn_;
 };
 
 }  // namespace weft::detail

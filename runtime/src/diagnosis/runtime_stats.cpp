@@ -1,5 +1,6 @@
 #include <weft/runtime_stats.hpp>
 
+#include "reprieve.hpp"
 #include "runtime/src/executor_core.hpp"
 #include "runtime/src/runtime.hpp"
 #include "sched/src/scheduler.hpp"
@@ -31,7 +32,11 @@ void addCarriers(Scheduler& scheduler, RuntimeStats& stats) {
   for (std::size_t i = 0; i < stats.carriers; ++i) {
     Carrier& carrier = scheduler.carrier(i);
     stats.threadsRunnable += stats.carrierLoads.emplace_back(loadOf(carrier)).queued;
-    stats.threadsRunning += carrier.runningFiber.load() ? 1 : 0;
+    stats.threadsRunning += carrier.peekRunning() ? 1 : 0;
+    if (carrier.stuck()) {
+      const Reprieve reprieve;
+      carrier.turns().settle(carrier);
+    }
     carrier.turns().delays().addTo(stats.schedulingDelay);
     const Carrier::Counters& counters = carrier.counters();
     stats.threadsStarted += counters.starts.read();
@@ -68,6 +73,8 @@ RuntimeStats runtimeStats() {
   stats.guardScheme = stacks.guards().usesMarkers() ? GuardScheme::markers : GuardScheme::mprotect;
   stats.stackBytesReserved = stacks.reservedBytes();
   stats.stackBytesResident = stacks.residentBytes();
+  stats.threadsHibernating = scheduler.hibernation().hibernating();
+  stats.stackTrims = scheduler.hibernation().trims();
   stats.timerLateness = scheduler.delay().lateness();
   stats.stalls = stallCount();
   stats.executors = ExecutorCore::loads();

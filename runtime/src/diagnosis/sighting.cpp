@@ -3,8 +3,6 @@
 #include <sys/uio.h>
 #include <unistd.h>
 
-#include <bit>
-
 #include "runtime/src/task.hpp"
 #include "sched/src/carrier.hpp"
 
@@ -14,34 +12,31 @@ namespace {
 // A thread that runs during this many looks counts as running.
 constexpr int mostLooks = 3;
 
-// Boost.Context saves the frame pointer just below the address at which a context resumes.
-#if defined(__x86_64__)
-constexpr std::size_t savedWordsFromResumption = 1;
-#else
-constexpr std::size_t savedWordsFromResumption = 3;
-#endif
-
 void copySuspended(const Stack& stack, StackImage& image) {
-  image.pc = reinterpret_cast<std::uintptr_t>(weftJumpReturn);
+  constexpr std::size_t saved = sizeof(SavedRegisters) / sizeof image.sp;
   image.sp = reinterpret_cast<std::uintptr_t>(peek(stack.context.stackPointer));
-  image.linkRegister = 0;
-  image.copyFrom(stack, 0);
-  auto& words = image.words;
-  const auto at =
-      static_cast<std::size_t>(std::find(words.begin(), words.end(), image.pc) - words.begin());
-  const std::size_t saved = at + savedWordsFromResumption;
-  if (at == 0 || saved >= words.size()) return words.clear();
-  image.framePointer = words[at - 1];
-  image.sp += saved * sizeof image.sp;
+  image.suspended = true;
+  if (stack.hibernated) {
+    image.start = image.sp;
+    image.words.resize((reinterpret_cast<std::uintptr_t>(stack.top()) - image.sp) /
+                       sizeof image.sp);
+    stack.hibernated.unpack(image.words.data(), image.words.size());
+  } else {
+    image.copyFrom(stack, 0);
+  }
+  if (image.words.size() <= saved) return image.words.clear();
+  image.framePointer = image.words[saved - 2];
+  image.pc = image.words[saved - 1];
+  image.sp += sizeof(SavedRegisters);
 }
 
 // Through the kernel, since the waiter may have gone on and freed the mutex by now.
-const void* holderOf(const void* mutexWord) noexcept {
-  std::uintptr_t word = 0;
+std::uint64_t holderOf(const void* mutexWord) noexcept {
+  std::uint64_t word = 0;
   const iovec into{&word, sizeof word};
   const iovec from{const_cast<void*>(mutexWord), sizeof word};
   systemCall(SYS_process_vm_readv, getpid(), &into, 1, &from, 1, 0);
-  return std::bit_cast<const void*>(word & ~std::uintptr_t{3});
+  return word;
 }
 
 std::chrono::milliseconds timeSince(RealTime::duration then) noexcept {
@@ -56,7 +51,7 @@ void readRest(const Fiber& fiber, Sighting& seen) noexcept {
   seen.reason = fiber.waitReason();
   seen.endless = !fiber.waitHasDeadline();
   seen.info.object = reinterpret_cast<std::uintptr_t>(fiber.awaited());
-  if (seen.reason == WaitReason::mutex) seen.holder = holderOf(fiber.awaited());
+  if (seen.reason == WaitReason::mutex) seen.info.blocker = holderOf(fiber.awaited());
 }
 
 }  // namespace
@@ -68,7 +63,6 @@ Sighting identify(Fiber& fiber, const Reprieve& /*reprieve*/) {
                          .name = task.name(),
                          .executor = std::string(task.executorName()),
                          .carrier = {}},
-                .fiber = &fiber,
                 .joinAddress = task.joinAddress(),
                 .scopeAddress = task.scopeAddress()};
   if (const Carrier* carrier = fiber.peekCarrier()) seen.info.carrier = carrier->index();
@@ -88,14 +82,17 @@ std::optional<Sighting> sight(const Stack& stack, const Reprieve& reprieve, Stac
     Sighting seen = running;
     seen.stamp = stamp;
     readRest(*fiber, seen);
-    if (image) copySuspended(stack, *image);
+    if (image) {
+      const std::lock_guard staysAsItIs(stack.frost);
+      copySuspended(stack, *image);
+    }
     std::atomic_thread_fence(std::memory_order_acquire);  // Pairs with `Carrier::switchTo`.
     if (stack.stamp.load() != stamp) continue;
     if (stack.owner.load() != fiber) return std::nullopt;
     return seen;
   }
   if (image) image->words.clear();
-  if (const Carrier* carrier = fiber->peekCarrier(); carrier && carrier->runningFiber == fiber) {
+  if (const Carrier* carrier = fiber->peekCarrier(); carrier && carrier->peekRunning() == fiber) {
     running.info.since = std::chrono::floor<std::chrono::milliseconds>(carrier->heldFor());
   }
   return running;

@@ -17,10 +17,8 @@ struct Sighting {
   bool endless = false;  // It waits with no deadline.
   const Stack* stack = nullptr;
   std::uint64_t stamp = 0;
-  const void* fiber = nullptr;
   const void* joinAddress = nullptr;
   const void* scopeAddress = nullptr;
-  const void* holder = nullptr;  // Of the mutex that it waits for.
 };
 
 /// What never changes of a fiber that was found during the reprieve.

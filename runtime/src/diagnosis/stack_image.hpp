@@ -27,6 +27,7 @@ struct StackImage {
     for (std::size_t i = 0; i < words.size(); ++i) words[i] = peek(first[i]);
   }
 
+  bool suspended = false;  // And not interrupted.
   std::uintptr_t pc = 0;
   std::uintptr_t sp = 0;
   std::uintptr_t framePointer = 0;  // Zero if it is not known, as is the next.

@@ -68,12 +68,17 @@ void reportStall(std::size_t carrier, std::uint64_t number) {
 
 }  // namespace
 
-void detail::noteStall(std::size_t carrier) noexcept try {
+void detail::countStall() noexcept {
   StallReports& reports = stallReports();
   const std::lock_guard held(reports.lock);
-  const std::uint64_t number = ++reports.count;
-  if (reports.inProgress || RealClock::now() < reports.notBefore) return;
-  startOsThread("weft-stall", [&reports, carrier, number] {
+  ++reports.count;
+}
+
+bool detail::offerStallForReport(std::size_t carrier) noexcept try {
+  StallReports& reports = stallReports();
+  const std::lock_guard held(reports.lock);
+  if (reports.inProgress || RealClock::now() < reports.notBefore) return false;
+  startBareOsThread("weft-stall", [&reports, carrier, number = reports.count] {
     try {
       reportStall(carrier, number);
     } catch (...) {
@@ -83,8 +88,10 @@ void detail::noteStall(std::size_t carrier) noexcept try {
     reports.inProgress = false;
   }).detach();
   reports.inProgress = true;
+  return true;
 } catch (const std::exception& error) {
   writeDiagnostic({"a carrier is stalled, and no more can be said: ", error.what()});
+  return true;
 }
 
 std::uint64_t detail::stallCount() noexcept {

@@ -1,5 +1,6 @@
 #include <weft/trace.hpp>
 
+#include "reprieve.hpp"
 #include "sched/src/scheduler.hpp"
 
 namespace weft {
@@ -11,19 +12,25 @@ static_assert(sizeof(TracedTurn) == 64);
 
 constinit std::atomic<bool> traceIsOn{false};
 
-Turn::End endOf(const TracedTurn& turn) noexcept {
-  if (turn.end == RealTime::max()) return Turn::End::notYet;
+std::vector<TracedTurn> stopTracing(Carrier& carrier) noexcept {
+  carrier.allowQuickSwitches();
+  return carrier.turns().stopTrace();
+}
+
+TraceEvent::End endOf(const TracedTurn& turn) noexcept {
+  if (turn.end == RealTime::max()) return TraceEvent::End::notYet;
   switch (turn.departure) {
     case Departure::park:
-      return Turn::End::parked;
+    case Departure::hibernate:
+      return TraceEvent::End::parked;
     case Departure::yield:
-      return Turn::End::yielded;
+      return TraceEvent::End::yielded;
     case Departure::errand:
-      return Turn::End::interrupted;
+      return TraceEvent::End::interrupted;
     case Departure::end:
       break;
   }
-  return Turn::End::ended;
+  return TraceEvent::End::ended;
 }
 
 }  // namespace
@@ -35,32 +42,35 @@ Trace::Trace(std::size_t bytes) {
   std::vector<std::vector<TracedTurn>> rooms(scheduler.carrierCount());
   for (auto& room : rooms) room.resize(turnsEach);
   if (traceIsOn.exchange(true)) throw std::logic_error("weft: another Trace is recording");
-  for (std::size_t i = 0; i < rooms.size(); ++i)
-    scheduler.carrier(i).turns().startTrace(std::move(rooms[i]));
+  const Reprieve reprieve;
+  for (std::size_t i = 0; i < rooms.size(); ++i) {
+    Carrier& carrier = scheduler.carrier(i);
+    carrier.forbidQuickSwitches();
+    carrier.turns().startTrace(std::move(rooms[i]), carrier);
+  }
 }
 
 Trace::~Trace() {
   Scheduler* scheduler = Scheduler::ifStarted();
   if (!recording_ || !scheduler) return;
-  for (std::size_t i = 0; i < scheduler->carrierCount(); ++i)
-    scheduler->carrier(i).turns().stopTrace();
+  for (std::size_t i = 0; i < scheduler->carrierCount(); ++i) stopTracing(scheduler->carrier(i));
   traceIsOn.store(false);
 }
 
-std::vector<Turn> Trace::stop() {
+std::vector<TraceEvent> Trace::stop() {
   Scheduler& scheduler = Scheduler::instance();
   std::vector<std::vector<TracedTurn>> logs(recording_ ? scheduler.carrierCount() : 0);
-  for (std::size_t i = 0; i < logs.size(); ++i) logs[i] = scheduler.carrier(i).turns().stopTrace();
+  for (std::size_t i = 0; i < logs.size(); ++i) logs[i] = stopTracing(scheduler.carrier(i));
   if (std::exchange(recording_, false)) traceIsOn.store(false);
 
   const RealTime now = RealClock::now();
-  std::vector<Turn> turns;
+  std::vector<TraceEvent> turns;
   for (std::size_t i = 0; i < logs.size(); ++i) {
     for (const TracedTurn& turn : logs[i]) {
-      const Turn::End end = endOf(turn);
+      const TraceEvent::End end = endOf(turn);
       turns.push_back({i, turn.fiber, std::string(turn.name.data(), turn.nameSize), turn.begin,
                        std::min(turn.end, now) - turn.begin, end,
-                       end == Turn::End::parked ? toString(turn.reason) : ""});
+                       end == TraceEvent::End::parked ? toString(turn.reason) : ""});
     }
   }
   return turns;

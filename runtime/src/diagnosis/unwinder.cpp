@@ -87,9 +87,9 @@ Unwinder::Pattern Unwinder::walk(const StackImage& image) {
 Unwinder::Calls Unwinder::unwind(const StackImage& image) {
   if (image.words.empty()) return nullptr;
   // A thread that was interrupted may have a return address in a register.
-  if (image.pc != reinterpret_cast<std::uintptr_t>(weftJumpReturn)) return walk(image).calls;
+  if (!image.suspended) return walk(image).calls;
 
-  std::vector<Pattern>& alike = patterns_[image.words.size()];
+  std::vector<Pattern>& alike = patterns_[{image.pc, image.words.size()}];
   auto match = std::find_if(alike.begin(), alike.end(), [&](const Pattern& pattern) {
     return std::all_of(pattern.returnAddresses.begin(), pattern.returnAddresses.end(),
                        [&](const auto& known) { return image.words[known.first] == known.second; });

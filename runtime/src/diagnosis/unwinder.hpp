@@ -39,7 +39,8 @@ class Unwinder {
 
   LoadedCode& code_;
   std::set<std::vector<std::uintptr_t>> distinct_;
-  std::map<std::size_t, std::vector<Pattern>> patterns_;  // By depth, the last used first.
+  // By place and depth, the last used first.
+  std::map<std::pair<std::uintptr_t, std::size_t>, std::vector<Pattern>> patterns_;
 
   // During a walk. These have their room beforehand, since nothing may throw through libdw.
   const StackImage* image_ = nullptr;

@@ -7,11 +7,15 @@
 namespace weft::detail {
 namespace {
 
-// The address that the thread or threads on which it depends are known by, or null.
-const void* dependency(const Sighting& thread) noexcept {
-  if (thread.activity != Activity::waiting) return nullptr;
-  return thread.reason == WaitReason::join ? std::bit_cast<const void*>(thread.info.object)
-                                           : thread.holder;
+// An address, or an odd number that stands for a thread as the holder of mutexes.
+using WaitKey = std::uintptr_t;
+
+WaitKey asHolder(std::uint64_t id) noexcept { return id == 0 ? 0 : 2 * id + 1; }
+
+// What the thread or threads on which it depends are known by, or zero.
+WaitKey dependency(const Sighting& thread) noexcept {
+  if (thread.activity != Activity::waiting) return 0;
+  return thread.reason == WaitReason::join ? thread.info.object : asHolder(thread.info.blocker);
 }
 
 // The threads were read one after another, and may never have waited all at once. If two more
@@ -31,11 +35,13 @@ class WaitGraph {
  public:
   explicit WaitGraph(std::deque<Sighting>& threads) {
     for (const Sighting& thread : threads) {
-      if (const void* address = dependency(thread)) nodes_[address];
+      if (const WaitKey key = dependency(thread)) nodes_[key];
     }
     for (Sighting& thread : threads) {
-      for (const void* address : {thread.fiber, thread.joinAddress, thread.scopeAddress}) {
-        if (const auto node = nodes_.find(address); node != nodes_.end())
+      for (const WaitKey key :
+           {asHolder(thread.info.id), std::bit_cast<WaitKey>(thread.joinAddress),
+            std::bit_cast<WaitKey>(thread.scopeAddress)}) {
+        if (const auto node = nodes_.find(key); node != nodes_.end())
           node->second.threads.push_back(&thread);
       }
     }
@@ -50,7 +56,7 @@ class WaitGraph {
   // Depth first, without recursion: a chain of joins may be a million long.
   std::vector<std::vector<std::uint64_t>> cycles() {
     std::vector<std::vector<std::uint64_t>> found;
-    for (auto& [address, root] : nodes_) {
+    for (auto& [key, root] : nodes_) {
       for (enter(root); !path_.empty();) {
         Node& node = *path_.back();
         if (node.followed == node.threads.size()) {
@@ -76,8 +82,8 @@ class WaitGraph {
   };
 
   Node* nodeOf(const Sighting& thread) {
-    const void* address = dependency(thread);
-    return address ? &nodes_.at(address) : nullptr;
+    const WaitKey key = dependency(thread);
+    return key ? &nodes_.at(key) : nullptr;
   }
 
   void enter(Node& node) {
@@ -98,7 +104,7 @@ class WaitGraph {
     std::rotate(ids.begin(), std::min_element(ids.begin(), ids.end()), ids.end());
   }
 
-  std::unordered_map<const void*, Node> nodes_;
+  std::unordered_map<WaitKey, Node> nodes_;
   std::vector<Node*> path_;
 };
 
@@ -106,7 +112,9 @@ class WaitGraph {
 
 std::vector<std::vector<std::uint64_t>> findDeadlocks(std::deque<Sighting>& threads) {
   WaitGraph graph(threads);
-  for (Sighting& thread : threads) thread.info.blocker = graph.blockerOf(thread);
+  for (Sighting& thread : threads) {
+    if (thread.reason == WaitReason::join) thread.info.blocker = graph.blockerOf(thread);
+  }
   auto cycles = graph.cycles();
   std::sort(cycles.begin(), cycles.end());
   return cycles;

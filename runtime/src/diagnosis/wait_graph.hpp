@@ -6,8 +6,8 @@
 
 namespace weft::detail {
 
-/// Sets each thread's `blocker`, and returns the ids in each cycle of mutexes and joins. The
-/// threads' stacks must still be mapped.
+/// Sets the `blocker` of each thread that joins, and returns the ids in each cycle of mutexes and
+/// joins. The threads' stacks must still be mapped.
 std::vector<std::vector<std::uint64_t>> findDeadlocks(std::deque<Sighting>& threads);
 
 }  // namespace weft::detail

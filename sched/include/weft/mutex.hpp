@@ -21,38 +21,37 @@ class WEFT_API Mutex {
   /// Parks until the lock is free. Cancellation does not interrupt it.
   void lock() noexcept {
     const detail::CarrierHead* here = detail::CarrierHead::current();
-    std::uintptr_t free = 0;
+    std::uint32_t free = 0;
     if (!here || here->sliceOver.load(std::memory_order_relaxed) || __tsan_acquire ||
-        !state_.compare_exchange_strong(free, heldBy(here))) [[unlikely]] {
-      lockSlow();
+        !state_.compare_exchange_strong(free, locked)) [[unlikely]] {
+      return lockSlow();
     }
+    setHolder(here->runningFiber.load(std::memory_order_relaxed));
   }
 
   [[nodiscard]] bool try_lock() noexcept;
 
   void unlock() noexcept {
-    std::uintptr_t state = state_.load(std::memory_order_relaxed);  // The exchange checks it.
-    if ((state & hasWaiters) || __tsan_acquire || !state_.compare_exchange_strong(state, 0))
-        [[unlikely]] {
+    setHolder(nullptr);
+    std::uint32_t expected = locked;
+    if (__tsan_acquire || !state_.compare_exchange_strong(expected, 0)) [[unlikely]]
       unlockSlow();
-    }
   }
 
  private:
-  enum Bits : std::uintptr_t { locked = 1, hasWaiters = 2 };
+  enum Bits : std::uint32_t { locked = 1, hasWaiters = 2 };
 
-  static std::uintptr_t heldBy(const detail::CarrierHead* here) noexcept {
-    // Relaxed: this thread wrote it.
-    return locked | reinterpret_cast<std::uintptr_t>(
-                        here ? here->runningFiber.load(std::memory_order_relaxed) : nullptr);
+  void setHolder(const detail::FiberHead* fiber) noexcept {
+    holder_.store(detail::FiberHead::idOf(fiber), std::memory_order_relaxed);
   }
 
   bool spin() noexcept;
   void lockSlow() noexcept;
   void unlockSlow() noexcept;
 
-  std::atomic<std::uintptr_t> state_{0};  // The bits, and for dumps the holder's address.
+  std::atomic<std::uint32_t> state_{0};
   detail::ShortLock queueLock_;
+  std::atomic<std::uint64_t> holder_{0};  // For dumps. The holder writes it.
   detail::WaitQueue waiters_;
   Clock::time_point lastHandOver_;
 };

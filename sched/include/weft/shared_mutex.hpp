@@ -30,12 +30,13 @@ class WEFT_API SharedMutex {
   void acquire(Access access) noexcept;
   bool tryAcquire(Access access) noexcept;
   void release() noexcept;
-  bool grant(Access access, const void* asker) noexcept;
+  bool grant(Access access) noexcept;
+  bool grantToCaller(Access access) noexcept;
 
   detail::ShortLock lock_;
   Access heldFor_ = Access::read;
   std::size_t holders_ = 0;
-  const void* writer_ = nullptr;  // For dumps.
+  std::uint64_t writer_ = 0;  // For dumps.
   detail::WaitQueue waiters_;
 };
 

@@ -3,13 +3,20 @@
 // What inline code knows of the calling thread's carrier.
 
 #include <atomic>
+#include <cstdint>
 #include <weft/detail/export.hpp>
 
 extern "C" [[gnu::weak]] WEFT_API void __tsan_acquire(void* address);
 
 namespace weft::detail {
 
-class Fiber;
+struct FiberHead {
+  [[nodiscard]] static std::uint64_t idOf(const FiberHead* fiber) noexcept {
+    return fiber ? fiber->number : 0;
+  }
+
+  std::uint64_t number;
+};
 
 struct CarrierHead {
   /// Null on any other thread. It is read afresh each time, and in assembly, so that no address of
@@ -31,7 +38,8 @@ struct CarrierHead {
     return head;
   }
 
-  std::atomic<Fiber*> runningFiber{nullptr};  // Written by the carrier. A hint to other threads.
+  std::atomic<FiberHead*> runningFiber{
+      nullptr};  // Written by the carrier. A hint to other threads.
   // A hint, set by the ticker and by a fiber that spawns too much.
   std::atomic<bool> sliceOver{false};
 };

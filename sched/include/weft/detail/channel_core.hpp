@@ -4,6 +4,7 @@
 #include <new>
 #include <optional>
 #include <span>
+#include <type_traits>
 #include <utility>
 #include <weft/deadline.hpp>
 #include <weft/detail/wait_state.hpp>
@@ -15,6 +16,7 @@ namespace weft::detail {
 struct ItemType {
   std::size_t size;
   std::align_val_t alignment;
+  bool plain;  // Moving one runs no user code.
   void (*moveToSlot)(void* slot, void* item);
   void (*relocate)(void* slot, void* item);  // Copies, where a move could throw half-way.
   void (*moveToOptional)(void* optional, void* item);
@@ -25,6 +27,8 @@ template <class T>
 inline constexpr ItemType itemType{
     sizeof(T),
     std::align_val_t{alignof(T)},
+    std::is_trivially_move_constructible_v<T>&& std::is_trivially_destructible_v<T> &&
+        sizeof(T) <= 256,
     [](void* slot, void* item) { ::new (slot) T(std::move(*static_cast<T*>(item))); },
     [](void* slot, void* item) { ::new (slot) T(std::move_if_noexcept(*static_cast<T*>(item))); },
     [](void* optional, void* item) {
@@ -42,12 +46,13 @@ class WEFT_API ItemRing {
 
   [[nodiscard]] const ItemType& type() const noexcept { return type_; }
   [[nodiscard]] std::size_t size() const noexcept { return size_; }
+  [[nodiscard]] bool mustGrow() const noexcept { return size_ == slotCount_; }
+  void grow();
   void push(void* item);
   void popInto(void* optional);
 
  private:
   [[nodiscard]] void* at(std::size_t position) const noexcept;
-  void grow();
 
   const ItemType& type_;
   std::byte* slots_ = nullptr;
@@ -83,12 +88,17 @@ class WEFT_API ChannelCore {
   class Selection;
   enum class Attempt { done, closed, mustWait };
 
-  Attempt trySend(void* item, Wakeups& wakeups);
-  Attempt tryReceive(void* optional, Wakeups& wakeups);
-  void enqueue(WaitQueue& queue, Waiter& waiter) noexcept;
-  bool awaitPartner(Waiter& waiter, bool sends, std::unique_lock<Mutex>& held);
+  // The right to move items.
+  class ItemTurn;
 
-  // Moving an item runs user code, which may wait, so this is a lock that parks.
+  Attempt trySend(void* item, Wakeups& wakeups, ItemTurn& turn);
+  Attempt tryReceive(void* optional, Wakeups& wakeups, ItemTurn& turn);
+  void enqueue(WaitQueue& queue, Waiter& waiter, ItemTurn& turn) noexcept;
+  bool awaitPartner(Waiter& own, bool sends, ItemTurn& turn);
+  void lockItems() noexcept;
+  void unlockItems() noexcept;
+
+  // Moving an item may run user code, which may wait, so this is a lock that parks.
   Mutex mutex_;
   std::size_t capacity_;
   ItemRing buffer_;
@@ -96,6 +106,7 @@ class WEFT_API ChannelCore {
   WaitQueue senders_;
   WaitQueue receivers_;
   bool closed_ = false;
+  bool itemsLocked_ = false;  // For plain items: somebody holds `mutex_`.
 };
 
 }  // namespace weft::detail

@@ -1,0 +1,78 @@
+#include "hibernation.hpp"
+
+#include <sys/mman.h>
+
+#include "fatal.hpp"
+#include "fiber.hpp"
+#include "short_lock.hpp"
+
+namespace weft::detail {
+namespace {
+
+// Empty for a fiber that parked inside some other coroutine, on another stack.
+std::span<std::uintptr_t> liveWords(const Stack& stack) noexcept {
+  auto* first = static_cast<std::byte*>(stack.context.stackPointer);
+  if (first < stack.bottom || first >= stack.top()) return {};
+  return {reinterpret_cast<std::uintptr_t*>(first), reinterpret_cast<std::uintptr_t*>(stack.top())};
+}
+
+void trim(Stack& stack) noexcept {
+  const std::size_t live = liveWords(stack).size_bytes();
+  const std::size_t unused = (stack.size - live) / pageSize() * pageSize();
+  if (live != 0 && unused != 0) systemCall(SYS_madvise, stack.bottom, unused, MADV_DONTNEED);
+}
+
+void makeAccessible(Stack& stack) noexcept {
+  if (systemCall(SYS_madvise, stack.bottom, stack.size, madviseGuardRemove) != 0) {
+    fatal("cannot bring back the stack of a hibernating virtual thread");
+  }
+  const std::span<std::uintptr_t> live = liveWords(stack);
+  std::exchange(stack.hibernated, {}).unpack(live.data(), live.size());
+}
+
+}  // namespace
+
+// Under the stack's lock.
+bool Hibernation::freeze(Stack& stack) noexcept {
+  const std::span<std::uintptr_t> live = liveWords(stack);
+  if (live.empty() || stack.guard.load() != Stack::Guard::permanent) return false;
+  if (!(stack.hibernated = PackedWords::pack(live))) return false;
+  const long result = systemCall(SYS_madvise, stack.bottom, stack.size, madviseGuardInstall);
+  if (result != 0) {
+    // Locked memory is refused whole. Other failures may have taken some pages.
+    result == -EINVAL ? void(stack.hibernated = {}) : makeAccessible(stack);
+    return false;
+  }
+  stack.guard.store(Stack::Guard::everywhere);
+  hibernating_.fetch_add(1);
+  return true;
+}
+
+[[gnu::noinline]] void Hibernation::freezeNow(Stack& stack) noexcept {
+  const std::lock_guard held(stack.frost);
+  if (freeze(stack) && std::exchange(stack.awaitsTrim, false)) trims_.fetch_add(1);
+}
+
+void Hibernation::relieve(Stack& stack, Fiber& owner, std::uint64_t stamp) noexcept {
+  std::unique_lock held(stack.frost);
+  const std::optional<Parker::Rest> rest = owner.hold();
+  if (!rest) return;
+  // Only now is it certain that the owner is at rest, and on this stack.
+  if (stack.stamp.load() == stamp && stack.awaitsTrim) {
+    if (rest != Parker::Rest::mayHibernate || !freeze(stack)) trim(stack);
+    stack.awaitsTrim = false;
+    trims_.fetch_add(1);
+  }
+  held.unlock();
+  owner.letGo();
+}
+
+[[gnu::noinline]] void Hibernation::thaw(Stack& stack) noexcept {
+  const std::lock_guard held(stack.frost);
+  if (!stack.hibernated) return;
+  makeAccessible(stack);
+  stack.guard.store(Stack::Guard::permanent);
+  hibernating_.fetch_sub(1);
+}
+
+}  // namespace weft::detail
