@@ -57,7 +57,7 @@ class Linking(installed.Installed):
 
     def test_the_core_defines_nothing_of_libc(self):
         symbols = output_of("nm", "-D", "--defined-only", "-j", self.libraries / "libweft-core.so").split()
-        self.assertEqual([name for name in symbols if not name.startswith("_Z")], [])
+        self.assertEqual([name for name in symbols if not name.startswith(("_Z", "weft"))], [])
 
     def test_dlopen_still_searches_its_callers_run_path(self):
         library = self.module(MODULE)
