@@ -1,7 +1,11 @@
 project('weft', 'cpp',
-  version: '0.1.0',
+  version: '0.2.0',
+  license: 'MIT',
   meson_version: '>=1.0.0',
   default_options: ['cpp_std=c++20', 'buildtype=debugoptimized', 'warning_level=2', 'default_library=both'])
+
+# Before 1.0, each minor release may change the binary interface.
+soversion = '0.2'
 
 cpp = meson.get_compiler('cpp')
 add_project_arguments(
@@ -11,8 +15,8 @@ add_project_arguments(
 threads = dependency('threads')
 liburing = dependency('liburing', version: '>=2.3', include_type: 'system')
 
-# Loaded for the first stack that a dump shows.
-libdw = dependency('libdw', version: '>=0.176', include_type: 'system').partial_dependency(compile_args: true)
+# libdw itself is loaded for the first stack that a dump shows.
+cpp.has_header('elfutils/libdwfl.h', required: true)
 
 # Without stack probes, one frame larger than a stack's guard could step over it.
 user_args = ['-fstack-clash-protection']
@@ -32,12 +36,14 @@ as_one_file = get_option('whole_libraries') ? ['unity=on', 'unity_size=1000'] : 
 
 core = library('weft-core', core_sources,
   include_directories: public_includes,
-  dependencies: [threads, liburing, libdw],
+  dependencies: [threads, liburing],
   cpp_args: library_args,
   link_args: library_link_args,
+  link_whole: jump,
   override_options: as_one_file,
   gnu_symbol_visibility: 'inlineshidden',
   version: meson.project_version(),
+  soversion: soversion,
   install: true)
 
 weft_core_dep = declare_dependency(
@@ -77,6 +83,7 @@ install_data('gdb/weft.py',
 
 subdir('tls')
 subdir('inspect')
+subdir('cmake')
 
 if not meson.is_subproject()
   subdir('samples')

@@ -58,5 +58,6 @@ hooks = library('weft', hooks_sources,
     (get_option('default_library') == 'shared' ? as_one_file : ['unity=on', 'unity_size=1000']),
   gnu_symbol_visibility: 'inlineshidden',
   version: meson.project_version(),
+  soversion: soversion,
   install_rpath: '$ORIGIN',
   install: true)

@@ -13,6 +13,7 @@ inspect = library('weft-inspect', 'src/documents.cpp', 'src/inspector.cpp', 'src
   override_options: ['debug=false'],
   gnu_symbol_visibility: 'inlineshidden',
   version: meson.project_version(),
+  soversion: soversion,
   install_rpath: '$ORIGIN',
   install: true)
 weft_inspect_dep = declare_dependency(link_with: inspect, include_directories: inspect_includes, dependencies: weft_core_dep)

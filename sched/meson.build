@@ -18,7 +18,6 @@ core_sources += files(
   'src/hibernation.cpp',
   'src/inheritance.cpp',
   'src/item_ring.cpp',
-  'src/jump.S',
   'src/latch.cpp',
   'src/lifecycle.cpp',
   'src/local_values.cpp',
@@ -46,5 +45,8 @@ core_sources += files(
   'src/wait_group.cpp',
   'src/waiter.cpp',
 )
+
+# Apart, since Meson 1.0 leaves assembly out of the archive of a unity build.
+jump = static_library('jump', 'src/jump.S', override_options: ['unity=off', 'b_lto=false'])
 
 install_subdir('include/weft', install_dir: get_option('includedir'))

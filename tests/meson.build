@@ -1,5 +1,6 @@
 gtest = dependency('gtest', required: get_option('tests'), include_type: 'system')
-seccomp = dependency('libseccomp', required: get_option('tests'), include_type: 'system')
+emulated = meson.is_cross_build()
+seccomp = emulated ? declare_dependency() : dependency('libseccomp', required: get_option('tests'), include_type: 'system')
 if not gtest.found() or not seccomp.found()
   subdir_done()
 endif
@@ -16,7 +17,7 @@ support = declare_dependency(
 modes = {
   'auto': [],
   'refused': [executable('without-io-uring', 'support/without_io_uring.cpp',
-    dependencies: seccomp, override_options: 'b_sanitize=none', build_by_default: false)],
+    dependencies: emulated ? disabler() : seccomp, override_options: 'b_sanitize=none', build_by_default: false)],
 }
 env_program = find_program('env')
 
@@ -112,12 +113,30 @@ suites = {
     'process/stack_test.cpp',
   ]},
   'hibernation': {'sources': ['process/hibernation_test.cpp']},
+  'emulator': {'sources': ['process/emulator_test.cpp'], 'carriers': ['2']},
+  'failures': {'sources': ['process/injected_failure_test.cpp'], 'carriers': ['1', '2']},
   # Most of these choose their own number of carriers.
   'start': {
     'sources': ['process/os_threads_test.cpp', 'process/start_test.cpp'],
     'carriers': ['2'],
   },
 }
+
+# qemu-user has no seccomp, and reports success for advice that it ignores.
+if emulated
+  foreach name : ['sched', 'carriers', 'runtime', 'tenants', 'emulator']
+    suite = suites[name]
+    test(name, executable(name + '-tests', suite['sources'],
+        dependencies: [weft_core_dep, support],
+        cpp_args: suite.get('args', []),
+        override_options: suite.get('options', quickly)),
+      suite: 'emulated',
+      env: {'WEFT_CARRIERS': '2', 'WEFT_TEST_EMULATED': '1'},
+      depends: late_module,
+      timeout: 900)
+  endforeach
+  subdir_done()
+endif
 
 foreach name, suite : suites
   program = executable(name + '-tests', suite['sources'],
@@ -148,6 +167,32 @@ test('unit',
     override_options: quickly,
     build_by_default: false),
   timeout: 600)
+
+stress = executable('stress',
+  'stress/coordination_scenes.cpp',
+  'stress/io_scenes.cpp',
+  'stress/main.cpp',
+  'stress/task_scenes.cpp',
+  include_directories: '..',
+  dependencies: weft_dep,
+  export_dynamic: true,
+  build_by_default: false)
+foreach carriers : ['1', '2', '8']
+  foreach mode, wrapper : modes
+    test('-'.join('stress', carriers, mode), env_program,
+      args: wrapper + [stress, '8', carriers],
+      suite: 'stress',
+      env: environment + {'WEFT_CARRIERS': carriers},
+      timeout: 600)
+  endforeach
+endforeach
+
+# See scripts/fuzz.
+executable('fuzz-parsers', 'fuzz/parsers.cpp', '../sched/src/cpu_budget.cpp',
+  include_directories: '..',
+  dependencies: weft_inspect_dep,
+  link_args: '-fsanitize=fuzzer',
+  build_by_default: false)
 
 client_libraries = []
 foreach name : ['libpq', 'hiredis', 'libcurl', 'openssl']
@@ -191,4 +236,13 @@ foreach name : ['health_check', 'inspection', 'install', 'linking', 'query_serve
       priority: 1,
       timeout: 600)
   endforeach
+endforeach
+
+foreach name : ['models', 'packaging']
+  test(name, env_program,
+    args: python + ['-m', 'unittest', '-v', name + '_test'],
+    suite: 'programs',
+    workdir: meson.current_source_dir() / 'programs',
+    priority: 2,
+    timeout: 1200)
 endforeach

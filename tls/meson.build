@@ -16,6 +16,7 @@ tls = library('weft-tls',
   link_args: library_link_args,
   gnu_symbol_visibility: 'inlineshidden',
   version: meson.project_version(),
+  soversion: soversion,
   install_rpath: '$ORIGIN',
   install: true)
 install_subdir('include/weft', install_dir: get_option('includedir'))

@@ -94,6 +94,7 @@ void Poller::setStuck(bool stuck) noexcept {
 
 std::size_t Poller::takeOver() noexcept {
   const std::size_t calls = batch_.takeOver();
+  raceWindow();
   const std::unique_lock held(collecting_, std::try_to_lock);
   return calls + (held ? collect(EpollSet::Wait::no) : 0);
 }

@@ -34,6 +34,7 @@ void Readiness::Recycle::operator()(Readiness* readiness) const noexcept {
 }
 
 bool Readiness::wait(Direction direction, std::uint64_t seen, Deadline deadline) {
+  raceWindow();
   Waiter waiter(Parker::current());
   std::unique_lock held(lock_);
   return edges(direction) != seen ||

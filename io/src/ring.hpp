@@ -20,6 +20,15 @@ class Ring {
 
   [[nodiscard]] io_uring* get() noexcept { return &ring_; }
 
+  /// Takes back the requests that the kernel has not consumed, and calls `handle` with each.
+  template <class Handle>
+  void withdraw(Handle handle) noexcept {
+    io_uring_sq& queue = ring_.sq;
+    const unsigned consumed = *queue.khead;
+    for (unsigned i = consumed; i != queue.sqe_tail; ++i) handle(queue.sqes[i & queue.ring_mask]);
+    *queue.ktail = queue.sqe_head = queue.sqe_tail = consumed;
+  }
+
   /// Calls `handle(userData, result)` for each completion there is, and returns how many.
   template <class Handle>
   unsigned reap(Handle handle) noexcept {

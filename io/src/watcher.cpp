@@ -3,6 +3,8 @@
 #include <poll.h>
 
 #include <array>
+#include <bit>
+#include <vector>
 
 #include "epoll_set.hpp"
 #include "file_queue.hpp"
@@ -15,8 +17,11 @@ namespace {
 
 class RingWatcher final : public Watcher {
  public:
-  RingWatcher(std::unique_ptr<Ring> ring, std::size_t watches, FileQueue& files) noexcept
-      : ring_(std::move(ring)), watches_(static_cast<unsigned>(watches)), files_(files) {}
+  RingWatcher(std::unique_ptr<Ring> ring, std::size_t watches, FileQueue& files)
+      : ring_(std::move(ring)),
+        watches_(static_cast<unsigned>(watches)),
+        files_(files),
+        polled_(watches + 1) {}
 
   // The ring has an entry for every watch.
   void arm(Watch& watch) noexcept override {
@@ -26,12 +31,12 @@ class RingWatcher final : public Watcher {
     watch.armed = true;
   }
 
-  // Requests that the kernel had no memory for stay in the queue for the next call.
   void wait() noexcept override {
     files_.fill(*ring_, watches_);
     const int result = io_uring_submit_and_wait(ring_->get(), 1);
-    if (result < 0 && result != -EINTR && result != -EAGAIN && result != -ENOMEM &&
-        result != -EBUSY) {
+    if (result == -EAGAIN || result == -ENOMEM) {
+      waitWithoutTheRing();
+    } else if (result < 0 && result != -EINTR && result != -EBUSY) {
       fatal("io_uring_enter failed; has the program closed one of Weft's descriptors?");
     }
     const WakeBatch batch;
@@ -41,9 +46,20 @@ class RingWatcher final : public Watcher {
   }
 
  private:
+  // The kernel is short of memory. File calls go to the pool, and watches are polled for this once.
+  void waitWithoutTheRing() noexcept {
+    polled_.assign(1, {ring_->get()->ring_fd, POLLIN, 0});
+    ring_->withdraw([this](const io_uring_sqe& entry) {
+      if (entry.opcode == IORING_OP_POLL_ADD) polled_.push_back({entry.fd, POLLIN, 0});
+      if (auto* request = std::bit_cast<RingRequest*>(entry.user_data)) request->complete(-EAGAIN);
+    });
+    systemCall(SYS_ppoll, polled_.data(), polled_.size(), nullptr, nullptr, 0);
+  }
+
   std::unique_ptr<Ring> ring_;
   unsigned watches_;
   FileQueue& files_;
+  std::vector<pollfd> polled_;
 };
 
 class EpollWatcher final : public Watcher {

@@ -130,6 +130,7 @@ void Completion::observeEnd(EndObserver& observer) noexcept {
 
 // With no reader, a failure is reported before anyone can see the end.
 void Completion::finish() noexcept {
+  raceWindow();
   if (flags_.load() & abandoned) {
     disposeOfResult();
     if (references_.isLast() && !observers_) {  // Nobody can be looking.

@@ -185,6 +185,7 @@ void Carrier::sleep() noexcept {
   idle.prepareToSleep(index_);
   if (!hasRunnable() && !scheduler_.anyWorkToShareBesides(*this) && !mustStayUp()) {
     if (!simulating()) scheduler_.simulation().reconsider();
+    raceWindow();
     idle.sleep(index_);
     switchesUntilPoll_ = switchesPerPoll;
   }

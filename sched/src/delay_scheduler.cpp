@@ -56,6 +56,7 @@ std::size_t DelayScheduler::expireDue(Clock::time_point now) noexcept {
         if (timer->claimExpiry()) expired.pushBack(*timer);
       }
     }
+    raceWindow();
     while (Timer* timer = expired.popFront()) timer->expire();
   }
   return total;
@@ -71,6 +72,7 @@ Clock::time_point DelayScheduler::earliest() noexcept {
 }
 
 void DelayScheduler::sleepUntil(RealTime time) noexcept {
+  raceWindow();
   plannedWake_.store(time);
   std::uint32_t expected = awake;
   if (time > RealClock::now() && state_.compare_exchange_strong(expected, asleep)) {

@@ -19,7 +19,9 @@ namespace weft::detail {
 
 class DelayScheduler {
  public:
-  explicit DelayScheduler(std::size_t shards) : shards_(shards) {}
+  explicit DelayScheduler(std::size_t shards) : shards_(shards) {
+    for (Shard& shard : shards_) shard.wheel.beginAt(Clock::now());
+  }
 
   /// Before `run`. Chores run in this order, after the timers.
   void addChore(Chore& chore) { chores_.push_back(&chore); }

@@ -1,25 +1,40 @@
 #include "hibernation.hpp"
 
 #include <sys/mman.h>
+#include <ucontext.h>
+
+#include <bit>
 
 #include "fatal.hpp"
 #include "fiber.hpp"
+#include "live_words.hpp"
 #include "short_lock.hpp"
 
 namespace weft::detail {
 namespace {
 
-// Empty for a fiber that parked inside some other coroutine, on another stack.
 std::span<std::uintptr_t> liveWords(const Stack& stack) noexcept {
   auto* first = static_cast<std::byte*>(stack.context.stackPointer);
-  if (first < stack.bottom || first >= stack.top()) return {};
   return {reinterpret_cast<std::uintptr_t*>(first), reinterpret_cast<std::uintptr_t*>(stack.top())};
+}
+
+// The address to which the function of a `makecontext` returns.
+std::uintptr_t endOfContexts() noexcept {
+  std::array<std::uintptr_t, 32> stack{};
+  ucontext_t context{};
+  context.uc_stack = {.ss_sp = stack.data(), .ss_flags = 0, .ss_size = sizeof stack};
+  makecontext(&context, std::abort, 0);
+#if defined(__x86_64__)
+  return *std::bit_cast<const std::uintptr_t*>(context.uc_mcontext.gregs[REG_RSP]);
+#else
+  return context.uc_mcontext.regs[30];
+#endif
 }
 
 void trim(Stack& stack) noexcept {
   const std::size_t live = liveWords(stack).size_bytes();
   const std::size_t unused = (stack.size - live) / pageSize() * pageSize();
-  if (live != 0 && unused != 0) systemCall(SYS_madvise, stack.bottom, unused, MADV_DONTNEED);
+  if (unused != 0) systemCall(SYS_madvise, stack.bottom, unused, MADV_DONTNEED);
 }
 
 void makeAccessible(Stack& stack) noexcept {
@@ -32,10 +47,21 @@ void makeAccessible(Stack& stack) noexcept {
 
 }  // namespace
 
+Hibernation::Hibernation() noexcept : endOfContexts_(endOfContexts()) {}
+
+// Not so in some other coroutine. That has a stack elsewhere, or one that is a variable of the
+// fiber's, with live frames below it.
+bool Hibernation::restsOnItsOwn(const Stack& stack) const noexcept {
+  const void* pointer = stack.context.stackPointer;
+  return pointer >= stack.bottom && pointer < stack.top() &&
+         !anyWordIn(pointer, stack.top(),
+                    [this](std::uintptr_t word) { return word == endOfContexts_; });
+}
+
 // Under the stack's lock.
 bool Hibernation::freeze(Stack& stack) noexcept {
   const std::span<std::uintptr_t> live = liveWords(stack);
-  if (live.empty() || stack.guard.load() != Stack::Guard::permanent) return false;
+  if (stack.guard.load() != Stack::Guard::permanent) return false;
   if (!(stack.hibernated = PackedWords::pack(live))) return false;
   const long result = systemCall(SYS_madvise, stack.bottom, stack.size, madviseGuardInstall);
   if (result != 0) {
@@ -50,7 +76,8 @@ bool Hibernation::freeze(Stack& stack) noexcept {
 
 [[gnu::noinline]] void Hibernation::freezeNow(Stack& stack) noexcept {
   const std::lock_guard held(stack.frost);
-  if (freeze(stack) && std::exchange(stack.awaitsTrim, false)) trims_.fetch_add(1);
+  if (restsOnItsOwn(stack) && freeze(stack) && std::exchange(stack.awaitsTrim, false))
+    trims_.fetch_add(1);
 }
 
 void Hibernation::relieve(Stack& stack, Fiber& owner, std::uint64_t stamp) noexcept {
@@ -58,8 +85,9 @@ void Hibernation::relieve(Stack& stack, Fiber& owner, std::uint64_t stamp) noexc
   const std::optional<Parker::Rest> rest = owner.hold();
   if (!rest) return;
   // Only now is it certain that the owner is at rest, and on this stack.
+  raceWindow();
   if (stack.stamp.load() == stamp && stack.awaitsTrim) {
-    if (rest != Parker::Rest::mayHibernate || !freeze(stack)) trim(stack);
+    if (restsOnItsOwn(stack) && (rest != Parker::Rest::mayHibernate || !freeze(stack))) trim(stack);
     stack.awaitsTrim = false;
     trims_.fetch_add(1);
   }

@@ -20,6 +20,8 @@ class Hibernation {
   /// A wait of this length is a long one.
   static constexpr std::chrono::seconds longRest{2};
 
+  Hibernation() noexcept;
+
   /// For the carrier.
   void freezeNow(Stack& stack) noexcept;
   /// For any thread, and the stack's owner, which must not be freed meanwhile. It does nothing if
@@ -33,7 +35,10 @@ class Hibernation {
   [[nodiscard]] std::uint64_t trims() const noexcept { return trims_.load(); }
 
  private:
+  [[nodiscard]] bool restsOnItsOwn(const Stack& stack) const noexcept;
   bool freeze(Stack& stack) noexcept;
+
+  std::uintptr_t endOfContexts_;
 
   std::atomic<std::size_t> hibernating_{0};
   std::atomic<std::uint64_t> trims_{0};

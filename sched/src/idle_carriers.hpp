@@ -18,6 +18,7 @@
 
 #include "carrier_io.hpp"
 #include "kernel.hpp"
+#include "race_window.hpp"
 
 namespace weft::detail {
 
@@ -33,6 +34,7 @@ class IdleCarriers {
   /// choices.
   void announceWork(std::size_t preferred) noexcept {
     std::atomic_thread_fence(std::memory_order_seq_cst);  // Pairs with `prepareToSleep`.
+    raceWindow();
     if (wantsAnnouncements()) wakeOne(preferred);
   }
 
@@ -67,6 +69,7 @@ class IdleCarriers {
   /// For a searcher. It must look for work once more, and then call `sleep` or not, and `getUp`.
   void prepareToSleep(std::size_t carrier) noexcept {
     sleeping_.fetch_add(1);
+    raceWindow();
     seats_[carrier].asleep.store(true);
     stopSearching();
   }
@@ -84,6 +87,7 @@ class IdleCarriers {
 
   bool rouse(Seat& seat) noexcept {
     if (!seat.asleep.load() || !seat.asleep.exchange(false)) return false;
+    raceWindow();
     searching_.fetch_add(1);
     sleeping_.fetch_sub(1);
     return true;

@@ -68,6 +68,7 @@ void Mutex::lockSlow() noexcept {
   for (int losses = 0; !try_lock() && (losses == 0 || !spin()); ++losses) {
     starving = (losses > 0 && Clock::now() - arrived >= starvation) ||
                (losses >= lossesWhenStarving && clock_source::frozen());
+    raceWindow();
     std::unique_lock held(queueLock_);
     std::uint32_t state = state_.load();
     if (!(state & locked) || !state_.compare_exchange_strong(state, state | hasWaiters)) continue;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <cstdlib>
 #include <memory>
 #include <span>
 
@@ -16,7 +17,7 @@ class PackedWords {
     std::size_t size = (words.size() + group - 1) / group;
     for (const std::uintptr_t& word : words) size += peek(word) != 0 ? 1 : 0;
     PackedWords packed;
-    packed.words_.reset(new (std::nothrow) std::uintptr_t[size]);
+    packed.words_.reset(static_cast<std::uintptr_t*>(std::malloc(size * sizeof size)));
     std::uintptr_t* next = packed.words_.get();
     for (std::size_t first = 0; next && first < words.size(); first += group) {
       std::uintptr_t& mask = *next++ = 0;
@@ -44,7 +45,12 @@ class PackedWords {
  private:
   static constexpr std::size_t group = 64;
 
-  std::unique_ptr<std::uintptr_t[]> words_;
+  // Not from operator new, which may be the program's and wait. This is used under short locks.
+  struct Free {
+    void operator()(std::uintptr_t* words) const noexcept { std::free(words); }
+  };
+
+  std::unique_ptr<std::uintptr_t, Free> words_;
 };
 
 }  // namespace weft::detail

@@ -184,6 +184,7 @@ void Parker::deliver(Placement placement) noexcept {
   noteRelease(this);
   // Once `delivered` is set on a waiter that has not parked, this object may be gone.
   const std::uint32_t state = state_.load();
+  raceWindow();
   if (!(state & blocksThread)) {
     if ((state & parked) || (state_.fetch_or(delivered) & parked)) {
       Scheduler::resume(static_cast<Fiber&>(*this), placement);
@@ -206,6 +207,7 @@ WaitOutcome Parker::park(Deadline deadline) noexcept {
 }
 
 WaitOutcome Parker::parkUntil(Deadline deadline) noexcept {
+  raceWindow();
   if (!(state_.load() & delivered) && !(deadline.passed() && claimTimeout())) {
     if (parks()) {
       parkFiber(deadline);
@@ -224,9 +226,9 @@ void Parker::parkFiber(Deadline deadline) noexcept {
   if (!deadline.never()) delay.arm(self.timeout(), deadline.when(), carrier.index());
   self.setWaitHasDeadline(!deadline.never());
   // A sleep that is known to be long need not wait to be found so.
-  const bool freezes = hibernates_ && waitReason() == WaitReason::sleep &&
-                       (state_.load() & restful) &&
-                       deadline.when() - Clock::now() >= Hibernation::longRest;
+  const bool freezes =
+      hibernates_ && waitReason() == WaitReason::sleep && (state_.load() & restful) &&
+      deadline.when() - Clock::now() >= Hibernation::longRest - std::chrono::milliseconds(10);
   freezes ? carrier.suspend(Departure::hibernate) : carrier.park();
   if (!deadline.never() && outcome() != WaitOutcome::timedOut) delay.disarm(self.timeout());
 }

@@ -27,6 +27,7 @@
 #include <weft/with_timeout.hpp>
 
 #include "for_hooks.hpp"
+#include "race_window.hpp"
 #include "sanitizers.hpp"
 
 namespace weft::detail {
@@ -185,6 +186,7 @@ class WEFT_FOR_HOOKS Parker {
 
   /// After the fiber's context is saved. True if the wait is over already: the caller queues it.
   [[nodiscard]] bool publishParked() noexcept {
+    raceWindow();
     return (state_.fetch_add(parked) & delivered) != 0;
   }
 

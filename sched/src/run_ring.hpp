@@ -12,6 +12,8 @@
 #include <cstdint>
 #include <span>
 
+#include "race_window.hpp"
+
 namespace weft::detail {
 
 template <class T, std::size_t Capacity>
@@ -60,6 +62,7 @@ class RunRing {
       for (std::size_t i = 0; i < count; ++i) {
         out[i] = slots_[(head + i) % Capacity].load(std::memory_order_relaxed);  // After `tail_`.
       }
+      raceWindow();
       if (head_.compare_exchange_strong(head, head + count)) return out.first(count);
     }
   }

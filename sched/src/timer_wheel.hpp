@@ -17,6 +17,9 @@ namespace weft::detail {
 
 class TimerWheel {
  public:
+  /// For an empty wheel. The nearer this is to the present, the fewer distant timers share a slot.
+  void beginAt(Clock::time_point time) noexcept { base_ = time; }
+
   /// Constant time, as is `remove`.
   void insert(Timer& timer, Clock::time_point due) noexcept;
   /// False if it is not in the wheel.

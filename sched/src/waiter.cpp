@@ -1,6 +1,6 @@
 #include "waiter.hpp"
 
-#include <weft/no_parking.hpp>
+#include <new>
 
 #include "scheduler.hpp"
 
@@ -9,9 +9,9 @@ namespace weft::detail {
 [[gnu::noinline]] void RestingWaiter::moveToHeap(const void* awaited) noexcept {
   const Stack& stack = *own_.parker.fiber()->stack();
   if (awaited >= stack.bottom && awaited < stack.top()) return;
-  const NoParking isArmed;  // The program may have an operator new that waits.
-  if (auto* copy = new (std::nothrow) Waiter(own_)) {
-    queued_ = copy;
+  // The program's operator new might wait, and the caller may hold a short lock.
+  if (void* memory = std::malloc(sizeof(Waiter))) {
+    queued_ = ::new (memory) Waiter(own_);
     own_.parker.allowHibernation();
   }
 }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdlib>
 #include <utility>
 #include <weft/detail/wait_state.hpp>
 
@@ -33,7 +34,7 @@ class RestingWaiter {
     if (queued_ == &own_) [[likely]]
       return;
     own_.served = queued_->served;
-    delete queued_;
+    std::free(queued_);
   }
 
   RestingWaiter(const RestingWaiter&) = delete;

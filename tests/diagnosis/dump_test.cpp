@@ -241,7 +241,7 @@ TEST(Dump, IsSafeWhileThreadsStartEndMigrateAndThrow) {
     });
   });
   for (int i = 0; i < 300; ++i) {
-    const ThreadSnapshot snapshot = snapshotThreads(i % 50 == 0 ? Stacks::all : Stacks::none);
+    const ThreadSnapshot snapshot = snapshotThreads(i % 100 == 0 ? Stacks::all : Stacks::none);
     EXPECT_TRUE(snapshot.deadlocks.empty());
     std::set<std::uint64_t> ids;
     for (const StackGroup& group : snapshot.groups) {

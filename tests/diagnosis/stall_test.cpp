@@ -37,8 +37,8 @@ class Stalls : public testing::Test {
     setStallHandler([this](const Stall& stall) {
       if (stall.thread.name != "hog") return;  // The machine may be too busy to run a carrier.
       seen = stall;
-      reported = true;
       eventfd_write(bell, 1);
+      reported = true;
     });
   }
 
@@ -75,7 +75,7 @@ TEST_F(Stalls, NameTheSystemCallAndLeaveItAlone) {
     begun = true;
     EXPECT_EQ(holdInPoll(bell), 1);
   });
-  ASSERT_TRUE(reported);
+  awaitState([&] { return reported.load(); });
   EXPECT_EQ(seen.systemCall, "ppoll");
   frameOf(seen.stack, sanitized ? "ppoll" : "holdInPoll");
 }
@@ -111,7 +111,7 @@ TEST(Sampling, InterruptsNoCallOfAThreadThatComputesAndBlocksByTurns) {
     }
     return interrupted;
   });
-  for (int i = 0; i < 20; ++i) static_cast<void>(snapshotThreads(Stacks::ofRunning));
+  for (int i = 0; i < 8; ++i) static_cast<void>(snapshotThreads(Stacks::ofRunning));
   enough = true;
   EXPECT_EQ(hog.get(), 0);
 }

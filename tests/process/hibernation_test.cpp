@@ -1,3 +1,4 @@
+#include <ucontext.h>
 #include <unistd.h>
 
 #include <csignal>
@@ -47,6 +48,29 @@ TEST(Trimming, ReturnsThePagesBelowALongParkedThread) {
     EXPECT_EQ(runtimeStats().threadsHibernating, 0U);
     gate.countDown();
     all.get();
+  });
+}
+
+TEST(Trimming, SparesTheFramesBelowAContextOnTheThreadsOwnStack) {
+  if (sanitized) GTEST_SKIP() << "the sanitizers do not follow such a switch";
+  inFreshProcess([] {
+    static Latch gate(1);
+    auto thread = async([] {
+      std::array<char, 64 << 10> stack{};
+      keepVariablesAcross([&] {
+        ucontext_t outer{};
+        ucontext_t inner{};
+        getcontext(&inner);
+        inner.uc_stack = {.ss_sp = stack.data(), .ss_flags = 0, .ss_size = stack.size()};
+        inner.uc_link = &outer;
+        makecontext(
+            &inner, [] { gate.wait(); }, 0);
+        swapcontext(&outer, &inner);
+      });
+    });
+    awaitFigure([](const RuntimeStats& now) { return now.stackTrims == 1; });
+    gate.countDown();
+    thread.get();
   });
 }
 

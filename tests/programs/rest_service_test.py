@@ -184,9 +184,10 @@ class OnPostgres(ServiceTest):
 
     def test_gives_503_while_the_database_is_stopped_under_load_and_recovers(self):
         service = self.start("-d", self.postgres.url)
+        idle_descriptors = len(os.listdir(f"/proc/{service.process.pid}/fd"))
         with subprocess.Popen(["wrk", "-t1", "-c50", "-d60", service.url + "/items"], stdout=subprocess.PIPE, text=True) as load:
             try:
-                for _ in range(200):
+                while len(os.listdir(f"/proc/{service.process.pid}/fd")) < idle_descriptors + 50:  # Until wrk is there.
                     self.assertEqual(service.call("GET", "/items")[0], 200)
                 self.postgres.stop()
                 self.assertEqual((service.call("GET", "/items")[0], service.headers["Retry-After"]), (503, "1"))

@@ -52,6 +52,7 @@ class Watchdog : public testing::EmptyTestEventListener {
 
 void expectEnd(const std::function<bool(int)>& ending, const std::string& pattern,
                const std::function<void()>& body) {
+  if (std::getenv("WEFT_TEST_EMULATED")) GTEST_SKIP() << "qemu-user cannot start the program again";
   EXPECT_EXIT(runAsChild(body), ending, pattern);
 }
 

@@ -118,7 +118,8 @@ bool sampleBlocked(const Carrier& carrier, const Stack& stack, CarrierSample& sa
   CarrierSample seen{.systemCall = systemCallName(std::stol(view.front())), .image = {}};
   seen.image.pc = std::stoull(view.back(), nullptr, 16);
   seen.image.sp = std::stoull(view[view.size() - 2], nullptr, 16);
-  seen.image.copyFrom(stack, StackImage::redZone);
+  if (const std::lock_guard staysAsItIs(stack.frost); !stack.hibernated)
+    seen.image.copyFrom(stack, StackImage::redZone);
   if (kernelsView(carrier) != view) return false;
   if (!seen.image.words.empty()) sample = std::move(seen);
   return true;

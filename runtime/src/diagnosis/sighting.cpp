@@ -81,6 +81,7 @@ std::optional<Sighting> sight(const Stack& stack, const Reprieve& reprieve, Stac
     if (stamp == 0) break;
     Sighting seen = running;
     seen.stamp = stamp;
+    raceWindow();
     readRest(*fiber, seen);
     if (image) {
       const std::lock_guard staysAsItIs(stack.frost);
