@@ -37,6 +37,17 @@ class Install(installed.Installed):
         self.assertIn("weft/tcp_stream.hpp", included)
         self.assertNotRegex(included, "boost/|uring|openssl")
 
+    def test_links_in_the_docs_lead_somewhere_and_the_reference_has_every_header(self):
+        for page in [*SOURCE.glob("*.md"), *SOURCE.glob("docs/*.md")]:
+            for path, anchor in re.findall(r"\]\((?!https)([\w./-]*)(?:#([\w-]+))?\)", page.read_text()):
+                target = page.parent / path if path else page
+                self.assertTrue(target.exists(), f"{page.name}: {path}")
+                if anchor:
+                    headings = re.findall(r"(?m)^#+ (.*)", target.read_text())
+                    self.assertIn(anchor, [re.sub(r"[^\w -]", "", text).lower().replace(" ", "-") for text in headings], page.name)
+        reference = (SOURCE / "docs/reference.md").read_text()
+        self.assertEqual([header.name for header in SOURCE.glob("*/include/weft/*.hpp") if header.name not in reference], [])
+
     def test_both_packages_ask_for_stack_probes(self):
         for package in ["weft", "weft-core"]:
             self.assertIn("-fstack-clash-protection", self.flags(package, "--cflags"))
