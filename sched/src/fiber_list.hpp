@@ -39,6 +39,7 @@ class FiberList {
   [[nodiscard]] const Fiber* front() const noexcept { return empty() ? nullptr : head_; }
 
   void pushBack(Fiber& fiber) noexcept {
+    if (builtWithTsan) fiber.acquireAsQueued();
     (empty() ? head_ : tail_->nextReady_) = &fiber;
     tail_ = &fiber;
     ++size_;
@@ -59,7 +60,9 @@ class FiberList {
   Fiber* popFront() noexcept {
     if (empty()) return nullptr;
     --size_;
-    return std::exchange(head_, head_->nextReady_);
+    Fiber* first = std::exchange(head_, head_->nextReady_);
+    if (builtWithTsan) first->releaseAsQueued();
+    return first;
   }
 
  private:

@@ -26,6 +26,7 @@ class RunQueue {
   // For the owner.
 
   void pushNext(Fiber& fiber) noexcept {
+    if (builtWithTsan) fiber.releaseAsQueued();
     // Release publishes the fiber. Others only ever empty the slot, so an empty one stays so.
     if (!next_.load()) {
       next_.store(&fiber, std::memory_order_release);
@@ -42,6 +43,10 @@ class RunQueue {
   }
 
   void pushBack(Fiber& fiber) noexcept {
+    if (builtWithTsan) {
+      fiber.acquireAsQueued();
+      fiber.releaseAsQueued();
+    }
     if (backlog_.size() != 0 || !ring_.push(&fiber)) backlog_.push(FiberList(fiber));
   }
 

@@ -62,4 +62,12 @@ inline void noteAcquire(void* address) noexcept {
   if (!tsanSeesOurAtomics()) tsanAcquire(address);
 }
 
+/// For orders that matter only to Weft's own fields, of which TSan sees nothing in an ordinary
+/// build.
+#if defined(__SANITIZE_THREAD__)
+inline constexpr bool builtWithTsan = true;
+#else
+inline constexpr bool builtWithTsan = false;
+#endif
+
 }  // namespace weft::detail

@@ -13,9 +13,11 @@ constexpr std::uint64_t timeMask = (std::uint64_t{1} << 59) - 1;
 }  // namespace
 
 void TurnLog::noteQueuedAt(Fiber& fiber, RealTime time, unsigned weightShift) noexcept {
+  fiber.acquireAsQueued();
   fiber.timing_.queuedAt = static_cast<std::uint64_t>(time.time_since_epoch().count()) & timeMask;
   fiber.timing_.weightShift = weightShift & 15U;
   fiber.quickOn_ = 0;
+  fiber.releaseAsQueued();
 }
 
 // The gaps vary around their mean, or two fibers that take turns would have only one sampled.

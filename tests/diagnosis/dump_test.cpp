@@ -25,8 +25,7 @@ TEST(Dump, GroupsThreadsByStackAndShowsWhereTheyWait) {
   for (int i = 0; i < 200; ++i)
     threads.push_back(startVirtual("many", [&] { waitAtTheGate(gate); }));
   pool.submit([&] { waitElsewhere(gate); });
-  awaitState(
-      [] { return runtimeStats().threadsWaiting == 201 && runtimeStats().threadsRunning == 0; });
+  awaitRest(201);
   this_thread::sleepFor(30ms);
 
   const ThreadSnapshot snapshot = snapshotThreads();
@@ -159,8 +158,7 @@ TEST(Deadlock, IsNotClaimedOfAWaitWithADeadline) {
       const std::lock_guard held(mutex);
       static_cast<void>(startVirtual([] { const std::lock_guard again(mutex); }).joinFor(1h));
     });
-    awaitState(
-        [] { return runtimeStats().threadsWaiting == 2 && runtimeStats().threadsRunning == 0; });
+    awaitRest(2);
     EXPECT_TRUE(snapshotThreads().deadlocks.empty());
   });
 }
@@ -256,8 +254,7 @@ TEST(Dump, EscapesNamesInEveryFormat) {
   const std::string name = "é\"\n\x1b[2J\xc2\x9b\\\xff";
   Latch gate(1);
   const auto thread = startVirtual(name, [&] { waitAtTheGate(gate); });
-  awaitState(
-      [] { return runtimeStats().threadsWaiting == 1 && runtimeStats().threadsRunning == 0; });
+  awaitRest(1);
   const std::string text = threadDump();
   const auto json = nlohmann::json::parse(threadDumpJson());
   gate.countDown();
@@ -276,7 +273,7 @@ TEST(Dump, ComesOnASignalOnceThatIsAskedFor) {
     static Latch gate(1);
     static Semaphore asked(0);
     awaitParked(startVirtual("stuck", [] { gate.wait(); }));
-    awaitState([] { return runtimeStats().threadsRunning == 0; });
+    awaitRest(1);
     dumpOnSignal(SIGQUIT, [] {
       asked.release();
       return threadDump();

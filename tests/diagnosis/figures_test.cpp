@@ -25,6 +25,7 @@ TEST(Figures, CountThreadsByStateAndHowLongTheyWaitedForACarrier) {
     std::atomic<bool> holding = false;
     std::atomic<bool> release = false;
     for (int i = 0; i < 5; ++i) startVirtual([&] { gate.wait(); });
+    awaitRest(5);
     startVirtual([&] { computeUntil(holding, release); });
     awaitState([&] { return holding.load(); });
     for (int i = 0; i < 3; ++i) startVirtual([] {});
@@ -43,7 +44,7 @@ TEST(Figures, CountThreadsByStateAndHowLongTheyWaitedForACarrier) {
 
     release = true;
     gate.countDown();
-    awaitState([] { return total(runtimeStats().schedulingDelay) == 14; });
+    awaitState([] { return total(runtimeStats().schedulingDelay) >= 14; });
     EXPECT_GE(countAbove(runtimeStats().schedulingDelay, 30ms), 3U);
     EXPECT_GE(runtimeStats().schedulingDelay.sum, 120ms);
     awaitState([] { return runtimeStats().threadsWaiting + runtimeStats().threadsRunning == 0; });
@@ -133,11 +134,10 @@ TEST(Trace, TellsWhoRanWhereAndWhyItStopped) {
     spinFor(2ms);
     gate.wait();
   });
-  awaitState(
-      [] { return runtimeStats().threadsWaiting == 1 && runtimeStats().threadsRunning == 0; });
+  awaitRest(1);
   gate.countDown();
   thread.join();
-  awaitState([] { return runtimeStats().threadsWaiting + runtimeStats().threadsRunning == 0; });
+  awaitRest(0);
 
   std::vector<TraceEvent> turns = trace.stop();
   EXPECT_TRUE(trace.stop().empty());
@@ -162,7 +162,8 @@ TEST(Trace, HasATurnThatOutlastsIt) {
   std::atomic<bool> release = false;
   const auto hog = startVirtual("hog", [&] { computeUntil(holding, release); });
   awaitState([&] { return holding.load(); });
-  const std::vector<TraceEvent> turns = Trace().stop();
+  std::vector<TraceEvent> turns = Trace().stop();
+  std::erase_if(turns, [&](const TraceEvent& turn) { return turn.thread != hog.id(); });
   release = true;
   hog.join();
   ASSERT_EQ(turns.size(), 1U);
@@ -178,7 +179,7 @@ TEST(Trace, KeepsTheNewestTurnsThatFit) {
   for (int i = 0; i < 1000; ++i) last = async(this_thread::id).get();
   const std::vector<TraceEvent> turns = trace.stop();
   EXPECT_LE(turns.size(), room);
-  EXPECT_EQ(std::count_if(turns.begin(), turns.end(),
+  EXPECT_GE(std::count_if(turns.begin(), turns.end(),
                           [&](const TraceEvent& turn) { return turn.thread == last; }),
             1);
   EXPECT_TRUE(

@@ -17,6 +17,18 @@ inline StackFrame frameOf(const std::vector<StackFrame>& stack, const std::strin
   return {};
 }
 
+/// Until there are this many threads, and all are parked.
+inline void awaitRest(std::size_t count) {
+  awaitState([count] {
+    std::size_t parked = 0;
+    for (const StackGroup& group : snapshotThreads(Stacks::none).groups) {
+      if (group.activity != Activity::waiting) return false;
+      parked += group.threads.size();
+    }
+    return parked == count;
+  });
+}
+
 inline const StackGroup& groupOf(const ThreadSnapshot& snapshot, const std::string& name) {
   for (const StackGroup& group : snapshot.groups) {
     for (const ThreadInfo& thread : group.threads) {

@@ -26,6 +26,12 @@ std::atomic<bool> crunching = false;
   }
 }
 
+bool isSettled() {
+  const weft::ThreadSnapshot now = weft::snapshotThreads(weft::Stacks::none);
+  return !now.deadlocks.empty() && now.groups[0].activity == weft::Activity::waiting &&
+         now.groups[0].threads.size() == 1200;
+}
+
 int main() {
   prctl(PR_SET_PTRACER, PR_SET_PTRACER_ANY);
   weft::configure({.carriers = 2});
@@ -36,8 +42,7 @@ int main() {
   for (int i = 0; i < 1200; ++i) requests.submit([] { replies.receive(); });
   auto odd = weft::newScheduledThreadPool(1, "tick\"\n\x1b[2J\xff");
   odd.scheduleAtFixedRate([] {}, 0s, 20ms);
-  while (weft::runtimeStats().threadsWaiting < 1202 || weft::snapshotThreads().deadlocks.empty())
-    weft::this_thread::yield();
+  while (!isSettled()) weft::this_thread::yield();
   const auto hog = weft::startVirtual("thumbnail", crunch);
   while (!crunching) weft::this_thread::yield();
 
