@@ -3,7 +3,6 @@
 #include <unistd.h>
 
 #include <bit>
-#include <cstring>
 #include <system_error>
 
 #include "fatal.hpp"
@@ -15,19 +14,8 @@ namespace {
 
 constexpr std::size_t signalStackSize = std::size_t{64} << 10;
 
-// A word that the last owner of a stack left behind could pin the next one. So the top of a used
-// stack is cleared, as far down as that owner was when it parked, within these bounds.
-constexpr std::uint16_t leastCleared = 4096;
-constexpr std::uint16_t mostCleared = 16384;
-// Clearing takes as long as all the rest of a short thread's life. It is left out for a body of
-// which this many in a row have ended without a switch, and so without being searched.
-constexpr unsigned briefRunsToTrust = 256;
-
 // After a quick switch the baton's word is the fiber that left, with this if it did not park.
 constexpr std::uintptr_t yielded = 1;
-
-// Of fibers that are not worth stealing, a carrier keeps as many as it runs in a tenth of a tick.
-constexpr std::size_t mostWorkKept = 512;
 
 [[gnu::noinline]] std::exception_ptr noStackError(const Fiber& fiber, std::uint32_t size) noexcept
     try {
@@ -230,7 +218,8 @@ Baton Carrier::switchTo(Fiber* fiber, Context& from, Departure departure) noexce
     threadLocals_.update();
     const auto depth = stack.top() - static_cast<std::byte*>(stack.context.stackPointer);
     if (depth > stack.staleBytes) [[unlikely]] {
-      stack.staleBytes = static_cast<std::uint16_t>(std::min<std::ptrdiff_t>(depth, mostCleared));
+      stack.staleBytes =
+          static_cast<std::uint16_t>(std::min<std::ptrdiff_t>(depth, Stack::mostCleared));
     }
   }
   stack.markResting(pulse_.time.load(std::memory_order_relaxed), pulse_.switches.read());
@@ -280,181 +269,6 @@ Baton Carrier::switchTo(Fiber* fiber, Context& from, Departure departure) noexce
   } else if (departure_ == Departure::yield || departed->publishParked()) {
     push(*departed, Placement::last);
   }
-}
-
-// Its first switch, or the first since its stack was trimmed.
-[[gnu::noinline]] void Carrier::noteFirstRest(Stack& stack) noexcept {
-  briefRuns_ = 0;
-  stack.awaitsTrim = true;
-  counters_.untrimmed.add();
-}
-
-void Carrier::bury(Fiber& fiber) noexcept {
-  Stack& stack = *std::exchange(fiber.stack_, nullptr);
-  if (std::exchange(stack.awaitsTrim, false)) counters_.untrimmed.subtract();
-  switcher_.destroy(stack.context, stack.bytes());
-  stack.epoch.store(0, std::memory_order_relaxed);
-  stack.owner.store(nullptr, std::memory_order_release);  // See reprieve.hpp.
-  if (keepsBooks) counters_.ends.add();
-
-  if (&stack != &scheduler_.reserve().stack()) [[likely]] {
-    stacks_.give(stack);
-  } else if (Fiber* next = scheduler_.reserve().endTurn()) {
-    push(*next, Placement::last);
-  }
-  fiber.retire();
-}
-
-void Carrier::clearStaleWords(const Fiber& fiber, Stack& stack) noexcept {
-  const void* body = fiber.bodyType();
-  briefRuns_ =
-      std::exchange(lastBody_, body) == body ? std::min(briefRuns_ + 1, briefRunsToTrust) : 0;
-  if (briefRuns_ < briefRunsToTrust) {
-    std::memset(stack.top() - stack.staleBytes, 0, stack.staleBytes);
-    stack.staleBytes = leastCleared;
-  } else {
-    stack.staleBytes = std::max(stack.staleBytes, leastCleared);
-  }
-}
-
-void Carrier::giveStack(Fiber& fiber, Stack& stack) noexcept {
-  if (checksMigration_) clearStaleWords(fiber, stack);
-  stack.owner.store(&fiber, std::memory_order_release);
-  if (simulating()) [[unlikely]]
-    stack.epoch.store(scheduler_.simulation().epoch());
-  fiber.stack_ = &stack;
-  fiber.carrier_ = this;
-  switcher_.create(stack.context, stack.bytes(), fiber.name().c_str());
-}
-
-// Readies a fiber to run here, if that takes no more than a few instructions.
-bool Carrier::admitQuickly(Fiber& fiber) noexcept {
-  fiber.acquireAsQueued();
-  if (fiber.carrier_ == this) return StackGuards::tryEnter(*fiber.stack_);
-  if (fiber.carrier_ || fiber.stackless_) return false;
-
-  Stack* stack = stacks_.takeCached(fiber.stackSize_);
-  if (!stack) return false;
-  if (!StackGuards::tryEnter(*stack)) {
-    stacks_.give(*stack);
-    return false;
-  }
-  giveStack(fiber, *stack);
-  return true;
-}
-
-// Readies a fiber to run here. After a false it is somebody else's to queue.
-bool Carrier::admit(Fiber& fiber) noexcept {
-  if (admitQuickly(fiber)) return true;
-  if (fiber.carrier_ && fiber.hibernates()) scheduler_.hibernation().thaw(*fiber.stack_);
-  auto enter = [&](Stack& stack) {
-    return StackGuards::tryEnter(stack) || scheduler_.stacks().guards().enterSlow(stack);
-  };
-
-  if (!fiber.carrier_) {
-    Stack* stack = fiber.stackless_ ? nullptr : stacks_.take(fiber.stackSize_);
-    if (!stack && !std::exchange(fiber.stackless_, true)) {
-      stack = stacks_.take(scheduler_.settings().stackSize);  // Any stack will do to fail on.
-    }
-    if (stack && enter(*stack)) {
-      giveStack(fiber, *stack);
-      return true;
-    }
-    if (stack) stacks_.give(*stack);
-    fiber.stackless_ = true;
-    if (!scheduler_.reserve().takeTurn(fiber)) return false;
-    giveStack(fiber, scheduler_.reserve().stack());
-  } else if (fiber.carrier_ != this && !migrateHere(fiber)) {
-    return false;
-  }
-  if (!enter(*fiber.stack_))
-    fatal("cannot guard a stack: the process has reached vm.max_map_count");
-  return true;
-}
-
-// A fiber that is passed on may end elsewhere at once, and the seat must not outlive its account.
-bool Carrier::admitSeated(Fiber& fiber) noexcept {
-  if (admitQuickly(fiber)) return true;
-  Account& account = *fiber.account_;
-  account.retainAccount();
-  const bool admitted = admit(fiber);
-  if (!admitted) unseat(false);
-  account.releaseAccount();
-  return admitted;
-}
-
-bool Carrier::migrateHere(Fiber& fiber) noexcept {
-  Carrier& last = *fiber.carrier_;
-  if (last.threadLocals_.mayBeHeldBy(fiber.stack_->context, fiber.stack_->bytes())) {
-    counters_.refusedMigrations.add();
-    last.sendTied(fiber);
-    return false;
-  }
-  counters_.migrations.add();
-  fiber.quickOn_ = 0;
-  fiber.carrier_ = this;
-  return true;
-}
-
-bool Carrier::hasRunnable() const noexcept {
-  return !queue_.empty() || scheduler_.shares().hasWorkFor(index_);
-}
-
-[[gnu::noinline]] void Carrier::sendTied(Fiber& fiber) noexcept {
-  if (fiber.account_) return scheduler_.sendToTenant(fiber, this);
-  queue_.sendTied(fiber);
-  scheduler_.idle().announceTo(index_);
-}
-
-void Carrier::pushNew(Fiber& fiber) noexcept {
-  turns_.noteQueued(fiber);
-  if (!queue_.pushSpawned(fiber)) sliceOver.store(true, std::memory_order_relaxed);
-  if (running()) announceWork();
-}
-
-void Carrier::announceWork() noexcept {
-  if (!alone_ && !keepsItsWork()) scheduler_.idle().announceWork(index_);
-}
-
-// In its own context the carrier announces once, when it has chosen a fiber for itself.
-[[gnu::flatten, gnu::noinline]] void Carrier::push(Fiber& fiber, Placement placement) noexcept {
-  turns_.noteQueued(fiber);
-  if (fiber.account_) [[unlikely]] {
-    const Carrier* home = scheduler_.tiedTo(fiber);
-    return running() || home ? scheduler_.sendToTenant(fiber, home)
-                             : scheduler_.shares().push(fiber, nullptr);
-  }
-  if (Carrier* home = scheduler_.tiedTo(fiber)) {
-    if (home == this) {
-      queue_.pushOwnTied(fiber);
-    } else {
-      home->sendTied(fiber);
-    }
-    return;
-  }
-  if (running() && placement == Placement::next) {
-    queue_.pushNext(fiber);
-    if (!hasWorkToShare()) return;
-  } else {
-    queue_.pushBack(fiber);
-  }
-  if (running()) announceWork();
-}
-
-[[gnu::noinline]] void Carrier::offerWork() noexcept {
-  if (hasWorkToShare() || scheduler_.shares().hasMovable()) scheduler_.idle().announceWork(index_);
-}
-
-bool Carrier::keepsItsWork() const noexcept {
-  return pulse_.ticksOfKeeping.load(std::memory_order_relaxed) != 0 &&
-         pulse_.rapid.load(std::memory_order_relaxed) && queue_.surplus() <= mostWorkKept;
-}
-
-// A rapid carrier gets to its next fiber long before another could wake up.
-bool Carrier::hasWorkToShare() const noexcept {
-  if (!pulse_.rapid.load(std::memory_order_relaxed))
-    return queue_.surplus() != 0 || queue_.hasNext();
-  return queue_.surplus() != 0 && !keepsItsWork();
 }
 
 }  // namespace weft::detail

@@ -166,18 +166,22 @@ class alignas(cacheLine) Carrier : public CarrierHead {
   void leaveFor(Fiber* next, Departure departure) noexcept;
   void yieldSlowly() noexcept;
   Fiber* pickNext(bool maySimulate = true) noexcept;
+  Baton switchTo(Fiber* fiber, Context& from, Departure departure) noexcept;
+  static inline void arrive(Fiber& fiber, Baton baton) noexcept;
+  void arriveSlowly(Fiber* fiber) noexcept;
+  inline void putToRest(Fiber& departed) noexcept;
+
+  // carrier_stacks.cpp
   bool admitQuickly(Fiber& fiber) noexcept;
   bool admit(Fiber& fiber) noexcept;
   bool admitSeated(Fiber& fiber) noexcept;
   bool migrateHere(Fiber& fiber) noexcept;
   void clearStaleWords(const Fiber& fiber, Stack& stack) noexcept;
   void giveStack(Fiber& fiber, Stack& stack) noexcept;
-  Baton switchTo(Fiber* fiber, Context& from, Departure departure) noexcept;
-  static inline void arrive(Fiber& fiber, Baton baton) noexcept;
-  void arriveSlowly(Fiber* fiber) noexcept;
-  inline void putToRest(Fiber& departed) noexcept;
   void noteFirstRest(Stack& stack) noexcept;
   void bury(Fiber& fiber) noexcept;
+
+  // carrier_queueing.cpp
   void announceWork() noexcept;
   void offerWork() noexcept;
   [[nodiscard]] bool keepsItsWork() const noexcept;

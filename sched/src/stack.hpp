@@ -21,6 +21,11 @@ struct Stack {
   static constexpr std::size_t minSize = std::size_t{16} << 10;
   static constexpr std::size_t maxSize = std::size_t{1} << 30;
 
+  // A word that the last owner of a stack left behind could pin the next one. So the top of a used
+  // stack is cleared, as far down as that owner was when it parked, within these bounds.
+  static constexpr std::uint16_t leastCleared = 4096;
+  static constexpr std::uint16_t mostCleared = 16384;
+
   enum class Guard : std::uint8_t {
     unset,       // Never used.
     permanent,   // The kernel's guard markers.
