@@ -102,10 +102,16 @@ void DelayScheduler::run() noexcept {
   for (;;) {
     state_.store(awake);
     plannedWake_.store(RealTime::max());
-    RealTime wakeAt = runTimers();
+    RealTime timersAt = runTimers();
+    RealTime choresAt = RealTime::max();
     const RealTime realNow = RealClock::now();
-    for (Chore* chore : chores_) wakeAt = std::min(wakeAt, chore->runIfDue(realNow));
-    sleepUntil(wakeAt);
+    for (Chore* chore : chores_) choresAt = std::min(choresAt, chore->runIfDue(realNow));
+    // If the ticker has just stopped, a carrier may have disarmed the earliest timer since.
+    if (timersAt < choresAt && timersAt - realNow > longestWaitForCompany) {
+      plannedWake_.store(RealTime::max());
+      timersAt = std::max(timersAt, clock_source::toRealTime(earliest()));
+    }
+    sleepUntil(std::min(timersAt, choresAt));
   }
 }
 
