@@ -29,9 +29,9 @@ class Libdw {
   void* library_ = open();
 
  public:
+  // NOLINTBEGIN(bugprone-macro-parentheses)
 #define WEFT_LOAD(name) \
   decltype(&::name) name = reinterpret_cast<decltype(&::name)>(found(dlsym(library_, #name)))
-  // NOLINTBEGIN(bugprone-macro-parentheses)
   WEFT_LOAD(dwfl_begin);
   WEFT_LOAD(dwfl_end);
   WEFT_LOAD(dwfl_errmsg);
