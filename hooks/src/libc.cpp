@@ -5,14 +5,13 @@
 namespace weft::hooks {
 namespace {
 
-template <class Function>
-void store(Function*& slot, void* found) noexcept {
+void* required(void* found) noexcept {
   if (!found) {
     detail::fatal(
         "libc's blocking calls cannot be replaced in a fully static program, or before "
         "glibc 2.35; link weft-core in place of weft");
   }
-  slot = reinterpret_cast<Function*>(found);
+  return found;
 }
 
 }  // namespace
@@ -21,12 +20,15 @@ constinit Libc nextFunctions{};
 constinit std::atomic<bool> nextFunctionsFound{false};
 
 void findNextFunctions() noexcept {
-#define WEFT_FIND(name) store(nextFunctions.name, dlsym(RTLD_NEXT, #name));
+#define WEFT_STORE(name, found) \
+  nextFunctions.name = reinterpret_cast<decltype(Libc::name)>(required(found));
+#define WEFT_FIND(name) WEFT_STORE(name, dlsym(RTLD_NEXT, #name))
   WEFT_REPLACED_FUNCTIONS(WEFT_FIND)
 #undef WEFT_FIND
-#define WEFT_FIND(name) store(nextFunctions.name, dlvsym(RTLD_NEXT, #name, WEFT_CONDITION_VERSION));
+#define WEFT_FIND(name) WEFT_STORE(name, dlvsym(RTLD_NEXT, #name, WEFT_CONDITION_VERSION))
   WEFT_REPLACED_CONDITION_FUNCTIONS(WEFT_FIND)
 #undef WEFT_FIND
+#undef WEFT_STORE
   nextFunctionsFound.store(true);
 }
 

@@ -10,7 +10,7 @@ namespace {
 
 using namespace std::chrono_literals;
 
-constexpr auto keepAlive = 2s;
+constexpr auto longestIdleTime = 2s;
 
 // Each new thread starts further ones if they are still needed. That takes the cost off the
 // carriers, and a burst of short jobs is over before it has made many threads.
@@ -182,7 +182,7 @@ bool BlockingPool::rest(std::unique_lock<ShortLock>& held) noexcept {
   IdleThread self;
   idle_.pushFront(self);
   held.unlock();
-  const RealTime limit = RealClock::now() + keepAlive;
+  const RealTime limit = RealClock::now() + longestIdleTime;
   while (self.roused.load() == 0 && RealClock::now() < limit) futexWait(self.roused, 0, limit);
   held.lock();
   if (self.roused.load() == 0) {

@@ -48,8 +48,8 @@ class Carrier;
 /// What a switch hands to the context that resumes. It comes in registers, and so sooner than
 /// anything from that context's own stack, which has gone cold.
 struct Baton {
-  Carrier* carrier = nullptr;
-  std::uintptr_t word = 0;
+  Carrier* carrier;
+  std::uintptr_t word;
 };
 
 extern "C" {

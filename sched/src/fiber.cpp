@@ -13,11 +13,11 @@ namespace {
 // Each OS thread takes ids in blocks, so that spawning writes no line that all carriers share.
 constexpr std::uint64_t idsPerBlock = 1024;
 constinit std::atomic<std::uint64_t> nextBlock{0};
-WEFT_THREAD_LOCAL std::uint64_t lastId = 0;
+WEFT_THREAD_LOCAL std::uint64_t lastFiberId = 0;
 
 WEFT_OPAQUE std::uint64_t newId() noexcept {
-  if (lastId % idsPerBlock == 0) lastId = nextBlock.fetch_add(idsPerBlock);
-  return ++lastId;
+  if (lastFiberId % idsPerBlock == 0) lastFiberId = nextBlock.fetch_add(idsPerBlock);
+  return ++lastFiberId;
 }
 
 }  // namespace

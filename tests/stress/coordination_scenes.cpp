@@ -21,10 +21,11 @@ void passItems(Play play, Item (*make)(int), int (*valueOf)(const Item&)) {
       for (int n = 1; n <= 40 && channel->send(make(n)); ++n, own.dawdle()) sent += n;
     }));
     receivers.fork([&, own = play.fork()]() mutable {
-      for (bool open = true; open;) {
-        auto take = [&](std::optional<Item> item) {
-          received += (open = item.has_value()) ? valueOf(*item) : 0;
-        };
+      bool open = true;
+      auto take = [&](std::optional<Item> item) {
+        received += (open = item.has_value()) ? valueOf(*item) : 0;
+      };
+      while (open) {
         if (own.below(2) == 0) {
           take(channel->receive());
         } else {

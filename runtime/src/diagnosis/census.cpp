@@ -112,8 +112,8 @@ class Census {
     auto rank = [](const StackGroup& group) {
       return std::pair(group.activity == Activity::running, group.threads.size());
     };
-    std::stable_sort(snapshot_.groups.begin(), snapshot_.groups.end(),
-                     [&](const auto& a, const auto& b) { return rank(a) > rank(b); });
+    std::sort(snapshot_.groups.begin(), snapshot_.groups.end(),
+              [&](const auto& a, const auto& b) { return rank(a) > rank(b); });
   }
 
   Stacks wanted_;
