@@ -5,7 +5,14 @@
 namespace weft::hooks {
 namespace {
 
-void* required(void* found) noexcept {
+void* lookUp(void* from, const char* name, const char* version) noexcept {
+  return version ? dlvsym(from, name, version) : dlsym(from, name);
+}
+
+// Nothing comes next when libc was loaded first, and then the default is libc's own.
+void* required(const char* name, const char* version) noexcept {
+  void* found = lookUp(RTLD_NEXT, name, version);
+  if (!found) found = lookUp(RTLD_DEFAULT, name, version);
   if (!found) {
     detail::fatal(
         "libc's blocking calls cannot be replaced in a fully static program, or before "
@@ -20,12 +27,12 @@ constinit Libc nextFunctions{};
 constinit std::atomic<bool> nextFunctionsFound{false};
 
 void findNextFunctions() noexcept {
-#define WEFT_STORE(name, found) \
-  nextFunctions.name = reinterpret_cast<decltype(Libc::name)>(required(found));
-#define WEFT_FIND(name) WEFT_STORE(name, dlsym(RTLD_NEXT, #name))
+#define WEFT_STORE(name, version) \
+  nextFunctions.name = reinterpret_cast<decltype(Libc::name)>(required(#name, version));
+#define WEFT_FIND(name) WEFT_STORE(name, nullptr)
   WEFT_REPLACED_FUNCTIONS(WEFT_FIND)
 #undef WEFT_FIND
-#define WEFT_FIND(name) WEFT_STORE(name, dlvsym(RTLD_NEXT, #name, WEFT_CONDITION_VERSION))
+#define WEFT_FIND(name) WEFT_STORE(name, WEFT_CONDITION_VERSION)
   WEFT_REPLACED_CONDITION_FUNCTIONS(WEFT_FIND)
 #undef WEFT_FIND
 #undef WEFT_STORE

@@ -28,8 +28,9 @@ const char* findObstacle() noexcept {
   const Module program = Module::around(std::bit_cast<const void*>(getauxval(AT_PHDR)));
   const Module glibc = Module::around(dlsym(RTLD_DEFAULT, "gnu_get_libc_version"));
   if (glibc.contains(dlsym(RTLD_DEFAULT, "sem_clockwait"))) {
+    dlerror();
     return "this library was loaded after libc, by dlopen or as another library's dependency. "
-           "Link the program itself with weft";
+           "Link the program itself with weft and include <weft/weft.hpp> in one of its files";
   }
 
   const void* allocator = definitionOf("malloc");

@@ -88,6 +88,18 @@ class Linking(installed.Installed):
             '#include <dlfcn.h>\nint main(int, char** argv) { return ((int (*)())dlsym(dlopen(argv[1], 2), "_Z3runv"))(); }'))
         self.assert_names_the_core(self.run_program(host, plugin), "loaded after libc")
 
+    def test_a_program_that_has_weft_through_a_library_is_told_and_the_remedy_works(self):
+        library = self.module(self.source(STARTS_A_THREAD % "run"), *self.flags("weft", "--cflags", "--libs"))
+        host = "int run();\nint main() { return run(); }\n"
+        program = self.build(self.source(host), "weft", "-Wl,--no-as-needed", library, "-Wl,--as-needed",
+                             f"-Wl,-rpath-link,{self.libraries}")
+        self.assert_names_the_core(self.run_program(program), "loaded after libc")
+
+        program = self.build(self.source("#include <weft/weft.hpp>\n" + host), "weft", "-Wl,--no-as-needed", library,
+                             "-Wl,--as-needed")
+        result = self.run_program(program)
+        self.assertEqual((result.returncode, result.stderr), (0, ""))
+
     def test_a_program_with_its_own_malloc_is_told_and_still_runs(self):
         source = self.source(STARTS_A_THREAD % "main" + 'extern "C" void* __libc_malloc(size_t);\n'
                              'extern "C" void* malloc(size_t size) noexcept { return __libc_malloc(size); }')
