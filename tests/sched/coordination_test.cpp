@@ -64,6 +64,27 @@ TEST(ConditionVariable, PassesTurnsRoundARing) {
   EXPECT_EQ(turn, 5 * rounds(1000));
 }
 
+TEST(ConditionVariable, TakesALockWhoseUnlockWaits) {
+  struct SlowLock : Mutex {
+    void unlock() {
+      Mutex::unlock();
+      this_thread::sleepFor(1us * (++unlocks % 20));
+    }
+    std::atomic<int> unlocks = 0;
+  } lock;
+  ConditionVariable changed;
+  int turn = 0;
+  inParallel(2, [&](int self) {
+    for (int i = 0; i < rounds(500); ++i) {
+      const std::lock_guard held(lock);
+      changed.wait(lock, [&] { return turn % 2 == self; });
+      ++turn;
+      changed.notifyOne();
+    }
+  });
+  EXPECT_EQ(turn, 2 * rounds(500));
+}
+
 TEST(ConditionVariable, HoldsTheLockAgainAfterATimeoutOrACancellation) {
   simulated([] {
     Mutex mutex;
