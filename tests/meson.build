@@ -114,7 +114,7 @@ suites = {
   ]},
   'hibernation': {'sources': ['process/hibernation_test.cpp']},
   'emulator': {'sources': ['process/emulator_test.cpp'], 'carriers': ['2']},
-  'failures': {'sources': ['process/injected_failure_test.cpp'], 'carriers': ['1', '2']},
+  'failures': {'sources': ['process/injected_failure_test.cpp'], 'needs': [liburing], 'carriers': ['1', '2']},
   # Most of these choose their own number of carriers.
   'start': {
     'sources': ['process/os_threads_test.cpp', 'process/start_test.cpp'],

@@ -22,6 +22,7 @@ struct FileQueue::Request final : RingRequest, ListLinks<Request> {
   WaitTicket ticket{};
   bool submitted = false;
   bool givenUp = false;
+  bool cancelling = false;
   std::optional<int> result;
 };
 
@@ -65,6 +66,8 @@ void FileQueue::fill(Ring& ring, unsigned spare) noexcept {
     if (std::exchange(request.submitted, true)) {
       io_uring_prep_cancel(&entry, tag, 0);
       io_uring_sqe_set_data(&entry, nullptr);
+      request.cancelling = true;
+      cancelling_.pushBack(request);
     } else {
       request.call.prepare(entry);
       io_uring_sqe_set_data(&entry, tag);
@@ -75,9 +78,20 @@ void FileQueue::fill(Ring& ring, unsigned spare) noexcept {
   if (more) unblocker_.ring();
 }
 
+bool FileQueue::requeueCancels() noexcept {
+  const std::lock_guard held(lock_);
+  const bool any = !cancelling_.empty();
+  while (Request* request = cancelling_.popFront()) {
+    request->cancelling = false;
+    queue_.pushBack(*request);
+  }
+  return any;
+}
+
 void FileQueue::finish(Request& request, int result) noexcept {
   std::unique_lock held(lock_);
-  if (queue_.contains(request)) queue_.remove(request);
+  if (auto& list = request.cancelling ? cancelling_ : queue_; list.contains(request))
+    list.remove(request);
   // Also what a request gets for which the kernel could start no worker.
   request.result = result == -ECANCELED && !request.givenUp ? -EAGAIN : result;
   Parker& parker = request.parker;

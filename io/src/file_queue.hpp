@@ -32,6 +32,10 @@ class FileQueue {
   /// For the unblocker, after it has reset its doorbell. Leaves `spare` entries free.
   void fill(Ring& ring, unsigned spare) noexcept;
 
+  /// For the unblocker, when the kernel has refused what it filled in. False if no cancel is
+  /// wanted.
+  bool requeueCancels() noexcept;
+
  private:
   struct Request;
 
@@ -40,7 +44,8 @@ class FileQueue {
 
   const Doorbell& unblocker_;
   ShortLock lock_;
-  IntrusiveList<Request> queue_;  // To be submitted, or if they have been, to be cancelled.
+  IntrusiveList<Request> queue_;       // To be submitted, or if they have been, to be cancelled.
+  IntrusiveList<Request> cancelling_;  // Their cancels are in the ring.
 };
 
 }  // namespace weft::detail

@@ -47,13 +47,16 @@ class RingWatcher final : public Watcher {
 
  private:
   // The kernel is short of memory. File calls go to the pool, and watches are polled for this once.
+  // Only the ring can take a cancel, and no event tells when it has memory again.
   void waitWithoutTheRing() noexcept {
     polled_.assign(1, {ring_->get()->ring_fd, POLLIN, 0});
     ring_->withdraw([this](const io_uring_sqe& entry) {
       if (entry.opcode == IORING_OP_POLL_ADD) polled_.push_back({entry.fd, POLLIN, 0});
       if (auto* request = std::bit_cast<RingRequest*>(entry.user_data)) request->complete(-EAGAIN);
     });
-    systemCall(SYS_ppoll, polled_.data(), polled_.size(), nullptr, nullptr, 0);
+    timespec pause{0, 10'000'000};
+    systemCall(SYS_ppoll, polled_.data(), polled_.size(),
+               files_.requeueCancels() ? &pause : nullptr, nullptr, 0);
   }
 
   std::unique_ptr<Ring> ring_;

@@ -1,8 +1,13 @@
 // Each failure gives an error or a fallback, and never a hang or a lost task.
 
+#include <dlfcn.h>
+#include <fcntl.h>
+#include <liburing.h>
+#include <sys/mman.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
+#include <csignal>
 #include <cstdlib>
 #include <filesystem>
 
@@ -13,14 +18,34 @@ namespace {
 // The allocation that finds this at one fails, on whichever thread.
 constinit std::atomic<long> allocationsUntilFailure{0};
 
-}  // namespace
+// How many more submissions to the unblocker's ring fail, of those that carry a cancel.
+constinit std::atomic<int> cancelsToRefuse{0};
 
-void* operator new(std::size_t size) {
+void* allocate(std::size_t size, std::size_t alignment) {
   const bool fails =
       allocationsUntilFailure.load() > 0 && allocationsUntilFailure.fetch_sub(1) == 1;
-  void* memory = fails ? nullptr : std::malloc(size);
-  if (!memory) throw std::bad_alloc();
+  void* memory = nullptr;
+  if (fails || posix_memalign(&memory, std::max(alignment, alignof(std::max_align_t)), size) != 0)
+    throw std::bad_alloc();
   return memory;
+}
+
+}  // namespace
+
+extern "C" int io_uring_submit_and_wait(io_uring* ring, unsigned count) {
+  static const auto next =
+      reinterpret_cast<int (*)(io_uring*, unsigned)>(dlsym(RTLD_NEXT, __func__));
+  for (unsigned i = ring->sq.sqe_head; i != ring->sq.sqe_tail && cancelsToRefuse > 0; ++i) {
+    if (ring->sq.sqes[i & ring->sq.ring_mask].opcode == IORING_OP_ASYNC_CANCEL)
+      return --cancelsToRefuse, -ENOMEM;
+  }
+  return next(ring, count);
+}
+
+void* operator new(std::size_t size) { return allocate(size, 1); }
+
+void* operator new(std::size_t size, std::align_val_t alignment) {
+  return allocate(size, static_cast<std::size_t>(alignment));
 }
 
 void* operator new(std::size_t size, const std::nothrow_t& /*tag*/) noexcept try {
@@ -33,15 +58,25 @@ void operator delete(void* memory) noexcept { std::free(memory); }
 
 void operator delete(void* memory, std::size_t /*size*/) noexcept { std::free(memory); }
 
+void operator delete(void* memory, std::align_val_t /*alignment*/) noexcept { std::free(memory); }
+
+void operator delete(void* memory, std::size_t /*size*/, std::align_val_t /*alignment*/) noexcept {
+  std::free(memory);
+}
+
 namespace weft::test {
 namespace {
 
 const std::string longName(40, 'n');
+std::atomic<int> reports = 0;
+
+enum class Runtime { started, notStarted };
 
 // Fails the first allocation, then the second, and so on until `body` needs no more.
-void failEachAllocationOf(const std::function<void()>& body) {
+void failEachAllocationOf(const std::function<void()>& body, Runtime runtime = Runtime::started) {
   inFreshProcess([&] {
-    setErrorHandler([](std::string_view, const std::exception_ptr&) {});
+    if (runtime == Runtime::started) onVirtual([] {});
+    setErrorHandler([](std::string_view, const std::exception_ptr&) { ++reports; });
     long failures = 0;
     for (bool injected = true; injected; ++failures) {
       allocationsUntilFailure = failures + 1;
@@ -67,6 +102,10 @@ auto large(int value) {
 
 void check(bool holds) {
   if (!holds) std::abort();
+}
+
+TEST(AllocationFailure, AtTheStart) {
+  failEachAllocationOf([] {}, Runtime::notStarted);
 }
 
 TEST(AllocationFailure, InThreadsScopesAndCombinators) {
@@ -97,6 +136,8 @@ TEST(AllocationFailure, InAPeriodicTask) {
     const auto task = scheduler.scheduleAtFixedRate([&] { ++runs; }, 0s, 100us);
     while (runs < 3 && !task.waitFor(100us)) {
     }
+    if (runs < 3)
+      awaitState([] { return reports.exchange(0) > 0; });  // It has ended, and not in silence.
   });
 }
 
@@ -128,6 +169,19 @@ TEST(AllocationFailure, InSocketsAndFiles) {
 
 TEST(AllocationFailure, InDumps) {
   failEachAllocationOf([] { check(!snapshotThreads(Stacks::none).groups.empty()); });
+}
+
+TEST(KernelFailure, OfAGuardFailsOnlyTheThreadThatNeedsIt) {
+  if (sanitized) GTEST_SKIP() << "the sanitizers protect memory of their own";
+  inFreshProcess([] {
+    onVirtual([] {});
+    refuseGuardMarkers(ENOMEM);
+    refuse(SCMP_SYS(process_madvise), ENOMEM);
+    refuse(SCMP_SYS(mprotect), ENOMEM, scmp_arg_cmp{2, SCMP_CMP_EQ, PROT_NONE, 0});
+    EXPECT_TRUE(
+        contains(messageOf<std::system_error>([] { async({.stackSize = 1 << 20}, [] {}).get(); }),
+                 "no room"));
+  });
 }
 
 TEST(KernelFailure, OfMadviseLeavesStacksGuardedAndUsable) {
@@ -175,6 +229,23 @@ TEST(KernelFailure, OfRingSubmissionFallsBackToPlainCalls) {
       std::filesystem::remove(path);
     });
   });
+}
+
+// A lease makes the open wait in the kernel.
+TEST(KernelFailure, OfTheSubmissionOfACancelDoesNotLoseIt) {
+  if (runtimeStats().ioMode != IoMode::uring) GTEST_SKIP() << "there is no ring";
+  const std::string path = testing::TempDir() + "weft-lease-" + std::to_string(getpid());
+  std::signal(SIGIO, SIG_IGN);
+  const int holder = open(path.c_str(), O_RDONLY | O_CREAT, 0600);
+  ASSERT_EQ(fcntl(holder, F_SETLEASE, F_RDLCK), 0);
+  cancelsToRefuse = 2;
+  auto opener = async([&] { File::open(path, OpenMode::update); });
+  awaitState([&] { return fcntl(holder, F_GETLEASE) == F_UNLCK; });  // The kernel has the call.
+  opener.cancel();
+  EXPECT_THROW(opener.get(), TaskCancelled);
+  EXPECT_EQ(cancelsToRefuse, 0);
+  close(holder);
+  std::filesystem::remove(path);
 }
 
 TEST(KernelFailure, OfEachDescriptorAtTheStartIsAClearErrorAndTheNextUseTriesAgain) {
