@@ -53,6 +53,7 @@ void Carrier::run() noexcept {
   attachThread(__builtin_frame_address(0));
   weftCarrier = this;
   for (;;) {
+    if (chosen_) offerWork();
     Fiber& fiber = chosen_ ? *std::exchange(chosen_, nullptr) : findWork();
     if (!(fiber.account_ ? admitSeated(fiber) : admit(fiber))) continue;
     switchTo(&fiber, ownContext_, Departure::park);
@@ -265,7 +266,6 @@ Baton Carrier::switchTo(Fiber* fiber, Context& from, Departure departure) noexce
   if (departure_ == Departure::errand) {
     errand_(errandData_);
     chosen_ = departed;
-    offerWork();
   } else if (departure_ == Departure::yield || departed->publishParked()) {
     push(*departed, Placement::last);
   }

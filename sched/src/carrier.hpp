@@ -25,8 +25,8 @@ class Scheduler;
 
 class alignas(cacheLine) Carrier : public CarrierHead {
  public:
-  /// What the carrier and the ticker tell each other. All are hints, so relaxed order will do,
-  /// but for `choresDue`, which also carries the order to stop.
+  /// What the carrier and the ticker tell each other. Relaxed order will do, but for `choresDue`,
+  /// which also carries the order to stop. The ticker has a fence after `rapid`.
   struct Pulse {
     Counter switches;
     Counter slices;

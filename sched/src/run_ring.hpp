@@ -49,7 +49,7 @@ class RunRing {
   T* popWithoutThieves() noexcept {
     const std::uint64_t head = head_.load(std::memory_order_relaxed);
     if (head == tail_.load(std::memory_order_relaxed)) return nullptr;
-    head_.store(head + 1, std::memory_order_relaxed);
+    head_.store(head + 1, std::memory_order_release);  // `size` must see the tail that it passes.
     return slots_[head % Capacity].load(std::memory_order_relaxed);
   }
 

@@ -41,10 +41,13 @@ RealTime Ticker::runIfDue(RealTime now) noexcept {
     if (now < nextTick_ - tickTolerance) return nextTick_;
     scheduler_.shares().tick();
     std::uint64_t switches = 0;
-    for (std::size_t i = 0; i < seen_.size(); ++i)
+    bool anyStuck = false;  // If it has just fallen asleep, the next tick clears that.
+    for (std::size_t i = 0; i < seen_.size(); ++i) {
       switches += observe(scheduler_.carrier(i), seen_[i], now);
+      anyStuck = anyStuck || scheduler_.carrier(i).stuck();
+    }
 
-    if (switches < switchesWorthTicking && allAsleep()) running_.store(false);
+    if (switches < switchesWorthTicking && !anyStuck && allAsleep()) running_.store(false);
   }
   if (!running_.load()) {
     if (allAsleep()) return RealTime::max();
@@ -80,7 +83,9 @@ std::uint64_t Ticker::observe(Carrier& carrier, Seen& seen, RealTime now) noexce
   }
   if (carrier.stuck() && !seen.stalled) watchForStall(carrier, seen, now);
   if (seen.stalled && !seen.reported) seen.reported = offerStallForReport(carrier.index());
-  // A carrier that is no longer rapid has not offered its next fiber yet.
+  // A carrier that is no longer rapid has not offered its next fiber yet. A searcher may have left
+  // that alone because of `rapid`, so this pairs with `prepareToSleep`.
+  std::atomic_thread_fence(std::memory_order_seq_cst);
   if (carrier.hasWorkToShare()) scheduler_.idle().announceWork(carrier.index());
   return switches;
 }

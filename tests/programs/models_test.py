@@ -38,5 +38,8 @@ class Models(unittest.TestCase):
     def test_the_sleep_handshake(self):
         self.check("idle_carriers")
 
+    def test_the_last_tick_and_a_fiber_from_outside(self):
+        self.check("ticker")
+
     def test_the_takeover_of_a_stuck_carrier(self):
         self.check("takeover")
