@@ -1,5 +1,6 @@
 #include <condition_variable>
 #include <future>
+#include <shared_mutex>
 
 #include "scenes.hpp"
 
@@ -128,6 +129,58 @@ void standardWaits(Play play) {
   other.get();
 }
 
+void conditions(Play play) {
+  weft::SharedMutex mutex;
+  weft::ConditionVariable changed;
+  weft::Barrier round(3);
+  int turn = 0;
+  weft::Scope players;
+  for (int self = 0; self < 3; ++self) {
+    players.fork([&, self, own = play.fork()]() mutable {
+      for (int i = 1; i <= 5; ++i) {
+        std::unique_lock held(mutex);
+        while (!changed.waitFor(held, own.below(2) == 0 ? weft::Deadline() : own.moment(),
+                                [&] { return turn % 3 == self; })) {
+        }
+        ++turn;
+        held.unlock();
+        changed.notifyAll();
+        round.arriveAndWait();
+        {
+          const std::shared_lock reading(mutex);
+          own.dawdle();
+          require(turn == 3 * i, "a barrier keeps its rounds apart");
+        }
+        round.arriveAndWait();
+      }
+    });
+  }
+  players.join();
+}
+
+void leases(Play play) {
+  std::atomic<int> out = 0;
+  weft::ResourcePool<int> pool({.size = 2}, [] { return weft::this_thread::yield(), 0; });
+  weft::Scope users;
+  for (int i = 0; i < 5; ++i) {
+    users.fork([&, own = play.fork()]() mutable {
+      for (int n = 0; n < 10; ++n) {
+        try {
+          auto lease = weft::withTimeout(own.moment(), [&] { return pool.acquire(); });
+          require(++out <= 2 && ++*lease == 1, "a resource has one user");
+          own.dawdle();
+          --*lease, --out;
+          if (own.below(4) == 0) lease.discard();
+        } catch (const weft::TimedOut&) {
+          // It has taken nothing.
+        }
+      }
+    });
+  }
+  users.join();
+  require(pool.stats().leased == 0 && pool.stats().waiting == 0, "every place comes back");
+}
+
 void ownState(Play play) {
   static weft::Local<int> local;
   weft::Scope threads;
@@ -159,6 +212,8 @@ constexpr std::array coordination{
     Scene{"permits", permits},
     Scene{"freed at once", freedAtOnce},
     Scene{"standard waits", standardWaits},
+    Scene{"conditions", conditions},
+    Scene{"leases", leases},
     Scene{"own state", ownState},
 };
 

@@ -1,3 +1,4 @@
+#include <fcntl.h>
 #include <poll.h>
 #include <sys/socket.h>
 #include <unistd.h>
@@ -90,6 +91,50 @@ void libcCalls(Play play) {
   require(received == bytes, "bytes are neither lost nor repeated");
 }
 
+// Readers of either kind are cancelled at random, and each goes on where the last one stopped.
+void cancelledReads(Play play) {
+  auto ends = weft::UnixStream::pair();
+  const bool throughLibc = play.below(2) == 0;
+  if (throughLibc) fcntl(ends.second.nativeHandle(), F_SETFL, 0);
+  const std::string bytes = numberedBytes(play);
+  auto writer = weft::async([&, own = play.fork()]() mutable {
+    for (std::size_t sent = 0; sent < bytes.size(); sent += 5000, own.dawdle())
+      ends.first.writeAll(std::string_view(bytes).substr(sent, 5000));
+  });
+  std::string received;
+  while (received.size() < bytes.size()) {
+    const auto reader = weft::startVirtual([&] {
+      for (std::vector<char> buffer(8192);;) {
+        const ssize_t count = throughLibc
+                                  ? read(ends.second.nativeHandle(), buffer.data(), buffer.size())
+                                  : static_cast<ssize_t>(ends.second.read(buffer));
+        if (count < 0) return require(errno == ECANCELED, "only the cancellation fails a read");
+        received.append(buffer.data(), count);
+      }
+    });
+    weft::this_thread::sleepFor(play.moment());
+    reader.cancel();
+    reader.join();
+  }
+  writer.get();
+  require(received == bytes, "a cancelled read loses nothing");
+}
+
+void datagrams(Play play) {
+  auto server = weft::UdpSocket::bind("127.0.0.1:0");
+  auto client = weft::UdpSocket::connect(server.localAddress().toString());
+  auto echo = weft::async([&] {
+    std::array<char, 8> buffer{};
+    const weft::Datagram got = server.receive(buffer);
+    server.sendTo({buffer.data(), got.size}, got.sender);
+  });
+  play.dawdle();
+  client.send("ping");
+  std::array<char, 8> buffer{};
+  require(client.receive(buffer).size == 4, "a datagram comes back");
+  echo.get();
+}
+
 void files(Play play) {
   if (play.below(10) != 0) return;
   const auto path =
@@ -98,6 +143,10 @@ void files(Play play) {
   const std::string bytes = numberedBytes(play);
   auto file = weft::File::open(path.string(), weft::OpenMode::createNew);
   std::filesystem::remove(path);
+  const auto abandoned = weft::startVirtual([&] { file.writeAt(0, bytes), file.sync(); });
+  play.dawdle();
+  abandoned.cancel();
+  abandoned.join();
   file.writeAt(0, bytes);
   std::string back(bytes.size(), '\0');
   const std::size_t count = play.below(2) == 0
@@ -111,6 +160,8 @@ constexpr std::array io{
     Scene{"TCP", tcpSockets},
     Scene{"close", closedUnderAReader},
     Scene{"libc", libcCalls},
+    Scene{"cancelled reads", cancelledReads},
+    Scene{"UDP", datagrams},
     Scene{"files", files},
 };
 

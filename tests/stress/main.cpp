@@ -8,6 +8,7 @@
 #include <cstring>
 #include <filesystem>
 #include <iostream>
+#include <random>
 #include <thread>
 
 #include "scenes.hpp"
@@ -22,6 +23,13 @@ using Steady = std::chrono::steady_clock;
 
 constexpr std::size_t players = 12;
 constexpr auto longestScene = 60s;
+
+// A sanitizer's quarantine and shadow take minutes to fill.
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+constexpr auto shortestForMemory = 10min;
+#else
+constexpr auto shortestForMemory = 0min;
+#endif
 
 std::uint64_t seed = 0;
 
@@ -64,6 +72,7 @@ Usage playFor(Steady::duration length, Play play) {
     for (const Player& player : all)
       require(player.began.load() > Steady::now() - longestScene, player.scene);
   }
+  require(stragglers().waitFor(longestScene), "threads that outlast their scenes end");
   std::uint64_t played = 0;
   for (const Player& player : all) played += player.played;
   const Usage usage;
@@ -88,6 +97,11 @@ void Play::dawdle() {
   const int choice = below(4);
   if (choice == 1) weft::this_thread::sleepFor(moment());
   if (choice > 1) weft::this_thread::yield();
+}
+
+weft::WaitGroup& stragglers() {
+  static weft::WaitGroup group;
+  return group;
 }
 
 void require(bool holds, const char* invariant) {
@@ -116,6 +130,7 @@ int main(int argc, char** argv) try {
   const std::chrono::milliseconds length = std::chrono::seconds(numberFrom(argv[1]));
   seed = argc == 3 ? numberFrom(argv[2]) : std::random_device()();
   std::cout << "seed " << seed << std::endl;
+  weft::configure({.maxRunning = 4});
   weft::setStallHandler([](const weft::Stall&) {});  // A loaded machine has them.
   weft::setErrorHandler([](std::string_view name, const std::exception_ptr& error) {
     try {
@@ -127,13 +142,16 @@ int main(int argc, char** argv) try {
     }
   });
 
+  weft::async([] {
+    return weft::threadDump();
+  }).get();  // So that its symbols are part of the first figure.
   Play play(seed);
   const Usage warm = playFor(length / 4, play.fork());
   for (int quarter = 1; quarter < 4; ++quarter) {
     const Usage now = playFor(length / 4, play.fork());
     require(now.descriptors <= warm.descriptors + 2, "descriptors stay flat");
-    // Caches, and a sanitizer's quarantine, take minutes to fill.
-    require(length < 10min || now.kilobytes < warm.kilobytes * 5 / 4 + 65'536, "memory stays flat");
+    require(length < shortestForMemory || now.kilobytes < warm.kilobytes * 5 / 4 + 65'536,
+            "memory stays flat");
   }
   std::cout << "[       OK ] Stress (" << length.count() << " ms)\n";
 } catch (const std::exception& error) {

@@ -1,3 +1,5 @@
+#include <poll.h>
+
 #include <numeric>
 
 #include "scenes.hpp"
@@ -106,9 +108,12 @@ void hibernation(Play play) {
             "a stack comes back whole");
   });
   if (isLong) {
-    weft::startVirtual([channel, rest = 2s + play.below(2000) * 1ms] {
+    stragglers().add();
+    weft::startVirtual([channel, bear, rest = 2s + play.below(2000) * 1ms] {
       weft::this_thread::sleepFor(rest);
       channel->send(5);
+      bear.join();
+      stragglers().done();
     });
     return;
   }
@@ -117,14 +122,56 @@ void hibernation(Play play) {
   bear.join();
 }
 
+// One at a time, so that a carrier is left to take the work over.
 void heldCarrier(Play play) {
+  static const bool alone = weft::runtimeStats().carriers == 1;
+  static weft::Mutex oneHog;
   if (play.below(20) != 0) return;
+  const std::lock_guard held(oneHog);
   const weft::Pinned here;
   auto other = weft::async([] { return 1; });
   for (const auto end = std::chrono::steady_clock::now() + 4ms;
-       std::chrono::steady_clock::now() < end;) {
+       std::chrono::steady_clock::now() < end || !(alone || other.ready());) {
   }
   require(other.get() == 1, "work behind a stuck carrier is done");
+}
+
+void promises(Play play) {
+  weft::Promise<int> promise;
+  std::atomic<int> settlers = 0;
+  weft::Scope rivals;
+  auto doubled = promise.future().then([](int value) { return 2 * value; });
+  for (int i = 0; i < 2; ++i) {
+    rivals.fork([&, own = play.fork()]() mutable {
+      own.dawdle();
+      if (promise.setValue(21)) ++settlers;
+    });
+  }
+  auto never = weft::async([] { return weft::this_thread::sleepFor(1h), 0; });
+  auto first = weft::whenAny(std::move(doubled), std::move(never));
+  require(std::get<0>(weft::whenAll(std::move(first), weft::async([] {})).get()) == 42,
+          "the first result wins");
+  rivals.join();
+  require(settlers == 1, "a promise is kept once");
+}
+
+void completions(Play play) {
+  constexpr int tasks = 12;
+  weft::CompletionQueue queue(1 + play.below(4));
+  int sum = 0;
+  weft::Scope posters;
+  for (int i = 1; i <= tasks; ++i) {
+    posters.fork([&, i, own = play.fork()]() mutable {
+      own.dawdle();
+      queue.post([&sum, i] { sum += i; });
+    });
+  }
+  for (std::size_t drained = 0; drained < tasks; drained += queue.drain({.count = 3})) {
+    pollfd watched{queue.descriptor(), POLLIN, 0};
+    poll(&watched, 1, -1);
+  }
+  posters.join();
+  require(sum == tasks * (tasks + 1) / 2, "each callback runs once");
 }
 
 void inspection(Play play) {
@@ -144,6 +191,7 @@ constexpr std::array tasks{
     Scene{"shutdown", shutdownRace},    Scene{"periodic runs", periodicRuns},
     Scene{"tree", cancelledTree},       Scene{"hibernation", hibernation},
     Scene{"held carrier", heldCarrier}, Scene{"inspection", inspection},
+    Scene{"promises", promises},        Scene{"completions", completions},
 };
 
 }  // namespace
