@@ -67,7 +67,7 @@ void configure(const RuntimeOptions& options) {
   if (runtime) {
     throw std::logic_error("weft: configure must come before the first use of the runtime");
   }
-  configured = options;
+  merge(configured, options);
 }
 
 }  // namespace weft

@@ -63,6 +63,14 @@ void validate(const RuntimeOptions& options) {
   }
 }
 
+void merge(RuntimeOptions& into, const RuntimeOptions& later) {
+  const auto take = [&](auto... option) {
+    ((into.*option = later.*option ? later.*option : into.*option), ...);
+  };
+  take(&RuntimeOptions::carriers, &RuntimeOptions::stackSize, &RuntimeOptions::maxBlockingThreads,
+       &RuntimeOptions::maxRunning, &RuntimeOptions::maxQueued, &RuntimeOptions::maxQueueDelay);
+}
+
 Settings resolveSettings(const RuntimeOptions& options) {
   return {{.carriers = options.carriers ? *options.carriers : defaultCarriers(),
            .stackSize = StackPool::sizeFor(options.stackSize.value_or(defaultStackSize)),

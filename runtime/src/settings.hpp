@@ -17,6 +17,9 @@ struct Settings {
 /// Throws `std::invalid_argument` naming the bad option.
 void validate(const RuntimeOptions& options);
 
+/// Takes over the options that `later` sets.
+void merge(RuntimeOptions& into, const RuntimeOptions& later);
+
 /// Fills in what valid `options` leave open from the environment and the machine. Throws
 /// `std::invalid_argument` naming a bad variable.
 Settings resolveSettings(const RuntimeOptions& options);

@@ -24,6 +24,7 @@ TEST(Start, ConfigureOverridesTheEnvironmentAndOnlyWorksBeforehand) {
     EXPECT_THROW(configure({.stackSize = 1}), std::invalid_argument);
     EXPECT_THROW(configure({.maxBlockingThreads = 0}), std::invalid_argument);
     configure({.carriers = 3});
+    configure({.maxBlockingThreads = 2});
     EXPECT_EQ(runtimeStats().carriers, 3U);
     EXPECT_TRUE(
         contains(messageOf<std::logic_error>([] { configure({}); }), "before the first use"));

@@ -9,7 +9,7 @@ WEFT_API void runBlocking(Payload& call);
 }
 
 /// Runs `fn` on an ordinary thread of the blocking pool, and parks meanwhile. Returns its result or
-/// rethrows its exception. It is for calls that would hold a carrier: file I/O, a database client.
+/// rethrows its exception. It is for calls that would hold a carrier, such as stdio or `rename`.
 ///
 /// If the caller is cancelled, a call that is still queued never runs, and one that has started is
 /// waited for; then it throws `Cancelled`.

@@ -25,8 +25,9 @@ struct RuntimeOptions {
   std::optional<Duration> maxQueueDelay{};
 };
 
-/// Sets the options with which the runtime will start. Throws `std::invalid_argument` for a bad
-/// value, and `std::logic_error` once the runtime has started.
+/// Sets the options with which the runtime will start. Those left out keep what an earlier call
+/// gave them. Throws `std::invalid_argument` for a bad value, and `std::logic_error` once the
+/// runtime has started.
 WEFT_API void configure(const RuntimeOptions& options);
 
 }  // namespace weft
