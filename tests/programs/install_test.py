@@ -48,6 +48,18 @@ class Install(installed.Installed):
         reference = (SOURCE / "docs/reference.md").read_text()
         self.assertEqual([header.name for header in SOURCE.glob("*/include/weft/*.hpp") if header.name not in reference], [])
 
+    def test_cmake_finds_only_the_versions_and_components_that_are_there(self):
+        for request, found in [("0.2 COMPONENTS tls", True), ("COMPONENTS nonsense", False), ("OPTIONAL_COMPONENTS nonsense", True),
+                               ("0.1", False), ("0.1...0.3", True), ("0.1...<0.2", False)]:
+            (self.root / "CMakeLists.txt").write_text("cmake_minimum_required(VERSION 3.19)\nproject(user CXX)\n"
+                                                      f"find_package(weft {request})\nmessage(found=${{weft_FOUND}})\n")
+            result = self.run_program("cmake", "-S", self.root, "-B", self.root / "cmake-build", f"-Dweft_DIR={self.libraries}/cmake/weft")
+            self.assertRegex(result.stderr, "found=1" if found else "found=(0|FALSE)", request)
+
+    def test_an_older_standard_is_named_and_nothing_else(self):
+        result = self.run_program("c++", "-std=c++17", "-fsyntax-only", SOURCE / "samples/hello/main.cpp", *self.flags("weft", "--cflags"))
+        self.assertEqual({"needs C++20" in line for line in result.stderr.splitlines() if "error:" in line}, {True})
+
     def test_both_packages_ask_for_stack_probes(self):
         for package in ["weft", "weft-core"]:
             self.assertIn("-fstack-clash-protection", self.flags(package, "--cflags"))
