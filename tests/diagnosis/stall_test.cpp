@@ -64,6 +64,21 @@ TEST_F(Stalls, AreReportedWhileTheyLastWithThePlaceAndThoseBehind) {
   EXPECT_TRUE(contains(toString(seen), "\"hog\" has held carrier "));
 }
 
+TEST_F(Stalls, AreReportedWhileEveryCarrierThrows) {
+  const auto throwUntilReported = [&](bool givesWay) {
+    while (!reported) {
+      EXPECT_THROW(throw std::runtime_error("as planned"), std::runtime_error);
+      if (givesWay) this_thread::yield();
+    }
+  };
+  const std::jthread others([&] { inParallel(16, [&](int) { throwUntilReported(true); }); });
+  stallOnce([&](std::atomic<bool>& begun) {
+    begun = true;
+    throwUntilReported(false);
+  });
+  EXPECT_EQ(seen.thread.name, "hog");
+}
+
 [[gnu::noinline]] int holdInPoll(int descriptor) {
   const NoParking holdsCarrier;
   pollfd watched{descriptor, POLLIN, 0};

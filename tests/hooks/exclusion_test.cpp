@@ -294,6 +294,26 @@ TEST(StaticInitialiser, MayWaitAndThrow) {
   EXPECT_EQ(attempts, 3);
 }
 
+TEST(OneTimeWork, MayJoinAThreadWhileOthersWaitForItOnEveryCarrier) {
+  using Work = std::function<void()>;
+  const auto inStatic = [](const Work& work) {
+    [[maybe_unused]] static const bool done = (work(), true);
+  };
+  const auto inCallOnce = [](const Work& work) {
+    static std::once_flag once;
+    std::call_once(once, work);
+  };
+  for (void (*const guarded)(const Work&) : {+inStatic, +inCallOnce}) {
+    std::vector<VirtualThread> others(20);
+    guarded([&] {
+      for (auto& other : others)
+        awaitParked(other = startVirtual([=] { guarded([] { ADD_FAILURE(); }); }));
+      startVirtual([] { std::this_thread::sleep_for(1ms); }).join();
+    });
+    for (const auto& other : others) other.join();
+  }
+}
+
 TEST(PthreadBarrier, KeepsItsRoundsApart) {
   pthread_barrier_t barrier;
   pthread_barrier_init(&barrier, nullptr, 12);

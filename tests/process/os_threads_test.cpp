@@ -80,6 +80,18 @@ TEST(OsThreads, DoNotWakeBetweenTheRunsOfAPeriodicTask) {
   });
 }
 
+TEST(OsThreads, ThatAreStoppedForAWhileSkipThePeriodicRunsThatTheyMissed) {
+  inFreshProcess([] {
+    auto scheduler = newScheduledThreadPool(1);
+    const auto task = scheduler.scheduleAtFixedRate([] {}, 0s, 1ms);
+    awaitState([&] { return task.stats().runs > 0; });
+    ASSERT_EQ(std::system("kill -STOP $PPID; sleep 0.3; kill -CONT $PPID"), 0);
+    const auto runs = task.stats().runs;
+    awaitState([&] { return task.stats().runs > runs + 2; });
+    EXPECT_GE(task.stats().skipped, 100U);
+  });
+}
+
 TEST(BlockingPool, GrowsToItsCapQueuesBeyondItAndShrinksToNothing) {
   inFreshProcess([] {
     constexpr int cap = sanitized ? 100 : 3000;

@@ -115,17 +115,21 @@ TEST_P(Stacks, EveryThreadIsGuardedEachTimeItRunsAndMappingsStayBounded) {
   inFreshProcess([] {
     prepare();
     constexpr int count = crowd(40'000);
-    Latch arrived(count);
+    Barrier together(count);
     std::atomic<int> unguarded = 0;
+    Latch resting(count - 1);
+    Latch counted(1);
     inParallel(count, [&](int index) {
       if (!faultsWithinAStackBelow(__builtin_frame_address(0))) ++unguarded;
-      arrived.countDown();
-      arrived.wait();
+      together.arriveAndWait();
       if (!faultsWithinAStackBelow(__builtin_frame_address(0))) ++unguarded;
-      long limit = 0;
-      if (index == 0 && std::ifstream("/proc/sys/vm/max_map_count") >> limit) {
+      if (index != 0) return resting.countDown(), counted.wait();
+      // The list is not read in one piece, so guards that moved meanwhile would count twice.
+      resting.wait();
+      if (long limit = 0; std::ifstream("/proc/sys/vm/max_map_count") >> limit) {
         EXPECT_LT(mappings(), limit * 6 / 10);
       }
+      counted.countDown();
     });
     EXPECT_EQ(unguarded, 0);
   });

@@ -19,8 +19,9 @@ TEST(Tenants, ShareByWeightWhateverTheirNumbersOfThreads) {
     int heavy = 0;
     auto many = newVirtualThreadPool({.weight = 1});
     auto few = newVirtualThreadPool({.weight = 3});
-    for (int i = 0; i < 200; ++i) many.submit([&] { countTurns(light); });
-    few.submit([&] { countTurns(heavy); });
+    for (int i = 0; i < crowd(10'000); ++i) many.submit([&] { countTurns(light); });
+    for (int i = 0; i < 10; ++i) few.submit([&] { countTurns(heavy); });
+    light = heavy = 0;  // The first had a head start.
     letRun([&] { return light + heavy; }, 2000);
     EXPECT_NEAR(heavy, 3 * light, 20);
     many.shutdownNow();

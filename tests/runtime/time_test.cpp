@@ -41,6 +41,13 @@ TEST(Time, EveryTimedCallTakesExtremeDurations) {
     Connection pair(listener);
     const auto thread = startVirtual([&] { latch.wait(); });
     auto future = async([&] { latch.wait(); });
+    WaitGroup group;
+    group.add();
+    Channel<int> channel(0);
+    auto udp = UdpSocket::bind("127.0.0.1:0");
+    ResourcePool<int> pool({.size = 1}, [] { return 0; });
+    const auto lease = pool.acquire();
+    const auto endless = [&] { latch.wait(); };
     const std::vector<std::function<void(Seconds)>> calls{
         [](Seconds d) { this_thread::sleepFor(d); },
         [&](Seconds d) { EXPECT_FALSE(semaphore.tryAcquireFor(d)); },
@@ -51,6 +58,25 @@ TEST(Time, EveryTimedCallTakesExtremeDurations) {
         [&](Seconds d) { scheduler.schedule([] {}, d).get(); },
         [&](Seconds d) { EXPECT_EQ(codeOf([&] { listener.accept(d); }), std::errc::timed_out); },
         [&](Seconds d) { EXPECT_EQ(codeOf([&] { readSome(pair.far, d); }), std::errc::timed_out); },
+        [&](Seconds d) { EXPECT_FALSE(group.waitFor(d)); },
+        [&](Seconds d) {
+          select(onReceive(channel, [](auto) { ADD_FAILURE(); }), onTimeout(d, [] {}));
+        },
+        [&](Seconds d) {
+          EXPECT_EQ(codeOf([&] { withTimeout(d, endless); }), std::errc::timed_out);
+        },
+        [&](Seconds d) {
+          EXPECT_EQ(codeOf([&] { static_cast<void>(pool.acquire(d)); }), std::errc::timed_out);
+        },
+        [&](Seconds d) {
+          std::array<char, 1> byte{};
+          EXPECT_EQ(codeOf([&] { udp.receive(byte, d); }), std::errc::timed_out);
+        },
+        [&](Seconds d) {
+          Scope scope(d);
+          scope.fork(endless);
+          EXPECT_EQ(codeOf([&] { scope.join(); }), std::errc::timed_out);
+        },
         [&](Seconds d) {
           std::unique_lock held(mutex);
           EXPECT_FALSE(condition.waitFor(held, d, [] { return false; }));

@@ -74,6 +74,12 @@ TEST_F(CgroupLimit, V1InAContainerThatMountsItsOwnGroup) {
   setV1("cg", "150000");
   setV1("elsewhere", "50000");
   EXPECT_EQ(limit(), 2U);
+  setV1("cg", "50000");
+  EXPECT_EQ(limit(), 1U);
+  for (const char* malformed : {"", "0", "1x", "99999999999999999999999"}) {
+    setV1("cg", malformed);
+    EXPECT_EQ(limit(), std::nullopt) << malformed;
+  }
 }
 
 TEST_F(CgroupLimit, MalformedFilesSetNoLimit) {
