@@ -153,10 +153,11 @@ void Carrier::switchQuickly(Fiber& self, Fiber& next, Departure departure) noexc
   if (next.quickOn_ != self.quickOn_) [[unlikely]]
     return leaveFor(&next, departure);
   pulse_.switches.add();
-  next.stack_->markRunning();
+  Stack& to = *next.stack_;
+  to.markRunning();
   const auto word =
       reinterpret_cast<std::uintptr_t>(&self) | (departure == Departure::yield ? yielded : 0);
-  arrive(self, switcher_.switchPlainly(self.stack_->context, next.stack_->context, {this, word}));
+  arrive(self, switcher_.switchPlainly(self.stack_->context, to.context, {this, word}));
 }
 
 [[gnu::flatten, gnu::noinline]] void Carrier::park() noexcept {

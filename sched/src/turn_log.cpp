@@ -6,8 +6,8 @@ namespace weft::detail {
 namespace {
 
 constexpr std::chrono::milliseconds samplingWindow{1};
-constexpr unsigned mostSamplesInWindow = 32;
-constexpr int greatestWeightShift = 11;
+constexpr unsigned mostSamplesInWindow = 8;
+constexpr int greatestWeightShift = 14;
 constexpr std::uint64_t timeMask = (std::uint64_t{1} << 59) - 1;
 
 }  // namespace
