@@ -1,6 +1,5 @@
-// The user's `unlock` may itself wait, so a waiter is queued before it and armed only after it. A
-// notifier can take it out in between. Each of the two marks the record, and whichever does so
-// second ends the wait.
+// The user's `unlock` may itself wait, so the wait here is armed and queued only after it. If a
+// notification has come in between, the waiter looks at its predicate again instead.
 
 #include <weft/condition_variable.hpp>
 
@@ -8,21 +7,8 @@
 #include "waiter.hpp"
 
 namespace weft {
-namespace {
 
 using namespace detail;
-
-// The first to mark it must not touch it again, unless it is its own.
-bool marksSecond(Waiter& waiter) noexcept { return std::atomic_ref(waiter.served).exchange(true); }
-
-bool notifyFirst(WaitQueue& waiters, Wakeups& wakeups) noexcept {
-  while (Waiter* waiter = waiters.popFront()) {
-    if (!marksSecond(*waiter) || wakeups.claim(*waiter)) return true;
-  }
-  return false;
-}
-
-}  // namespace
 
 // It does not give way, as the caller holds its lock.
 void ConditionVariable::throwIfCancelled() {
@@ -32,37 +18,52 @@ void ConditionVariable::throwIfCancelled() {
 
 bool ConditionVariable::waitOnce(const AnyLock& held, Deadline deadline) {
   lifecycle::refuseInForkedChild();
-  Waiter own(Parker::current());
+  Parker& self = Parker::current();
+  const auto toItsEnd = [&](void (*step)(void*)) {
+    const Parker::Shield shield(self);
+    step(held.object);
+  };
+  const std::uint64_t before = notifications_.load();
+  toItsEnd(held.unlock);
+  raceWindow();
+  std::unique_lock queueing(lock_);
+  if (notifications_.load() != before) {
+    queueing.unlock();
+    toItsEnd(held.lock);
+    throwIfCancelled();
+    return !deadline.passed();
+  }
+
+  Waiter own(self);
+  own.ticket = self.arm(WaitReason::condition, Cancellable::yes, &waiters_);
   const RestingWaiter resting(own, this);
   Waiter& waiter = resting.get();
-  {
-    const std::lock_guard queueing(lock_);
-    waiters_.pushBack(waiter);
-  }
-  held.unlock(held.object);
-  resting.arm(WaitReason::condition, &waiters_);
-  raceWindow();
-  const bool notifiedEarly = marksSecond(waiter);
-  if (notifiedEarly && waiter.parker.claim(waiter.ticket)) waiter.parker.deliver(Placement::last);
-  WaitOutcome outcome = waiter.parker.park(deadline);
-  if (notifiedEarly) outcome = WaitOutcome::notified;  // A cancellation must not swallow it.
+  waiters_.pushBack(waiter);
+  queueing.unlock();
+  const WaitOutcome outcome = self.park(deadline);
   if (outcome != WaitOutcome::notified) leaveQueue(waiters_, waiter, lock_);
-  held.lock(held.object);
-  if (outcome == WaitOutcome::cancelled) waiter.parker.throwCancelled();
+  toItsEnd(held.lock);
+  if (outcome == WaitOutcome::cancelled) self.throwCancelled();
   return outcome == WaitOutcome::notified;
 }
 
 void ConditionVariable::notifyOne() noexcept {
   Wakeups wakeups;
   const std::lock_guard held(lock_);
-  notifyFirst(waiters_, wakeups);
+  countNotification();
+  wakeups.claimOne(waiters_);
 }
 
 void ConditionVariable::notifyAll() noexcept {
   Wakeups wakeups;
   const std::lock_guard held(lock_);
-  while (notifyFirst(waiters_, wakeups)) {
-  }
+  countNotification();
+  wakeups.claimAll(waiters_);
+}
+
+// Relaxed: the look that decides is under the lock, and an old value before it only costs a retry.
+void ConditionVariable::countNotification() noexcept {
+  notifications_.store(notifications_.load() + 1, std::memory_order_relaxed);
 }
 
 }  // namespace weft

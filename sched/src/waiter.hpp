@@ -20,8 +20,7 @@ struct Waiter : ListLinks<Waiter> {
   bool served = false;  // The waker did what the waiter came for.
 };
 
-/// Usually after `arm`. The record to queue, which for a thread that hibernates is a copy on the
-/// heap.
+/// After `arm`. The record to queue, which for a thread that hibernates is a copy on the heap.
 class RestingWaiter {
  public:
   /// `awaited` is an address in the object that has the queue. If that is on the caller's stack, so
@@ -42,12 +41,6 @@ class RestingWaiter {
   RestingWaiter& operator=(const RestingWaiter&) = delete;
 
   [[nodiscard]] Waiter& get() const noexcept { return *queued_; }
-
-  /// For a wait that is armed only once the record is queued.
-  void arm(WaitReason reason, const void* awaited) const noexcept {
-    queued_->ticket = own_.parker.arm(reason, Cancellable::yes, awaited);
-    if (queued_ != &own_) own_.parker.allowHibernation();
-  }
 
  private:
   void moveToHeap(const void* awaited) noexcept;
@@ -105,19 +98,14 @@ class Wakeups {
     }
   }
 
-  /// For one that is out of its queue. False if its wait has already ended.
-  bool claim(Waiter& waiter) noexcept {
-    if (!waiter.parker.claim(waiter.ticket)) return false;
-    if (waiter.payload && waiter.parker.hibernates()) [[unlikely]]
-      thawClaimed(waiter.parker);
-    claimed_.pushBack(waiter);
-    return true;
-  }
-
   /// The first in `queue` whose wait has not already ended, or null.
   Waiter* claimOne(WaitQueue& queue) noexcept {
     while (Waiter* waiter = queue.popFront()) {
-      if (claim(*waiter)) return waiter;
+      if (!waiter->parker.claim(waiter->ticket)) continue;
+      if (waiter->payload && waiter->parker.hibernates()) [[unlikely]]
+        thawClaimed(waiter->parker);
+      claimed_.pushBack(*waiter);
+      return waiter;
     }
     return nullptr;
   }

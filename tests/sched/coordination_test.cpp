@@ -64,14 +64,38 @@ TEST(ConditionVariable, PassesTurnsRoundARing) {
   EXPECT_EQ(turn, 5 * rounds(1000));
 }
 
-TEST(ConditionVariable, TakesALockWhoseUnlockWaits) {
-  struct SlowLock : Mutex {
+struct SlowLock : Mutex {
+  void unlock() {
+    Mutex::unlock();
+    this_thread::sleepFor(1us * (++unlocks % 20));
+  }
+  std::atomic<int> unlocks = 0;
+};
+
+TEST(ConditionVariable, TimesOutAndIsCancelledThoughEachUnlockMeetsANotification) {
+  struct NotifyingLock : SlowLock {
     void unlock() {
-      Mutex::unlock();
-      this_thread::sleepFor(1us * (++unlocks % 20));
+      SlowLock::unlock();
+      changed.notifyOne();
     }
-    std::atomic<int> unlocks = 0;
+    ConditionVariable changed;
   } lock;
+  Latch timedOut(1);
+  const auto waiter = startVirtual([&] {
+    lock.lock();
+    EXPECT_FALSE(lock.changed.waitFor(lock, 1ms, [] { return false; }));
+    timedOut.countDown();
+    EXPECT_THROW(lock.changed.wait(lock, [] { return false; }), Cancelled);
+    EXPECT_FALSE(lock.try_lock());
+    lock.Mutex::unlock();
+  });
+  timedOut.wait();
+  waiter.cancel();
+  waiter.join();
+}
+
+TEST(ConditionVariable, TakesALockWhoseUnlockWaits) {
+  SlowLock lock;
   ConditionVariable changed;
   int turn = 0;
   inParallel(2, [&](int self) {

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <atomic>
+#include <cstdint>
 #include <weft/deadline.hpp>
 #include <weft/detail/wait_state.hpp>
 
@@ -44,8 +46,10 @@ class WEFT_API ConditionVariable {
 
   static void throwIfCancelled();
   bool waitOnce(const AnyLock& held, Deadline deadline);
+  void countNotification() noexcept;
 
   detail::ShortLock lock_;
+  std::atomic<std::uint64_t> notifications_{0};  // Written under the lock.
   detail::WaitQueue waiters_;
 };
 
