@@ -18,12 +18,12 @@ class Postgres final : public Database {
  public:
   Postgres(const std::string& url, std::chrono::nanoseconds timeout)
       : connection_(PQconnectdb(url.c_str()), PQfinish) {
+    PQsetNoticeProcessor(
+        connection_.get(), [](void*, const char*) {}, nullptr);
     if (PQstatus(connection_.get()) != CONNECTION_OK ||
         PQsetClientEncoding(connection_.get(), "UTF8") != 0) {
       throw Unavailable(firstLine(PQerrorMessage(connection_.get())));
     }
-    PQsetNoticeProcessor(
-        connection_.get(), [](void*, const char*) {}, nullptr);
     // If this end gave up by leaving, the server would go on with the statement beside the next.
     run("SELECT set_config('statement_timeout', $1, false)",
         {std::to_string(std::chrono::ceil<std::chrono::milliseconds>(timeout).count())});

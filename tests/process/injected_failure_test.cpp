@@ -11,6 +11,7 @@
 #include <cstdlib>
 #include <filesystem>
 
+#include "support/descriptors.hpp"
 #include "support/kernel_refusals.hpp"
 
 namespace {
@@ -175,6 +176,7 @@ TEST(KernelFailure, OfAGuardFailsOnlyTheThreadThatNeedsIt) {
   if (sanitized) GTEST_SKIP() << "the sanitizers protect memory of their own";
   inFreshProcess([] {
     onVirtual([] {});
+    awaitOtherOsThreadsAsleep();
     refuseGuardMarkers(ENOMEM);
     refuse(SCMP_SYS(process_madvise), ENOMEM);
     refuse(SCMP_SYS(mprotect), ENOMEM, scmp_arg_cmp{2, SCMP_CMP_EQ, PROT_NONE, 0});
@@ -202,6 +204,7 @@ TEST(KernelFailure, OfMmapFailsOnlyTheThreadThatNeedsAStack) {
   if (sanitized) GTEST_SKIP() << "the sanitizers map memory of their own";
   inFreshProcess([] {
     onVirtual([] {});
+    awaitOtherOsThreadsAsleep();
     refuse(SCMP_SYS(mmap), ENOMEM);
     EXPECT_TRUE(
         contains(messageOf<std::system_error>([] { async({.stackSize = 1 << 20}, [] {}).get(); }),
@@ -234,18 +237,17 @@ TEST(KernelFailure, OfRingSubmissionFallsBackToPlainCalls) {
 // A lease makes the open wait in the kernel.
 TEST(KernelFailure, OfTheSubmissionOfACancelDoesNotLoseIt) {
   if (runtimeStats().ioMode != IoMode::uring) GTEST_SKIP() << "there is no ring";
-  const std::string path = testing::TempDir() + "weft-lease-" + std::to_string(getpid());
+  const Scratch scratch;
+  const std::string path = scratch / "leased";
   std::signal(SIGIO, SIG_IGN);
-  const int holder = open(path.c_str(), O_RDONLY | O_CREAT, 0600);
+  const Fd holder(open(path.c_str(), O_RDONLY | O_CREAT, 0600));
   ASSERT_EQ(fcntl(holder, F_SETLEASE, F_RDLCK), 0);
   cancelsToRefuse = 2;
-  auto opener = async([&] { File::open(path, OpenMode::update); });
+  auto opener = async([&] { File::open(path, OpenMode::create); });  // Not tried directly first.
   awaitState([&] { return fcntl(holder, F_GETLEASE) == F_UNLCK; });  // The kernel has the call.
   opener.cancel();
   EXPECT_THROW(opener.get(), TaskCancelled);
   EXPECT_EQ(cancelsToRefuse, 0);
-  close(holder);
-  std::filesystem::remove(path);
 }
 
 TEST(KernelFailure, OfEachDescriptorAtTheStartIsAClearErrorAndTheNextUseTriesAgain) {

@@ -201,6 +201,7 @@ TEST_P(Stacks, WithNoAddressSpaceLeftOnlyTheNewThreadFails) {
     ErrorLog log;
     auto pool = newVirtualThreadPool({.maxRunning = 1});
     std::optional<Crowd> earlier(std::in_place, 1000);
+    awaitOtherOsThreadsAsleep();
     const rlimit limit{static_cast<rlim_t>(statusField("VmSize:") + 20'000) << 10, RLIM_INFINITY};
     ASSERT_EQ(setrlimit(RLIMIT_AS, &limit), 0);
 

@@ -199,5 +199,6 @@ class OnPostgres(ServiceTest):
             self.assertIn("Non-2xx", load.stdout.read())
         service.process.terminate()
         log = service.process.stderr.read()
-        self.assertRegex(log, "(?s)^the database is unavailable: .*the database is back\n$")
+        # libpq itself prints a farewell that comes while it connects.
+        self.assertRegex(log, "(?s)^(FATAL: [^\n]*\n)*the database is unavailable: .*the database is back\n$")
         self.assertEqual(service.process.wait(), 0)

@@ -3,7 +3,10 @@
 // Real seccomp filters, which make this kernel answer as an older or a sandboxed one would.
 
 #include <seccomp.h>
+#include <unistd.h>
 
+#include <filesystem>
+#include <fstream>
 #include <optional>
 
 #include "harness.hpp"
@@ -19,6 +22,18 @@ inline void refuse(int call, int error, std::optional<scmp_arg_cmp> onlyIf = {})
             0);
   ASSERT_EQ(seccomp_load(filter), 0);
   seccomp_release(filter);
+}
+
+/// An OS thread that has yet to start needs memory, and glibc ends the process if there is none.
+inline void awaitOtherOsThreadsAsleep() {
+  for (const auto& task : std::filesystem::directory_iterator("/proc/self/task")) {
+    awaitState([&] {
+      std::string status;
+      std::getline(std::ifstream(task.path() / "stat"), status);
+      return task.path().filename() == std::to_string(gettid()) ||
+             status.find(") S ") != std::string::npos;
+    });
+  }
 }
 
 inline void refuseGuardMarkers(int error) {
