@@ -114,7 +114,12 @@ suites = {
   ]},
   'hibernation': {'sources': ['process/hibernation_test.cpp']},
   'emulator': {'sources': ['process/emulator_test.cpp'], 'carriers': ['2']},
-  'failures': {'sources': ['process/injected_failure_test.cpp'], 'needs': [liburing], 'carriers': ['1', '2']},
+  'failures': {
+    'sources': ['process/injected_failure_test.cpp'],
+    'needs': [liburing],
+    'replaces_functions': true,
+    'carriers': ['1', '2'],
+  },
   # Most of these choose their own number of carriers.
   'start': {
     'sources': ['process/os_threads_test.cpp', 'process/start_test.cpp'],
@@ -143,6 +148,7 @@ foreach name, suite : suites
     dependencies: [suite.get('library', either_library), support, seccomp] + suite.get('needs', []),
     cpp_args: suite.get('args', []),
     override_options: suite.get('options', quickly),
+    export_dynamic: suite.get('replaces_functions', false),
     build_by_default: false)
   foreach carriers : suite.get('carriers', ['1', '2', '8'])
     foreach mode, wrapper : modes
