@@ -260,7 +260,7 @@ TEST(Dump, EscapesNamesInEveryFormat) {
   gate.countDown();
   thread.join();
 
-  EXPECT_TRUE(contains(text, "\"é\\\"\\x0a\\x1b[2J\\x9b\\\\\xff\""));
+  EXPECT_TRUE(contains(text, "\"é\\\"\\x0a\\x1b[2J\\x9b\\\\\\xff\""));
   const auto& group = json.at("groups").at(0);
   EXPECT_EQ(group.at("waitsFor"), "a latch");
   EXPECT_EQ(group.at("threads").at(0).at("id"), thread.id());

@@ -4,6 +4,8 @@
 #include <sstream>
 #include <weft/load.hpp>
 
+#include "utf8.hpp"
+
 namespace weft {
 namespace {
 
@@ -11,13 +13,9 @@ double inSeconds(std::chrono::duration<double> time) { return time.count(); }
 
 // One byte that is not UTF-8 would make Prometheus refuse the whole page.
 std::string asLabelValue(std::string_view text) {
-  const auto& utf8 =
-      std::use_facet<std::codecvt<char32_t, char8_t, std::mbstate_t>>(std::locale::classic());
   std::string label;
   while (!text.empty()) {
-    std::mbstate_t state{};
-    const auto* bytes = reinterpret_cast<const char8_t*>(text.data());
-    const auto length = static_cast<std::size_t>(utf8.length(state, bytes, bytes + text.size(), 1));
+    const std::size_t length = detail::firstCharacterLength(text);
     if (text[0] == '\\' || text[0] == '"' || text[0] == '\n') label += '\\';
     label += length == 0 ? "\uFFFD" : text[0] == '\n' ? "n" : text.substr(0, length);
     text.remove_prefix(std::max<std::size_t>(length, 1));

@@ -8,6 +8,8 @@
 #include <sstream>
 #include <weft/stall.hpp>
 
+#include "utf8.hpp"
+
 namespace weft {
 namespace {
 
@@ -75,18 +77,21 @@ class Report {
   std::string finish() && { return std::move(text_).str(); }
 
  private:
-  // A name must not be able to forge a line, or to command a terminal.
+  // A name must not be able to forge a line, to command a terminal, or to make the text not UTF-8.
   void quote(std::string_view name) {
+    constexpr std::string_view digits = "0123456789abcdef";
     text_ << '"';
-    for (std::size_t i = 0; i < name.size(); ++i) {
-      const auto byte = static_cast<unsigned char>(name[i]);
-      const bool upperControl = byte == 0xC2 && i + 1 < name.size() && (name[i + 1] & 0xE0) == 0x80;
-      if (byte < ' ' || byte == 0x7F || upperControl) {
-        const unsigned code = static_cast<unsigned char>(name[upperControl ? ++i : i]);
-        text_ << "\\x" << std::hex << std::noshowbase << code / 16 << code % 16 << std::dec;
+    while (!name.empty()) {
+      const std::size_t length = detail::firstCharacterLength(name);
+      const std::string_view character = name.substr(0, std::max<std::size_t>(length, 1));
+      const auto last = static_cast<unsigned char>(character.back());
+      const bool upperControl = character.starts_with('\xC2') && last < 0xA0;
+      if (length == 0 || last < ' ' || last == 0x7F || upperControl) {
+        text_ << "\\x" << digits[last / 16] << digits[last % 16];
       } else {
-        text_ << (byte == '"' || byte == '\\' ? "\\" : "") << name[i];
+        text_ << (last == '"' || last == '\\' ? "\\" : "") << character;
       }
+      name.remove_prefix(character.size());
     }
     text_ << '"';
   }
