@@ -33,14 +33,15 @@ void* allocate(std::size_t size, std::size_t alignment) {
 
 }  // namespace
 
-extern "C" int io_uring_submit_and_wait(io_uring* ring, unsigned count) {
+// NOLINTNEXTLINE(readability-identifier-naming): the names are liburing's.
+extern "C" int io_uring_submit_and_wait(io_uring* ring, unsigned wait_nr) {
   static const auto next =
       reinterpret_cast<int (*)(io_uring*, unsigned)>(dlsym(RTLD_NEXT, __func__));
   for (unsigned i = ring->sq.sqe_head; i != ring->sq.sqe_tail && cancelsToRefuse > 0; ++i) {
     if (ring->sq.sqes[i & ring->sq.ring_mask].opcode == IORING_OP_ASYNC_CANCEL)
       return --cancelsToRefuse, -ENOMEM;
   }
-  return next(ring, count);
+  return next(ring, wait_nr);
 }
 
 void* operator new(std::size_t size) { return allocate(size, 1); }

@@ -1,3 +1,4 @@
+#include <malloc.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
 
@@ -52,6 +53,11 @@ class Crowd {
   Latch gate_{1};
   Latch left_;
 };
+
+// Apart from what malloc keeps of freed memory, which depends on how many of its arenas were used.
+void awaitFootprintOf(long bytes) {
+  for (; footprintBytes() > bytes; this_thread::sleepFor(20ms)) malloc_trim(0);
+}
 
 enum class Kernel { asItIs, withoutMarkers };
 
@@ -152,7 +158,7 @@ TEST_P(Stacks, MemoryComesBackAfterABurstOfDeepStacks) {
       });
       EXPECT_GT(footprintBytes(), before + (250 << 20));
     }
-    while (footprintBytes() > before + slack) this_thread::sleepFor(20ms);
+    awaitFootprintOf(before + slack);
     end.countDown();
     simulated(TestClock::settle);
   });
@@ -164,7 +170,7 @@ TEST(StackMemory, ComesBackWhenThreadsStartOnOneCarrierAndEndOnAnother) {
     onVirtual([] {});
     const long before = footprintBytes();
     onVirtual([] { const Crowd crowd(50'000); });
-    while (footprintBytes() > before + (32 << 20)) this_thread::sleepFor(20ms);
+    awaitFootprintOf(before + (32 << 20));
     EXPECT_TRUE(runtimeStats().carriers == 1 || runtimeStats().migrations > 0);
   });
 }

@@ -26,7 +26,7 @@ void passItems(Play play, Item (*make)(int), int (*valueOf)(const Item&)) {
       auto take = [&](std::optional<Item> item) {
         received += (open = item.has_value()) ? valueOf(*item) : 0;
       };
-      while (open) {
+      while (open) {  // NOLINT(bugprone-infinite-loop): `take` clears it.
         if (own.below(2) == 0) {
           take(channel->receive());
         } else {
