@@ -22,6 +22,7 @@ using namespace std::chrono_literals;
 // Carriers do not block it, debuggers pass it on in silence, and hardly any program uses it.
 constexpr int samplingSignal = SIGVTALRM;
 constexpr auto longestKernelTick = 10ms;
+constexpr auto longestWaitForCpu = 1s;
 constexpr int mostSamplingTries = 5;
 
 struct SampleRequest {
@@ -76,6 +77,30 @@ bool claimSamplingSignal() noexcept {
   return sigaction(samplingSignal, &action, nullptr) == 0;
 }
 
+// The call's number, its arguments, sp and pc. Outside a call it is -1, sp and pc.
+std::vector<std::string> kernelsView(const Carrier& carrier) {
+  std::istringstream file(
+      readProcFile("/proc/self/task/" + std::to_string(carrier.osThread()) + "/syscall"));
+  return {std::istream_iterator<std::string>(file), {}};
+}
+
+bool wantsCpu(const Carrier& carrier) noexcept try {
+  return kernelsView(carrier) == std::vector<std::string>{"running"};
+} catch (const std::bad_alloc&) {
+  return false;
+}
+
+// The timer fires at a kernel tick that finds the carrier on a CPU. On a busy machine, which is
+// when stalls are reported, the carrier may have to wait long for one.
+void awaitSample(const Carrier& carrier) noexcept {
+  const auto enough = cpuTimeOf(carrier) + 2 * longestKernelTick;
+  const RealTime limit = RealClock::now() + longestWaitForCpu;
+  do {
+    futexWait(sampleRequest.state, SampleRequest::wanted, RealClock::now() + 2 * longestKernelTick);
+  } while (sampleRequest.state.load() == SampleRequest::wanted && cpuTimeOf(carrier) < enough &&
+           RealClock::now() < limit && wantsCpu(carrier));
+}
+
 // False if the carrier took no signal, and so may have blocked.
 bool sampleOnCpu(const Carrier& carrier, std::uint64_t fiberId, StackImage& image) {
   image.words.reserve(StackImage::mostWords);
@@ -95,7 +120,7 @@ bool sampleOnCpu(const Carrier& carrier, std::uint64_t fiberId, StackImage& imag
   state.store(SampleRequest::wanted);
   const itimerspec soon{.it_interval = {}, .it_value = {0, 1000}};
   timer_settime(timer, 0, &soon, nullptr);
-  futexWait(state, SampleRequest::wanted, RealClock::now() + 2 * longestKernelTick);
+  awaitSample(carrier);
   timer_delete(timer);
 
   std::uint32_t reached = SampleRequest::wanted;
@@ -103,13 +128,6 @@ bool sampleOnCpu(const Carrier& carrier, std::uint64_t fiberId, StackImage& imag
   while (state.load() == SampleRequest::taking) futexWait(state, SampleRequest::taking);
   noteAcquire(&sampleRequest);
   return true;
-}
-
-// The call's number, its arguments, sp and pc. Outside a call it is -1, sp and pc.
-std::vector<std::string> kernelsView(const Carrier& carrier) {
-  std::istringstream file(
-      readProcFile("/proc/self/task/" + std::to_string(carrier.osThread()) + "/syscall"));
-  return {std::istream_iterator<std::string>(file), {}};
 }
 
 bool sampleBlocked(const Carrier& carrier, const Stack& stack, CarrierSample& sample) {
@@ -126,6 +144,12 @@ bool sampleBlocked(const Carrier& carrier, const Stack& stack, CarrierSample& sa
 }
 
 }  // namespace
+
+std::chrono::nanoseconds cpuTimeOf(const Carrier& carrier) noexcept {
+  timespec time{};
+  if (carrier.osThread() != 0) clock_gettime(carrier.cpuClock(), &time);
+  return std::chrono::seconds(time.tv_sec) + std::chrono::nanoseconds(time.tv_nsec);
+}
 
 CarrierSample sampleCarrier(const Carrier& carrier, const Stack& stack, std::uint64_t fiberId) {
   CarrierSample sample;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <chrono>
 #include <string>
 
 #include "stack_image.hpp"
@@ -16,5 +17,8 @@ struct CarrierSample {
 /// Finds where a running fiber is, if it is still running, and disturbs no system call of its.
 /// `stack` is the fiber's, and must stay mapped. It takes up to a tick of the kernel's.
 CarrierSample sampleCarrier(const Carrier& carrier, const Stack& stack, std::uint64_t fiberId);
+
+/// Zero until its OS thread has started.
+std::chrono::nanoseconds cpuTimeOf(const Carrier& carrier) noexcept;
 
 }  // namespace weft::detail

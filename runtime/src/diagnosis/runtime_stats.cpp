@@ -1,5 +1,6 @@
 #include <weft/runtime_stats.hpp>
 
+#include "carrier_sample.hpp"
 #include "reprieve.hpp"
 #include "runtime/src/executor_core.hpp"
 #include "runtime/src/runtime.hpp"
@@ -16,9 +17,7 @@ CarrierLoad loadOf(Carrier& carrier) noexcept {
       .osThread = carrier.osThread(),
       .queued = carrier.queue().size() + carrier.scheduler().shares().tiedTo(carrier.index()),
       .heldFor = carrier.heldFor()};
-  timespec cpu{};
-  if (load.osThread != 0) clock_gettime(carrier.cpuClock(), &cpu);
-  load.cpu = std::chrono::seconds(cpu.tv_sec) + std::chrono::nanoseconds(cpu.tv_nsec);
+  load.cpu = cpuTimeOf(carrier);
   return load;
 }
 
