@@ -132,7 +132,10 @@ void Carrier::setOwnSignalMask(const sigset_t& mask) noexcept {
 [[gnu::flatten, gnu::noinline]] void Carrier::suspend(Departure departure) noexcept {
   if (hasFibersMask_) [[unlikely]]
     return suspendWithOwnMask(departure);
-  const bool needsOwnStack = departure >= Departure::errand || choresDue() || running()->account_;
+  // The next fiber would free one that has ended, perhaps inside an interceptor of TSan's, where
+  // that overlooks atomics.
+  const bool needsOwnStack = departure >= Departure::errand || choresDue() || running()->account_ ||
+                             (departure == Departure::end && switcher_.sanitized());
   leaveFor(needsOwnStack ? nullptr : pickNext(), departure);
 }
 
