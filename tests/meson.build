@@ -194,7 +194,7 @@ foreach carriers : ['1', '2', '8']
 endforeach
 
 # See scripts/fuzz.
-executable('fuzz-parsers', 'fuzz/parsers.cpp', '../sched/src/cpu_budget.cpp',
+executable('fuzz-parsers', 'fuzz/parsers.cpp',
   include_directories: '..',
   dependencies: weft_inspect_dep,
   link_args: '-fsanitize=fuzzer',
