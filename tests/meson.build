@@ -162,13 +162,14 @@ foreach name, suite : suites
   endforeach
 endforeach
 
+# The shared library does not export these.
+hidden_parts = get_option('default_library') == 'static' ? [] : ['../sched/src/cpu_budget.cpp', '../sched/src/timer_wheel.cpp']
 test('unit',
   executable('unit-tests',
     'unit/cpu_budget_test.cpp',
     'unit/run_ring_test.cpp',
     'unit/timer_wheel_test.cpp',
-    '../sched/src/cpu_budget.cpp',
-    '../sched/src/timer_wheel.cpp',
+    hidden_parts,
     dependencies: support,
     override_options: quickly,
     build_by_default: false),

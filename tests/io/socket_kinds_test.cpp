@@ -161,7 +161,7 @@ TEST(Unix, ConnectWaitsForRoomInTheQueue) {
 
 TEST(Unix, APassedDescriptorLeavesNoBytesBehind) {
   auto [near, far] = UnixStream::pair();
-  EXPECT_EQ(codeOf([&near = near] { readSome(near, 1ms); }), std::errc::timed_out);
+  EXPECT_EQ(codeOf([&idle = near] { readSome(idle, 1ms); }), std::errc::timed_out);
   char byte = 'a';
   iovec piece{&byte, 1};
   struct {

@@ -76,10 +76,10 @@ TEST(Start, WithMigrationOffAStartedThreadKeepsItsCarrier) {
 }
 
 TEST(Start, FallsBackToEpollAndSaysWhy) {
-  for (const auto& [call, error] : {std::pair{SCMP_SYS(io_uring_setup), EPERM},
-                                    {SCMP_SYS(io_uring_setup), ENOSYS},
-                                    {SCMP_SYS(io_uring_enter), EPERM}}) {
-    inFreshProcess([call = call, error = error] {
+  for (const auto& refusal : {std::pair{SCMP_SYS(io_uring_setup), EPERM},
+                              {SCMP_SYS(io_uring_setup), ENOSYS},
+                              {SCMP_SYS(io_uring_enter), EPERM}}) {
+    inFreshProcess([call = refusal.first, error = refusal.second] {
       refuse(call, error);
       setenv("WEFT_IO", "uring", 1);
       EXPECT_TRUE(contains(messageOf<std::system_error>([] { startVirtual([] {}); }), "WEFT_IO"));

@@ -31,9 +31,9 @@ TEST(ProcessPlaces, AreNeverExceededAndGoByWeight) {
     auto light = newVirtualThreadPool({.weight = 1});
     auto heavy = newVirtualThreadPool({.weight = 3});
     auto plain = newVirtualThreadPool();
-    for (const auto& [tenant, letter] : {std::pair(&light, 'l'), {&heavy, 'h'}}) {
+    for (const auto& [tenant, initial] : {std::pair(&light, 'l'), {&heavy, 'h'}}) {
       for (int i = 0; i < 200; ++i) {
-        tenant->submit([&, letter = letter] {
+        tenant->submit([&, letter = initial] {
           starts += letter;
           EXPECT_LE(++running, 2);
           async(sleeping(10ms)).get();
