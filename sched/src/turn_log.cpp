@@ -70,7 +70,7 @@ void TurnLog::trace(const Fiber& fiber, RealTime began) noexcept {
   if (traced_ == 0) return;
   TracedTurn& turn = trace_[(traced_ - 1) % trace_.size()];
   if (turn.fiber != fiber.id()) return;  // The trace began in the middle of the switch.
-  turn.end = now;
+  turn.end = std::max(now, turn.begin);  // The trace may have begun since the clock was read.
   turn.departure = departure;
   turn.reason = fiber.waitReason();
 }
