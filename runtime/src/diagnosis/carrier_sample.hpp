@@ -15,7 +15,8 @@ struct CarrierSample {
 };
 
 /// Finds where a running fiber is, if it is still running, and disturbs no system call of its.
-/// `stack` is the fiber's, and must stay mapped. It takes up to a tick of the kernel's.
+/// `stack` is the fiber's, and must stay mapped. It takes about a tick of the kernel's, or up to
+/// seconds if the carrier gets no CPU.
 CarrierSample sampleCarrier(const Carrier& carrier, const Stack& stack, std::uint64_t fiberId);
 
 /// Zero until its OS thread has started.
