@@ -43,7 +43,7 @@ bool StackTrimmer::trimSome(RealTime now) noexcept {
   while (nextSlab_ < pool.slabCount()) {
     for (Stack& stack : pool.slab(nextSlab_++).stacks) {
       Fiber* owner = stack.owner.load();
-      const std::uint64_t stamp = stack.stamp.load();
+      const std::uint64_t stamp = stack.stamp();
       if (owner && stamp != 0 && peek(stack.awaitsTrim) &&
           std::cmp_less_equal(stamp >> Stack::stampShift, newest.count())) {
         scheduler_.hibernation().relieve(stack, *owner, stamp);

@@ -156,11 +156,9 @@ void Carrier::switchQuickly(Fiber& self, Fiber& next, Departure departure) noexc
   if (next.quickOn_ != self.quickOn_) [[unlikely]]
     return leaveFor(&next, departure);
   pulse_.switches.add();
-  Stack& to = *next.stack_;
-  to.markRunning();
   const auto word =
       reinterpret_cast<std::uintptr_t>(&self) | (departure == Departure::yield ? yielded : 0);
-  arrive(self, switcher_.switchPlainly(self.stack_->context, to.context, {this, word}));
+  arrive(self, switcher_.switchPlainly(self.stack_->context, next.stack_->context, {this, word}));
 }
 
 [[gnu::flatten, gnu::noinline]] void Carrier::park() noexcept {
@@ -207,10 +205,7 @@ void Carrier::runErrand(ErrandFunction errand, void* data) noexcept {
 Baton Carrier::switchTo(Fiber* fiber, Context& from, Departure departure) noexcept {
   using Leaving = ContextSwitcher::Leaving;
   pulse_.switches.add();
-  if (fiber) {
-    chosen_ = fiber;
-    fiber->stack_->markRunning();
-  }
+  if (fiber) chosen_ = fiber;
   return switcher_.switchTo(from, fiber ? fiber->stack_->context : ownContext_,
                             fiber ? fiber->stack_->bytes() : ownStack_,
                             departure == Departure::end ? Leaving::forGood : Leaving::forNow,

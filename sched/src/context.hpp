@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <new>
@@ -28,7 +29,8 @@ struct Context {
   unsigned uncaughtExceptions = 0;
   int savedErrno = 0;
   std::uint64_t floatingPointControls = 0;
-  void* sanitizerState = nullptr;  // ASan's fake stack, or TSan's fiber.
+  std::atomic<std::uint64_t> stamp{0};  // A jump to here clears it. See `Stack::stamp`.
+  void* sanitizerState = nullptr;       // ASan's fake stack, or TSan's fiber.
 };
 
 /// The Itanium C++ ABI's per-thread exception record, as libstdc++ and libc++abi lay it out.
@@ -70,10 +72,13 @@ class ContextSwitcher {
   /// rounding mode that the thread began with.
   void create(Context& context, std::span<std::byte> stack, const char* name) const noexcept {
     void* place = stack.data() + stack.size() - sizeof(SavedRegisters);
-    context = {
-        .stackPointer = ::new (place)
-            SavedRegisters{.returnAddress = reinterpret_cast<std::uintptr_t>(&weftFiberEntry)},
-        .floatingPointControls = firstControls_};
+    context.stackPointer = ::new (place)
+        SavedRegisters{.returnAddress = reinterpret_cast<std::uintptr_t>(&weftFiberEntry)};
+    context.caughtExceptions = nullptr;
+    context.uncaughtExceptions = 0;
+    context.savedErrno = 0;
+    context.floatingPointControls = firstControls_;
+    context.sanitizerState = nullptr;
     if (sanitized_) [[unlikely]]
       announce(context, name);
   }

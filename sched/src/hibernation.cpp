@@ -86,7 +86,7 @@ void Hibernation::relieve(Stack& stack, Fiber& owner, std::uint64_t stamp) noexc
   if (!rest) return;
   // Only now is it certain that the owner is at rest, and on this stack.
   raceWindow();
-  if (stack.stamp.load() == stamp && stack.awaitsTrim) {
+  if (stack.stamp() == stamp && stack.awaitsTrim) {
     if (restsOnItsOwn(stack) && (rest != Parker::Rest::mayHibernate || !freeze(stack))) trim(stack);
     stack.awaitsTrim = false;
     trims_.fetch_add(1);

@@ -7,6 +7,9 @@
 // Boost.Context's jump_fcontext took twice as long here. It loads the floating-point controls even
 // if they are the same, and it leaves by a jump, after which the CPU mispredicts every return.
 //
+// It also clears the other context's stamp, before anything is written to that stack. The address
+// comes out of three dependent loads, and a store to it ahead of the jump holds up later loads.
+//
 // weftFiberEntry has no return address and no frame pointer, by which unwinders know the end.
 
 #define FUNCTION(name) .p2align 4; .globl name; .hidden name; .type name, %function; name: .cfi_startproc
@@ -16,6 +19,7 @@
 #define UNCAUGHT 16
 #define ERRNO 20
 #define CONTROLS 24
+#define STAMP 32
 
   .text
 
@@ -46,6 +50,9 @@ FUNCTION(weftJump)
   ldmxcsr CONTROLS(%rsi)
   fldcw CONTROLS+4(%rsi)
 1:
+#if !defined(WEFT_WITHOUT_BOOKKEEPING)
+  movq $0, STAMP(%rsi)
+#endif
   POP(r12); POP(r13); POP(r14); POP(r15); POP(rbx); POP(rbp)
   movq %rcx, %rax
   movq %r8, %rdx
@@ -90,6 +97,10 @@ FUNCTION(weftJump)
   b.eq 1f
   msr fpcr, x5
 1:
+#if !defined(WEFT_WITHOUT_BOOKKEEPING)
+  str xzr, [x1, STAMP]
+  dmb ishst
+#endif
   mov x0, x3
   mov x1, x4
   ldp d8, d9, [sp, 0]; ldp d10, d11, [sp, 16]; ldp d12, d13, [sp, 32]; ldp d14, d15, [sp, 48]

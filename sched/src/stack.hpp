@@ -42,20 +42,16 @@ struct Stack {
   /// The lower bits of a stamp tell apart those of one millisecond.
   static constexpr unsigned stampShift = 20;
 
-  void markRunning() noexcept {
-    if (!keepsBooks) return;
-    stamp.store(0, std::memory_order_relaxed);
-    std::atomic_thread_fence(std::memory_order_release);  // Pairs with the fence in `sight`.
-  }
+  /// Zero while the owner runs, and otherwise when it stopped. Another thread that reads the same
+  /// stamp before and after reading the stack has seen it at rest.
+  [[nodiscard]] std::uint64_t stamp() const noexcept { return context.stamp.load(); }
 
   /// Publishes the saved context.
   void markResting(std::uint64_t time, std::uint64_t serial) noexcept {
-    if (keepsBooks) stamp.store(time | serial % (1U << stampShift), std::memory_order_release);
+    if (keepsBooks)
+      context.stamp.store(time | serial % (1U << stampShift), std::memory_order_release);
   }
 
-  // Zero while the owner runs, and otherwise when it stopped. Its carrier writes it. Another thread
-  // that reads the same stamp before and after reading the stack has seen it at rest.
-  std::atomic<std::uint64_t> stamp{0};
   // The owner's state is here so that a task pays nothing for it while it is queued.
   Context context;
   std::byte* bottom = nullptr;

@@ -153,7 +153,7 @@ std::chrono::nanoseconds cpuTimeOf(const Carrier& carrier) noexcept {
 
 CarrierSample sampleCarrier(const Carrier& carrier, const Stack& stack, std::uint64_t fiberId) {
   CarrierSample sample;
-  for (int tries = 0; tries < mostSamplingTries && stack.stamp.load() == 0; ++tries) {
+  for (int tries = 0; tries < mostSamplingTries && stack.stamp() == 0; ++tries) {
     if (sampleBlocked(carrier, stack, sample) || sampleOnCpu(carrier, fiberId, sample.image)) break;
   }
   return sample;

@@ -77,7 +77,7 @@ std::optional<Sighting> sight(const Stack& stack, const Reprieve& reprieve, Stac
   running.activity = Activity::running;
 
   for (int look = 0; look < mostLooks; ++look) {
-    const std::uint64_t stamp = stack.stamp.load();
+    const std::uint64_t stamp = stack.stamp();
     if (stamp == 0) break;
     Sighting seen = running;
     seen.stamp = stamp;
@@ -87,8 +87,8 @@ std::optional<Sighting> sight(const Stack& stack, const Reprieve& reprieve, Stac
       const std::lock_guard staysAsItIs(stack.frost);
       copySuspended(stack, *image);
     }
-    std::atomic_thread_fence(std::memory_order_acquire);  // Pairs with `Carrier::switchTo`.
-    if (stack.stamp.load() != stamp) continue;
+    std::atomic_thread_fence(std::memory_order_acquire);  // Pairs with `weftJump`.
+    if (stack.stamp() != stamp) continue;
     if (stack.owner.load() != fiber) return std::nullopt;
     return seen;
   }
