@@ -47,9 +47,12 @@ class Libdw {
   WEFT_LOAD(dwfl_addrmodule);
   WEFT_LOAD(dwfl_module_info);
   WEFT_LOAD(dwfl_module_addrname);
-  WEFT_LOAD(dwfl_module_addrdie);
-  WEFT_LOAD(dwfl_module_getsrc);
-  WEFT_LOAD(dwfl_lineinfo);
+  WEFT_LOAD(dwfl_module_getdwarf);
+  WEFT_LOAD(dwfl_module_nextcu);
+  WEFT_LOAD(dwarf_ranges);
+  WEFT_LOAD(dwarf_getsrc_die);
+  WEFT_LOAD(dwarf_linesrc);
+  WEFT_LOAD(dwarf_lineno);
   WEFT_LOAD(dwarf_getfuncs);
   WEFT_LOAD(dwarf_haspc);
   WEFT_LOAD(dwarf_child);

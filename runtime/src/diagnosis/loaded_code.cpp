@@ -123,26 +123,28 @@ const std::vector<StackFrame>& LoadedCode::framesAt(std::uintptr_t address) {
       libdw_.dwfl_module_info(module, nullptr, &start, nullptr, nullptr, nullptr, nullptr, nullptr);
   frame.address -= start;
   frame.function = demangled(libdw_.dwfl_module_addrname(module, address));
-  Dwfl_Line* line = libdw_.dwfl_module_getsrc(module, address);
-  if (const char* file =
-          libdw_.dwfl_lineinfo(line, nullptr, &frame.line, nullptr, nullptr, nullptr)) {
+
+  Dwarf_Addr bias = 0;
+  if (!libdw_.dwfl_module_getdwarf(module, &bias)) return frames;
+  if (!units_.contains(module)) units_.emplace(module, DieIndex::ofUnits(libdw_, module));
+  std::optional<Dwarf_Die> unit = units_.at(module).find(address - bias);
+  Dwarf_Line* line = unit ? libdw_.dwarf_getsrc_die(&*unit, address - bias) : nullptr;
+  if (const char* file = libdw_.dwarf_linesrc(line, nullptr, nullptr)) {
     frame.file = file;
-    addInlined(module, address, frames);
+    libdw_.dwarf_lineno(line, &frame.line);
+    addInlined(*unit, address - bias, frames);
   }
   return frames;
 }
 
 // Each inlined call splits the last frame in two: the callee keeps the line, and the caller gets
 // that of the call.
-void LoadedCode::addInlined(Dwfl_Module* module, std::uintptr_t address,
-                            std::vector<StackFrame>& frames) {
-  Dwarf_Addr bias = 0;
-  Dwarf_Die* unit = libdw_.dwfl_module_addrdie(module, address, &bias);
+void LoadedCode::addInlined(Dwarf_Die& unit, Dwarf_Addr address, std::vector<StackFrame>& frames) {
   Dwarf_Files* files = nullptr;
-  if (!unit || libdw_.dwarf_getsrcfiles(unit, &files, nullptr) != 0) return;
+  if (libdw_.dwarf_getsrcfiles(&unit, &files, nullptr) != 0) return;
 
   Dwarf_Attribute attribute;
-  for (Dwarf_Die scope : inlinedCallsAt(*unit, address - bias)) {
+  for (Dwarf_Die scope : inlinedCallsAt(unit, address)) {
     auto text = [&](unsigned name) {
       return libdw_.dwarf_formstring(libdw_.dwarf_attr_integrate(&scope, name, &attribute));
     };
@@ -161,23 +163,15 @@ void LoadedCode::addInlined(Dwfl_Module* module, std::uintptr_t address,
   }
 }
 
-// Innermost first. dwarf_getscopes would miss a lambda's body, which lies inside another function.
+// Innermost first.
 std::vector<Dwarf_Die> LoadedCode::inlinedCallsAt(Dwarf_Die& unit, Dwarf_Addr address) {
-  struct Search {
-    const Libdw& libdw;
-    Dwarf_Addr address;
-    std::optional<Dwarf_Die> found;
-  } search{libdw_, address, std::nullopt};
-  auto check = [](Dwarf_Die* function, void* data) -> int {
-    auto& own = *static_cast<Search*>(data);
-    if (own.libdw.dwarf_haspc(function, own.address) == 1) own.found = *function;
-    return own.found ? DWARF_CB_ABORT : DWARF_CB_OK;
-  };
-  libdw_.dwarf_getfuncs(&unit, check, &search, 0);
+  if (!functions_.contains(unit.cu))
+    functions_.emplace(unit.cu, DieIndex::ofFunctions(libdw_, unit));
+  std::optional<Dwarf_Die> function = functions_.at(unit.cu).find(address);
 
   std::vector<Dwarf_Die> calls;
   Dwarf_Die scope;
-  for (bool more = search.found && libdw_.dwarf_child(&*search.found, &scope) == 0; more;) {
+  for (bool more = function && libdw_.dwarf_child(&*function, &scope) == 0; more;) {
     const bool inside = libdw_.dwarf_haspc(&scope, address) == 1;
     if (inside && libdw_.dwarf_tag(&scope) == DW_TAG_inlined_subroutine)
       calls.insert(calls.begin(), scope);

@@ -1,0 +1,74 @@
+#pragma once
+
+#include <algorithm>
+#include <optional>
+#include <vector>
+
+#include "libdw.hpp"
+
+namespace weft::detail {
+
+/// Finds the compilation unit or the function that has an address. libdw's own search for a unit
+/// needs a table that Clang leaves out, and that for a function reads the whole unit each time.
+class DieIndex {
+ public:
+  static DieIndex ofUnits(const Libdw& libdw, Dwfl_Module* module) {
+    DieIndex index(libdw);
+    Dwarf_Addr bias = 0;
+    for (Dwarf_Die* unit = nullptr; (unit = libdw.dwfl_module_nextcu(module, unit, &bias));)
+      index.add(*unit);
+    index.sort();
+    return index;
+  }
+
+  /// With lambdas' bodies, which lie inside other functions.
+  static DieIndex ofFunctions(const Libdw& libdw, Dwarf_Die& unit) {
+    DieIndex index(libdw);
+    auto note = [](Dwarf_Die* function, void* own) -> int {
+      static_cast<DieIndex*>(own)->add(*function);
+      return DWARF_CB_OK;
+    };
+    libdw.dwarf_getfuncs(&unit, note, &index, 0);
+    index.sort();
+    return index;
+  }
+
+  [[nodiscard]] std::optional<Dwarf_Die> find(Dwarf_Addr address) const {
+    const auto after = std::partition_point(
+        ranges_.begin(), ranges_.end(), [&](const Range& range) { return range.start <= address; });
+    if (after == ranges_.begin() || after[-1].end <= address) return std::nullopt;
+    return after[-1].die;
+  }
+
+ private:
+  struct Range {
+    Dwarf_Addr start = 0;
+    Dwarf_Addr end = 0;
+    Dwarf_Die die;
+  };
+
+  explicit DieIndex(const Libdw& libdw) noexcept : libdw_(&libdw) {}
+
+  // The linker puts code that it has dropped at 0 or 1.
+  void add(Dwarf_Die die) {
+    Range range{.die = die};
+    Dwarf_Addr base = 0;
+    for (std::ptrdiff_t at = 0;
+         (at = libdw_->dwarf_ranges(&die, at, &base, &range.start, &range.end)) > 0;) {
+      if (range.start > 1 && range.start < range.end) ranges_.push_back(range);
+    }
+  }
+
+  // Each unit that has a copy of an inline function may claim the one that the linker kept. That
+  // is the first unit's, which `find` must meet first.
+  void sort() {
+    std::reverse(ranges_.begin(), ranges_.end());
+    std::stable_sort(ranges_.begin(), ranges_.end(),
+                     [](const Range& a, const Range& b) { return a.start < b.start; });
+  }
+
+  const Libdw* libdw_;
+  std::vector<Range> ranges_;
+};
+
+}  // namespace weft::detail
