@@ -35,13 +35,7 @@ bool ConditionVariable::waitOnce(const AnyLock& held, Deadline deadline) {
   }
 
   Waiter own(self);
-  own.ticket = self.arm(WaitReason::condition, Cancellable::yes, &waiters_);
-  const RestingWaiter resting(own, this);
-  Waiter& waiter = resting.get();
-  waiters_.pushBack(waiter);
-  queueing.unlock();
-  const WaitOutcome outcome = self.park(deadline);
-  if (outcome != WaitOutcome::notified) leaveQueue(waiters_, waiter, lock_);
+  const WaitOutcome outcome = parkIn(waiters_, own, queueing, WaitReason::condition, deadline);
   toItsEnd(held.lock);
   if (outcome == WaitOutcome::cancelled) self.throwCancelled();
   return outcome == WaitOutcome::notified;

@@ -11,7 +11,7 @@ namespace weft::detail {
   if (awaited >= stack.bottom && awaited < stack.top()) return;
   // The program's operator new might wait, and the caller may hold a short lock.
   if (void* memory = std::malloc(sizeof(Waiter))) {
-    queued_ = ::new (memory) Waiter(own_);
+    copy_ = ::new (memory) Waiter(own_);
     own_.parker.allowHibernation();
   }
 }

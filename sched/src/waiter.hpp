@@ -25,28 +25,28 @@ class RestingWaiter {
  public:
   /// `awaited` is an address in the object that has the queue. If that is on the caller's stack, so
   /// that it must stay, or is null, nothing is done.
-  RestingWaiter(Waiter& own, const void* awaited) noexcept : own_(own), queued_(&own) {
+  RestingWaiter(Waiter& own, const void* awaited) noexcept : own_(own) {
     if (own.parker.hibernates() && awaited) [[unlikely]]
       moveToHeap(awaited);
   }
 
   ~RestingWaiter() {
-    if (queued_ == &own_) [[likely]]
+    if (!copy_) [[likely]]
       return;
-    own_.served = queued_->served;
-    std::free(queued_);
+    own_.served = copy_->served;
+    std::free(copy_);
   }
 
   RestingWaiter(const RestingWaiter&) = delete;
   RestingWaiter& operator=(const RestingWaiter&) = delete;
 
-  [[nodiscard]] Waiter& get() const noexcept { return *queued_; }
+  [[nodiscard]] Waiter& get() const noexcept { return copy_ ? *copy_ : own_; }
 
  private:
   void moveToHeap(const void* awaited) noexcept;
 
   Waiter& own_;
-  Waiter* queued_;
+  Waiter* copy_ = nullptr;
 };
 
 /// For one who has claimed a thread that hibernates, and needs what is on its stack.
@@ -59,11 +59,12 @@ void leaveQueue(WaitQueue& queue, Waiter& waiter, Lock& lock) noexcept {
   if (queue.contains(waiter)) queue.remove(waiter);
 }
 
-/// Parks `waiter` at the back of `queue`. `held` must be locked, and is unlocked on every way out.
-/// False if the time is up. Throws `Cancelled`.
+/// Parks the waiter at the back of `queue`. `held` must be locked, and is unlocked on every way
+/// out.
 template <class Lock>
-bool waitIn(WaitQueue& queue, Waiter& own, std::unique_lock<Lock>& held, WaitReason reason,
-            Deadline deadline = {}) {
+[[gnu::always_inline]] inline WaitOutcome parkIn(WaitQueue& queue, Waiter& own,
+                                                 std::unique_lock<Lock>& held, WaitReason reason,
+                                                 Deadline deadline) {
   own.ticket = own.parker.arm(reason, Cancellable::yes, &queue);
   // Work that is waited for may be Weft's own, and use the waiter's variables.
   const bool forWork = reason == WaitReason::join || reason == WaitReason::executor ||
@@ -73,11 +74,17 @@ bool waitIn(WaitQueue& queue, Waiter& own, std::unique_lock<Lock>& held, WaitRea
   queue.pushBack(waiter);
   held.unlock();
   const WaitOutcome outcome = waiter.parker.park(deadline);
-  if (outcome == WaitOutcome::notified) return true;
+  if (outcome != WaitOutcome::notified) leaveQueue(queue, waiter, *held.mutex());
+  return outcome;
+}
 
-  leaveQueue(queue, waiter, *held.mutex());
-  if (outcome == WaitOutcome::cancelled) waiter.parker.throwCancelled();
-  return false;
+/// The same. False if the time is up. Throws `Cancelled`.
+template <class Lock>
+bool waitIn(WaitQueue& queue, Waiter& own, std::unique_lock<Lock>& held, WaitReason reason,
+            Deadline deadline = {}) {
+  const WaitOutcome outcome = parkIn(queue, own, held, reason, deadline);
+  if (outcome == WaitOutcome::cancelled) own.parker.throwCancelled();
+  return outcome == WaitOutcome::notified;
 }
 
 /// Waiters that have been claimed under a lock, and are woken when this is destroyed. Declare it
