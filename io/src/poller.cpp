@@ -5,6 +5,13 @@
 #include "sched/src/scheduler.hpp"
 
 namespace weft::detail {
+namespace {
+
+// A batched call costs its fiber one more turn. Behind a longer queue than this it has left the
+// CPU's caches by then, which costs more than the system call saved.
+constexpr std::size_t longestQueueForBatches = 512;
+
+}  // namespace
 
 Poller::Poller(std::unique_ptr<Ring> ring, const Doorbell& unblocker, FileQueue* files)
     : unblocker_(unblocker), files_(files), batch_(std::move(ring)) {
@@ -26,8 +33,10 @@ std::optional<long> Poller::tryAccept(int listener, sockaddr* peer, socklen_t* s
 
 long Poller::perform(const Transfer& transfer) noexcept {
   if (const Fiber* fiber = Fiber::current(); fiber && fiber->parks()) {
-    Poller& poller = of(fiber->carrier());
-    if (poller.hasCompany_ && (!poller.batch_.empty() || fiber->carrier().hasRunnable())) {
+    Carrier& here = fiber->carrier();
+    Poller& poller = of(here);
+    if (poller.hasCompany_ && (!poller.batch_.empty() || here.hasRunnable()) &&
+        here.queue().size() <= longestQueueForBatches) {
       return poller.batch_.join(transfer);
     }
   }
