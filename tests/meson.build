@@ -31,6 +31,8 @@ late_module = shared_module('late', 'sched/late_module.cpp', build_by_default: f
 
 waiting_module = shared_module('waiting', 'hooks/waiting_module.cpp', build_by_default: false)
 
+failing_malloc = shared_library('failing-malloc', 'process/failing_malloc.cpp', build_by_default: false)
+
 # Only without the hooks does TSan check the orders of the runtime's own atomics.
 either_library = get_option('b_sanitize') == 'thread' ? weft_core_dep : weft_dep
 suites = {
@@ -116,7 +118,7 @@ suites = {
   'emulator': {'sources': ['process/emulator_test.cpp'], 'carriers': ['2']},
   'failures': {
     'sources': ['process/injected_failure_test.cpp'],
-    'needs': [liburing],
+    'needs': [liburing, declare_dependency(link_with: failing_malloc)],
     'replaces_functions': true,
     'carriers': ['1', '2'],
   },

@@ -64,6 +64,7 @@ void TurnLog::trace(const Fiber& fiber, RealTime began) noexcept {
   const RealTime now = RealClock::now();
   if (fiber.timing_.timesTurns)
     fiber.countTurn(now - std::min(now, uncountedSince_.exchange(RealTime::max())));
+  raceWindow();
   if (!tracing_.load()) return;
 
   const std::lock_guard held(lock_);

@@ -126,7 +126,10 @@ TEST(Sampling, InterruptsNoCallOfAThreadThatComputesAndBlocksByTurns) {
     }
     return interrupted;
   });
-  for (int i = 0; i < 8; ++i) static_cast<void>(snapshotThreads(Stacks::ofRunning));
+  for (int samples = 0; samples < 8;) {
+    for (const StackGroup& group : snapshotThreads(Stacks::ofRunning).groups)
+      samples += group.activity == Activity::running ? 1 : 0;
+  }
   enough = true;
   EXPECT_EQ(hog.get(), 0);
 }

@@ -254,6 +254,40 @@ TEST(SocketBatches, TheUnblockerMakesTheQueuedCallsOfAStuckCarrier) {
   });
 }
 
+// Two threads wake together and answer. Before the flush, the socket of the first is closed and
+// new ones are opened, which would get its number if that were free.
+TEST(SocketBatches, ASendThatIsQueuedAsItsSocketClosesReachesNoOther) {
+  inFreshProcess([] {
+    configure({.carriers = 1});
+    if (runtimeStats().ioMode != IoMode::uring) return;
+    for (bool caughtQueued = false; !caughtQueued;) {
+      onVirtual([&] {
+        std::array pairs{UnixStream::pair(), UnixStream::pair()};
+        std::array<bool, 2> answering{};
+        std::array<VirtualThread, 2> threads;
+        for (int i = 0; i < 2; ++i) {
+          awaitParked(threads[i] = startVirtual([&, i] {
+                        readSome(pairs[i].second);
+                        answering[i] = true;
+                        std::error_code closed;
+                        pairs[i].second.writeAll("answer", closed);
+                      }));
+        }
+        for (auto& pair : pairs) pair.first.writeAll("x");
+        awaitState([&] { return answering[0]; });
+        caughtQueued = threads[0].state() == ThreadState::waiting;
+        pairs[0].second.close();
+        auto [one, other] = UnixStream::pair();
+        for (const VirtualThread& thread : threads) thread.join();
+        one.shutdownWrite();
+        other.shutdownWrite();
+        EXPECT_EQ(readToEnd(one) + readToEnd(other), "");
+        EXPECT_EQ(readToEnd(pairs[0].first), "answer");
+      });
+    }
+  });
+}
+
 void setDescriptorLimit(rlim_t soft) {
   rlimit limit{};
   getrlimit(RLIMIT_NOFILE, &limit);

@@ -13,6 +13,9 @@
 
 #include "support/descriptors.hpp"
 #include "support/kernel_refusals.hpp"
+#include "support/loopback.hpp"
+
+extern std::atomic<bool> mallocFails;  // In failing_malloc.cpp.
 
 namespace {
 
@@ -21,6 +24,9 @@ constinit std::atomic<long> allocationsUntilFailure{0};
 
 // How many more submissions to the unblocker's ring fail, of those that carry a cancel.
 constinit std::atomic<int> cancelsToRefuse{0};
+
+// Whether the next batch of sends gets only its first into the kernel.
+constinit std::atomic<bool> cutsBatchShort{false};
 
 void* allocate(std::size_t size, std::size_t alignment) {
   const bool fails =
@@ -42,6 +48,19 @@ extern "C" int io_uring_submit_and_wait(io_uring* ring, unsigned wait_nr) {
       return --cancelsToRefuse, -ENOMEM;
   }
   return next(ring, wait_nr);
+}
+
+// NOLINTNEXTLINE(readability-identifier-naming)
+extern "C" int io_uring_submit(io_uring* ring) {
+  static const auto next = reinterpret_cast<int (*)(io_uring*)>(dlsym(RTLD_NEXT, __func__));
+  io_uring_sq& queue = ring->sq;
+  if (queue.sqe_tail - queue.sqe_head < 2 ||
+      queue.sqes[queue.sqe_head & queue.ring_mask].opcode != IORING_OP_SEND ||
+      !cutsBatchShort.exchange(false)) {
+    return next(ring);
+  }
+  *queue.ktail = queue.sqe_head = queue.sqe_tail;
+  return io_uring_enter(ring->ring_fd, 1, 0, 0, nullptr);
 }
 
 void* operator new(std::size_t size) { return allocate(size, 1); }
@@ -173,6 +192,26 @@ TEST(AllocationFailure, InDumps) {
   failEachAllocationOf([] { check(!snapshotThreads(Stacks::none).groups.empty()); });
 }
 
+TEST(AllocationFailure, InHibernationLeavesTheStacksWhereTheyAre) {
+  if (sanitized) GTEST_SKIP() << "the sanitizers have a malloc of their own";
+  inFreshProcess([] {
+    configure({.carriers = 1});
+    onVirtual([] {});
+    awaitOtherOsThreadsAsleep();
+    Channel<int> channel(0);
+    mallocFails = true;
+    auto receiver = async({.hibernate = true}, [&] { return channel.receive(); });
+    auto sleeper = async({.hibernate = true}, [] { this_thread::sleepFor(1h); });
+    while (runtimeStats().stackTrims < 2) this_thread::sleepFor(5ms);
+    mallocFails = false;
+    EXPECT_EQ(runtimeStats().threadsHibernating, 0U);
+    channel.send(7);
+    EXPECT_EQ(receiver.get(), 7);
+    sleeper.cancel();
+    EXPECT_THROW(sleeper.get(), TaskCancelled);
+  });
+}
+
 TEST(KernelFailure, OfAGuardFailsOnlyTheThreadThatNeedsIt) {
   if (sanitized) GTEST_SKIP() << "the sanitizers protect memory of their own";
   inFreshProcess([] {
@@ -198,6 +237,17 @@ TEST(KernelFailure, OfMadviseLeavesStacksGuardedAndUsable) {
     EXPECT_EQ(runtimeStats().guardScheme, GuardScheme::mprotect);
     EXPECT_EQ(runtimeStats().threadsHibernating, 0U);
     for (const auto& thread : threads) thread.cancel(), thread.join();
+  });
+}
+
+TEST(KernelFailure, OfMadviseForAHibernatingStackEndsTheProcessWithTheReason) {
+  if (runtimeStats().guardScheme == GuardScheme::mprotect) GTEST_SKIP() << "nothing hibernates";
+  expectDeath(SIGABRT, "cannot bring back the stack of a hibernating", [] {
+    const auto thread = startVirtual({.hibernate = true}, [] { this_thread::sleepFor(1h); });
+    awaitState([] { return runtimeStats().threadsHibernating == 1; });
+    refuse(SCMP_SYS(madvise), ENOMEM, scmp_arg_cmp{2, SCMP_CMP_EQ, madviseGuardRemove, 0});
+    thread.cancel();
+    thread.join();
   });
 }
 
@@ -231,6 +281,25 @@ TEST(KernelFailure, OfRingSubmissionFallsBackToPlainCalls) {
           std::filesystem::temp_directory_path() / ("weft-ring-" + std::to_string(getpid()));
       for (int i = 0; i < 3; ++i) File::open(path.string(), OpenMode::replace).sync();
       std::filesystem::remove(path);
+    });
+  });
+}
+
+TEST(KernelFailure, OfPartOfASubmissionNeitherLosesNorRepeatsASend) {
+  if (runtimeStats().ioMode != IoMode::uring) GTEST_SKIP() << "there is no ring";
+  inFreshProcess([] {
+    cutsBatchShort = true;
+    inParallel(50, [](int) {
+      auto ends = UnixStream::pair();
+      auto echo = async([&] { copy(ends.second, ends.second); });
+      for (int i = 0; cutsBatchShort || i < 20; ++i) {
+        ends.first.writeAll(std::to_string(i));
+        EXPECT_EQ(readSome(ends.first), std::to_string(i));
+      }
+      ends.first.shutdownWrite();
+      echo.get();
+      ends.second.shutdownWrite();
+      EXPECT_EQ(readToEnd(ends.first), "");
     });
   });
 }

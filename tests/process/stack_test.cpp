@@ -169,9 +169,10 @@ TEST(StackMemory, ComesBackWhenThreadsStartOnOneCarrierAndEndOnAnother) {
   inFreshProcess([] {
     onVirtual([] {});
     const long before = footprintBytes();
-    onVirtual([] { const Crowd crowd(50'000); });
+    do {
+      onVirtual([] { const Crowd crowd(50'000); });
+    } while (runtimeStats().carriers > 1 && runtimeStats().migrations == 0);
     awaitFootprintOf(before + (32 << 20));
-    EXPECT_TRUE(runtimeStats().carriers == 1 || runtimeStats().migrations > 0);
   });
 }
 

@@ -30,14 +30,17 @@ inline void awaitOtherOsThreadsAsleep() {
     awaitState([&] {
       std::string status;
       std::getline(std::ifstream(task.path() / "stat"), status);
-      return task.path().filename() == std::to_string(gettid()) ||
+      const bool ended = status.empty();
+      return ended || task.path().filename() == std::to_string(gettid()) ||
              status.find(") S ") != std::string::npos;
     });
   }
 }
 
+constexpr int madviseGuardInstall = 102;
+constexpr int madviseGuardRemove = 103;
+
 inline void refuseGuardMarkers(int error) {
-  constexpr int madviseGuardInstall = 102;
   refuse(SCMP_SYS(madvise), error, scmp_arg_cmp{2, SCMP_CMP_EQ, madviseGuardInstall, 0});
 }
 
