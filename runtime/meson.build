@@ -15,6 +15,7 @@ core_sources += files(
   'src/diagnosis/runtime_stats.cpp',
   'src/diagnosis/sighting.cpp',
   'src/diagnosis/stall_report.cpp',
+  'src/diagnosis/symbols.cpp',
   'src/diagnosis/thread_dump.cpp',
   'src/diagnosis/trace.cpp',
   'src/diagnosis/unwinder.cpp',

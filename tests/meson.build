@@ -247,11 +247,13 @@ foreach name : ['health_check', 'inspection', 'install', 'linking', 'query_serve
   endforeach
 endforeach
 
-foreach name : ['models', 'packaging']
+foreach name : ['models', 'packaging', 'symbols']
   test(name, env_program,
     args: python + ['-m', 'unittest', '-v', name + '_test'],
     suite: 'programs',
     workdir: meson.current_source_dir() / 'programs',
+    env: programs,
+    depends: [installed_libraries, weft_top],
     priority: 2,
     timeout: 1200)
 endforeach

@@ -1,7 +1,10 @@
 #pragma once
 
+#include <dwarf.h>
+
 #include <algorithm>
 #include <optional>
+#include <tuple>
 #include <vector>
 
 #include "libdw.hpp"
@@ -22,7 +25,12 @@ class DieIndex {
   }
 
   /// With lambdas' bodies, which lie inside other functions.
-  static DieIndex ofFunctions(const Libdw& libdw, Dwarf_Die& unit) {
+  static DieIndex ofFunctions(const Libdw& libdw, Dwarf_Die unit) {
+    std::uint8_t type = 0;
+    Dwarf_Die split{};  // What -gsplit-dwarf has put in a file of its own.
+    libdw.dwarf_cu_info(unit.cu, nullptr, &type, nullptr, &split, nullptr, nullptr, nullptr);
+    if (type == DW_UT_skeleton && split.cu) unit = split;
+
     DieIndex index(libdw);
     auto note = [](Dwarf_Die* function, void* own) -> int {
       static_cast<DieIndex*>(own)->add(*function);
@@ -40,35 +48,43 @@ class DieIndex {
     return after[-1].die;
   }
 
+  /// The linker puts code that it has dropped at 0 or 1. This is as far as that seems to reach.
+  [[nodiscard]] Dwarf_Addr endOfDropped() const noexcept { return endOfDropped_; }
+
  private:
   struct Range {
     Dwarf_Addr start = 0;
     Dwarf_Addr end = 0;
+    std::size_t number = 0;
     Dwarf_Die die;
   };
 
   explicit DieIndex(const Libdw& libdw) noexcept : libdw_(&libdw) {}
 
-  // The linker puts code that it has dropped at 0 or 1.
   void add(Dwarf_Die die) {
-    Range range{.die = die};
+    Range range{.number = ranges_.size(), .die = die};
     Dwarf_Addr base = 0;
     for (std::ptrdiff_t at = 0;
          (at = libdw_->dwarf_ranges(&die, at, &base, &range.start, &range.end)) > 0;) {
-      if (range.start > 1 && range.start < range.end) ranges_.push_back(range);
+      if (range.start <= 1) {
+        endOfDropped_ = std::max(endOfDropped_, range.end);
+      } else if (range.start < range.end) {
+        ranges_.push_back(range);
+      }
     }
   }
 
   // Each unit that has a copy of an inline function may claim the one that the linker kept. That
   // is the first unit's, which `find` must meet first.
   void sort() {
-    std::reverse(ranges_.begin(), ranges_.end());
-    std::stable_sort(ranges_.begin(), ranges_.end(),
-                     [](const Range& a, const Range& b) { return a.start < b.start; });
+    std::sort(ranges_.begin(), ranges_.end(), [](const Range& a, const Range& b) {
+      return std::tie(a.start, b.number) < std::tie(b.start, a.number);
+    });
   }
 
   const Libdw* libdw_;
   std::vector<Range> ranges_;
+  Dwarf_Addr endOfDropped_ = 0;
 };
 
 }  // namespace weft::detail

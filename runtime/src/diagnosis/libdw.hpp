@@ -49,6 +49,7 @@ class Libdw {
   WEFT_LOAD(dwfl_module_addrname);
   WEFT_LOAD(dwfl_module_getdwarf);
   WEFT_LOAD(dwfl_module_nextcu);
+  WEFT_LOAD(dwarf_cu_info);
   WEFT_LOAD(dwarf_ranges);
   WEFT_LOAD(dwarf_getsrc_die);
   WEFT_LOAD(dwarf_linesrc);

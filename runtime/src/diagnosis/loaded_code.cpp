@@ -1,12 +1,9 @@
 #include "loaded_code.hpp"
 
-#include <cxxabi.h>
-#include <dwarf.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <array>
-#include <cstdlib>
 #include <future>
 #include <sstream>
 
@@ -28,17 +25,6 @@ const Libdw& loadedLibdw() {
     throw std::runtime_error("the dynamic loader is busy");
   }
   return library->get();
-}
-
-std::string demangled(const char* symbol) {
-  if (!symbol) return {};
-  const std::string name(std::string_view(symbol).substr(0, std::string_view(symbol).find('@')));
-  int status = 0;
-  const std::unique_ptr<char, void (*)(void*)> readable(
-      name.starts_with("_Z") ? abi::__cxa_demangle(name.c_str(), nullptr, nullptr, &status)
-                             : nullptr,
-      std::free);
-  return readable ? readable.get() : name;
 }
 
 bool isSchedulers(const StackFrame& frame) {
@@ -109,75 +95,11 @@ std::vector<StackFrame> LoadedCode::describe(std::span<const std::uintptr_t> cal
   return frames;
 }
 
-// The last is the function that the linker knows.
 const std::vector<StackFrame>& LoadedCode::framesAt(std::uintptr_t address) {
   std::vector<StackFrame>& frames = known_[address];
-  if (!frames.empty()) return frames;
-  StackFrame& frame = frames.emplace_back();
-  frame.address = address;
-  Dwfl_Module* module = libdw_.dwfl_addrmodule(session(), address);
-  if (!module) return frames;
-
-  Dwarf_Addr start = 0;
-  frame.module =
-      libdw_.dwfl_module_info(module, nullptr, &start, nullptr, nullptr, nullptr, nullptr, nullptr);
-  frame.address -= start;
-  frame.function = demangled(libdw_.dwfl_module_addrname(module, address));
-
-  Dwarf_Addr bias = 0;
-  if (!libdw_.dwfl_module_getdwarf(module, &bias)) return frames;
-  if (!units_.contains(module)) units_.emplace(module, DieIndex::ofUnits(libdw_, module));
-  std::optional<Dwarf_Die> unit = units_.at(module).find(address - bias);
-  Dwarf_Line* line = unit ? libdw_.dwarf_getsrc_die(&*unit, address - bias) : nullptr;
-  if (const char* file = libdw_.dwarf_linesrc(line, nullptr, nullptr)) {
-    frame.file = file;
-    libdw_.dwarf_lineno(line, &frame.line);
-    addInlined(*unit, address - bias, frames);
-  }
+  if (frames.empty())
+    frames = symbols_.framesAt(libdw_.dwfl_addrmodule(session(), address), address);
   return frames;
-}
-
-// Each inlined call splits the last frame in two: the callee keeps the line, and the caller gets
-// that of the call.
-void LoadedCode::addInlined(Dwarf_Die& unit, Dwarf_Addr address, std::vector<StackFrame>& frames) {
-  Dwarf_Files* files = nullptr;
-  if (libdw_.dwarf_getsrcfiles(&unit, &files, nullptr) != 0) return;
-
-  Dwarf_Attribute attribute;
-  for (Dwarf_Die scope : inlinedCallsAt(unit, address)) {
-    auto text = [&](unsigned name) {
-      return libdw_.dwarf_formstring(libdw_.dwarf_attr_integrate(&scope, name, &attribute));
-    };
-    auto number = [&](unsigned name) {
-      Dwarf_Word value = 0;
-      libdw_.dwarf_formudata(libdw_.dwarf_attr_integrate(&scope, name, &attribute), &value);
-      return value;
-    };
-    StackFrame caller = frames.back();
-    const char* symbol = text(DW_AT_linkage_name);
-    frames.back().function = demangled(symbol ? symbol : text(DW_AT_name));
-    const char* file = libdw_.dwarf_filesrc(files, number(DW_AT_call_file), nullptr, nullptr);
-    caller.file = file ? file : "";
-    caller.line = static_cast<int>(number(DW_AT_call_line));
-    frames.push_back(std::move(caller));
-  }
-}
-
-// Innermost first.
-std::vector<Dwarf_Die> LoadedCode::inlinedCallsAt(Dwarf_Die& unit, Dwarf_Addr address) {
-  if (!functions_.contains(unit.cu))
-    functions_.emplace(unit.cu, DieIndex::ofFunctions(libdw_, unit));
-  std::optional<Dwarf_Die> function = functions_.at(unit.cu).find(address);
-
-  std::vector<Dwarf_Die> calls;
-  Dwarf_Die scope;
-  for (bool more = function && libdw_.dwarf_child(&*function, &scope) == 0; more;) {
-    const bool inside = libdw_.dwarf_haspc(&scope, address) == 1;
-    if (inside && libdw_.dwarf_tag(&scope) == DW_TAG_inlined_subroutine)
-      calls.insert(calls.begin(), scope);
-    more = (inside ? libdw_.dwarf_child : libdw_.dwarf_siblingof)(&scope, &scope) == 0;
-  }
-  return calls;
 }
 
 }  // namespace weft::detail

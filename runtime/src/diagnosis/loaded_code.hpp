@@ -5,7 +5,7 @@
 #include <unordered_map>
 #include <weft/thread_dump.hpp>
 
-#include "die_index.hpp"
+#include "symbols.hpp"
 
 namespace weft::detail {
 
@@ -24,16 +24,12 @@ class LoadedCode {
 
  private:
   const std::vector<StackFrame>& framesAt(std::uintptr_t address);
-  void addInlined(Dwarf_Die& unit, Dwarf_Addr address, std::vector<StackFrame>& frames);
-  std::vector<Dwarf_Die> inlinedCallsAt(Dwarf_Die& unit, Dwarf_Addr address);
-
   void reportModules();
 
   const Libdw& libdw_;
   Dwfl_Callbacks callbacks_;
   std::unique_ptr<Dwfl, decltype(&::dwfl_end)> session_;
-  std::unordered_map<const Dwfl_Module*, DieIndex> units_;
-  std::unordered_map<const Dwarf_CU*, DieIndex> functions_;
+  Symbols symbols_{libdw_};
   std::unordered_map<std::uintptr_t, std::vector<StackFrame>> known_;
 };
 

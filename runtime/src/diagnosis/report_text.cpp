@@ -48,7 +48,7 @@ class Report {
         *this << frame.module << '+' << std::hex << std::showbase << frame.address << std::dec
               << ")\n";
       } else {
-        *this << frame.file << ':' << frame.line << ")\n";
+        *this << frame.file << (frame.line != 0 ? ':' + std::to_string(frame.line) : "") << ")\n";
       }
     }
     return *this;
