@@ -94,6 +94,23 @@ TEST(ConditionVariable, TimesOutAndIsCancelledThoughEachUnlockMeetsANotification
   waiter.join();
 }
 
+TEST(ConditionVariable, LetsOthersRunThoughItsLockNotifiesAndNeverWaits) {
+  inFreshProcess([] {
+    configure({.carriers = 1});
+    struct Monitor {
+      void lock() {}
+      void unlock() { changed.notifyAll(); }
+      ConditionVariable changed;
+    } monitor;
+    std::atomic<bool> set = false;
+    onVirtual([&] {
+      const auto setter = startVirtual([&] { set = true; });
+      EXPECT_TRUE(monitor.changed.waitFor(monitor, 1h, [&] { return set.load(); }));
+      setter.join();
+    });
+  });
+}
+
 TEST(ConditionVariable, TakesALockWhoseUnlockWaits) {
   SlowLock lock;
   ConditionVariable changed;
