@@ -33,6 +33,10 @@ struct Context {
   void* sanitizerState = nullptr;       // ASan's fake stack, or TSan's fiber.
 };
 
+static_assert(offsetof(Context, caughtExceptions) == 8 &&
+              offsetof(Context, uncaughtExceptions) == 16 && offsetof(Context, savedErrno) == 20 &&
+              offsetof(Context, floatingPointControls) == 24 && offsetof(Context, stamp) == 32);
+
 /// The Itanium C++ ABI's per-thread exception record, as libstdc++ and libc++abi lay it out.
 struct ExceptionState {
   void* caught;
@@ -55,8 +59,8 @@ struct Baton {
 };
 
 extern "C" {
-[[gnu::visibility("hidden")]] Baton weftJump(Context* from, const Context* to,
-                                             const ThreadSlots* thread, Baton baton) noexcept;
+[[gnu::visibility("hidden")]] Baton weftJump(Context* from, Context* to, const ThreadSlots* thread,
+                                             Baton baton) noexcept;
 [[gnu::visibility("hidden")]] void weftFiberEntry() noexcept;
 }
 
@@ -98,7 +102,7 @@ class ContextSwitcher {
   }
 
   /// The same, if it is not `sanitized`.
-  Baton switchPlainly(Context& from, const Context& to, Baton baton) noexcept {
+  Baton switchPlainly(Context& from, Context& to, Baton baton) noexcept {
     return weftJump(&from, &to, &slots_, baton);
   }
 

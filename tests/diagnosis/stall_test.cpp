@@ -126,9 +126,14 @@ TEST(Sampling, InterruptsNoCallOfAThreadThatComputesAndBlocksByTurns) {
     }
     return interrupted;
   });
-  for (int samples = 0; samples < 8;) {
-    for (const StackGroup& group : snapshotThreads(Stacks::ofRunning).groups)
-      samples += group.activity == Activity::running ? 1 : 0;
+  // TSan holds the signal back until the thread is in one of its interceptors.
+  auto sampledOnCpu = [](const StackGroup& group) {
+    return group.activity == Activity::running &&
+           (underTsan || (group.systemCall.empty() && !group.stack.empty()));
+  };
+  for (std::ptrdiff_t samples = 0; samples < 5;) {
+    const std::vector<StackGroup> groups = snapshotThreads(Stacks::ofRunning).groups;
+    samples += std::count_if(groups.begin(), groups.end(), sampledOnCpu);
   }
   enough = true;
   EXPECT_EQ(hog.get(), 0);

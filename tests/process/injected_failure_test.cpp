@@ -194,8 +194,8 @@ TEST(AllocationFailure, InDumps) {
 
 TEST(AllocationFailure, InHibernationLeavesTheStacksWhereTheyAre) {
   if (sanitized) GTEST_SKIP() << "the sanitizers have a malloc of their own";
+  if (runtimeStats().guardScheme == GuardScheme::mprotect) GTEST_SKIP() << "nothing hibernates";
   inFreshProcess([] {
-    configure({.carriers = 1});
     onVirtual([] {});
     awaitOtherOsThreadsAsleep();
     Channel<int> channel(0);
