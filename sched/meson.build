@@ -4,6 +4,7 @@ core_sources += files(
   'src/call_once.cpp',
   'src/carrier.cpp',
   'src/carrier_loop.cpp',
+  'src/carrier_os_view.cpp',
   'src/carrier_queueing.cpp',
   'src/carrier_stacks.cpp',
   'src/channel_core.cpp',

@@ -23,6 +23,11 @@ constexpr unsigned leastTicksOfStall = 50;
 // By then the other carriers have taken all that they will.
 constexpr unsigned leastTicksOfWaiting = 10;
 
+// A carrier that mostly waits for a CPU is held up by the machine, and not by its fiber.
+bool isHeldByFiber(const Carrier& carrier, std::chrono::nanoseconds cpuTimeBefore) noexcept {
+  return carrier.cpuTime() - cpuTimeBefore >= Ticker::stallLength / 2 || !carrier.wantsCpu();
+}
+
 }  // namespace
 
 void Ticker::ensureRunning() noexcept {
@@ -78,6 +83,7 @@ std::uint64_t Ticker::observe(Carrier& carrier, Seen& seen, RealTime now) noexce
     pulse.stuckSince.store(now - quietTicksWhenStuck * tickLength);
     pulse.stuck.store(stuck, hint);
     carrier.io().setStuck(stuck);
+    if (stuck) seen.cpuTimeWhenStuck = carrier.cpuTime();
     seen.ticksOfWaiting = 0;
     seen.stalled = seen.reported = false;
   }
@@ -94,10 +100,10 @@ void Ticker::watchForStall(Carrier& carrier, Seen& seen, RealTime now) noexcept 
   const bool othersWait =
       carrier.queue().size() != 0 || scheduler_.shares().hasWorkFor(carrier.index());
   seen.ticksOfWaiting = othersWait ? seen.ticksOfWaiting + 1 : 0;
-  seen.stalled = seen.ticksOfWaiting >= leastTicksOfWaiting &&
-                 seen.quietTicks == leastTicksOfStall &&
-                 now - carrier.pulse().stuckSince.load() > stallLength &&
-                 carrier.runningFiber.load() && !scheduler_.stopping();
+  seen.stalled =
+      seen.ticksOfWaiting >= leastTicksOfWaiting && seen.quietTicks == leastTicksOfStall &&
+      now - carrier.pulse().stuckSince.load() > stallLength && carrier.runningFiber.load() &&
+      !scheduler_.stopping() && isHeldByFiber(carrier, seen.cpuTimeWhenStuck);
   if (seen.stalled) countStall();
 }
 

@@ -32,6 +32,7 @@ class Ticker final : public Chore {
     std::uint64_t slices = 0;
     unsigned quietTicks = 0;
     unsigned ticksOfWaiting = 0;  // In a row, at which fibers waited behind one that held it.
+    std::chrono::nanoseconds cpuTimeWhenStuck{};
     bool stalled = false;
     bool reported = false;
   };

@@ -1,5 +1,7 @@
 #include <poll.h>
+#include <sched.h>
 #include <sys/eventfd.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include "seen.hpp"
@@ -157,6 +159,41 @@ TEST(StallReports, GoToStderrAndAreLimited) {
           });
         }
       });
+}
+
+// The carrier has the lowest priority, on a CPU that another thread wants all the time.
+TEST(StallReports, DoNotBlameAThreadWhoseCarrierGetsNoCpu) {
+  inFreshProcess([] {
+    configure({.carriers = 1});
+    const auto keepToOneCpu = [cpu = sched_getcpu()] {
+      cpu_set_t only{};
+      CPU_SET(cpu, &only);
+      ASSERT_EQ(sched_setaffinity(0, sizeof only, &only), 0);
+    };
+    std::atomic<bool> crowding = false;
+    std::atomic<bool> starving = false;
+    std::atomic<bool> enough = false;
+    const std::jthread rival([&] { keepToOneCpu(), computeUntil(crowding, enough); });
+    awaitState([&] { return crowding.load(); });
+    const auto starved = startVirtual([&] {
+      keepToOneCpu();
+      EXPECT_EQ(setpriority(PRIO_PROCESS, osThreadId(), 19), 0);
+      computeUntil(starving, enough);
+    });
+    while (!starving) this_thread::sleepFor(1ms);
+    const auto behind = startVirtual([] {});
+    const auto awaitHeldFor = [](std::chrono::nanoseconds length) {
+      RuntimeStats now;
+      while ((now = runtimeStats()).carrierLoads.at(0).heldFor < length)
+        this_thread::sleepFor(10ms);
+      return now;
+    };
+    const RuntimeStats stats = awaitHeldFor(awaitHeldFor(1ms).carrierLoads[0].heldFor + 300ms);
+    EXPECT_TRUE(stats.stalls == 0 || stats.carrierLoads[0].cpu >= 50ms);
+    enough = true;
+    starved.join();
+    behind.join();
+  });
 }
 
 TEST(StallReports, AreNotMadeWhileNothingWaits) {

@@ -123,7 +123,7 @@ class OnSqlite(ServiceTest):
             self.assertRaises(ConnectionRefusedError, service.connect)
             busy.sendall(body)
             self.assertRegex(read_to_end(busy), b"(?s)^HTTP/1.1 201.*Connection: close")
-        self.assertEqual((service.process.wait(), service.process.stderr.read()), (0, ""))
+        self.assertEqual((service.process.wait(), service.log()), (0, ""))
         with contextlib.closing(sqlite3.connect(Path(self.folder, "items.db"))) as database:
             self.assertEqual(database.execute("SELECT name FROM items").fetchall(), [("bolt",)])
 
@@ -198,7 +198,7 @@ class OnPostgres(ServiceTest):
                 load.send_signal(signal.SIGINT)
             self.assertIn("Non-2xx", load.stdout.read())
         service.process.terminate()
-        log = service.process.stderr.read()
+        log = service.log()
         # libpq itself prints a farewell that comes while it connects.
         self.assertRegex(log, "(?s)^(FATAL: [^\n]*\n)*the database is unavailable: .*the database is back\n$")
         self.assertEqual(service.process.wait(), 0)

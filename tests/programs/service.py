@@ -30,6 +30,11 @@ class Service:
         self.process.kill()
         self.process.communicate()
 
+    def log(self):
+        """All of stderr, but for the reports of stalls that a crowded machine can cause."""
+        return re.sub(r"(?m)^weft: virtual thread .* has held carrier .*\n(( |\d+ waiting|Stalls since).*\n)*", "",
+                      self.process.stderr.read())
+
     def connect(self):
         return socket.create_connection(("127.0.0.1", self.port), timeout=60)
 

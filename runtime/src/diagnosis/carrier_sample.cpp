@@ -84,21 +84,15 @@ std::vector<std::string> kernelsView(const Carrier& carrier) {
   return {std::istream_iterator<std::string>(file), {}};
 }
 
-bool wantsCpu(const Carrier& carrier) noexcept try {
-  return kernelsView(carrier) == std::vector<std::string>{"running"};
-} catch (const std::bad_alloc&) {
-  return false;
-}
-
 // The timer fires at a kernel tick that finds the carrier on a CPU. On a busy machine, which is
 // when stalls are reported, the carrier may have to wait long for one.
 void awaitSample(const Carrier& carrier) noexcept {
-  const auto enough = cpuTimeOf(carrier) + 2 * longestKernelTick;
+  const auto enough = carrier.cpuTime() + 2 * longestKernelTick;
   const RealTime limit = RealClock::now() + longestWaitForCpu;
   do {
     futexWait(sampleRequest.state, SampleRequest::wanted, RealClock::now() + 2 * longestKernelTick);
-  } while (sampleRequest.state.load() == SampleRequest::wanted && cpuTimeOf(carrier) < enough &&
-           RealClock::now() < limit && wantsCpu(carrier));
+  } while (sampleRequest.state.load() == SampleRequest::wanted && carrier.cpuTime() < enough &&
+           RealClock::now() < limit && carrier.wantsCpu());
 }
 
 // False if the carrier took no signal, and so may have blocked.
@@ -144,12 +138,6 @@ bool sampleBlocked(const Carrier& carrier, const Stack& stack, CarrierSample& sa
 }
 
 }  // namespace
-
-std::chrono::nanoseconds cpuTimeOf(const Carrier& carrier) noexcept {
-  timespec time{};
-  if (carrier.osThread() != 0) clock_gettime(carrier.cpuClock(), &time);
-  return std::chrono::seconds(time.tv_sec) + std::chrono::nanoseconds(time.tv_nsec);
-}
 
 CarrierSample sampleCarrier(const Carrier& carrier, const Stack& stack, std::uint64_t fiberId) {
   CarrierSample sample;

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <chrono>
 #include <string>
 
 #include "stack_image.hpp"
@@ -18,8 +17,5 @@ struct CarrierSample {
 /// `stack` is the fiber's, and must stay mapped. It takes about a tick of the kernel's, or up to
 /// seconds if the carrier gets no CPU.
 CarrierSample sampleCarrier(const Carrier& carrier, const Stack& stack, std::uint64_t fiberId);
-
-/// Zero until its OS thread has started.
-std::chrono::nanoseconds cpuTimeOf(const Carrier& carrier) noexcept;
 
 }  // namespace weft::detail

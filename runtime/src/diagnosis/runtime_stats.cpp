@@ -1,6 +1,5 @@
 #include <weft/runtime_stats.hpp>
 
-#include "carrier_sample.hpp"
 #include "reprieve.hpp"
 #include "runtime/src/executor_core.hpp"
 #include "runtime/src/runtime.hpp"
@@ -17,7 +16,7 @@ CarrierLoad loadOf(Carrier& carrier) noexcept {
       .osThread = carrier.osThread(),
       .queued = carrier.queue().size() + carrier.scheduler().shares().tiedTo(carrier.index()),
       .heldFor = carrier.heldFor()};
-  load.cpu = cpuTimeOf(carrier);
+  load.cpu = carrier.cpuTime();
   return load;
 }
 
