@@ -114,7 +114,8 @@ class Inspection(installed.Installed):
         self.assertRegex(text, r"(?s)'refund' waiting for a mutex[^']*transfer \([^']*amount=[^,]*75\)[^']*weftFiberEntry \(\)[^\n]*\n#\d+ 'thumbnail'")
         self.assertRegex(text, r"(?s)'thumbnail' running[^']*crunch \(\)[^']*weftFiberEntry \(\)[^\n]*\n#1 'payment'")
         self.assertIn("$1 = 250", text)
-        self.assertNotRegex(text, r"corrupt|\?\? \(\)\n")
+        begun = re.sub(r"#0 .*clone3? \(\).*\n#1 .*\n", "", text)  # gdb cannot unwind an OS thread that has yet to run.
+        self.assertNotRegex(begun, r"corrupt|\?\? \(\)\n")
 
     def test_gdb_on_the_live_process(self):
         self.check_debugging(str(self.process.pid))
