@@ -128,8 +128,8 @@ class alignas(cacheLine) Carrier : public CarrierHead {
   /// For one whose `osThread` is not zero.
   [[nodiscard]] clockid_t cpuClock() const noexcept { return cpuClock_; }
   [[nodiscard]] std::chrono::nanoseconds cpuTime() const noexcept;
-  /// Whether its thread is on a CPU or waits for one. False if /proc cannot be read.
-  [[nodiscard]] bool wantsCpu() const noexcept;
+  /// Whether its thread is on a CPU or waits for one. Empty if /proc cannot be read.
+  [[nodiscard]] std::optional<bool> wantsCpu() const noexcept;
   [[nodiscard]] const Counters& counters() const noexcept { return counters_; }
   [[nodiscard]] bool stuck() const noexcept { return pulse_.stuck.load(std::memory_order_relaxed); }
   /// Zero unless it is stuck.

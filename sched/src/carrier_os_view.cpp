@@ -17,14 +17,15 @@ std::chrono::nanoseconds Carrier::cpuTime() const noexcept {
 }
 
 // The delay scheduler asks, so this does not allocate. The line begins with "id (name) state".
-bool Carrier::wantsCpu() const noexcept {
+std::optional<bool> Carrier::wantsCpu() const noexcept {
   std::array<char, 64> text{};
   std::snprintf(text.data(), text.size(), "/proc/self/task/%d/stat", osThread());
   const long file = systemCall(SYS_openat, AT_FDCWD, text.data(), O_RDONLY | O_CLOEXEC);
-  if (file < 0) return false;
+  if (file < 0) return std::nullopt;
   const long size = systemCall(SYS_read, file, text.data(), text.size());
   systemCall(SYS_close, file);
-  const std::string_view line(text.data(), static_cast<std::size_t>(std::max(size, 0L)));
+  if (size <= 0) return std::nullopt;
+  const std::string_view line(text.data(), static_cast<std::size_t>(size));
   return line.substr(line.rfind(')') + 1).starts_with(" R");
 }
 

@@ -23,10 +23,10 @@ constexpr unsigned leastTicksOfStall = 50;
 // By then the other carriers have taken all that they will.
 constexpr unsigned leastTicksOfWaiting = 10;
 
-// A carrier that mostly waits for a CPU is held up by the machine, and not by its fiber.
-bool isHeldByFiber(const Carrier& carrier, std::chrono::nanoseconds cpuTimeBefore) noexcept {
-  return carrier.cpuTime() - cpuTimeBefore >= Ticker::stallLength / 2 || !carrier.wantsCpu();
-}
+// Asking the kernel whether a carrier is blocked takes a descriptor for a moment.
+constexpr auto leastTimeBetweenAsking = 50ms;
+// Without an answer, one that has had no CPU for this long is taken to be blocked.
+constexpr auto longestStarvation = 1s;
 
 }  // namespace
 
@@ -103,8 +103,16 @@ void Ticker::watchForStall(Carrier& carrier, Seen& seen, RealTime now) noexcept 
   seen.stalled =
       seen.ticksOfWaiting >= leastTicksOfWaiting && seen.quietTicks == leastTicksOfStall &&
       now - carrier.pulse().stuckSince.load() > stallLength && carrier.runningFiber.load() &&
-      !scheduler_.stopping() && isHeldByFiber(carrier, seen.cpuTimeWhenStuck);
+      !scheduler_.stopping() && isHeldByFiber(carrier, seen, now);
   if (seen.stalled) countStall();
+}
+
+// A carrier that mostly waits for a CPU is held up by the machine, and not by its fiber.
+bool Ticker::isHeldByFiber(const Carrier& carrier, Seen& seen, RealTime now) noexcept {
+  if (carrier.cpuTime() - seen.cpuTimeWhenStuck >= stallLength / 2) return true;
+  if (now < seen.askedAt + leastTimeBetweenAsking) return false;
+  seen.askedAt = now;
+  return !carrier.wantsCpu().value_or(carrier.heldFor() < longestStarvation);
 }
 
 }  // namespace weft::detail

@@ -33,12 +33,14 @@ class Ticker final : public Chore {
     unsigned quietTicks = 0;
     unsigned ticksOfWaiting = 0;  // In a row, at which fibers waited behind one that held it.
     std::chrono::nanoseconds cpuTimeWhenStuck{};
+    RealTime askedAt;  // When the kernel was last asked whether it is blocked.
     bool stalled = false;
     bool reported = false;
   };
 
   std::uint64_t observe(Carrier& carrier, Seen& seen, RealTime now) noexcept;
   void watchForStall(Carrier& carrier, Seen& seen, RealTime now) noexcept;
+  static bool isHeldByFiber(const Carrier& carrier, Seen& seen, RealTime now) noexcept;
 
   [[nodiscard]] bool allAsleep() const noexcept;
 

@@ -5,7 +5,8 @@
 
 namespace weft {
 
-/// A thread that has held its carrier for over 100 ms while others wait for it.
+/// A thread that has held its carrier for over 100 ms while others wait for it, and is blocked or
+/// has had 50 ms of CPU time.
 struct Stall {
   ThreadInfo thread;
   std::string systemCall;  ///< Empty unless it is blocked in one.

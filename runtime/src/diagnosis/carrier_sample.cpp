@@ -92,7 +92,7 @@ void awaitSample(const Carrier& carrier) noexcept {
   do {
     futexWait(sampleRequest.state, SampleRequest::wanted, RealClock::now() + 2 * longestKernelTick);
   } while (sampleRequest.state.load() == SampleRequest::wanted && carrier.cpuTime() < enough &&
-           RealClock::now() < limit && carrier.wantsCpu());
+           RealClock::now() < limit && carrier.wantsCpu().value_or(false));
 }
 
 // False if the carrier took no signal, and so may have blocked.

@@ -48,7 +48,8 @@ std::optional<Stall> investigate(std::size_t carrier) {
       }
     }
   }
-  if (stall) stall->behind = std::move(behind);
+  if (!stall || (stall->stack.empty() && behind.empty())) return std::nullopt;
+  stall->behind = std::move(behind);
   return stall;
 }
 
