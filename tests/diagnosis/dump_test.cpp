@@ -81,6 +81,40 @@ TEST(Dump, ShowsRunningAndUnstartedThreadsWhileEveryCarrierIsHeld) {
   });
 }
 
+#if defined(__x86_64__)
+// As in a stub of the PLT, the way to its caller depends on rip: it is rsp + 8 + (rip & 0).
+extern "C" void spinAsInAStub(const std::atomic<bool>* end);
+asm(R"(
+  .pushsection .text
+  .type spinAsInAStub, @function
+spinAsInAStub:
+  .cfi_startproc
+  .cfi_escape 0x0f, 7, 0x77, 8, 0x80, 0, 0x30, 0x1a, 0x22
+  cmpb $0, (%rdi)
+  je spinAsInAStub
+  ret
+  .cfi_endproc
+  .size spinAsInAStub, . - spinAsInAStub
+  .popsection)");
+
+TEST(Dump, FindsTheCallersOfAThreadThatIsInAStub) {
+  if (underTsan) GTEST_SKIP() << "TSan holds signals back";
+  std::atomic<bool> end = false;
+  const auto thread = startVirtual([&] { spinAsInAStub(&end); });
+  std::vector<StackFrame> stack;
+  awaitState([&] {
+    for (StackGroup& group : snapshotThreads().groups) {
+      if (!group.stack.empty() && group.stack[0].function == "spinAsInAStub")
+        stack = std::move(group.stack);
+    }
+    return !stack.empty();
+  });
+  end = true;
+  thread.join();
+  frameOf(stack, "FindsTheCallers");
+}
+#endif
+
 TEST(Dump, WorksFromACancelledThreadWithASmallStack) {
   Latch cancelled(1);
   std::string text;

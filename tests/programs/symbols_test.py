@@ -24,10 +24,13 @@ UNUSED = "volatile int sink;\nvoid unused() {\n" + "sink = 1;\n" * 5000 + "}\n"
 
 
 class Symbols(installed.Installed):
-    def own_frames(self, text, *flags):
+    def own_frames(self, text, *flags, deployed=False):
         source = self.root / "source.cpp"
         source.write_text(text)
-        result = self.run_program(self.build(source, "weft", "-O2", "-g", *flags))
+        program = self.build(source, "weft", "-O2", "-g", *flags)
+        for split in self.root.glob("*.dwo") if deployed else []:
+            split.unlink()
+        result = self.run_program(program)
         self.assertEqual(result.returncode, 0)
         return re.findall(r"at (inner|outer).*[/(](?:source.cpp:(\d+)|.*\+0x\w+)\)\n", result.stdout)
 
@@ -37,3 +40,5 @@ class Symbols(installed.Installed):
     def test_no_line_of_a_dropped_function_is_given_for_another(self):
         frames = self.own_frames(HEAD + UNUSED, "-ffunction-sections", "-Wl,--gc-sections")
         self.assertEqual(frames, [("inner", ""), ("outer", "7")])
+        frames = self.own_frames(HEAD + UNUSED, "-ffunction-sections", "-Wl,--gc-sections", "-gsplit-dwarf", deployed=True)
+        self.assertEqual(frames, [("outer", "")])

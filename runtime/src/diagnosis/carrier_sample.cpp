@@ -41,6 +41,7 @@ void readRegisters(const mcontext_t& registers, StackImage& image) noexcept {
   image.pc = static_cast<std::uintptr_t>(registers.gregs[REG_RIP]);
   image.sp = static_cast<std::uintptr_t>(registers.gregs[REG_RSP]);
   image.framePointer = static_cast<std::uintptr_t>(registers.gregs[REG_RBP]);
+  image.linkRegister = image.pc;  // DWARF's number for it is rip's, which the PLT's rules read.
 #else
   image.pc = registers.pc;
   image.sp = registers.sp;

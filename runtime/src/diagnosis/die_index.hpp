@@ -26,12 +26,15 @@ class DieIndex {
 
   /// With lambdas' bodies, which lie inside other functions.
   static DieIndex ofFunctions(const Libdw& libdw, Dwarf_Die unit) {
+    DieIndex index(libdw);
+    index.add(unit);  // For `endOfDropped`, since the functions of a split unit may not be at hand.
+    index.ranges_.clear();
+
     std::uint8_t type = 0;
     Dwarf_Die split{};  // What -gsplit-dwarf has put in a file of its own.
     libdw.dwarf_cu_info(unit.cu, nullptr, &type, nullptr, &split, nullptr, nullptr, nullptr);
     if (type == DW_UT_skeleton && split.cu) unit = split;
 
-    DieIndex index(libdw);
     auto note = [](Dwarf_Die* function, void* own) -> int {
       static_cast<DieIndex*>(own)->add(*function);
       return DWARF_CB_OK;
