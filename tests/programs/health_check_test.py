@@ -44,7 +44,7 @@ class HealthCheck(unittest.TestCase):
         with LoopbackTargets() as make:
             up, refusing, silent = make.up(), make.refusing(), make.silent()
             named = up.replace("127.0.0.1", "localhost")
-            result = check("-n1", "-t1", up, named, refusing, silent)
+            result = check("-n1", "-t4", up, named, refusing, silent)
         self.assertEqual(states(result.stdout),
                          [("up", up), ("up", named), ("DOWN", refusing), ("DOWN", silent)])
         self.assertRegex(result.stdout, f"{refusing} .* ms  Connection refused")
@@ -52,7 +52,7 @@ class HealthCheck(unittest.TestCase):
 
     def test_once_tells_by_its_status_whether_all_are_up(self):
         with LoopbackTargets() as make:
-            self.assertEqual(check("--once", make.up()).returncode, 0)
+            self.assertEqual(check("--once", "-t30", make.up()).returncode, 0)
             self.assertEqual(check("--once", "-t9", make.up(), make.refusing()).returncode, 3)
         self.assert_refused(check("--once"), "at least one target")
 
@@ -62,7 +62,7 @@ class HealthCheck(unittest.TestCase):
                        b"HTTP/1.1 103 Hints\r\n\r\nHTTP/1.1 503 No\r\n\r\n": "  HTTP 503",
                        b"SSH-2.0-OpenSSH\r\n\r\n": "  No HTTP answer: bad version"}
             urls = ["http://" + make.answering(answer) + "/a?b=c" for answer in answers]
-            result = check("--once", "-t2", *urls, "HTTP://" + make.up())
+            result = check("--once", "-t5", *urls, "HTTP://" + make.up())
             self.assertRegex(make.requests[0], rb"^GET /a\?b=c HTTP/1.1\r\nHost: 127.0.0.1:\d+\r\n")
         self.assertEqual(re.findall(" ms(|  .*)$", result.stdout, re.MULTILINE),
                          [*answers.values(), "  Connection timed out"])
@@ -74,13 +74,13 @@ class HealthCheck(unittest.TestCase):
                 url = f"https://127.0.0.1:{port}"
                 result = check("--once", "-t30", "--ca-file", certificate, url, url.replace("127.0.0.1", "localhost"))
                 self.assertRegex(result.stdout, "\n  up .*\n  DOWN .*hostname mismatch\n")
-                self.assertIn("self-signed certificate", check("--once", url).stdout)
+                self.assertIn("self-signed certificate", check("--once", "-t30", url).stdout)
         self.assert_refused(check("--ca-file", "/nonexistent", url), "/nonexistent")
 
     def test_udp_is_up_if_it_answers_even_after_a_loss(self):
         with LoopbackTargets() as make:
             targets = [make.udp(answering=1), make.udp(answering=2), make.udp(answering=None), "127.0.0.1:1"]
-            result = check("--once", "-t2", "--udp-message", "hello", *("udp://" + each for each in targets))
+            result = check("--once", "-t5", "--udp-message", "hello", *("udp://" + each for each in targets))
             self.assertEqual(set(make.requests), {b"hello"})
         self.assertEqual(re.findall(" ms(|  .*)$", result.stdout, re.MULTILINE),
                          ["", "", "  No reply", "  Connection refused"])

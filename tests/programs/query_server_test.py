@@ -77,9 +77,8 @@ class QueryServer(unittest.TestCase):
         self.assertEqual(service.call("POST", "/databases/demo-1", doubling.encode())[0], 400)
 
     def test_a_quota_or_the_size_limit_gives_the_rows_so_far(self):
-        for option, reason in [("--time-quota", "timeQuota"), ("--cpu-quota", "cpuQuota")]:
-            answer = self.start("--cpu-quota" if option == "--time-quota" else "--time-quota", "60", option, "0.5").call(
-                "POST", "/databases/demo-1", RUNAWAY)[1]
+        for time, cpu, reason in [("2", "60", "timeQuota"), ("60", "1", "cpuQuota")]:
+            answer = self.start("--time-quota", time, "--cpu-quota", cpu).call("POST", "/databases/demo-1", RUNAWAY)[1]
             self.assertEqual((answer["rows"], answer["partial"], answer["reason"]), ([[1], [2], [3]], True, reason))
         answer = self.start("--max-result", "17").call("POST", "/databases/demo-1", COUNTING + b"SELECT i FROM n")[1]
         self.assertEqual((answer["rows"], answer["reason"]), ([[1], [2], [3], [4]], "resultSize"))

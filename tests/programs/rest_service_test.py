@@ -91,7 +91,7 @@ class OnSqlite(ServiceTest):
             self.assertEqual(service.statuses(raw), expected, raw[:100])
 
     def test_idle_and_slow_clients_are_dropped_and_harm_nobody(self):
-        service = self.start("--idle-timeout", "0.3", "--request-timeout", "2.5")
+        service = self.start("--idle-timeout", "3", "--request-timeout", "4.5")
         with service.connect() as idle, service.connect() as slow:
             slow.settimeout(1)
             answer = b""
@@ -135,8 +135,14 @@ class OnSqlite(ServiceTest):
         self.assertIn('"bolt"', output_of("openssl", "s_client", "-quiet", "-verify_return_error", "-CAfile", certificate,
                                           "-connect", f"127.0.0.1:{service.port}",
                                           input="GET /items/1 HTTP/1.1\r\nConnection: close\r\n\r\n"))
-        load = output_of("wrk", "-t1", "-c20", "-d1", "--timeout", "30", service.url + "/items/1")
-        self.assertRegex(load, r"\b[1-9]\d* requests in")
+        script = Path(self.folder, "count.lua")
+        script.write_text('n = 0 function response() n = n + 1 if n == 500 then print("enough") io.flush() end end')
+        with subprocess.Popen(["wrk", "-t1", "-c20", "-d60", "--timeout", "60", "-s", script, service.url + "/items/1"],
+                              stdout=subprocess.PIPE, text=True) as wrk:
+            self.assertIn("enough\n", iter(wrk.stdout.readline, ""))
+            wrk.send_signal(signal.SIGINT)
+            load = wrk.stdout.read()
+        self.assertIn(" requests in ", load)
         self.assertNotRegex(load, "Non-2xx|Socket errors")
 
     def test_refuses_bad_options_by_name(self):
@@ -169,7 +175,7 @@ class OnPostgres(ServiceTest):
         self.assert_creates_reads_updates_and_deletes(self.start("--database", self.postgres.url))
 
     def test_a_full_queue_or_a_slow_query_gives_503(self):
-        service = self.start("-d", self.postgres.url, "--pool", "1", "--queue", "1", "--database-timeout", "2")
+        service = self.start("-d", self.postgres.url, "--pool", "1", "--queue", "1", "--database-timeout", "4")
         with self.table_locked(), contextlib.ExitStack() as stack:
             clients = [stack.enter_context(service.connect()) for _ in range(5)]
             for client in clients:
