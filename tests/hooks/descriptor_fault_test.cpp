@@ -288,15 +288,15 @@ TEST(ASlowDisk, DelaysNobodyElseAndTakesABoundedNumberOfThreads) {
     const Fd holder(open(path.c_str(), O_RDONLY | O_CREAT, 0600));
     checked(fcntl(holder, F_SETLEASE, F_RDLCK));
     onVirtual([] {});
-    const long before = osThreadCount();
+    const long before = lastingOsThreadCount();
     std::vector<VirtualThread> writers(300);
     for (auto& writer : writers) {
       awaitParked(
           writer = startVirtual([&] { EXPECT_TRUE(std::ofstream(path, std::ios::app) << 'x'); }));
     }
-    awaitState([&] { return osThreadCount() >= before + 64; });
+    awaitState([&] { return lastingOsThreadCount() >= before + 64; });
     onVirtual([] { std::this_thread::sleep_for(20ms); });
-    EXPECT_EQ(osThreadCount(), before + 64);
+    EXPECT_EQ(lastingOsThreadCount(), before + 64);
     EXPECT_EQ(runtimeStats().blockingThreads == 0, runtimeStats().ioMode == IoMode::uring);
     fcntl(holder, F_SETLEASE, F_UNLCK);
     for (const auto& writer : writers) writer.join();

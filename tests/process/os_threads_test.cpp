@@ -35,7 +35,7 @@ TEST(OsThreads, AreTheCarriersAndTwoMoreWhateverTheLoad) {
     Strings names;
     for (const auto& [name, folder] : weftThreads()) names.push_back(name);
     EXPECT_EQ(names, (Strings{"weft-carrier-0", "weft-carrier-1", "weft-delay", "weft-unblocker"}));
-    EXPECT_EQ(osThreadCount(), underTsan ? 6 : 5);
+    EXPECT_EQ(lastingOsThreadCount(), underTsan ? 6 : 5);
   });
 }
 
@@ -97,7 +97,7 @@ TEST(BlockingPool, GrowsToItsCapQueuesBeyondItAndShrinksToNothing) {
     constexpr int cap = sanitized ? 100 : 3000;
     configure({.maxBlockingThreads = cap});
     EXPECT_EQ(runtimeStats().blockingThreads, 0U);
-    const long threadsBefore = osThreadCount();
+    const long threadsBefore = lastingOsThreadCount();
     Latch full(cap);
     Latch gate(1);
     std::atomic<int> started = 0;
@@ -118,7 +118,7 @@ TEST(BlockingPool, GrowsToItsCapQueuesBeyondItAndShrinksToNothing) {
     queued.cancel();
     queued.join();
     EXPECT_EQ(started, cap);
-    EXPECT_EQ(osThreadCount(), threadsBefore + cap);
+    EXPECT_EQ(lastingOsThreadCount(), threadsBefore + cap);
 
     gate.countDown();
     callers.get();

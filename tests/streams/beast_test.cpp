@@ -63,7 +63,7 @@ TEST_P(Beast, HttpGoesThereAndBack) {
 }
 
 TEST_P(Beast, AWebSocketEchoesAndClosesWithNoThreadOfItsOwn) {
-  const long threadsBefore = osThreadCount();
+  const long threadsBefore = lastingOsThreadCount();
   const std::string text = numbered(rounds(300'000));
   inParallel(2, [&](int role) {
     beast::websocket::stream<AsioStream> socket(role == 0 ? near : far);
@@ -73,7 +73,10 @@ TEST_P(Beast, AWebSocketEchoesAndClosesWithNoThreadOfItsOwn) {
       socket.write(asio::buffer(text));
       socket.read(buffer);
       EXPECT_TRUE(beast::buffers_to_string(buffer.data()) == text);
-      EXPECT_LE(osThreadCount(), threadsBefore);
+      {
+        const NoParking readsProcItself;
+        EXPECT_LE(lastingOsThreadCount(), threadsBefore);
+      }
       return socket.close(beast::websocket::close_code::normal);
     }
     socket.accept();
