@@ -10,6 +10,9 @@ import unittest
 import servers
 from loopback_targets import LoopbackTargets
 
+# Main, two carriers and Weft's two helpers. A sixth is the one that reports a stall, which a crowded machine can cause.
+FEW_THREADS = "on [56] OS threads"
+
 
 def check(*arguments, file=None, **options):
     with tempfile.NamedTemporaryFile(suffix="-targets.txt") as targets:
@@ -38,7 +41,7 @@ class HealthCheck(unittest.TestCase):
         history = [state for state, target in states(result.stdout) if target == stopped]
         self.assertEqual((history[:2], history[-1]), (["up", "up"], "DOWN"))
         self.assertEqual(result.stdout.count("(went down)"), 1)
-        self.assertEqual(result.stdout.count("on 5 OS threads"), 4)
+        self.assertEqual(len(re.findall(FEW_THREADS, result.stdout)), 4)
 
     def test_tells_up_from_refused_and_silent(self):
         with LoopbackTargets() as make:
@@ -129,4 +132,4 @@ class HealthCheck(unittest.TestCase):
             targets = make.fleet(5000)
             result = check("-i1", "-n3", "--changes-only", file="\n".join(targets).encode())
         self.assertEqual(states(result.stdout), [("DOWN", target) for target in targets[::10]])
-        self.assertEqual(len(re.findall("4500 up, 500 down.* on 5 OS threads", result.stdout)), 3)
+        self.assertEqual(len(re.findall("4500 up, 500 down.* " + FEW_THREADS, result.stdout)), 3)

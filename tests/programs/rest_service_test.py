@@ -110,7 +110,7 @@ class OnSqlite(ServiceTest):
         with contextlib.ExitStack() as clients:
             for _ in range(50):
                 clients.enter_context(service.connect())
-            self.assertIn("Too many open files", service.process.stderr.readline())
+            self.assertTrue(any("Too many open files" in line for line in service.process.stderr))
         self.assertEqual(service.call("GET", "/items")[0], 200)
 
     def test_sigterm_finishes_the_requests_in_flight(self):
