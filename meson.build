@@ -55,9 +55,6 @@ weft_core_dep = declare_dependency(
 subdir('hooks')
 
 installed_libraries = [core, hooks]
-if get_option('default_library') == 'both'
-  installed_libraries += [core.get_static_lib(), hooks.get_static_lib()]
-endif
 
 hooks_args = ['-DWEFT_HOOKS']
 weft_dep = declare_dependency(link_with: hooks, compile_args: hooks_args, dependencies: weft_core_dep)
@@ -84,6 +81,12 @@ install_data('gdb/weft.py',
 subdir('tls')
 subdir('inspect')
 subdir('cmake')
+
+# A target that depends on a library of both kinds builds only the shared one.
+installed_archives = []
+foreach installed : get_option('default_library') == 'both' ? installed_libraries : []
+  installed_archives += installed.get_static_lib()
+endforeach
 
 if not meson.is_subproject()
   subdir('samples')

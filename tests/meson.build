@@ -241,7 +241,7 @@ foreach name : ['health_check', 'inspection', 'install', 'linking', 'query_serve
       suite: 'programs',
       workdir: meson.current_source_dir() / 'programs',
       env: environment + programs,
-      depends: [installed_libraries, weft_top, health_check, query_server, rest_service, tcp_proxy, uv_loop],
+      depends: [installed_libraries, installed_archives, weft_top, health_check, query_server, rest_service, tcp_proxy, uv_loop],
       priority: 1,
       timeout: 600)
   endforeach
@@ -253,7 +253,7 @@ foreach name : ['models', 'packaging', 'symbols']
     suite: 'programs',
     workdir: meson.current_source_dir() / 'programs',
     env: programs,
-    depends: [installed_libraries, weft_top],
+    depends: [installed_libraries, installed_archives, weft_top],
     priority: 2,
     timeout: 1200)
 endforeach
