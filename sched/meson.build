@@ -23,6 +23,7 @@ core_sources += files(
   'src/item_ring.cpp',
   'src/latch.cpp',
   'src/lifecycle.cpp',
+  'src/loader_lock.cpp',
   'src/local_values.cpp',
   'src/long_wait.cpp',
   'src/mutex.cpp',

@@ -31,6 +31,8 @@ late_module = shared_module('late', 'sched/late_module.cpp', build_by_default: f
 
 waiting_module = shared_module('waiting', 'hooks/waiting_module.cpp', build_by_default: false)
 
+calling_module = shared_module('calling', 'process/calling_module.cpp', build_by_default: false)
+
 failing_malloc = shared_library('failing-malloc', 'process/failing_malloc.cpp', build_by_default: false)
 
 # Only without the hooks does TSan check the orders of the runtime's own atomics.
@@ -114,12 +116,17 @@ suites = {
     'process/exit_test.cpp',
     'process/stack_test.cpp',
   ]},
+  'loader': {
+    'sources': ['process/loader_test.cpp'],
+    'args': ['-DCALLING_MODULE="@0@"'.format(calling_module.full_path())],
+    'exports_functions': true,
+  },
   'hibernation': {'sources': ['process/hibernation_test.cpp']},
   'emulator': {'sources': ['process/emulator_test.cpp'], 'carriers': ['2']},
   'failures': {
     'sources': ['process/injected_failure_test.cpp'],
     'needs': [liburing, declare_dependency(link_with: failing_malloc)],
-    'replaces_functions': true,
+    'exports_functions': true,
     'carriers': ['1', '2'],
   },
   # Most of these choose their own number of carriers.
@@ -150,7 +157,7 @@ foreach name, suite : suites
     dependencies: [suite.get('library', either_library), support, seccomp] + suite.get('needs', []),
     cpp_args: suite.get('args', []),
     override_options: suite.get('options', quickly),
-    export_dynamic: suite.get('replaces_functions', false),
+    export_dynamic: suite.get('exports_functions', false),
     build_by_default: false)
   foreach carriers : suite.get('carriers', ['1', '2', '8'])
     foreach mode, wrapper : modes
@@ -158,7 +165,7 @@ foreach name, suite : suites
         args: wrapper + [program],
         suite: name,
         env: environment + {'WEFT_CARRIERS': carriers},
-        depends: [late_module, waiting_module],
+        depends: [calling_module, late_module, waiting_module],
         timeout: 600)
     endforeach
   endforeach

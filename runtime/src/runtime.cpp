@@ -6,6 +6,7 @@
 #include "process_end.hpp"
 #include "sched/src/errno_guard.hpp"
 #include "sched/src/lifecycle.hpp"
+#include "sched/src/loader_lock.hpp"
 #include "sched/src/runtime_hooks.hpp"
 #include "sched/src/stack_overflow.hpp"
 #include "settings.hpp"
@@ -42,6 +43,7 @@ void detail::startRuntime() {
   if (runtime) return;
 
   auto made = std::make_unique<Runtime>(resolveSettings(configured));
+  LoaderLock::prepare();
   ThreadGroup threads;
   made->scheduler.addThreads(threads);
   made->reactor.addThreads(threads);
@@ -58,7 +60,7 @@ Admission& Admission::instance() noexcept { return runtime->admission; }
 
 const Reactor& detail::startedReactor() noexcept { return runtime->reactor; }
 
-void detail::warmUpCarrier() noexcept { task_memory::prepareThread(); }
+void detail::warmUpCarrier() noexcept { task_memory::prepareCarrier(); }
 
 void configure(const RuntimeOptions& options) {
   lifecycle::refuseInForkedChild();

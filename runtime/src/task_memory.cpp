@@ -6,6 +6,7 @@
 
 #include "sched/src/lifecycle.hpp"
 #include "sched/src/opaque.hpp"
+#include "sched/src/os_thread.hpp"
 #include "sched/src/short_lock.hpp"
 
 namespace weft::detail::task_memory {
@@ -102,9 +103,14 @@ struct FreeAtThreadEnd {
 };
 
 // A sanitizer must see every block come and go.
+Shelves* newShelves() noexcept {
+  return __asan_unpoison_memory_region || __tsan_acquire ? nullptr : new (std::nothrow) Shelves;
+}
+
+// Weft's own threads must not wait for the dynamic loader, as registering the cleaner does.
 WEFT_OPAQUE Shelves* makeShelves() noexcept {
-  if (threadIsEnding || __asan_unpoison_memory_region || __tsan_acquire) return nullptr;
-  ownShelves = new (std::nothrow) Shelves;
+  if (threadIsEnding || programSignalMask()) return nullptr;
+  ownShelves = newShelves();
   if (ownShelves) {
     thread_local const FreeAtThreadEnd cleaner;
   }
@@ -115,7 +121,7 @@ WEFT_OPAQUE Shelves* shelves() noexcept { return ownShelves ? ownShelves : makeS
 
 }  // namespace
 
-void prepareThread() noexcept { shelves(); }
+void prepareCarrier() noexcept { ownShelves = newShelves(); }
 
 Block allocate(std::size_t size) {
   const std::size_t index = (size + step - 1 - blockSize(0)) / step;

@@ -15,8 +15,8 @@ struct Block {
   SizeClass sizeClass;
 };
 
-/// Sets up the calling thread, as its first `allocate` otherwise would.
-void prepareThread() noexcept;
+/// Sets up the calling thread, which never ends.
+void prepareCarrier() noexcept;
 
 Block allocate(std::size_t size);
 void deallocate(Block block) noexcept;

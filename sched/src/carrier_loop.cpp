@@ -46,6 +46,7 @@ void Carrier::attachThread(const void* firstFrame) noexcept {
   threadLocals_.attach(firstFrame, ownStack_.data() + size);
   switcher_.attach(ownContext_);
   warmUpCarrier();
+  watchForExit(briefLoaderWait);
   setTime(RealClock::now());
   clockid_t clock{};
   pthread_getcpuclockid(pthread_self(), &clock);
@@ -107,6 +108,7 @@ void Carrier::doChores() noexcept {
     for (const std::atomic<bool> forever{true};;) io_.sleep(forever);
   }
   io_.poll();
+  if (ticked) watchForExit();  // In case a library was being loaded at the start.
   if (ticked && !simulating()) balance();
 }
 

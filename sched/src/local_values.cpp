@@ -8,6 +8,7 @@
 
 #include "fiber.hpp"
 #include "opaque.hpp"
+#include "os_thread.hpp"
 #include "ref_count.hpp"
 
 namespace weft::detail {
@@ -34,18 +35,27 @@ namespace {
 
 // Never destroyed, so that later thread_local and static destructors can still use it.
 WEFT_THREAD_LOCAL std::array<std::byte, sizeof(LocalValues)> threadStorage alignas(LocalValues){};
+WEFT_THREAD_LOCAL LocalValues* threadValues = nullptr;
 
 struct ClearAtThreadEnd {
-  ~ClearAtThreadEnd() { values->clear(); }
-  LocalValues* values;
+  ~ClearAtThreadEnd() { LocalValues::clearOsThread(); }
 };
 
+// Weft's own threads clear theirs without the clearer, whose registration waits for the loader.
 WEFT_OPAQUE LocalValues& ordinaryThreadValues() noexcept {
-  thread_local const ClearAtThreadEnd clearer{::new (threadStorage.data()) LocalValues};
-  return *std::launder(reinterpret_cast<LocalValues*>(threadStorage.data()));
+  if (threadValues) return *threadValues;
+  threadValues = ::new (threadStorage.data()) LocalValues;
+  if (!programSignalMask()) {
+    thread_local const ClearAtThreadEnd clearer;
+  }
+  return *threadValues;
 }
 
 }  // namespace
+
+void LocalValues::clearOsThread() noexcept {
+  if (threadValues) threadValues->clear();
+}
 
 LocalValues& LocalValues::current() noexcept {
   Fiber* fiber = Fiber::current();

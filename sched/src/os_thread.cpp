@@ -7,6 +7,8 @@
 #include <optional>
 #include <system_error>
 
+#include "loader_lock.hpp"
+#include "local_values.hpp"
 #include "opaque.hpp"
 #include "runtime_hooks.hpp"
 
@@ -17,6 +19,7 @@ namespace {
 WEFT_THREAD_LOCAL const sigset_t* programMask = nullptr;
 WEFT_THREAD_LOCAL std::uint64_t runtimeMask = 0;
 WEFT_THREAD_LOCAL std::optional<sigset_t> fibersMask;
+WEFT_THREAD_LOCAL bool watchedForExit = false;
 
 sigset_t asynchronousSignals() noexcept {
   sigset_t signals;
@@ -48,10 +51,17 @@ std::string kernelName(const std::string& name) { return name.substr(0, 15); }
 
 std::thread startOsThread(const std::string& name, std::function<void()> body) {
   return startBareOsThread(name, [body = std::move(body)] {
-    watchThreadForExit(true);
+    watchForExit(briefLoaderWait);
     body();
-    watchThreadForExit(false);
+    if (watchedForExit) watchThreadForExit(false);
   });
+}
+
+void watchForExit(std::chrono::milliseconds patience) noexcept {
+  if (watchedForExit) return;
+  const LoaderLock loader(LoaderLock::Of::libraries, patience);
+  watchedForExit = !loader.busy();
+  if (watchedForExit) watchThreadForExit(true);
 }
 
 std::thread startBareOsThread(const std::string& name, std::function<void()> body) {
@@ -63,6 +73,7 @@ std::thread startBareOsThread(const std::string& name, std::function<void()> bod
       programMask = &mask;
       runtimeMask = exchangeSignalMask(nullptr);
       body();
+      LocalValues::clearOsThread();
       programMask = nullptr;
     });
   } catch (const std::system_error& error) {
@@ -95,7 +106,7 @@ ThreadGroup::~ThreadGroup() {
 
 void ThreadGroup::add(const std::string& name, std::function<void()> body) {
   threads_.reserve(threads_.size() + 1);
-  threads_.push_back(startOsThread(name, [proceed = proceed_, body = std::move(body)] {
+  threads_.push_back(startBareOsThread(name, [proceed = proceed_, body = std::move(body)] {
     if (proceed.get()) body();
   }));
   // So that it has its name when the runtime has started, even if it has yet to run.

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <chrono>
 #include <csignal>
 #include <functional>
 #include <future>
@@ -21,9 +22,15 @@ inline constexpr std::array synchronousSignals{SIGSEGV, SIGBUS,  SIGFPE,  SIGILL
 /// Throws `std::system_error` with the thread's name.
 WEFT_FOR_HOOKS std::thread startOsThread(const std::string& name, std::function<void()> body);
 
-/// The same for a thread that must start even while another is stuck in the dynamic loader. An
-/// `exit` on it counts as one on a thread of the program's.
+/// The same without `watchForExit`. An `exit` on it counts as one on a thread of the program's.
 std::thread startBareOsThread(const std::string& name, std::function<void()> body);
+
+/// Long enough for anything that the dynamic loader does but loading a library.
+inline constexpr std::chrono::milliseconds briefLoaderWait{50};
+
+/// Has an `exit` on this thread of Weft's stop the carriers first. That needs the dynamic loader,
+/// where an initialiser may be waiting for this very thread, so it does nothing if that stays busy.
+void watchForExit(std::chrono::milliseconds patience = {}) noexcept;
 
 /// On a thread of Weft's, the mask that its child processes should have. Null on any other.
 WEFT_FOR_HOOKS const sigset_t* programSignalMask() noexcept;
@@ -50,7 +57,7 @@ inline void discardSigpipe() noexcept {
   systemCall(SYS_rt_sigtimedwait, &sigpipe, nullptr, &noTime, sizeof sigpipe);
 }
 
-/// Threads that start all together or not at all.
+/// Bare threads that start all together or not at all.
 class ThreadGroup {
  public:
   ThreadGroup() = default;

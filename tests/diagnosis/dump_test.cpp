@@ -1,6 +1,9 @@
+#include <fcntl.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include <csignal>
+#include <filesystem>
 #include <nlohmann/json.hpp>
 #include <weft/inspect.hpp>
 
@@ -300,6 +303,45 @@ TEST(Dump, EscapesNamesInEveryFormat) {
   EXPECT_EQ(group.at("threads").at(0).at("id"), thread.id());
   EXPECT_EQ(group.at("threads").at(0).at("name"), "é\"\n\x1b[2J\xc2\x9b\\\uFFFD");
   EXPECT_TRUE(contains(group.at("stack").dump(), "waitAtTheGate"));
+}
+
+TEST(Dump, HasStacksAgainAfterAFirstOneWithoutDescriptors) {
+  if (sanitized) GTEST_SKIP() << "the sanitizers need descriptors of their own";
+  inFreshProcess([] {
+    Latch gate(1);
+    const auto thread = startVirtual("waiter", [&] { waitAtTheGate(gate); });
+    awaitRest(1);
+    rlimit usual{};
+    getrlimit(RLIMIT_NOFILE, &usual);
+    const rlimit none{0, usual.rlim_max};
+    setrlimit(RLIMIT_NOFILE, &none);
+    EXPECT_TRUE(contains(snapshotThreads().whyNoStacks, "Too many open files"));
+    setrlimit(RLIMIT_NOFILE, &usual);
+    frameOf(groupOf(snapshotThreads(), "waiter").stack, "waitAtTheGate");
+    gate.countDown();
+    thread.join();
+  });
+}
+
+TEST(Dump, KeepsTheFilesThatItReadsFromChildren) {
+  Latch gate(1);
+  const auto thread = startVirtual([&] { waitAtTheGate(gate); });
+  awaitRest(1);
+  const std::jthread dumper([](const std::stop_token& enough) {
+    while (!enough.stop_requested()) static_cast<void>(threadDump());
+  });
+  const auto isOfTheProgram = [](int descriptor) {
+    std::error_code closed;
+    return std::filesystem::equivalent("/proc/self/fd/" + std::to_string(descriptor),
+                                       "/proc/self/exe", closed);
+  };
+  int flags = -1;
+  for (int descriptor = 0; flags < 0; descriptor = (descriptor + 1) % 100) {
+    if (isOfTheProgram(descriptor)) flags = fcntl(descriptor, F_GETFD);
+  }
+  EXPECT_EQ(flags, FD_CLOEXEC);
+  gate.countDown();
+  thread.join();
 }
 
 TEST(Dump, ComesOnASignalOnceThatIsAskedFor) {

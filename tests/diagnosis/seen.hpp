@@ -44,4 +44,27 @@ inline const StackGroup& groupOf(const ThreadSnapshot& snapshot, const std::stri
   }
 }
 
+/// Lets `hog` hold the carrier of a pinned thread, which then becomes runnable.
+inline void stallOnce(const std::function<void(std::atomic<bool>& begun)>& hog) {
+  std::atomic<bool> begun = false;
+  Latch gate(1);
+  std::atomic<int> home = 0;
+  const auto tied = startVirtual("tied", [&] {
+    const Pinned here;
+    home = osThreadId();
+    gate.wait();
+  });
+  awaitParked(tied);
+  const std::jthread waker([&] {
+    awaitState([&] { return begun.load(); });
+    gate.countDown();
+  });
+  while (!begun) {
+    startVirtual("hog", [&] {
+      if (osThreadId() == home) hog(begun);
+    }).join();
+  }
+  tied.join();
+}
+
 }  // namespace weft::test

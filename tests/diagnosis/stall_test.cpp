@@ -10,29 +10,6 @@
 namespace weft::test {
 namespace {
 
-// Lets `hog` hold the carrier of a pinned thread, which then becomes runnable.
-void stallOnce(const std::function<void(std::atomic<bool>& begun)>& hog) {
-  std::atomic<bool> begun = false;
-  Latch gate(1);
-  std::atomic<int> home = 0;
-  const auto tied = startVirtual("tied", [&] {
-    const Pinned here;
-    home = osThreadId();
-    gate.wait();
-  });
-  awaitParked(tied);
-  const std::jthread waker([&] {
-    awaitState([&] { return begun.load(); });
-    gate.countDown();
-  });
-  while (!begun) {
-    startVirtual("hog", [&] {
-      if (osThreadId() == home) hog(begun);
-    }).join();
-  }
-  tied.join();
-}
-
 class Stalls : public testing::Test {
  protected:
   void SetUp() override {
@@ -141,6 +118,9 @@ TEST(Sampling, InterruptsNoCallOfAThreadThatComputesAndBlocksByTurns) {
   EXPECT_EQ(hog.get(), 0);
 }
 
+// In the process of `expectExit`, where it is a file.
+bool stderrHasText() { return lseek(STDERR_FILENO, 0, SEEK_CUR) > 0; }
+
 TEST(StallReports, GoToStderrAndAreLimited) {
   expectExit(
       0,
@@ -154,7 +134,8 @@ TEST(StallReports, GoToStderrAndAreLimited) {
           stallOnce([&](std::atomic<bool>& begun) {
             const NoParking holdsCarrier;
             begun = true;
-            while (runtimeStats().stalls < count || osThreadCount() > threadsAtRest)
+            while (runtimeStats().stalls < count || !stderrHasText() ||
+                   osThreadCount() > threadsAtRest)
               this_thread::sleepFor(1ms);
           });
         }
@@ -193,6 +174,26 @@ TEST(StallReports, DoNotBlameAThreadWhoseCarrierGetsNoCpu) {
     enough = true;
     starved.join();
     behind.join();
+  });
+}
+
+TEST(StallReports, LeaveOutThreadsThatWaitForAnotherCarrier) {
+  inFreshProcess([] {
+    configure({.carriers = 2});
+    static std::atomic<bool> reported = false;
+    setStallHandler([](const Stall& stall) {
+      EXPECT_EQ(stall.behind.size(), 1U);
+      EXPECT_EQ(stall.behind.at(0).name, "behind " + std::to_string(stall.thread.id));
+      reported = true;
+    });
+    std::atomic<int> hogs = 0;
+    inParallel(2, [&](int) {
+      for (++hogs; hogs < 2;) {
+      }
+      const auto behind = startVirtual("behind " + std::to_string(this_thread::id()), [] {});
+      spinUntil(reported);
+      behind.join();
+    });
   });
 }
 

@@ -88,6 +88,16 @@ class Linking(installed.Installed):
             '#include <dlfcn.h>\nint main(int, char** argv) { return ((int (*)())dlsym(dlopen(argv[1], 2), "_Z3runv"))(); }'))
         self.assert_names_the_core(self.run_program(host, plugin), "loaded after libc")
 
+    def test_a_plugins_initialiser_may_wait_for_its_executor(self):
+        plugin = self.module(self.source("#include <weft/weft.hpp>\nauto pool = weft::newVirtualThreadPool();\n"
+                                         "int answer = pool.submit([] { return 42; }).get();\n"),
+                             *self.flags("weft-core", "--cflags", "--libs"))
+        host = self.root / "c-host"
+        output_of("cc", "-o", host, self.source(
+            '#include <dlfcn.h>\nint main(int n, char** argv) { return *(int*)dlsym(dlopen(argv[1], 2), "answer"); }',
+            "host.c"))
+        self.assertEqual(self.run_program(host, plugin).returncode, 42)
+
     def test_a_program_that_has_weft_through_a_library_is_told_and_the_remedy_works(self):
         library = self.module(self.source(STARTS_A_THREAD % "run"), *self.flags("weft", "--cflags", "--libs"))
         host = "int run();\nint main() { return run(); }\n"

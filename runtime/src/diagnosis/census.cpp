@@ -20,8 +20,9 @@ class Census {
 
   ThreadSnapshot take(std::optional<std::size_t> first) && {
     if (first) lookAtRunning(scheduler_.carrier(*first));
-    for (std::size_t i = 0; i < scheduler_.carrierCount(); ++i)
-      lookIn(scheduler_.carrier(i).queue());
+    for (std::size_t i = 0; i < scheduler_.carrierCount(); ++i) {
+      if (first.value_or(i) == i) lookIn(scheduler_.carrier(i).queue());
+    }
     lookIn(scheduler_.shares());
     for (std::size_t i = 0, count = pool_.slabCount(); i < count; ++i) lookAt(pool_.slab(i).stacks);
     for (auto& [id, seen] : unstarted_) add(std::move(seen), {});

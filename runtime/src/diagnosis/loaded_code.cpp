@@ -1,31 +1,56 @@
 #include "loaded_code.hpp"
 
+#include <fcntl.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <array>
-#include <future>
+#include <atomic>
+#include <cstring>
+#include <filesystem>
 #include <sstream>
 
 #include "proc_file.hpp"
-#include "sched/src/os_thread.hpp"
+#include "sched/src/loader_lock.hpp"
 
 namespace weft::detail {
 namespace {
 
-// On a thread of its own, since the thread that a dump is about may be stuck inside the loader.
+// The thread that a dump is about may be stuck inside the loader. After a failure the next dump
+// tries again.
 const Libdw& loadedLibdw() {
-  static const auto* const library = [] {
-    const auto load = std::make_shared<std::packaged_task<Libdw()>>([] { return Libdw(); });
-    auto result = std::make_unique<std::shared_future<Libdw>>(load->get_future());
-    startBareOsThread("weft-libdw", [load] { (*load)(); }).detach();
-    return result.release();
-  }();
-  if (library->wait_for(std::chrono::seconds(2)) != std::future_status::ready) {
-    throw std::runtime_error("the dynamic loader is busy");
+  static constinit std::atomic<const Libdw*> loaded = nullptr;
+  if (!loaded.load()) {
+    const LoaderLock loader(LoaderLock::Of::libraries, std::chrono::seconds(2));
+    if (loader.busy()) throw std::runtime_error("the dynamic loader is busy");
+    static const Libdw library;
+    loaded.store(&library);
   }
-  return library->get();
+  return *loaded.load();
 }
+
+// libdw's own callback leaves the file open across exec. It is left with the vDSO and with deleted
+// files, which it reads from memory, and with devices, which it leaves alone.
+int openModule(Dwfl_Module* module, void** data, const char* name, Dwarf_Addr base, char** path,
+               Elf** elf) {
+  std::error_code unknown;
+  if (name[0] == '/' && std::filesystem::is_regular_file(name, unknown)) {
+    const int descriptor = open(name, O_RDONLY | O_CLOEXEC);
+    if (descriptor >= 0) *path = strdup(name);
+    return descriptor;
+  }
+  return loadedLibdw().dwfl_linux_proc_find_elf(module, data, name, base, path, elf);
+}
+
+// The usual search for separate debugging files would also ask debuginfod's servers.
+template <class... Arguments>
+int openDebuggingFile(Arguments... arguments) {
+  const int descriptor = loadedLibdw().dwfl_build_id_find_debuginfo(arguments...);
+  if (descriptor >= 0) fcntl(descriptor, F_SETFD, FD_CLOEXEC);
+  return descriptor;
+}
+
+constexpr Dwfl_Callbacks fileFinders{openModule, openDebuggingFile, nullptr, nullptr};
 
 bool isSchedulers(const StackFrame& frame) {
   static constexpr std::array<std::string_view, 11> prefixes{"weftJump",
@@ -45,12 +70,8 @@ bool isSchedulers(const StackFrame& frame) {
 
 }  // namespace
 
-// The usual search for separate debugging files would also ask debuginfod's servers.
 LoadedCode::LoadedCode()
-    : libdw_(loadedLibdw()),
-      callbacks_{libdw_.dwfl_linux_proc_find_elf, libdw_.dwfl_build_id_find_debuginfo, nullptr,
-                 nullptr},
-      session_(libdw_.dwfl_begin(&callbacks_), libdw_.dwfl_end) {
+    : libdw_(loadedLibdw()), session_(libdw_.dwfl_begin(&fileFinders), libdw_.dwfl_end) {
   if (!session_) throw std::bad_alloc();
   reportModules();
 }

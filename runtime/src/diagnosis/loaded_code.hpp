@@ -27,7 +27,6 @@ class LoadedCode {
   void reportModules();
 
   const Libdw& libdw_;
-  Dwfl_Callbacks callbacks_;
   std::unique_ptr<Dwfl, decltype(&::dwfl_end)> session_;
   Symbols symbols_{libdw_};
   std::unordered_map<std::uintptr_t, std::vector<StackFrame>> known_;

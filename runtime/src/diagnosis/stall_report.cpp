@@ -7,6 +7,7 @@
 #include "census.hpp"
 #include "runtime/src/error_report.hpp"
 #include "sched/src/fatal.hpp"
+#include "sched/src/loader_lock.hpp"
 #include "sched/src/runtime_hooks.hpp"
 #include "sched/src/scheduler.hpp"
 
@@ -67,6 +68,17 @@ void reportStall(std::size_t carrier, std::uint64_t number) {
   handler ? (*handler)(*stall) : writeToStderr("weft: " + toString(*stall));
 }
 
+void runReporter(std::size_t carrier, std::uint64_t number) noexcept {
+  try {
+    reportStall(carrier, number);
+  } catch (...) {
+    reportError("weft-stall", std::current_exception());
+  }
+  StallReports& reports = stallReports();
+  const std::lock_guard held(reports.lock);
+  reports.inProgress = false;
+}
+
 }  // namespace
 
 void detail::countStall() noexcept {
@@ -75,23 +87,23 @@ void detail::countStall() noexcept {
   ++reports.count;
 }
 
-bool detail::offerStallForReport(std::size_t carrier) noexcept try {
+bool detail::offerStallForReport(std::size_t carrier) noexcept {
   StallReports& reports = stallReports();
-  const std::lock_guard held(reports.lock);
+  std::unique_lock held(reports.lock);
   if (reports.inProgress || RealClock::now() < reports.notBefore) return false;
-  startBareOsThread("weft-stall", [&reports, carrier, number = reports.count] {
-    try {
-      reportStall(carrier, number);
-    } catch (...) {
-      reportError("weft-stall", std::current_exception());
-    }
-    const std::lock_guard done(reports.lock);
-    reports.inProgress = false;
-  }).detach();
+  const LoaderLock loader(LoaderLock::Of::threads);
+  if (loader.busy()) return false;
   reports.inProgress = true;
-  return true;
-} catch (const std::exception& error) {
-  writeDiagnostic({"a carrier is stalled, and no more can be said: ", error.what()});
+  const std::uint64_t number = reports.count;
+  held.unlock();
+  try {
+    startBareOsThread("weft-stall", [carrier, number] { runReporter(carrier, number); }).detach();
+  } catch (const std::exception& error) {
+    writeDiagnostic({"a carrier is stalled, and no more can be said: ", error.what()});
+    held.lock();
+    reports.inProgress = false;
+    reports.notBefore = RealClock::now() + leastTimeBetweenReports;
+  }
   return true;
 }
 

@@ -9,6 +9,7 @@ namespace weft {
 
 /// Waits for a change made under a lock. `Lock` is anything with `lock()` and `unlock()`, usually
 /// `std::unique_lock<weft::Mutex>`. It is held again when a wait returns or throws `Cancelled`.
+/// Its `unlock` must not notify this variable every time, or the wait wakes itself and never rests.
 class WEFT_API ConditionVariable {
  public:
   constexpr ConditionVariable() noexcept = default;

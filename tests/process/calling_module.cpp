@@ -1,0 +1,9 @@
+// A library whose initialiser calls the program that loads it.
+
+extern "C" void whileInitialising();
+
+namespace {
+
+[[gnu::constructor]] void callTheProgram() { whileInitialising(); }
+
+}  // namespace
