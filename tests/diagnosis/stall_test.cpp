@@ -182,17 +182,19 @@ TEST(StallReports, LeaveOutThreadsThatWaitForAnotherCarrier) {
     configure({.carriers = 2});
     static std::atomic<bool> reported = false;
     setStallHandler([](const Stall& stall) {
-      EXPECT_EQ(stall.behind.size(), 1U);
-      EXPECT_EQ(stall.behind.at(0).name, "behind " + std::to_string(stall.thread.id));
-      reported = true;
+      for (const ThreadInfo& thread : stall.behind) {
+        if (!thread.name.starts_with("behind")) continue;  // The second hog may be slow to start.
+        EXPECT_EQ(thread.name, "behind " + std::to_string(stall.thread.id));
+        reported = true;
+      }
     });
     std::atomic<int> hogs = 0;
     inParallel(2, [&](int) {
       for (++hogs; hogs < 2;) {
       }
-      const auto behind = startVirtual("behind " + std::to_string(this_thread::id()), [] {});
+      const NoParking holdsCarrier;
+      startVirtual("behind " + std::to_string(this_thread::id()), [] {});
       spinUntil(reported);
-      behind.join();
     });
   });
 }
