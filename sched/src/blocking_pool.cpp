@@ -162,6 +162,7 @@ void BlockingPool::runNext(std::unique_lock<ShortLock>& held) noexcept {
   held.unlock();
 
   if (shortOfThreads) grow();
+  watchForExit();
   job.run();
   {
     Wakeups caller;

@@ -108,7 +108,7 @@ void Carrier::doChores() noexcept {
     for (const std::atomic<bool> forever{true};;) io_.sleep(forever);
   }
   io_.poll();
-  if (ticked) watchForExit();  // In case a library was being loaded at the start.
+  if (ticked) watchForExit();
   if (ticked && !simulating()) balance();
 }
 
@@ -192,6 +192,7 @@ void Carrier::sleep() noexcept {
     switchesUntilPoll_ = switchesPerPoll;
   }
   idle.getUp(index_);
+  watchForExit();
   setTime(RealClock::now());
   pulse_.switches.add();
   scheduler_.ticker().ensureRunning();

@@ -4,6 +4,7 @@
 
 #include "carrier.hpp"
 #include "fatal.hpp"
+#include "loader_lock.hpp"
 #include "scheduler.hpp"
 
 namespace weft::detail {
@@ -118,7 +119,9 @@ bool Carrier::admitSeated(Fiber& fiber) noexcept {
 
 bool Carrier::migrateHere(Fiber& fiber) noexcept {
   Carrier& last = *fiber.carrier_;
-  if (last.threadLocals_.mayBeHeldBy(fiber.stack_->context, fiber.stack_->bytes())) {
+  const Stack& stack = *fiber.stack_;
+  if (last.threadLocals_.mayBeHeldBy(stack.context, stack.bytes()) ||
+      LoaderLock::mayBeHeldBy(last.osThread(), stack.context, stack.bytes())) {
     counters_.refusedMigrations.add();
     last.sendTied(fiber);
     return false;

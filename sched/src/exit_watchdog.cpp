@@ -51,7 +51,7 @@ std::vector<std::string> threadsIfAllWait() {
 
 }  // namespace
 
-RealTime ExitWatchdog::runIfDue(RealTime now) noexcept {
+RealTime ExitWatchdog::runIfDue(RealTime now) noexcept try {
   const auto exiting = lifecycle::exitingThread();
   if (!exiting) return RealTime::max();
   if (now < nextLook_) return nextLook_;
@@ -68,6 +68,8 @@ RealTime ExitWatchdog::runIfDue(RealTime now) noexcept {
   looksWithoutProgress_ = stuck ? looksWithoutProgress_ + 1 : 0;
   if (looksWithoutProgress_ == looksUntilLeaving) lifecycle::leaveNow();
   return nextLook_;
+} catch (const std::exception&) {
+  return nextLook_;  // Lack of memory may be why the program exits. It keeps its status.
 }
 
 }  // namespace weft::detail

@@ -5,14 +5,13 @@
 #include "loader_lock.hpp"
 
 #include <link.h>
-#include <sys/auxv.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <array>
-#include <span>
 
 #include "fiber.hpp"
+#include "live_words.hpp"
 #include "sanitizers.hpp"
 
 namespace weft::detail {
@@ -34,17 +33,25 @@ WEFT_UNSANITIZED LoaderMutexes* loaderMutexesIn(std::uintptr_t begin, std::uintp
   return nullptr;
 }
 
-LoaderMutexes* findLoaderMutexes() noexcept {
-  if (getauxval(AT_BASE) == 0) return nullptr;  // Linked statically.
-  LoaderMutexes* found = nullptr;
+struct Loader {
+  LoaderMutexes* mutexes = nullptr;
+  std::uintptr_t code = 0;
+  std::size_t codeSize = 0;
+};
+
+Loader findLoader() noexcept {
+  Loader found;
+  if (_r_debug.r_ldbase == 0) return found;  // Linked statically.
   dl_iterate_phdr(
       [](dl_phdr_info* module, std::size_t, void* data) {
-        if (module->dlpi_addr != getauxval(AT_BASE)) return 0;
-        auto& row = *static_cast<LoaderMutexes**>(data);
+        if (module->dlpi_addr != _r_debug.r_ldbase) return 0;
+        auto& loader = *static_cast<Loader*>(data);
         for (const auto& segment : std::span(module->dlpi_phdr, module->dlpi_phnum)) {
+          if (segment.p_type != PT_LOAD) continue;
           const std::uintptr_t begin = module->dlpi_addr + segment.p_vaddr;
-          if (!row && segment.p_type == PT_LOAD && (segment.p_flags & PF_W) != 0)
-            row = loaderMutexesIn(begin, begin + segment.p_memsz);
+          if ((segment.p_flags & PF_X) != 0) loader.code = begin, loader.codeSize = segment.p_memsz;
+          if ((segment.p_flags & PF_W) != 0 && !loader.mutexes)
+            loader.mutexes = loaderMutexesIn(begin, begin + segment.p_memsz);
         }
         return 1;
       },
@@ -52,9 +59,9 @@ LoaderMutexes* findLoaderMutexes() noexcept {
   return found;
 }
 
-LoaderMutexes* loaderMutexes() noexcept {
-  static LoaderMutexes* const row = findLoaderMutexes();
-  return row;
+const Loader& dynamicLoader() noexcept {
+  static const Loader loader = findLoader();
+  return loader;
 }
 
 // Not pthread_mutex_clocklock, which GCC 12's TSan does not know.
@@ -71,7 +78,7 @@ bool lockWithin(pthread_mutex_t& mutex, std::chrono::milliseconds patience) noex
 
 LoaderLock::LoaderLock(Of which, std::chrono::milliseconds patience) noexcept {
   // The hooks would name a fiber as the owner, and the loader would then wait for it.
-  LoaderMutexes* row = Fiber::current() ? nullptr : loaderMutexes();
+  LoaderMutexes* row = Fiber::current() ? nullptr : dynamicLoader().mutexes;
   if (!row) return;
   pthread_mutex_t& mutex = which == Of::libraries ? row->front() : row->back();
   busy_ = !lockWithin(mutex, patience);
@@ -82,6 +89,14 @@ LoaderLock::~LoaderLock() {
   if (held_) pthread_mutex_unlock(held_);
 }
 
-void LoaderLock::prepare() noexcept { loaderMutexes(); }
+bool LoaderLock::mayBeHeldBy(pid_t thread, const Context& context,
+                             std::span<std::byte> stack) noexcept {
+  const Loader& loader = dynamicLoader();
+  if (!loader.mutexes || peek(loader.mutexes->front().__data.__owner) != thread) return false;
+  return anyLiveWord(context, stack,
+                     [&](std::uintptr_t word) { return word - loader.code < loader.codeSize; });
+}
+
+void LoaderLock::prepare() noexcept { dynamicLoader(); }
 
 }  // namespace weft::detail

@@ -4,6 +4,9 @@
 
 #include <chrono>
 #include <cstdint>
+#include <span>
+
+#include "context.hpp"
 
 namespace weft::detail {
 
@@ -25,6 +28,11 @@ class LoaderLock {
   LoaderLock& operator=(const LoaderLock&) = delete;
 
   [[nodiscard]] bool busy() const noexcept { return busy_; }
+
+  /// Whether a fiber that parked on that OS thread may be inside the loader, and so have to go on
+  /// there: glibc knows a lock's owner by its thread.
+  [[nodiscard]] static bool mayBeHeldBy(pid_t thread, const Context& context,
+                                        std::span<std::byte> stack) noexcept;
 
   /// Finds the locks, as the first use otherwise would.
   static void prepare() noexcept;

@@ -41,17 +41,17 @@ struct ClearAtThreadEnd {
   ~ClearAtThreadEnd() { LocalValues::clearOsThread(); }
 };
 
-// Weft's own threads clear theirs without the clearer, whose registration waits for the loader.
+// Weft's own threads see to the clearing in `watchForExit`.
 WEFT_OPAQUE LocalValues& ordinaryThreadValues() noexcept {
   if (threadValues) return *threadValues;
   threadValues = ::new (threadStorage.data()) LocalValues;
-  if (!programSignalMask()) {
-    thread_local const ClearAtThreadEnd clearer;
-  }
+  if (!programSignalMask()) LocalValues::clearAtThreadEnd();
   return *threadValues;
 }
 
 }  // namespace
+
+void LocalValues::clearAtThreadEnd() noexcept { thread_local const ClearAtThreadEnd clearer; }
 
 void LocalValues::clearOsThread() noexcept {
   if (threadValues) threadValues->clear();

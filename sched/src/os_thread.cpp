@@ -53,15 +53,17 @@ std::thread startOsThread(const std::string& name, std::function<void()> body) {
   return startBareOsThread(name, [body = std::move(body)] {
     watchForExit(briefLoaderWait);
     body();
-    if (watchedForExit) watchThreadForExit(false);
+    watchedForExit ? watchThreadForExit(false) : LocalValues::clearOsThread();
   });
 }
 
 void watchForExit(std::chrono::milliseconds patience) noexcept {
   if (watchedForExit) return;
   const LoaderLock loader(LoaderLock::Of::libraries, patience);
-  watchedForExit = !loader.busy();
-  if (watchedForExit) watchThreadForExit(true);
+  if (loader.busy()) return;
+  watchedForExit = true;
+  watchThreadForExit(true);
+  LocalValues::clearAtThreadEnd();
 }
 
 std::thread startBareOsThread(const std::string& name, std::function<void()> body) {
@@ -73,7 +75,6 @@ std::thread startBareOsThread(const std::string& name, std::function<void()> bod
       programMask = &mask;
       runtimeMask = exchangeSignalMask(nullptr);
       body();
-      LocalValues::clearOsThread();
       programMask = nullptr;
     });
   } catch (const std::system_error& error) {

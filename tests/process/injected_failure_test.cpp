@@ -212,6 +212,19 @@ TEST(AllocationFailure, InHibernationLeavesTheStacksWhereTheyAre) {
   });
 }
 
+TEST(AllocationFailure, DuringExitLeavesTheStatusAlone) {
+  expectExit(5, "", [] {
+    // The thread that watches the exit allocates.
+    static const OnDestruction late([] {
+      while (allocationsUntilFailure > 0) sched_yield();
+    });
+    onVirtual([] {});
+    awaitOtherOsThreadsAsleep();
+    allocationsUntilFailure = 1;
+    std::exit(5);
+  });
+}
+
 TEST(KernelFailure, OfAGuardFailsOnlyTheThreadThatNeedsIt) {
   if (sanitized) GTEST_SKIP() << "the sanitizers protect memory of their own";
   inFreshProcess([] {

@@ -6,7 +6,10 @@
 #include <iostream>
 
 #include "diagnosis/seen.hpp"
+#include "sched/src/lifecycle.hpp"
 #include "support/descriptors.hpp"
+#include "support/hogs.hpp"
+#include "support/kernel_refusals.hpp"
 #include "support/loopback.hpp"
 
 namespace weft::test {
@@ -64,19 +67,56 @@ TEST(AnInitialiser, MayWaitForARuntimeThatHasJustStarted) {
   });
 }
 
-TEST(AnInitialiser, ThatStartedTheRuntimeLeavesExitSafe) {
-  expectExit(3, "the carrier has stopped", [] {
-    configure({.carriers = 1});
-    inAnInitialiser([] { onVirtual([] {}); });
-    onVirtual([] {
-      for (int slices = 0; slices < 2; ++slices) {  // A whole slice has a tick in it.
-        auto next = async([] {});
-        while (!next.ready()) this_thread::checkpoint();
-      }
-      static const OnDestruction late([] {
-        std::cerr << (this_thread::isVirtual() ? "still on a carrier" : "the carrier has stopped");
+// A static that is first used here is destroyed before any handler of Weft's from the start.
+void exitUnseenByHooks() {
+  static const OnDestruction late([] {
+    if (detail::lifecycle::halted()) std::cerr << "the carriers have stopped";
+  });
+  errx(3, "leaving");
+}
+
+TEST(AnInitialiser, ThatStartedTheThreadsLeavesExitOnThemSafe) {
+  for (const bool onPool : {false, true}) {
+    expectExit(3, "the carriers have stopped", [&] {
+      configure({.carriers = 1, .maxBlockingThreads = 1});
+      inAnInitialiser([] {
+        onVirtual([] { blocking([] {}); });
+        awaitOtherOsThreadsAsleep();
       });
-      errx(3, "an exit that no hook sees");
+      onVirtual([&] { onPool ? blocking(exitUnseenByHooks) : exitUnseenByHooks(); });
+    });
+  }
+}
+
+TEST(AnInitialiser, ThatWaitsOnAVirtualThreadKeepsItOnItsCarrier) {
+  SKIP_ON_ONE_CARRIER();
+  inFreshProcess([] {
+    Hogs hogs;
+    const auto before = runtimeStats();
+    const auto loader = startVirtual([&] {
+      inAnInitialiser([&] {
+        hogs.takeMyCarrier();
+        this_thread::sleepFor(1ms);
+      });
+    });
+    awaitState([&] { return hogs.holding(); });
+    while (!loader.joinFor(1ms) && runtimeStats().refusedMigrations == before.refusedMigrations) {
+    }
+    hogs.letGo();
+    loader.join();
+    EXPECT_NE(dlopen(CALLING_MODULE, RTLD_NOW), nullptr);  // The loader's lock is free.
+  });
+}
+
+TEST(ABlockingThread, DestroysItsLocalsAfterItsThreadLocals) {
+  expectExit(4, "^thread_local, Local$", [] {
+    onVirtual([] {
+      blocking([] {
+        static Local<std::optional<OnDestruction>> local;
+        local->emplace([] { std::cerr << "Local"; });
+        thread_local const OnDestruction newer([] { std::cerr << "thread_local, "; });
+        std::exit(4);
+      });
     });
   });
 }

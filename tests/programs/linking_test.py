@@ -1,5 +1,6 @@
 """The hooks under the ways in which programs are built, linked and started."""
 
+import re
 import subprocess
 
 import installed
@@ -96,7 +97,9 @@ class Linking(installed.Installed):
         output_of("cc", "-o", host, self.source(
             '#include <dlfcn.h>\nint main(int n, char** argv) { return *(int*)dlsym(dlopen(argv[1], 2), "answer"); }',
             "host.c"))
-        self.assertEqual(self.run_program(host, plugin).returncode, 42)
+        loader = re.search(r"/\S*/ld-linux\S*", output_of("ldd", host))[0]
+        for command in [host], [loader, host]:
+            self.assertEqual(self.run_program(*command, plugin).returncode, 42)
 
     def test_a_program_that_has_weft_through_a_library_is_told_and_the_remedy_works(self):
         library = self.module(self.source(STARTS_A_THREAD % "run"), *self.flags("weft", "--cflags", "--libs"))

@@ -2,7 +2,7 @@
 
 #include <dlfcn.h>
 #include <elfutils/libdwfl.h>
-#include <sys/auxv.h>
+#include <link.h>
 
 #include <stdexcept>
 #include <string>
@@ -17,7 +17,7 @@ class Libdw {
 
  private:
   static void* open() {
-    if (getauxval(AT_BASE) == 0) throw std::runtime_error("the program is linked statically");
+    if (_r_debug.r_ldbase == 0) throw std::runtime_error("the program is linked statically");
     return found(dlopen("libdw.so.1", RTLD_NOW | RTLD_LOCAL));
   }
 
