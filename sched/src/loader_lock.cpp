@@ -23,7 +23,7 @@ WEFT_UNSANITIZED LoaderMutexes* loaderMutexesIn(std::uintptr_t begin, std::uintp
   constexpr std::size_t step = alignof(LoaderMutexes);
   const pid_t self = gettid();
   for (auto at = (begin + step - 1) / step * step; at + sizeof(LoaderMutexes) <= end; at += step) {
-    auto& row = *reinterpret_cast<LoaderMutexes*>(at);
+    auto& row = *reinterpret_cast<LoaderMutexes*>(at);  // NOLINT(performance-no-int-to-ptr)
     if (row[1].__data.__owner == self && std::ranges::all_of(row, [](const pthread_mutex_t& mutex) {
           return mutex.__data.__kind == PTHREAD_MUTEX_RECURSIVE;
         })) {
