@@ -214,13 +214,11 @@ TEST(AllocationFailure, InHibernationLeavesTheStacksWhereTheyAre) {
 
 TEST(AllocationFailure, DuringExitLeavesTheStatusAlone) {
   expectExit(5, "", [] {
-    // The thread that watches the exit allocates.
+    // By then only the thread that watches the exit allocates.
     static const OnDestruction late([] {
-      while (allocationsUntilFailure > 0) sched_yield();
+      for (allocationsUntilFailure = 1; allocationsUntilFailure > 0;) sched_yield();
     });
     onVirtual([] {});
-    awaitOtherOsThreadsAsleep();
-    allocationsUntilFailure = 1;
     std::exit(5);
   });
 }
