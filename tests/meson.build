@@ -172,7 +172,7 @@ foreach name, suite : suites
 endforeach
 
 # The shared library does not export these.
-hidden_parts = get_option('default_library') == 'static' ? [] : ['../sched/src/cpu_budget.cpp', '../sched/src/timer_wheel.cpp']
+hidden_parts = get_option('default_library') == 'static' ? [] : ['../sched/src/base/cpu_budget.cpp', '../sched/src/time/timer_wheel.cpp']
 test('unit',
   executable('unit-tests',
     'unit/cpu_budget_test.cpp',

@@ -6,10 +6,10 @@
 #include <bit>
 #include <weft/detail/hook_linkage.hpp>
 
-#include "hook.hpp"
-#include "modules.hpp"
-#include "parking_lot.hpp"
-#include "sched/src/fatal.hpp"
+#include "hooks/src/base/hook.hpp"
+#include "hooks/src/base/modules.hpp"
+#include "hooks/src/sync/parking_lot.hpp"
+#include "sched/src/base/fatal.hpp"
 
 namespace weft::hooks {
 namespace {

@@ -5,7 +5,7 @@
 #include <weft/inspect.hpp>
 
 #include "json.hpp"
-#include "runtime/src/diagnosis/census.hpp"
+#include "runtime/src/diagnostics/dump/snapshot_builder.hpp"
 
 namespace weft {
 namespace {

@@ -9,7 +9,7 @@
 #include <weft/weft.hpp>
 
 #include "overview.hpp"
-#include "sched/src/os_thread.hpp"
+#include "sched/src/process/os_thread.hpp"
 
 namespace weft {
 namespace {

@@ -8,7 +8,7 @@
 #include <weft/thread_dump.hpp>
 
 #include "json.hpp"
-#include "runtime/src/diagnosis/proc_file.hpp"
+#include "runtime/src/diagnostics/symbols/proc_file.hpp"
 
 namespace weft::detail {
 namespace {

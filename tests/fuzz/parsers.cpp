@@ -7,7 +7,7 @@
 #include <weft/inspect.hpp>
 #include <weft/weft.hpp>
 
-#include "sched/src/cpu_budget.hpp"
+#include "sched/src/base/cpu_budget.hpp"
 
 namespace {
 

@@ -6,7 +6,7 @@
 #include <iostream>
 
 #include "diagnosis/seen.hpp"
-#include "sched/src/lifecycle.hpp"
+#include "sched/src/process/lifecycle.hpp"
 #include "support/descriptors.hpp"
 #include "support/hogs.hpp"
 #include "support/kernel_refusals.hpp"

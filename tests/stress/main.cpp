@@ -12,7 +12,7 @@
 #include <thread>
 
 #include "scenes.hpp"
-#include "sched/src/kernel.hpp"
+#include "sched/src/base/kernel.hpp"
 #include "support/process_status.hpp"
 
 namespace stress {

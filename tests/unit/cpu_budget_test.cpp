@@ -1,4 +1,4 @@
-#include "sched/src/cpu_budget.hpp"
+#include "sched/src/base/cpu_budget.hpp"
 
 #include <gtest/gtest.h>
 

@@ -1,4 +1,4 @@
-#include "sched/src/run_ring.hpp"
+#include "sched/src/queue/run_ring.hpp"
 
 #include <gtest/gtest.h>
 

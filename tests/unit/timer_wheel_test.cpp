@@ -1,4 +1,4 @@
-#include "sched/src/timer_wheel.hpp"
+#include "sched/src/time/timer_wheel.hpp"
 
 #include <gtest/gtest.h>
 

@@ -1,0 +1,68 @@
+#pragma once
+
+// What every hook starts with: who is calling, and whether the call may park.
+//
+// A call that may not park goes to libc as it came. One that may is made with raw system calls, and
+// reaches errno only through `toLibc`, so that it leaves no thread-local address on the stack.
+
+#include <atomic>
+#include <cerrno>
+#include <weft/no_parking.hpp>
+
+#include "libc.hpp"
+#include "sched/src/base/errno_guard.hpp"
+#include "sched/src/base/kernel.hpp"
+#include "sched/src/scheduler/carrier.hpp"
+
+/// Weak, so that a fully static program gets as far as being told what is wrong.
+#define WEFT_HOOK extern "C" __attribute__((visibility("default"), weak))
+
+/// Gives a hook one of glibc's other names for it.
+#define WEFT_ALIAS(other, name) __asm__(".weak " #other "\n.set " #other ", " #name)
+
+#define WEFT_CALLER __builtin_return_address(0)
+
+namespace weft::hooks {
+
+using namespace detail;
+
+enum class Activation : std::uint8_t {
+  loading,  ///< Before this library's constructor.
+  on,
+  off,  ///< They cannot work in this program, which has been told so.
+};
+
+extern __attribute__((visibility("hidden"))) std::atomic<Activation> activation;  // Written once.
+
+/// Null on an ordinary thread, and unless the hooks are on.
+inline Fiber* callingFiber() noexcept {
+  return activation.load() == Activation::on ? Fiber::current() : nullptr;
+}
+
+/// False under `NoParking`, and where a switch would break the code that is running: in the
+/// allocator, the unwinder, the dynamic loader, a signal handler or the child of a vfork.
+bool mayPark(const Fiber& fiber, const void* caller) noexcept;
+
+inline bool mayPark(const void* caller) noexcept {
+  const Fiber* fiber = callingFiber();
+  return fiber && mayPark(*fiber, caller);
+}
+
+/// Turns a result or a negated error number into libc's result and errno.
+template <class Result = long>
+Result toLibc(long result) noexcept {
+  if (result >= 0) return static_cast<Result>(result);
+  writeErrno(static_cast<int>(-result));
+  return -1;
+}
+
+/// The reverse, for a call that a pool thread makes.
+inline long fromLibc(long result) noexcept { return result < 0 ? -readErrno() : result; }
+
+/// For a wait that has timed out, perhaps without parking. A loop of those must let others run.
+inline void giveWayAfterNothing() noexcept { Carrier::giveWayIfOnFiber(); }
+
+/// Whether a Weft wait would throw now.
+inline bool mustStop() noexcept { return Parker::current().mustStop(); }
+
+}  // namespace weft::hooks

@@ -1,0 +1,130 @@
+// Where a hook must not park, although it runs on a fiber.
+//
+// The allocator and the unwinder call the hooks themselves, and are told by the return address.
+// The dynamic loader, a signal handler and the child of a vfork call them through other code, and
+// may leave by longjmp or without returning here. So their hooks only mark the thread as suspect,
+// and the next call that would park looks at its own frames to see whether that still holds.
+
+#include <unwind.h>
+
+#include <algorithm>
+#include <bit>
+
+#include "hook.hpp"
+#include "modules.hpp"
+#include "sched/src/base/opaque.hpp"
+#include "sched/src/process/os_thread.hpp"
+
+namespace weft::hooks {
+namespace {
+
+// The id of the process in which it was marked, or zero.
+WEFT_THREAD_LOCAL long suspectIn = 0;
+
+WEFT_OPAQUE long exchangeSuspicion(long process) noexcept {
+  return std::exchange(suspectIn, process);
+}
+
+WEFT_OPAQUE long suspicion() noexcept { return suspectIn; }
+
+bool insideLoaderOrHandler() noexcept {
+  bool inside = false;
+  _Unwind_Backtrace(
+      [](_Unwind_Context* frame, void* found) {
+        int interrupted = 0;
+        const auto* code = std::bit_cast<const void*>(_Unwind_GetIPInfo(frame, &interrupted));
+        if (!interrupted && !systemModules.loader.contains(code)) return _URC_NO_REASON;
+        *static_cast<bool*>(found) = true;
+        return _URC_END_OF_STACK;
+      },
+      &inside);
+  return inside;
+}
+
+[[gnu::noinline]] bool suspicionHolds() noexcept {
+  // Cleared first, since the unwinder calls hooks too.
+  const long process = exchangeSuspicion(0);
+  const NoParking meanwhile;
+  const bool holds = process != systemCall(SYS_getpid) || insideLoaderOrHandler();
+  if (holds) exchangeSuspicion(process);
+  return holds;
+}
+
+void suspectCaller() noexcept {
+  if (callingFiber()) exchangeSuspicion(systemCall(SYS_getpid));
+}
+
+using Handler = void (*)(int, siginfo_t*, void*);
+
+// Written by whoever sets the signal's action.
+constinit std::array<std::atomic<Handler>, NSIG> programHandlers{};
+
+// A handler without SA_SIGINFO ignores the last two arguments.
+void handleSignal(int signal, siginfo_t* information, void* context) {
+  const long before = exchangeSuspicion(systemCall(SYS_getpid));
+  programHandlers[signal].load()(signal, information, context);
+  exchangeSuspicion(before);
+}
+
+// Calls `install(handler)`, which returns the one before, with `handleSignal` in between.
+template <class Install>
+sighandler_t installWrapped(int signal, sighandler_t handler, Install install) noexcept {
+  const bool reachesCarriers = std::find(synchronousSignals.begin(), synchronousSignals.end(),
+                                         signal) != synchronousSignals.end();
+  if (!reachesCarriers) return install(handler);
+  const auto wrapper = std::bit_cast<sighandler_t>(&handleSignal);
+  const auto wrappedBefore = std::bit_cast<sighandler_t>(programHandlers[signal].load());
+  if (handler != SIG_DFL && handler != SIG_IGN && handler != SIG_ERR && handler != wrapper) {
+    programHandlers[signal].store(std::bit_cast<Handler>(std::exchange(handler, wrapper)));
+  }
+  const sighandler_t before = install(handler);
+  return before == wrapper ? wrappedBefore : before;
+}
+
+}  // namespace
+
+bool mayPark(const Fiber& fiber, const void* caller) noexcept {
+  return fiber.parks() && !systemModules.allocator.contains(caller) &&
+         !systemModules.unwinder.contains(caller) && (suspicion() == 0 || !suspicionHolds());
+}
+
+WEFT_HOOK int sigaction(int signal, const struct sigaction* action,
+                        struct sigaction* before) noexcept {
+  struct sigaction wanted {};
+  if (action) wanted = *action;
+  int result = 0;
+  const sighandler_t last = installWrapped(signal, wanted.sa_handler, [&](sighandler_t handler) {
+    wanted.sa_handler = handler;
+    result = libc().sigaction(signal, action ? &wanted : nullptr, before);
+    return result == 0 && before ? before->sa_handler : SIG_ERR;
+  });
+  if (result == 0 && before) before->sa_handler = last;
+  return result;
+}
+
+WEFT_HOOK sighandler_t signal(int signal, sighandler_t handler) noexcept {
+  return installWrapped(signal, handler,
+                        [signal](sighandler_t wanted) { return libc().signal(signal, wanted); });
+}
+
+// These two must end in a jump. dlopen searches its caller's run path, and the child of a vfork
+// would overwrite a frame that the parent has yet to return through.
+
+WEFT_HOOK void* dlopen(const char* path, int flags) noexcept {
+  suspectCaller();
+  return libc().dlopen(path, flags);
+}
+
+WEFT_HOOK pid_t forkSharingMemory() noexcept __asm__("vfork");
+
+pid_t forkSharingMemory() noexcept {
+  suspectCaller();
+  return libc().vfork();
+}
+
+WEFT_HOOK int dlclose(void* library) noexcept {
+  suspectCaller();
+  return libc().dlclose(library);
+}
+
+}  // namespace weft::hooks

@@ -1,0 +1,69 @@
+// A fiber that is parked on a descriptor holds no reference to its file, unlike a thread in the
+// kernel. So it is told before the number goes, and fails with EBADF. Calls on regular files are
+// waited for.
+
+#include "close.hpp"
+
+#include "file_gate.hpp"
+#include "hooks/src/base/hook.hpp"
+#include "io/src/driver/foreign_descriptor.hpp"
+
+namespace weft::hooks {
+namespace {
+
+template <class Replace>
+int replace(int source, int target, const void* caller, Replace call) noexcept {
+  if (activation.load() != Activation::on || source == target) return call();
+  if (DescriptorWatch::isWatched(target) && systemCall(SYS_fcntl, source, F_GETFD) >= 0) {
+    DescriptorWatch::noteClosing(target);
+  }
+  const FileReplacement replacement(target, caller);
+  return call();
+}
+
+void beforeClosingRange(unsigned first, unsigned last, const void* caller) noexcept {
+  if (activation.load() != Activation::on) return;
+  DescriptorWatch::noteClosing(first, last);
+  awaitFileCalls(first, last, caller);
+}
+
+}  // namespace
+
+void beforeClosing(int descriptor, const void* caller) noexcept {
+  if (activation.load() != Activation::on || descriptor < 0) return;
+  DescriptorWatch::noteClosing(descriptor);
+  awaitFileCalls(descriptor, descriptor, caller);
+}
+
+WEFT_HOOK int close(int descriptor) {
+  beforeClosing(descriptor, WEFT_CALLER);
+  return libc().close(descriptor);
+}
+
+WEFT_HOOK int fclose(FILE* stream) {
+  {
+    const ErrnoGuard aStreamInMemoryHasNoDescriptor;
+    beforeClosing(fileno_unlocked(stream), WEFT_CALLER);
+  }
+  return libc().fclose(stream);
+}
+
+WEFT_HOOK int dup2(int source, int target) noexcept {
+  return replace(source, target, WEFT_CALLER, [=] { return libc().dup2(source, target); });
+}
+
+WEFT_HOOK int dup3(int source, int target, int flags) noexcept {
+  return replace(source, target, WEFT_CALLER, [=] { return libc().dup3(source, target, flags); });
+}
+
+WEFT_HOOK int close_range(unsigned first, unsigned last, int flags) noexcept {
+  if (flags == 0) beforeClosingRange(first, last, WEFT_CALLER);
+  return libc().close_range(first, last, flags);
+}
+
+WEFT_HOOK void closefrom(int first) noexcept {
+  beforeClosingRange(std::max(first, 0), UINT32_MAX, WEFT_CALLER);
+  libc().closefrom(first);
+}
+
+}  // namespace weft::hooks

@@ -1,0 +1,86 @@
+#include "file_gate.hpp"
+
+#include "hooks/src/base/hook.hpp"
+#include "hooks/src/sync/futex.hpp"
+#include "io/src/base/sparse_table.hpp"
+#include "sched/src/process/lifecycle.hpp"
+#include "sched/src/scheduler/scheduler.hpp"
+
+namespace weft::hooks {
+namespace {
+
+using Gate = std::atomic<std::uint32_t>;
+
+// A gate counts the calls in its low bits, and above them those who wait for the calls to end.
+constexpr std::uint32_t oneCloser = 1U << 22;
+constexpr std::uint32_t callsWait = 1U << 31;  // New ones, for the closers to be done.
+
+constinit SparseTable<Gate> gates;
+constinit std::atomic<int> highestUsed{-1};
+constinit std::atomic<long> usingProcess{0};
+
+// After an exit or a fork those calls never end, and the child of a vfork has its own descriptors.
+bool sharesFilesWithFibers() noexcept {
+  return !lifecycle::halted() && systemCall(SYS_getpid) == usingProcess.load();
+}
+
+void shut(Gate& gate, const void* caller) noexcept {
+  for (std::uint32_t state = gate.fetch_add(oneCloser) + oneCloser;
+       state % oneCloser != 0 && sharesFilesWithFibers(); state = gate.load()) {
+    awaitChangeOf(gate, state, mayPark(caller));
+  }
+}
+
+void reopen(Gate& gate) noexcept {
+  std::uint32_t state = gate.load();
+  while (!gate.compare_exchange_weak(state, (state - oneCloser) & ~callsWait)) {
+  }
+  if (state & callsWait) wakeAllOn(gate);
+}
+
+}  // namespace
+
+FileInUse::FileInUse(int descriptor) noexcept
+    : gate_(descriptor < 0 ? nullptr : gates.make(descriptor)) {
+  if (!gate_) return;
+  for (int highest = highestUsed.load(); highest < descriptor;) {
+    usingProcess.store(systemCall(SYS_getpid));
+    if (highestUsed.compare_exchange_weak(highest, descriptor)) break;
+  }
+  for (std::uint32_t state = gate_->load();;) {
+    if (state >= oneCloser) {
+      if (!gate_->compare_exchange_weak(state, state | callsWait)) continue;
+      awaitChangeOf(*gate_, state | callsWait, true);
+      state = gate_->load();
+    } else if (gate_->compare_exchange_weak(state, state + 1)) {
+      return;
+    }
+  }
+}
+
+void FileInUse::run(long /*result*/) noexcept {
+  Gate* gate = std::exchange(gate_, nullptr);
+  const std::uint32_t left = gate ? gate->fetch_sub(1) - 1 : 0;
+  if (left != 0 && left % oneCloser == 0) wakeAllOn(*gate);
+}
+
+void awaitFileCalls(unsigned first, unsigned last, const void* caller) noexcept {
+  const long end = std::min<long>(last, highestUsed.load());
+  for (long number = first; number <= end; ++number) {
+    Gate* gate = gates.find(static_cast<unsigned>(number));
+    if (!gate || gate->load() % oneCloser == 0) continue;
+    shut(*gate, caller);
+    reopen(*gate);
+  }
+}
+
+FileReplacement::FileReplacement(int descriptor, const void* caller) noexcept
+    : gate_(descriptor < 0 || !Scheduler::ifStarted() ? nullptr : gates.make(descriptor)) {
+  if (gate_) shut(*gate_, caller);
+}
+
+FileReplacement::~FileReplacement() {
+  if (gate_) reopen(*gate_);
+}
+
+}  // namespace weft::hooks

@@ -1,0 +1,137 @@
+// A lookup cannot be interrupted. So its job has copies of all that it needs, and a cancelled
+// caller leaves it to end by itself on the blocking pool.
+
+#include <arpa/inet.h>
+
+#include <cstring>
+#include <string>
+#include <vector>
+
+#include "hooks/src/base/hook.hpp"
+#include "sched/src/scheduler/scheduler.hpp"
+
+namespace weft::hooks {
+namespace {
+
+struct Lookup : BlockingJob {
+  int result = 0;
+  int error = 0;
+
+ protected:
+  ~Lookup() = default;
+};
+
+std::optional<std::string> copyOf(const char* text) {
+  return text ? std::optional<std::string>(text) : std::nullopt;
+}
+
+const char* textOf(const std::optional<std::string>& copy) noexcept {
+  return copy ? copy->c_str() : nullptr;
+}
+
+struct AddressLookup final : Lookup {
+  AddressLookup(const char* wantedHost, const char* wantedService, const addrinfo* wanted)
+      : host(copyOf(wantedHost)), service(copyOf(wantedService)) {
+    if (wanted) hints = *wanted;
+  }
+
+  void run() noexcept override {
+    addrinfo* first = nullptr;
+    result = libc().getaddrinfo(textOf(host), textOf(service), hints ? &*hints : nullptr, &first);
+    error = readErrno();
+    if (result == 0) found.reset(first);
+  }
+
+  std::optional<std::string> host;
+  std::optional<std::string> service;
+  std::optional<addrinfo> hints;
+  std::unique_ptr<addrinfo, void (*)(addrinfo*)> found{nullptr, freeaddrinfo};
+};
+
+struct NameLookup final : Lookup {
+  NameLookup(const sockaddr* wanted, socklen_t length, socklen_t hostRoom, socklen_t serviceRoom,
+             int options)
+      : size(std::min<socklen_t>(length, sizeof address)),
+        host(std::min<socklen_t>(hostRoom, NI_MAXHOST)),
+        service(std::min<socklen_t>(serviceRoom, NI_MAXHOST)),
+        flags(options) {
+    std::memcpy(&address, wanted, size);
+  }
+
+  void run() noexcept override {
+    result = libc().getnameinfo(reinterpret_cast<sockaddr*>(&address), size, host.data(),
+                                static_cast<socklen_t>(host.size()), service.data(),
+                                static_cast<socklen_t>(service.size()), flags);
+    error = readErrno();
+  }
+
+  sockaddr_storage address{};
+  socklen_t size;
+  std::vector<char> host;
+  std::vector<char> service;
+  int flags;
+};
+
+int failWith(int error) noexcept {
+  writeErrno(error);
+  return EAI_SYSTEM;
+}
+
+int perform(const std::shared_ptr<Lookup>& lookup) noexcept {
+  try {
+    Scheduler::ifStarted()->blockingPool().runOrAbandon(lookup, {});
+  } catch (const Cancelled&) {
+    return failWith(ECANCELED);
+  } catch (const std::exception&) {
+    const NoParking libcHoldsLocks;
+    lookup->run();  // No thread could be started.
+  }
+  return lookup->result == EAI_SYSTEM ? failWith(lookup->error) : lookup->result;
+}
+
+bool needsNoLookup(const char* host, const char* service, const addrinfo* hints) noexcept {
+  const int flags = hints ? hints->ai_flags : 0;
+  in6_addr parsed{};
+  return (!host || (flags & AI_NUMERICHOST) || inet_pton(AF_INET, host, &parsed) == 1 ||
+          inet_pton(AF_INET6, host, &parsed) == 1) &&
+         (!service || (flags & AI_NUMERICSERV) || service[std::strspn(service, "0123456789")] == 0);
+}
+
+}  // namespace
+
+WEFT_HOOK int getaddrinfo(const char* host, const char* service, const addrinfo* hints,
+                          addrinfo** found) try {
+  if (!mayPark(WEFT_CALLER) || needsNoLookup(host, service, hints)) {
+    return libc().getaddrinfo(host, service, hints, found);
+  }
+  const auto lookup = std::make_shared<AddressLookup>(host, service, hints);
+  const int result = perform(lookup);
+  if (result == 0) *found = lookup->found.release();
+  return result;
+} catch (const std::bad_alloc&) {
+  return EAI_MEMORY;
+}
+
+WEFT_HOOK int getnameinfo(const sockaddr* address, socklen_t size, char* host, socklen_t hostRoom,
+                          char* service, socklen_t serviceRoom, int flags) try {
+  const bool wantsHost = host && hostRoom > 0;
+  const bool wantsService = service && serviceRoom > 0;
+  const bool looksUp =
+      (wantsHost && !(flags & NI_NUMERICHOST)) || (wantsService && !(flags & NI_NUMERICSERV));
+  if (!mayPark(WEFT_CALLER) || !looksUp || !address) {
+    return libc().getnameinfo(address, size, host, hostRoom, service, serviceRoom, flags);
+  }
+  const auto lookup = std::make_shared<NameLookup>(address, size, wantsHost ? hostRoom : 0,
+                                                   wantsService ? serviceRoom : 0, flags);
+  const int result = perform(lookup);
+  if (result != 0) return result;
+  if (wantsHost) std::memcpy(host, lookup->host.data(), std::strlen(lookup->host.data()) + 1);
+  if (wantsService) {
+    std::memcpy(service, lookup->service.data(), std::strlen(lookup->service.data()) + 1);
+  }
+  return 0;
+} catch (const std::bad_alloc&) {
+  return EAI_MEMORY;
+}
+
+}  // namespace weft::hooks

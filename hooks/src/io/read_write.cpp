@@ -1,0 +1,154 @@
+// A descriptor is first taken for a socket, which costs a socket nothing and others one system
+// call.
+
+#include <sys/eventfd.h>
+
+#include "file_gate.hpp"
+#include "hooks/src/base/hook.hpp"
+#include "io/src/base/pieces.hpp"
+#include "io/src/file/file_access.hpp"
+#include "socket_transfer.hpp"
+#include "stream_transfer.hpp"
+
+namespace weft::hooks {
+namespace {
+
+constexpr off_t atPosition = -1;
+
+long transferOnOther(Direction direction, int descriptor, std::span<const iovec> pieces,
+                     off_t offset, int flags) noexcept {
+  FileInUse inUse(descriptor);
+  const std::optional<FileKind> kind = FileKind::of(descriptor);
+  const auto status = static_cast<int>(systemCall(SYS_fcntl, descriptor, F_GETFL));
+  if (kind && kind->seekable() && !(status & O_PATH)) {
+    const Uncancellable runsItsCourse;
+    return SeekableFile{descriptor, status, kind->storage(), &inUse}.transfer(direction, pieces,
+                                                                              offset, flags);
+  }
+  if (!kind || kind->type == S_IFDIR || offset != atPosition || (status & O_NONBLOCK) ||
+      (flags & RWF_NOWAIT)) {
+    return FileCall::transfer(direction, descriptor, pieces, offset, flags).callDirectly();
+  }
+  inUse.run(0);
+  return transferOnStream(direction, descriptor, *kind, pieces);
+}
+
+long transferOne(Direction direction, int descriptor, const void* data, size_t size,
+                 off_t offset = atPosition) noexcept {
+  const iovec piece{const_cast<void*>(data), size};
+  if (offset == atPosition) {
+    const long result = direction == Direction::read
+                            ? receiveFrom(descriptor, piece.iov_base, size, 0, nullptr, nullptr)
+                            : sendTo(descriptor, data, size, 0, nullptr, 0);
+    if (result != -ENOTSOCK) return result;
+  }
+  return transferOnOther(direction, descriptor, {&piece, 1}, offset, 0);
+}
+
+long transferMany(Direction direction, int descriptor, const iovec* pieces, int count,
+                  off_t offset = atPosition, int flags = 0) noexcept {
+  if (offset == atPosition) {
+    msghdr message{nullptr, 0, const_cast<iovec*>(pieces), static_cast<size_t>(count), nullptr,
+                   0,       0};
+    const int noWait = flags & RWF_NOWAIT ? MSG_DONTWAIT : 0;
+    const long result = direction == Direction::read ? receiveMessage(descriptor, &message, noWait)
+                                                     : sendMessage(descriptor, &message, noWait);
+    if (result != -ENOTSOCK) return result;
+  }
+  return transferOnOther(direction, descriptor, {pieces, static_cast<size_t>(count)}, offset,
+                         flags);
+}
+
+// With no bytes or with bad arguments a call does not wait, and is left to libc.
+bool mayWait(size_t size) noexcept { return size != 0 && size <= SSIZE_MAX; }
+
+bool mayWait(const iovec* pieces, int count) noexcept {
+  return pieces && count > 0 && count <= UIO_MAXIOV &&
+         mayWait(Pieces::sizeOf({pieces, static_cast<size_t>(count)}));
+}
+
+}  // namespace
+
+WEFT_HOOK ssize_t read(int descriptor, void* buffer, size_t size) {
+  if (!mayPark(WEFT_CALLER) || !mayWait(size)) return libc().read(descriptor, buffer, size);
+  return toLibc(transferOne(Direction::read, descriptor, buffer, size));
+}
+
+WEFT_HOOK ssize_t write(int descriptor, const void* data, size_t size) {
+  if (!mayPark(WEFT_CALLER) || !mayWait(size)) return libc().write(descriptor, data, size);
+  return toLibc(transferOne(Direction::write, descriptor, data, size));
+}
+
+WEFT_HOOK ssize_t pread(int descriptor, void* buffer, size_t size, off_t offset) {
+  if (!mayPark(WEFT_CALLER) || !mayWait(size) || offset < 0) {
+    return libc().pread(descriptor, buffer, size, offset);
+  }
+  return toLibc(transferOne(Direction::read, descriptor, buffer, size, offset));
+}
+
+WEFT_HOOK ssize_t pwrite(int descriptor, const void* data, size_t size, off_t offset) {
+  if (!mayPark(WEFT_CALLER) || !mayWait(size) || offset < 0) {
+    return libc().pwrite(descriptor, data, size, offset);
+  }
+  return toLibc(transferOne(Direction::write, descriptor, data, size, offset));
+}
+
+WEFT_HOOK ssize_t readv(int descriptor, const iovec* pieces, int count) {
+  if (!mayPark(WEFT_CALLER) || !mayWait(pieces, count)) {
+    return libc().readv(descriptor, pieces, count);
+  }
+  return toLibc(transferMany(Direction::read, descriptor, pieces, count));
+}
+
+WEFT_HOOK ssize_t writev(int descriptor, const iovec* pieces, int count) {
+  if (!mayPark(WEFT_CALLER) || !mayWait(pieces, count)) {
+    return libc().writev(descriptor, pieces, count);
+  }
+  return toLibc(transferMany(Direction::write, descriptor, pieces, count));
+}
+
+WEFT_HOOK ssize_t preadv(int descriptor, const iovec* pieces, int count, off_t offset) {
+  if (!mayPark(WEFT_CALLER) || !mayWait(pieces, count) || offset < 0) {
+    return libc().preadv(descriptor, pieces, count, offset);
+  }
+  return toLibc(transferMany(Direction::read, descriptor, pieces, count, offset));
+}
+
+WEFT_HOOK ssize_t pwritev(int descriptor, const iovec* pieces, int count, off_t offset) {
+  if (!mayPark(WEFT_CALLER) || !mayWait(pieces, count) || offset < 0) {
+    return libc().pwritev(descriptor, pieces, count, offset);
+  }
+  return toLibc(transferMany(Direction::write, descriptor, pieces, count, offset));
+}
+
+WEFT_HOOK ssize_t preadv2(int descriptor, const iovec* pieces, int count, off_t offset, int flags) {
+  if (!mayPark(WEFT_CALLER) || !mayWait(pieces, count) || offset < atPosition) {
+    return libc().preadv2(descriptor, pieces, count, offset, flags);
+  }
+  return toLibc(transferMany(Direction::read, descriptor, pieces, count, offset, flags));
+}
+
+WEFT_HOOK ssize_t pwritev2(int descriptor, const iovec* pieces, int count, off_t offset,
+                           int flags) {
+  if (!mayPark(WEFT_CALLER) || !mayWait(pieces, count) || offset < atPosition) {
+    return libc().pwritev2(descriptor, pieces, count, offset, flags);
+  }
+  return toLibc(transferMany(Direction::write, descriptor, pieces, count, offset, flags));
+}
+
+WEFT_HOOK int eventfd_read(int descriptor, eventfd_t* value) {
+  return read(descriptor, value, sizeof *value) == sizeof *value ? 0 : -1;
+}
+
+WEFT_HOOK int eventfd_write(int descriptor, eventfd_t value) {
+  return write(descriptor, &value, sizeof value) == sizeof value ? 0 : -1;
+}
+
+WEFT_ALIAS(pread64, pread);
+WEFT_ALIAS(pwrite64, pwrite);
+WEFT_ALIAS(preadv64, preadv);
+WEFT_ALIAS(pwritev64, pwritev);
+WEFT_ALIAS(preadv64v2, preadv2);
+WEFT_ALIAS(pwritev64v2, pwritev2);
+
+}  // namespace weft::hooks

@@ -1,0 +1,17 @@
+#pragma once
+
+#include <sys/uio.h>
+
+#include <span>
+
+#include "io/src/driver/readiness.hpp"
+#include "io/src/file/storage.hpp"
+
+namespace weft::hooks {
+
+/// For a fiber that may park: a read or write on a pipe, a terminal, an eventfd or the like, whose
+/// O_NONBLOCK is not set. Returns the result or the negated error number.
+long transferOnStream(detail::Direction direction, int descriptor, const detail::FileKind& kind,
+                      std::span<const iovec> pieces) noexcept;
+
+}  // namespace weft::hooks

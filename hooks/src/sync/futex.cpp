@@ -1,0 +1,137 @@
+// std::future, latch, barrier, semaphore, atomic waits and the guards of statics reach the kernel
+// through `syscall`. A fiber waits in a parking lot, and each wake goes to the kernel and the lot.
+//
+// Another process's wake passes no hook here, so a wait on shared memory is left to the kernel. The
+// flag does not tell which is which, because libstdc++ never sets FUTEX_PRIVATE_FLAG.
+
+#include "futex.hpp"
+
+#include <cstdarg>
+
+#include "hooks/src/base/clock_limit.hpp"
+#include "hooks/src/base/hook.hpp"
+#include "hooks/src/io/close.hpp"
+#include "parking_lot.hpp"
+#include "sched/src/blocking/long_wait.hpp"
+
+namespace weft::hooks {
+namespace {
+
+using Arguments = std::array<long, 6>;
+
+constinit Buckets<16384> futexBuckets{};
+constinit ParkingLot futexWaiters(futexBuckets, WaitReason::futex, ParkingLot::SignalSafe::yes);
+
+long trap(long number, const Arguments& with) noexcept {
+  return trapToKernel(number, with[0], with[1], with[2], with[3], with[4], with[5]);
+}
+
+// Without /proc it answers no.
+bool isInSharedMemory(const void* address) noexcept {
+  static constinit std::atomic<long> pageMap{-1};  // Set once, by whoever opens it first.
+  if (long none = pageMap.load(); none < 0) {
+    const long opened =
+        systemCall(SYS_openat, AT_FDCWD, "/proc/self/pagemap", O_RDONLY | O_CLOEXEC);
+    if (opened >= 0 && !pageMap.compare_exchange_strong(none, opened)) {
+      systemCall(SYS_close, opened);
+    }
+  }
+  constexpr std::uint64_t fileOrShared = std::uint64_t{1} << 61;
+  std::uint64_t entry = 0;
+  const std::uintptr_t page = reinterpret_cast<std::uintptr_t>(address) / getpagesize();
+  systemCall(SYS_pread64, pageMap.load(), &entry, sizeof entry, page * sizeof entry);
+  return (entry & fileOrShared) != 0;
+}
+
+long waitOnFiber(const Arguments& with) noexcept {
+  auto* word = std::bit_cast<std::uint32_t*>(with[0]);
+  const auto operation = static_cast<int>(with[1]);
+  const auto expected = static_cast<std::uint32_t>(with[2]);
+  const auto* time = std::bit_cast<const timespec*>(with[3]);
+  const bool absolute = (operation & FUTEX_CMD_MASK) == FUTEX_WAIT_BITSET;
+  const bool realTime = operation & FUTEX_CLOCK_REALTIME;
+  Sleeper sleeper(word);
+  if (absolute) sleeper.mask = static_cast<std::uint32_t>(with[5]);
+  if ((time && !isLength(*time)) || sleeper.mask == 0 || (realTime && !absolute)) {
+    return trap(SYS_futex, with);
+  }
+
+  // This moves no waiter. It checks the address and the value, and without the private flag it
+  // gives the process its own copy of a page of initialised data.
+  const int compare = FUTEX_CMP_REQUEUE | (operation & FUTEX_PRIVATE_FLAG);
+  if (const long refused = systemCall(SYS_futex, word, compare, 0, 0, word, expected);
+      refused < 0) {
+    return refused;
+  }
+  if (!(operation & FUTEX_PRIVATE_FLAG) && isInSharedMemory(word)) {
+    return callThatMayWaitLong([&] { return trap(SYS_futex, with); });
+  }
+
+  const ClockLimit limit = time && absolute
+                               ? ClockLimit(realTime ? CLOCK_REALTIME : CLOCK_MONOTONIC, *time)
+                               : ClockLimit();
+  if (!futexWaiters.join(sleeper, [&] { return std::atomic_ref(*word).load() == expected; })) {
+    return -EAGAIN;
+  }
+  if (futexWaiters.park(sleeper, absolute ? limit.deadline() : deadlineIn(time))) return 0;
+  return !absolute || limit.confirmExpiry() ? -ETIMEDOUT : 0;
+}
+
+// The kernel has had the call, which makes for the waker's fence. Returns the new result.
+long wakeFibers(const Arguments& with, long wokenByKernel) noexcept {
+  const auto* word = std::bit_cast<const void*>(with[0]);
+  const int most = std::max(static_cast<int>(with[2]), 1);
+  auto wake = [&](std::uint32_t mask) {
+    return std::min<long>(most, wokenByKernel + futexWaiters.wake(word, most, mask));
+  };
+  switch (static_cast<int>(with[1]) & FUTEX_CMD_MASK) {
+    case FUTEX_WAKE:
+      return wake(FUTEX_BITSET_MATCH_ANY);
+    case FUTEX_WAKE_BITSET:
+      return wake(static_cast<std::uint32_t>(with[5]));
+    // A futex wait may always end early, so these wake all whom they might concern.
+    case FUTEX_WAKE_OP:
+      futexWaiters.wakeAll(std::bit_cast<const void*>(with[4]));
+      [[fallthrough]];
+    case FUTEX_REQUEUE:
+    case FUTEX_CMP_REQUEUE:
+      futexWaiters.wakeAll(word);
+      return wokenByKernel;
+    default:
+      return wokenByKernel;
+  }
+}
+
+}  // namespace
+
+void awaitChangeOf(std::atomic<std::uint32_t>& word, std::uint32_t expected, bool parks) noexcept {
+  if (!parks) return futexWait(word, expected);
+  Sleeper sleeper(&word);
+  if (futexWaiters.join(sleeper, [&] { return word.load() == expected; }))
+    futexWaiters.park(sleeper, {});
+}
+
+void wakeAllOn(std::atomic<std::uint32_t>& word) noexcept {
+  futexWake(&word, INT32_MAX);
+  futexWaiters.wakeAll(&word);
+}
+
+WEFT_HOOK long syscall(long number, ...) noexcept {
+  Arguments with{};
+  va_list arguments;
+  va_start(arguments, number);
+  for (long& argument : with) argument = va_arg(arguments, long);
+  va_end(arguments);
+
+  const int command = static_cast<int>(with[1]) & FUTEX_CMD_MASK;
+  const bool waits = command == FUTEX_WAIT || command == FUTEX_WAIT_BITSET;
+  if (number == SYS_futex && waits && mayPark(WEFT_CALLER)) return toLibc(waitOnFiber(with));
+  if (number == SYS_close) beforeClosing(static_cast<int>(with[0]), WEFT_CALLER);
+  if (number != SYS_futex) {
+    return libc().syscall(number, with[0], with[1], with[2], with[3], with[4], with[5]);
+  }
+  const long result = trap(number, with);
+  return toLibc(result < 0 ? result : wakeFibers(with, result));
+}
+
+}  // namespace weft::hooks

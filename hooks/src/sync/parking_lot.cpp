@@ -1,0 +1,137 @@
+#include "parking_lot.hpp"
+
+#include <cstring>
+
+#include "hooks/src/base/hook.hpp"
+#include "sched/src/process/os_thread.hpp"
+
+namespace weft::hooks {
+namespace {
+
+constinit std::atomic<ParkingLot*> usedLots{nullptr};
+// Written by the threads that fork.
+constinit std::atomic<int> forksUnderWay{0};
+constinit std::atomic<long> forkingProcess{0};
+
+Sleeper*& linkTo(ParkingLot::Bucket& bucket, const void* address) noexcept {
+  Sleeper** link = &bucket.addresses;
+  while (*link && (*link)->address != address) link = &(*link)->nextAddress;
+  return *link;
+}
+
+void unlink(ParkingLot::Bucket& bucket, Sleeper*& link, Sleeper& sleeper) noexcept {
+  sleeper.queued = false;
+  bucket.sleepers.fetch_sub(1);
+  if (link != &sleeper) return link->followers.remove(sleeper);
+  link = sleeper.followers.popFront();
+  if (link) {
+    link->followers = std::exchange(sleeper.followers, {});
+    link->nextAddress = sleeper.nextAddress;
+  } else {
+    link = sleeper.nextAddress;
+  }
+}
+
+// Keeps a handler from interrupting the holder of a bucket's lock. Carriers take no such signals.
+class SignalsHeld {
+ public:
+  explicit SignalsHeld(bool wanted) noexcept {
+    const std::uint64_t all = ~std::uint64_t{0};
+    if (wanted && !Fiber::current()) before_ = exchangeSignalMask(&all);
+  }
+  ~SignalsHeld() {
+    if (before_) exchangeSignalMask(&*before_);
+  }
+  SignalsHeld(const SignalsHeld&) = delete;
+  SignalsHeld& operator=(const SignalsHeld&) = delete;
+
+ private:
+  std::optional<std::uint64_t> before_;
+};
+
+}  // namespace
+
+void ParkingLot::noteFirstUse() noexcept {
+  if (used_.exchange(true)) return;
+  nextUsed_ = usedLots.load();
+  while (!usedLots.compare_exchange_weak(nextUsed_, this)) {
+  }
+}
+
+// Handlers that were installed before these run first in the child, and may unlock a mutex. So
+// while a fork is under way, a waker looks at which process it is in.
+void ParkingLot::installForkHandlers() noexcept {
+  pthread_atfork(
+      [] {
+        forkingProcess.store(systemCall(SYS_getpid));
+        forksUnderWay.fetch_add(1);
+      },
+      [] { forksUnderWay.fetch_sub(1); }, emptyAllAfterFork);
+}
+
+// The waiters and the holders of the locks have stayed in the parent.
+void ParkingLot::emptyAllAfterFork() noexcept {
+  forksUnderWay.store(0);
+  for (ParkingLot* lot = usedLots.load(); lot; lot = lot->nextUsed_) {
+    for (Bucket& bucket : std::span(lot->buckets_, std::size_t{1} << (64 - lot->shift_))) {
+      // Writing to them all would cost the child a copy of each page.
+      const Bucket empty;
+      if (std::memcmp(&bucket, &empty, sizeof empty) != 0) std::construct_at(&bucket);
+    }
+  }
+}
+
+void ParkingLot::add(Bucket& bucket, Sleeper& sleeper) noexcept {
+  sleeper.ticket = sleeper.parker.arm(reason_, Cancellable::no);
+  sleeper.queued = true;
+  Sleeper*& link = linkTo(bucket, sleeper.address);
+  if (link && !sleeper.first) return link->followers.pushBack(sleeper);
+  sleeper.nextAddress = link ? link->nextAddress : nullptr;
+  if (link) {
+    sleeper.followers = std::exchange(link->followers, {});
+    sleeper.followers.pushFront(*link);
+  }
+  link = &sleeper;
+}
+
+bool ParkingLot::park(Sleeper& sleeper, Deadline deadline) noexcept {
+  Bucket& bucket = bucketOf(sleeper.address);
+  if (sleeper.parker.park(deadline) == WaitOutcome::notified) {
+    if (sleeper.starving) bucket.overdue.store(nullptr);
+    return true;
+  }
+  std::unique_lock held(bucket.lock);
+  if (sleeper.queued) unlink(bucket, linkTo(bucket, sleeper.address), sleeper);
+  held.unlock();
+  giveWayAfterNothing();
+  return false;
+}
+
+int ParkingLot::wakeSlow(Bucket& bucket, const void* address, int most,
+                         std::uint32_t mask) noexcept {
+  if (forksUnderWay.load() != 0 && systemCall(SYS_getpid) != forkingProcess.load()) return 0;
+  IntrusiveList<Sleeper> claimed;
+  int count = 0;
+  {
+    const SignalsHeld noHandler(signalSafe_ == SignalSafe::yes);
+    const std::lock_guard held(bucket.lock);
+    Sleeper*& link = linkTo(bucket, address);
+    for (Sleeper* next = link; next && count < most;) {
+      Sleeper& sleeper = *next;
+      next = next == link ? sleeper.followers.front() : sleeper.listNext;
+      if (!(sleeper.mask & mask)) continue;
+      unlink(bucket, link, sleeper);
+      if (!sleeper.parker.claim(sleeper.ticket)) continue;
+      claimed.pushBack(sleeper);
+      ++count;
+    }
+  }
+
+  while (Sleeper* sleeper = claimed.popFront()) {
+    if (sleeper->starving) bucket.overdue.store(address);
+    sleeper->parker.deliver(count == 1 ? Placement::next : Placement::last);
+  }
+  return count;
+}
+
+}  // namespace weft::hooks

@@ -1,0 +1,59 @@
+#include "hooks/src/base/clock_limit.hpp"
+#include "hooks/src/base/hook.hpp"
+#include "io/src/base/descriptor.hpp"
+#include "io/src/driver/foreign_descriptor.hpp"
+#include "sched/src/blocking/long_wait.hpp"
+
+namespace weft::hooks {
+namespace {
+
+// A descriptor that becomes readable when the thread has ended. It needs Linux 6.9.
+Descriptor openThread(pthread_t thread) noexcept {
+  constexpr int pidfdThread = O_EXCL;
+  clockid_t clock = 0;
+  if (pthread_getcpuclockid(thread, &clock) != 0) return Descriptor(-ESRCH);
+  const pid_t id = ~(clock >> 3);  // The kernel's encoding of a thread's CPU clock.
+  return Descriptor(id == getpid() ? -EINVAL : systemCall(SYS_pidfd_open, id, pidfdThread));
+}
+
+int joinInLibc(pthread_t thread, void** result, const ClockLimit& limit) {
+  return limit.never() ? libc().pthread_join(thread, result)
+                       : libc().pthread_clockjoin_np(thread, result, limit.clock(), limit.at());
+}
+
+WEFT_OPAQUE bool isCarrier(pthread_t thread) noexcept { return thread == pthread_self(); }
+
+int joinUntil(pthread_t thread, void** result, const ClockLimit& limit, const void* caller) {
+  if (!mayPark(caller) || !limit.valid() || isCarrier(thread)) {
+    return joinInLibc(thread, result, limit);
+  }
+  // The try comes second, and so shows that the id was still that thread's.
+  const Descriptor ended = openThread(thread);
+  const Uncancellable runsItsCourse;
+  for (;;) {
+    if (const int tried = libc().pthread_tryjoin_np(thread, result); tried != EBUSY) return tried;
+    if (ended.error()) break;
+    const long waited = DescriptorWatch(ended.get(), POLLIN).await(limit.deadline());
+    if (waited == -ETIMEDOUT && limit.confirmExpiry()) return ETIMEDOUT;
+    if (waited != 0 && waited != -ETIMEDOUT) break;
+  }
+  return static_cast<int>(callThatMayWaitLong([&] { return joinInLibc(thread, result, limit); }));
+}
+
+}  // namespace
+
+WEFT_HOOK int pthread_join(pthread_t thread, void** result) {
+  return joinUntil(thread, result, {}, WEFT_CALLER);
+}
+
+WEFT_HOOK int pthread_clockjoin_np(pthread_t thread, void** result, clockid_t clock,
+                                   const timespec* at) {
+  return joinUntil(thread, result, at ? ClockLimit(clock, *at) : ClockLimit(), WEFT_CALLER);
+}
+
+WEFT_HOOK int pthread_timedjoin_np(pthread_t thread, void** result, const timespec* at) {
+  return joinUntil(thread, result, at ? ClockLimit(CLOCK_REALTIME, *at) : ClockLimit(),
+                   WEFT_CALLER);
+}
+
+}  // namespace weft::hooks

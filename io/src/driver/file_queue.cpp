@@ -1,0 +1,103 @@
+#include "file_queue.hpp"
+
+#include "ring.hpp"
+#include "sched/src/sync/waiter.hpp"
+
+namespace weft::detail {
+
+struct FileQueue::Request final : RingRequest, ListLinks<Request> {
+  Request(FileQueue& owner, const FileCall& wanted, Epilogue& then) noexcept
+      : queue(owner), call(wanted), epilogue(then) {}
+
+  void complete(int outcome) noexcept override {
+    if (outcome != -EAGAIN && outcome != -ECANCELED) epilogue.run(outcome);
+    queue.finish(*this, outcome);
+  }
+
+  FileQueue& queue;
+  const FileCall& call;
+  Epilogue& epilogue;
+  Parker& parker = Parker::current();
+  // Under the queue's lock.
+  WaitTicket ticket{};
+  bool submitted = false;
+  bool givenUp = false;
+  bool cancelling = false;
+  std::optional<int> result;
+};
+
+void FileQueue::enqueue(Request& request, std::unique_lock<ShortLock>& held) noexcept {
+  const bool first = queue_.empty();
+  queue_.pushBack(request);
+  held.unlock();
+  if (first) unblocker_.ring();
+}
+
+long FileQueue::perform(const FileCall& call, Deadline deadline, Epilogue& epilogue) noexcept {
+  Request request(*this, call, epilogue);
+  Parker& self = request.parker;
+  std::unique_lock held(lock_);
+  request.ticket = self.arm(WaitReason::file, Cancellable::yes);
+  enqueue(request, held);
+  const WaitOutcome outcome = self.park(deadline);
+  if (outcome == WaitOutcome::notified) return *request.result;
+
+  const long givenUp = outcome == WaitOutcome::timedOut ? -ETIMEDOUT : -ECANCELED;
+  held.lock();
+  if (!request.submitted) {
+    queue_.remove(request);
+    return givenUp;
+  }
+  if (!request.result) {
+    request.givenUp = true;
+    request.ticket = self.arm(WaitReason::file, Cancellable::no);
+    enqueue(request, held);
+    self.park({});
+  }
+  return *request.result == -ECANCELED || *request.result == -EINTR ? givenUp : *request.result;
+}
+
+void FileQueue::fill(Ring& ring, unsigned spare) noexcept {
+  std::unique_lock held(lock_);
+  while (!queue_.empty() && io_uring_sq_space_left(ring.get()) > spare) {
+    Request& request = *queue_.popFront();
+    io_uring_sqe& entry = *io_uring_get_sqe(ring.get());
+    RingRequest* const tag = &request;
+    if (std::exchange(request.submitted, true)) {
+      io_uring_prep_cancel(&entry, tag, 0);
+      io_uring_sqe_set_data(&entry, nullptr);
+      request.cancelling = true;
+      cancelling_.pushBack(request);
+    } else {
+      request.call.prepare(entry);
+      io_uring_sqe_set_data(&entry, tag);
+    }
+  }
+  const bool more = !queue_.empty();
+  held.unlock();
+  if (more) unblocker_.ring();
+}
+
+bool FileQueue::requeueCancels() noexcept {
+  const std::lock_guard held(lock_);
+  const bool any = !cancelling_.empty();
+  while (Request* request = cancelling_.popFront()) {
+    request->cancelling = false;
+    queue_.pushBack(*request);
+  }
+  return any;
+}
+
+void FileQueue::finish(Request& request, int result) noexcept {
+  std::unique_lock held(lock_);
+  if (auto& list = request.cancelling ? cancelling_ : queue_; list.contains(request))
+    list.remove(request);
+  // Also what a request gets for which the kernel could start no worker.
+  request.result = result == -ECANCELED && !request.givenUp ? -EAGAIN : result;
+  Parker& parker = request.parker;
+  const bool wakes = parker.claim(request.ticket);
+  held.unlock();
+  if (wakes) parker.deliver(Placement::last);
+}
+
+}  // namespace weft::detail

@@ -1,0 +1,51 @@
+#pragma once
+
+// File calls on their way through the unblocker's ring.
+//
+// A request finishes as task work on the thread that submitted it, which would interrupt a carrier
+// in any system call. So only the unblocker touches the ring, and callers leave their requests
+// here.
+//
+// A request's buffers are the kernel's until its own completion, whatever a cancel returned. So a
+// caller that gives up asks for a cancel, and then still waits.
+
+#include "epoll_set.hpp"
+#include "file_call.hpp"
+#include "sched/src/base/adaptive_lock.hpp"
+
+namespace weft::detail {
+
+class Ring;
+
+class FileQueue {
+ public:
+  /// The entries that it wants in the ring, beyond those of others.
+  static constexpr unsigned ringEntries = 64;
+  /// The kernel starts a thread for each request that has to block, up to this many.
+  static constexpr unsigned mostKernelWorkers = 64;
+
+  explicit FileQueue(const Doorbell& unblocker) noexcept : unblocker_(unblocker) {}
+
+  /// As `FileCall::offload`, but it runs the epilogue only for a result that is final.
+  long perform(const FileCall& call, Deadline deadline, Epilogue& epilogue) noexcept;
+
+  /// For the unblocker, after it has reset its doorbell. Leaves `spare` entries free.
+  void fill(Ring& ring, unsigned spare) noexcept;
+
+  /// For the unblocker, when the kernel has refused what it filled in. False if no cancel is
+  /// wanted.
+  bool requeueCancels() noexcept;
+
+ private:
+  struct Request;
+
+  void enqueue(Request& request, std::unique_lock<ShortLock>& held) noexcept;
+  void finish(Request& request, int result) noexcept;
+
+  const Doorbell& unblocker_;
+  ShortLock lock_;
+  IntrusiveList<Request> queue_;       // To be submitted, or if they have been, to be cancelled.
+  IntrusiveList<Request> cancelling_;  // Their cancels are in the ring.
+};
+
+}  // namespace weft::detail

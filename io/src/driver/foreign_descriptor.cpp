@@ -1,0 +1,226 @@
+#include "foreign_descriptor.hpp"
+
+#include <poll.h>
+
+#include "io/src/base/sparse_table.hpp"
+#include "poller.hpp"
+#include "sched/src/scheduler/scheduler.hpp"
+
+namespace weft::detail {
+
+/// What is known of one number. All zeros is its first state.
+class ForeignDescriptor {
+ public:
+  struct Turn {
+    bool taken;
+    WaitQueue waiters;
+  };
+
+  void forgetRegistration(Wakeups& wakeups) noexcept {
+    registration.fetch_add(1);
+    registered = false;
+    wakeups.claimAll(waiters);
+  }
+
+  void forgetFile(Wakeups& wakeups) noexcept {
+    generation.fetch_add(1);
+    forgetRegistration(wakeups);
+    for (Turn& turn : turns) {
+      turn.taken = false;
+      wakeups.claimAll(turn.waiters);
+    }
+  }
+
+  ShortLock lock;
+  std::atomic<std::uint32_t> generation;    // Written under the lock.
+  std::atomic<std::uint32_t> registration;  // Likewise.
+  std::atomic<std::uint32_t> watches;       // Each watch counts itself.
+  std::uint32_t armed;                      // The events that `waiters` want.
+  bool registered;                          // As far as is known, in `poller`'s set.
+  Poller* poller;
+  WaitQueue waiters;
+  std::array<Turn, 2> turns;
+};
+
+/// Where a watch stands during one wait.
+struct DescriptorWatch::Place {
+  std::optional<Waiter> waiter;
+  Poller* poller = nullptr;  // Set while it is enlisted.
+};
+
+namespace {
+
+constinit SparseTable<ForeignDescriptor> foreignTable;
+constinit std::atomic<int> highestWatched{-1};
+// The child of a vfork shares this memory, but closes only its own descriptors.
+constinit std::atomic<long> watchingProcess{0};
+
+long resultOf(WaitOutcome outcome) noexcept {
+  if (outcome == WaitOutcome::notified) return 0;
+  return outcome == WaitOutcome::timedOut ? -ETIMEDOUT : -ECANCELED;
+}
+
+}  // namespace
+
+DescriptorWatch::DescriptorWatch(int descriptor, std::uint32_t events) noexcept
+    : record_(descriptor < 0 ? nullptr : foreignTable.make(descriptor)),
+      descriptor_(descriptor),
+      events_(events) {
+  if (!record_) return;
+  for (int highest = highestWatched.load(); highest < descriptor;) {
+    watchingProcess.store(systemCall(SYS_getpid));
+    if (highestWatched.compare_exchange_weak(highest, descriptor)) break;
+  }
+  record_->watches.fetch_add(1);
+  generation_ = record_->generation.load();
+}
+
+DescriptorWatch::DescriptorWatch(DescriptorWatch&& other) noexcept
+    : record_(std::exchange(other.record_, nullptr)),
+      descriptor_(other.descriptor_),
+      events_(other.events_),
+      generation_(other.generation_),
+      registration_(other.registration_) {}
+
+DescriptorWatch::~DescriptorWatch() {
+  if (record_) record_->watches.fetch_sub(1);
+}
+
+bool DescriptorWatch::closed() const noexcept {
+  return record_ && (record_->generation.load() != generation_ ||
+                     (registration_ && record_->registration.load() != *registration_));
+}
+
+long DescriptorWatch::arm(Wakeups& stale) noexcept {
+  ForeignDescriptor& record = *record_;
+  auto control = [&](int operation) {
+    record.armed = (record.waiters.empty() ? 0 : record.armed) | *events_;
+    return record.poller->watchOnce(operation, descriptor_, record.armed, &record);
+  };
+  long result = record.registered ? control(EPOLL_CTL_MOD) : -ENOENT;
+  if (result == -ENOENT) {
+    if (record.registered) record.forgetRegistration(stale);
+    if (closed()) return -EBADF;
+    result = control(EPOLL_CTL_ADD);
+    if (result == -EEXIST) result = control(EPOLL_CTL_MOD);  // The same file has come back.
+  }
+  if (result != 0) return result;
+  record.registered = true;
+  registration_ = record.registration.load();
+  return 0;
+}
+
+long DescriptorWatch::enlist(Place& place) noexcept {
+  if (!record_) return -ENOMEM;
+  Wakeups stale;
+  const std::lock_guard held(record_->lock);
+  if (closed()) return -EBADF;
+  if (!record_->poller) record_->poller = &Poller::ofCaller();
+  if (const long refused = events_ ? arm(stale) : 0) return refused;
+  record_->waiters.pushBack(*place.waiter);
+  place.poller = record_->poller;
+  place.poller->interestBegan();
+  return 0;
+}
+
+void DescriptorWatch::withdraw(Place& place) noexcept {
+  if (!place.poller) return;
+  leaveQueue(record_->waiters, *place.waiter, record_->lock);
+  place.poller->interestEnded();
+}
+
+long DescriptorWatch::awaitAny(std::span<DescriptorWatch> watches, Deadline deadline) noexcept {
+  std::array<Place, 2> few;
+  Parker& self = Parker::current();
+  const bool fit = watches.size() <= few.size() && !self.hibernates();
+  const std::unique_ptr<Place[]> many(fit ? nullptr : new (std::nothrow) Place[watches.size()]);
+  if (!fit && !many) return -ENOMEM;
+  Place* places = fit ? few.data() : many.get();
+
+  const WaitTicket ticket = self.arm(WaitReason::descriptor, Cancellable::yes);
+  self.allowHibernation();
+  long refusal = 0;
+  for (std::size_t i = 0; i < watches.size() && refusal == 0; ++i) {
+    places[i].waiter.emplace(self).ticket = ticket;
+    refusal = watches[i].enlist(places[i]);
+    if (refusal == -EPERM) refusal = 0;  // A plain file, whose readiness never changes.
+  }
+  if (refusal != 0 && self.claim(ticket)) self.deliver(Placement::next);
+  const long result = resultOf(self.park(deadline));
+  for (std::size_t i = 0; i < watches.size(); ++i) watches[i].withdraw(places[i]);
+  return result != 0 || refusal == -EBADF ? result : refusal;
+}
+
+long DescriptorWatch::await(Deadline deadline) noexcept {
+  const long result = awaitAny({this, 1}, deadline);
+  return result != -ECANCELED && closed() ? -EBADF : result;
+}
+
+long DescriptorWatch::awaitThrough(int other, Deadline deadline) noexcept {
+  std::array both{DescriptorWatch(other, POLLIN), DescriptorWatch(descriptor_, 0)};
+  both[1].events_.reset();
+  const long result = closed() ? -EBADF : awaitAny(both, deadline);
+  return result != -ECANCELED && closed() ? -EBADF : result;
+}
+
+long DescriptorWatch::takeTurn(Direction direction, Deadline deadline) noexcept {
+  if (!record_) return -ENOMEM;
+  ForeignDescriptor::Turn& turn = record_->turns[static_cast<std::size_t>(direction)];
+  Waiter waiter(Parker::current());
+  std::unique_lock held(record_->lock);
+  if (closed()) return -EBADF;
+  if (!std::exchange(turn.taken, true)) return 0;
+
+  waiter.ticket = waiter.parker.arm(WaitReason::descriptor, Cancellable::yes);
+  turn.waiters.pushBack(waiter);
+  held.unlock();
+  const long result = resultOf(waiter.parker.park(deadline));
+  if (result != 0) {
+    leaveQueue(turn.waiters, waiter, record_->lock);
+    return result;
+  }
+  return closed() ? -EBADF : 0;
+}
+
+void DescriptorWatch::endTurn(Direction direction) noexcept {
+  ForeignDescriptor::Turn& turn = record_->turns[static_cast<std::size_t>(direction)];
+  Wakeups next;
+  const std::lock_guard held(record_->lock);
+  if (!closed()) turn.taken = next.claimOne(turn.waiters) != nullptr;
+}
+
+bool DescriptorWatch::isWatched(int descriptor) noexcept {
+  const ForeignDescriptor* record = descriptor < 0 ? nullptr : foreignTable.find(descriptor);
+  return record && record->watches.load() != 0;
+}
+
+void DescriptorWatch::noteClosing(int descriptor) noexcept {
+  ForeignDescriptor* record = isWatched(descriptor) ? foreignTable.find(descriptor) : nullptr;
+  if (!record || systemCall(SYS_getpid) != watchingProcess.load()) return;
+  Wakeups wakeups;
+  const std::lock_guard held(record->lock);
+  record->forgetFile(wakeups);
+}
+
+void DescriptorWatch::noteClosing(unsigned first, unsigned last) noexcept {
+  const long end = std::min<long>(last, highestWatched.load());
+  for (long number = first; number <= end; ++number) noteClosing(static_cast<int>(number));
+}
+
+bool DescriptorWatch::notify(void* tag) noexcept {
+  auto& record = *static_cast<ForeignDescriptor*>(tag);
+  Wakeups wakeups;
+  const std::lock_guard held(record.lock);
+  const bool any = !record.waiters.empty();
+  wakeups.claimAll(record.waiters);
+  return any;
+}
+
+std::uint32_t eventsNow(int descriptor, std::uint32_t events) noexcept {
+  pollfd entry{descriptor, static_cast<short>(events), 0};
+  timespec noTime{};
+  systemCall(SYS_ppoll, &entry, 1, &noTime, nullptr, 0);
+  return static_cast<unsigned short>(entry.revents);
+}
+
+}  // namespace weft::detail

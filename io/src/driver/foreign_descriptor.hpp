@@ -1,0 +1,79 @@
+#pragma once
+
+// Waiting on descriptors that Weft does not own.
+//
+// Such a number can come to mean another file at any time, and other threads and processes may use
+// the file. So nothing is remembered of its readiness: each wait arms a one-shot, level-triggered
+// registration, which fires at once if the file is ready, and an event wakes all who wait.
+//
+// A call that has waited must not go on with whatever file has the number by then. So it fails once
+// the file is seen to go: by `noteClosing`, or because epoll, which knows a registration by number
+// and file, no longer finds the one under which the call waited.
+
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <weft/deadline.hpp>
+
+#include "readiness.hpp"
+#include "sched/src/base/for_hooks.hpp"
+
+namespace weft::detail {
+
+class Poller;
+class ForeignDescriptor;
+
+/// One call's interest in a descriptor. The runtime must have started.
+class WEFT_FOR_HOOKS DescriptorWatch {
+ public:
+  /// `events` are those of `poll`.
+  DescriptorWatch(int descriptor, std::uint32_t events) noexcept;
+  DescriptorWatch(DescriptorWatch&& other) noexcept;
+  DescriptorWatch& operator=(DescriptorWatch&&) = delete;
+  ~DescriptorWatch();
+
+  [[nodiscard]] int descriptor() const noexcept { return descriptor_; }
+  [[nodiscard]] bool closed() const noexcept;
+
+  /// Parks until one of them may be ready or has been closed. Returns 0, -ETIMEDOUT, -ECANCELED, or
+  /// why the kernel would not watch one.
+  static long awaitAny(std::span<DescriptorWatch> watches, Deadline deadline) noexcept;
+
+  /// The same for this one, with -EBADF if it has been closed.
+  long await(Deadline deadline) noexcept;
+
+  /// The same, but what ends the wait, apart from a close, is that `other` is readable.
+  long awaitThrough(int other, Deadline deadline) noexcept;
+
+  /// Keeps this process's other fibers out of a call that could block if two made it at once.
+  /// Returns as `await` does. After a 0, call `endTurn`.
+  long takeTurn(Direction direction, Deadline deadline) noexcept;
+  void endTurn(Direction direction) noexcept;
+
+  [[nodiscard]] static bool isWatched(int descriptor) noexcept;
+
+  /// For any thread, before the number is closed or replaced. Fails the calls that wait on it.
+  static void noteClosing(int descriptor) noexcept;
+  static void noteClosing(unsigned first, unsigned last) noexcept;
+
+  /// For a poller that has an event with this tag. Returns whether it woke a thread.
+  static bool notify(void* tag) noexcept;
+
+ private:
+  struct Place;
+
+  long enlist(Place& place) noexcept;
+  long arm(Wakeups& stale) noexcept;
+  void withdraw(Place& place) noexcept;
+
+  ForeignDescriptor* record_;  // Null if there is no memory for it.
+  int descriptor_;
+  std::optional<std::uint32_t> events_;  // Empty if it wants to hear only of a close.
+  std::uint32_t generation_ = 0;
+  std::optional<std::uint32_t> registration_;  // Set by its first wait.
+};
+
+/// The events that the descriptor has now, as `poll` would report them.
+WEFT_FOR_HOOKS std::uint32_t eventsNow(int descriptor, std::uint32_t events) noexcept;
+
+}  // namespace weft::detail

@@ -1,0 +1,111 @@
+#include "poller.hpp"
+
+#include "foreign_descriptor.hpp"
+#include "ring.hpp"
+#include "sched/src/scheduler/scheduler.hpp"
+
+namespace weft::detail {
+namespace {
+
+// A batched call costs its fiber one more turn. Behind a longer queue than this it has left the
+// CPU's caches by then, which costs more than the system call saved.
+constexpr std::size_t longestQueueForBatches = 512;
+
+}  // namespace
+
+Poller::Poller(std::unique_ptr<Ring> ring, const Doorbell& unblocker, FileQueue* files)
+    : unblocker_(unblocker), files_(files), batch_(std::move(ring)) {
+  set_.add(foreignSet_.descriptor(), EPOLLIN, &foreignSet_);
+  set_.add(doorbell_.descriptor(), EPOLLIN | EPOLLET, nullptr);
+}
+
+Poller& Poller::of(const Carrier& carrier) noexcept { return static_cast<Poller&>(carrier.io()); }
+
+Poller& Poller::ofCaller() noexcept {
+  const Carrier* here = Carrier::current();
+  return of(here ? *here : Scheduler::ifStarted()->someCarrier());
+}
+
+std::optional<long> Poller::tryAccept(int listener, sockaddr* peer, socklen_t* size,
+                                      int flags) noexcept {
+  return ofCaller().batch_.tryAccept(listener, peer, size, flags);
+}
+
+long Poller::perform(const Transfer& transfer) noexcept {
+  if (const Fiber* fiber = Fiber::current(); fiber && fiber->parks()) {
+    Carrier& here = fiber->carrier();
+    Poller& poller = of(here);
+    if (poller.hasCompany_ && (!poller.batch_.empty() || here.hasRunnable()) &&
+        here.queue().size() <= longestQueueForBatches) {
+      return poller.batch_.join(transfer);
+    }
+  }
+  return transfer.callDirectly();
+}
+
+long Poller::add(int socket, Readiness& readiness) noexcept {
+  tsanRelease(&readiness);
+  const long result = set_.control(
+      EPOLL_CTL_ADD, socket, EPOLLIN | EPOLLOUT | EPOLLPRI | EPOLLRDHUP | EPOLLET, &readiness);
+  if (result == 0) interestBegan();
+  return result;
+}
+
+long Poller::watchOnce(int operation, int descriptor, std::uint32_t events, void* tag) noexcept {
+  return foreignSet_.control(operation, descriptor, events | EPOLLONESHOT, tag);
+}
+
+std::size_t Poller::collect(EpollSet::Wait wait) noexcept {
+  std::size_t woken = 0;
+  bool foreignEvents = false;
+  for (const epoll_event& event : set_.collect(events_, wait)) {
+    if (event.data.ptr == &foreignSet_) {
+      foreignEvents = true;
+    } else if (auto* readiness = static_cast<Readiness*>(event.data.ptr)) {
+      tsanAcquire(readiness);
+      if (readiness->notify(event.events)) ++woken;
+    }
+  }
+  if (!foreignEvents) return woken;
+  for (const epoll_event& event : foreignSet_.collect(events_, EpollSet::Wait::no)) {
+    if (DescriptorWatch::notify(event.data.ptr)) ++woken;
+  }
+  return woken;
+}
+
+void Poller::noteCompany(std::size_t woken) noexcept {
+  if (woken > 1) hasCompany_ = batch_.usable();
+}
+
+bool Poller::flush() noexcept {
+  const std::size_t calls = batch_.flush();
+  if (calls != 0) hasCompany_ = calls > 1 && batch_.usable();
+  return calls != 0;
+}
+
+void Poller::poll() noexcept {
+  if (interests_.load() == 0) return;
+  const std::lock_guard held(collecting_);
+  noteCompany(collect(EpollSet::Wait::no));
+}
+
+// The unblocker may have collected the doorbell's edge, but only before this lock was taken, and
+// `asleep` was cleared before the bell rang.
+void Poller::sleep(const std::atomic<bool>& asleep) noexcept {
+  const std::lock_guard held(collecting_);
+  if (asleep.load()) noteCompany(collect(EpollSet::Wait::forever));
+}
+
+void Poller::setStuck(bool stuck) noexcept {
+  stuck_.store(stuck);
+  if (stuck) unblocker_.ring();
+}
+
+std::size_t Poller::takeOver() noexcept {
+  const std::size_t calls = batch_.takeOver();
+  raceWindow();
+  const std::unique_lock held(collecting_, std::try_to_lock);
+  return calls + (held ? collect(EpollSet::Wait::no) : 0);
+}
+
+}  // namespace weft::detail

@@ -1,0 +1,77 @@
+#pragma once
+
+#include <array>
+
+#include "call_batch.hpp"
+#include "epoll_set.hpp"
+#include "file_queue.hpp"
+#include "sched/src/scheduler/carrier_io.hpp"
+
+namespace weft::detail {
+
+class Carrier;
+
+/// One carrier's I/O: the edge-triggered set that it polls and sleeps in, and its batch.
+class alignas(cacheLine) Poller final : public CarrierIo {
+ public:
+  /// Without rings, `ring` and `files` are null.
+  Poller(std::unique_ptr<Ring> ring, const Doorbell& unblocker, FileQueue* files);
+
+  static Poller& of(const Carrier& carrier) noexcept;
+  /// The calling fiber's carrier's. For an ordinary thread, any.
+  static Poller& ofCaller() noexcept;
+
+  [[nodiscard]] FileQueue* files() const noexcept { return files_; }
+
+  /// Makes the call, in the calling fiber's carrier's batch if that is likely to have company.
+  static long perform(const Transfer& transfer) noexcept;
+
+  /// Returns 0 or the negated error number. Closing the socket takes it out of the set.
+  long add(int socket, Readiness& readiness) noexcept;
+  /// Arms a descriptor that Weft does not own for one event, with `epoll_ctl`'s operation.
+  long watchOnce(int operation, int descriptor, std::uint32_t events, void* tag) noexcept;
+  /// While there is no interest, the carrier does not poll.
+  void interestBegan() noexcept { interests_.fetch_add(1); }
+  void interestEnded() noexcept { interests_.fetch_sub(1); }
+
+  /// On a fiber. Accepts from a blocking listener without waiting, or returns nothing if it has no
+  /// ring to do that with.
+  WEFT_FOR_HOOKS static std::optional<long> tryAccept(int listener, sockaddr* peer, socklen_t* size,
+                                                      int flags) noexcept;
+
+  bool flush() noexcept override;
+  void poll() noexcept override;
+  void sleep(const std::atomic<bool>& asleep) noexcept override;
+  void interrupt() noexcept override { doorbell_.ring(); }
+  void setStuck(bool stuck) noexcept override;
+
+  // For the unblocker.
+
+  [[nodiscard]] bool stuck() const noexcept { return stuck_.load(); }
+  [[nodiscard]] int descriptor() const noexcept { return set_.descriptor(); }
+  /// Flushes and polls in the carrier's place. Returns how many waits that ended.
+  std::size_t takeOver() noexcept;
+
+  [[nodiscard]] const CallBatch& batch() const noexcept { return batch_; }
+
+ private:
+  std::size_t collect(EpollSet::Wait wait) noexcept;
+  void noteCompany(std::size_t woken) noexcept;
+
+  EpollSet set_;
+  // Inside `set_`. Apart from it, since a program may also poll one of Weft's own sockets.
+  EpollSet foreignSet_;
+  Doorbell doorbell_;
+  const Doorbell& unblocker_;
+  FileQueue* files_;
+  CallBatch batch_;
+  // The carrier's. Whether sockets have lately been ready several at a time. If not, the runnable
+  // fibers have other business, and a call would wait behind them for nothing.
+  bool hasCompany_ = false;
+  std::atomic<bool> stuck_{false};         // Written by the ticker.
+  std::atomic<std::size_t> interests_{0};  // Open sockets and waits on other descriptors.
+  ShortLock collecting_;                   // Held by the carrier also while it sleeps.
+  std::array<epoll_event, 256> events_{};
+};
+
+}  // namespace weft::detail

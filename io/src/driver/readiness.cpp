@@ -1,0 +1,60 @@
+#include "readiness.hpp"
+
+#include <sys/epoll.h>
+
+#include "sched/src/process/lifecycle.hpp"
+#include "sched/src/sync/waiter.hpp"
+
+namespace weft::detail {
+namespace {
+
+constexpr std::uint32_t failures = EPOLLERR | EPOLLHUP;
+constexpr std::uint32_t unusual = failures | EPOLLPRI | EPOLLRDHUP;
+
+constinit ShortLock sparesLock;
+constinit Readiness* spares = nullptr;
+
+}  // namespace
+
+Readiness::Handle Readiness::make() {
+  std::unique_lock held(sparesLock);
+  if (!spares) {
+    held.unlock();
+    return Handle(new Readiness);
+  }
+  Handle reused(std::exchange(spares, spares->nextSpare_));
+  reused->sawUnusual_.store(false);
+  return reused;
+}
+
+void Readiness::Recycle::operator()(Readiness* readiness) const noexcept {
+  if (lifecycle::inForkedChild()) return;  // The lock's holder may have stayed in the parent.
+  const std::lock_guard held(sparesLock);
+  readiness->nextSpare_ = std::exchange(spares, readiness);
+}
+
+bool Readiness::wait(Direction direction, std::uint64_t seen, Deadline deadline) {
+  raceWindow();
+  Waiter waiter(Parker::current());
+  std::unique_lock held(lock_);
+  return edges(direction) != seen ||
+         waitIn(side(direction).waiters, waiter, held, WaitReason::socket, deadline);
+}
+
+bool Readiness::notify(std::uint32_t events) noexcept {
+  Wakeups wakeups;
+  bool woke = false;
+  auto edge = [&](Side& which) {
+    // Release, for `sawUnusual_`.
+    which.edges.store(which.edges.load() + 1, std::memory_order_release);
+    woke = woke || !which.waiters.empty();
+    wakeups.claimAll(which.waiters);
+  };
+  const std::lock_guard held(lock_);
+  if (events & unusual) sawUnusual_.store(true);
+  if (events & (EPOLLIN | unusual)) edge(side(Direction::read));
+  if (events & (EPOLLOUT | failures)) edge(side(Direction::write));
+  return woke;
+}
+
+}  // namespace weft::detail

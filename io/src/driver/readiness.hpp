@@ -1,0 +1,59 @@
+#pragma once
+
+// What the pollers have heard of one socket, and who waits to hear more.
+//
+// The sets are edge-triggered, so each direction counts its edges. A caller reads the count, makes
+// its call, and on EAGAIN waits only while the count is unchanged.
+//
+// A poller may hold an event for a socket that another thread has just closed. So these records are
+// reused but never freed, and the worst that a late event does is to make some call try once more.
+
+#include <array>
+#include <atomic>
+#include <memory>
+#include <weft/deadline.hpp>
+
+#include "sched/src/base/adaptive_lock.hpp"
+
+namespace weft::detail {
+
+enum class Direction : std::uint8_t { read, write };
+
+class Readiness {
+ public:
+  struct Recycle {
+    void operator()(Readiness* readiness) const noexcept;
+  };
+  using Handle = std::unique_ptr<Readiness, Recycle>;
+
+  static Handle make();
+
+  [[nodiscard]] std::uint64_t edges(Direction direction) noexcept {
+    return side(direction).edges.load();
+  }
+
+  /// Whether a read that did not fill its buffer has emptied the socket. After urgent data, the end
+  /// of the stream or an error, more may be waiting with no edge to come.
+  [[nodiscard]] bool shortReadDrains() const noexcept { return !sawUnusual_.load(); }
+
+  /// Parks while the count is `seen`. False if the time is up. Throws `Cancelled`.
+  bool wait(Direction direction, std::uint64_t seen, Deadline deadline);
+
+  /// Takes epoll's event bits. Returns whether it woke a thread.
+  bool notify(std::uint32_t events) noexcept;
+
+ private:
+  struct Side {
+    std::atomic<std::uint64_t> edges{1};  // Written under the lock.
+    WaitQueue waiters;
+  };
+
+  Side& side(Direction direction) noexcept { return sides_[static_cast<std::size_t>(direction)]; }
+
+  ShortLock lock_;
+  std::atomic<bool> sawUnusual_{false};  // Set before the count moves, cleared on reuse.
+  std::array<Side, 2> sides_;
+  Readiness* nextSpare_ = nullptr;
+};
+
+}  // namespace weft::detail

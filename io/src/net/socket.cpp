@@ -1,0 +1,162 @@
+#include "socket.hpp"
+
+#include <netinet/in.h>
+#include <netinet/tcp.h>
+#include <sys/uio.h>
+
+#include "io/src/driver/poller.hpp"
+#include "sched/src/process/lifecycle.hpp"
+
+namespace weft::detail {
+namespace {
+
+char bytesInFlight;
+
+// These belong to one connection that died in the queue, and not to the listener (accept(2)).
+bool concernsOnlyThatPeer(long result) noexcept {
+  switch (-result) {
+    case ECONNABORTED:
+    case EPROTO:
+    case ENETDOWN:
+    case ENETUNREACH:
+    case ENONET:
+    case EHOSTDOWN:
+    case EHOSTUNREACH:
+    case ENOPROTOOPT:
+      return true;
+    default:
+      return false;
+  }
+}
+
+// Apart from the common path, whose frame stays small.
+[[gnu::noinline]] long sendGathered(int socket, std::span<const std::string_view> parts) noexcept {
+  std::array<iovec, 32> pieces{};
+  const std::size_t count = std::min(parts.size(), pieces.size());
+  for (std::size_t i = 0; i < count; ++i) {
+    pieces[i] = {const_cast<char*>(parts[i].data()), parts[i].size()};
+  }
+  const msghdr message{nullptr, 0, pieces.data(), count, nullptr, 0, 0};
+  return systemCall(SYS_sendmsg, socket, &message, Transfer::flags);
+}
+
+}  // namespace
+
+void noteSending() noexcept { tsanRelease(&bytesInFlight); }
+
+void noteReceived() noexcept { tsanAcquire(&bytesInFlight); }
+
+Socket::Socket(Descriptor descriptor, Address address)
+    : readiness_(Readiness::make()),
+      descriptor_(std::move(descriptor)),
+      address_(std::move(address)) {}
+
+Socket::~Socket() {
+  close();
+  if (Poller* poller = poller_.load()) poller->interestEnded();
+}
+
+Descriptor Socket::open(int family, int type) noexcept {
+  Descriptor socket(systemCall(SYS_socket, family, type | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
+  const int on = 1;
+  if (!socket.error() && type == SOCK_STREAM && family != AF_UNIX) {
+    systemCall(SYS_setsockopt, socket.get(), IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
+  }
+  return socket;
+}
+
+Endpoint Socket::localAddressOf(int socket) noexcept {
+  Endpoint local;
+  socklen_t size = Endpoint::capacity;
+  systemCall(SYS_getsockname, socket, local.data(), &size);
+  return local;
+}
+
+std::string Socket::describe(Transport* transport) {
+  if (!transport) return "a socket that is not open";
+  const Address& address = transport->socket().address_;
+  const auto* path = std::get_if<std::string>(&address);
+  if (!path) return std::get<Endpoint>(address).toString();
+  return path->empty() ? "one of a pair of sockets" : *path;
+}
+
+void Socket::close() noexcept {
+  noteSending();
+  if (descriptor_.close() && !lifecycle::inForkedChild()) readiness_->notify(EPOLLHUP);
+}
+
+long Socket::joinPoller() noexcept {
+  const long result = withDescriptor([this](int socket) {
+    Poller& poller = Poller::ofCaller();
+    Poller* none = nullptr;
+    if (!poller_.compare_exchange_strong(none, &poller)) return 0L;
+    const long added = poller.add(socket, *readiness_);
+    if (added != 0) poller_.store(nullptr);
+    return added;
+  });
+  // Another thread may be waiting in the belief that this had worked.
+  if (result != 0) readiness_->notify(EPOLLIN | EPOLLOUT);
+  return result;
+}
+
+long Socket::awaitEdge(Direction direction, std::uint64_t seen, Deadline deadline) {
+  if (!poller_.load()) {
+    if (const long joined = joinPoller(); joined != 0) return joined;
+  }
+  return readiness_->wait(direction, seen, deadline) ? 0 : -ETIMEDOUT;
+}
+
+long Socket::accept(Endpoint* peer, Deadline deadline) {
+  return whenReady(Direction::read, deadline, [peer](int listener) {
+    for (;;) {
+      socklen_t size = Endpoint::capacity;
+      const long result = systemCall(SYS_accept4, listener, peer ? peer->data() : nullptr, &size,
+                                     SOCK_NONBLOCK | SOCK_CLOEXEC);
+      if (!concernsOnlyThatPeer(result)) return result;
+    }
+  });
+}
+
+std::size_t Socket::receive(std::span<char> buffer, Deadline deadline, std::error_code& error) {
+  const std::size_t size = std::min(buffer.size(), Transfer::longest);
+  bool first = true;
+  const long result = whenReady(Direction::read, deadline, [&](int socket) -> long {
+    if (size == 0) return 0;
+    // If the last read emptied it and no edge has come since, the call could only say EAGAIN.
+    const std::uint64_t edges = readiness_->edges(Direction::read);
+    if (std::exchange(first, false) && drainedAt_.load(std::memory_order_relaxed) == edges &&
+        readiness_->shortReadDrains()) {
+      return -EAGAIN;
+    }
+    const long count = Poller::perform({Direction::read, socket, buffer.data(), size});
+    // On a Unix socket, passed descriptors also cut a read short.
+    const bool isTcp = std::holds_alternative<Endpoint>(address_);
+    if (count > 0 && static_cast<std::size_t>(count) < size && isTcp) {
+      drainedAt_.store(edges, std::memory_order_relaxed);
+    }
+    return count;
+  });
+  noteReceived();
+  error = errorIfNegative(result);
+  return error ? 0 : static_cast<std::size_t>(result);
+}
+
+std::error_code Socket::send(std::span<const std::string_view> parts, Deadline deadline,
+                             std::size_t& sent) {
+  noteSending();
+  const long result = whenReady(Direction::write, deadline, [parts](int socket) {
+    if (parts.size() != 1) return sendGathered(socket, parts);
+    return Poller::perform({Direction::write, socket, const_cast<char*>(parts[0].data()),
+                            std::min(parts[0].size(), Transfer::longest)});
+  });
+  sent += static_cast<std::size_t>(std::max(result, 0L));
+  return errorIfNegative(result);
+}
+
+std::error_code Socket::shutdownWrite(Deadline /*deadline*/) {
+  noteSending();
+  return errorIfNegative(
+      withDescriptor([](int socket) { return systemCall(SYS_shutdown, socket, SHUT_WR); }));
+}
+
+}  // namespace weft::detail

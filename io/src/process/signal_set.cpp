@@ -1,0 +1,148 @@
+// A handler marks the signal in each set that wants it, and rings that set's bell. It may still be
+// doing so when the set is destroyed, so slots and their bells are reused but never freed.
+//
+// If all of the program's threads block a signal, no handler runs. A signalfd finds it then.
+
+#include <poll.h>
+#include <sys/signalfd.h>
+
+#include <bit>
+#include <csignal>
+#include <weft/signal_set.hpp>
+
+#include "io/src/driver/epoll_set.hpp"
+#include "io/src/driver/foreign_descriptor.hpp"
+#include "sched/src/scheduler/scheduler.hpp"
+
+namespace weft {
+
+using namespace detail;
+
+struct detail::SignalSlot {
+  using Mask = std::uint64_t;
+
+  std::atomic<Mask> wanted{0};   // Written under `registryLock`.
+  std::atomic<Mask> pending{0};  // Set by handlers, cleared by waiters.
+  Doorbell bell;
+  Descriptor blocked{
+      systemCall(SYS_signalfd4, -1, &wanted, sizeof(Mask), SFD_CLOEXEC | SFD_NONBLOCK),
+      "a signalfd"};
+  SignalSlot* older = nullptr;
+};
+
+namespace {
+
+using Mask = SignalSlot::Mask;
+constexpr int lastSignal = 64;
+
+constinit ShortLock registryLock;
+constinit std::atomic<SignalSlot*> newestSlot{nullptr};  // Written under the lock.
+constinit std::array<struct sigaction, lastSignal + 1> earlierActions{};
+
+constexpr Mask bitOf(int signal) noexcept { return std::rotl(Mask{1}, signal - 1); }
+
+void announce(int signal) noexcept {
+  for (SignalSlot* slot = newestSlot.load(); slot; slot = slot->older) {
+    if (!(slot->wanted.load() & bitOf(signal))) continue;
+    slot->pending.fetch_or(bitOf(signal));
+    slot->bell.ring();
+  }
+}
+
+Mask wantedByAny() noexcept {
+  Mask all = 0;
+  for (SignalSlot* slot = newestSlot.load(); slot; slot = slot->older) all |= slot->wanted.load();
+  return all;
+}
+
+// Under the lock. Installs the handler or the earlier action where that changes who wants a signal.
+void setWanted(SignalSlot& slot, Mask signals) noexcept {
+  const Mask before = wantedByAny();
+  slot.wanted.store(signals);
+  systemCall(SYS_signalfd4, slot.blocked.get(), &signals, sizeof signals, 0);
+  struct sigaction handler {};
+  handler.sa_handler = announce;
+  handler.sa_flags = SA_RESTART;
+  for (Mask changed = before ^ wantedByAny(); changed != 0; changed &= changed - 1) {
+    const int signal = std::countr_zero(changed) + 1;
+    if (before & bitOf(signal)) {
+      sigaction(signal, &earlierActions[signal], nullptr);
+    } else {
+      sigaction(signal, &handler, &earlierActions[signal]);
+    }
+  }
+}
+
+bool canBeWaitedFor(int signal) noexcept {
+  constexpr Mask never = bitOf(SIGKILL) | bitOf(SIGSTOP) | bitOf(SIGSEGV) | bitOf(SIGBUS) |
+                         bitOf(SIGFPE) | bitOf(SIGILL);
+  constexpr int lastClassic = 31;  // libc keeps the next few for itself.
+  if (signal < 1 || signal > lastSignal || (signal > lastClassic && signal < SIGRTMIN))
+    return false;
+  return !(never & bitOf(signal));
+}
+
+// Zero if there is none.
+int takePending(SignalSlot& slot) noexcept {
+  for (signalfd_siginfo facts{};
+       systemCall(SYS_read, slot.blocked.get(), &facts, sizeof facts) > 0;) {
+    announce(static_cast<int>(facts.ssi_signo));
+  }
+  slot.bell.reset();
+  Mask pending = slot.pending.load();
+  while (!slot.pending.compare_exchange_weak(pending, pending & (pending - 1))) {
+  }
+  if (!std::has_single_bit(pending) && pending != 0) slot.bell.ring();  // For another waiter.
+  return pending == 0 ? 0 : std::countr_zero(pending) + 1;
+}
+
+}  // namespace
+
+SignalSet::SignalSet(std::initializer_list<int> signals) {
+  Mask wanted = 0;
+  for (const int signal : signals) {
+    if (!canBeWaitedFor(signal)) {
+      throw std::invalid_argument("weft: signal " + std::to_string(signal) +
+                                  " cannot be waited for");
+    }
+    wanted |= bitOf(signal);
+  }
+  if (wanted == 0) throw std::invalid_argument("weft: a SignalSet needs at least one signal");
+
+  const std::lock_guard held(registryLock);
+  for (slot_ = newestSlot.load(); slot_ && slot_->wanted.load() != 0;) slot_ = slot_->older;
+  if (!slot_) {
+    slot_ = new SignalSlot;
+    slot_->older = newestSlot.load();
+    newestSlot.store(slot_);
+  }
+  slot_->pending.store(0);
+  setWanted(*slot_, wanted);
+}
+
+SignalSet::~SignalSet() {
+  const std::lock_guard held(registryLock);
+  setWanted(*slot_, 0);
+}
+
+int SignalSet::wait(Deadline deadline, std::error_code& error) {
+  SignalSlot& slot = *slot_;
+  Scheduler::instance();
+  Parker::enterWait();
+  error.clear();
+  for (;;) {
+    if (const int signal = takePending(slot)) return signal;
+    std::array watches{DescriptorWatch(slot.bell.descriptor(), POLLIN),
+                       DescriptorWatch(slot.blocked.get(), POLLIN)};
+    if ((error = errorOfWait(DescriptorWatch::awaitAny(watches, deadline)))) return 0;
+  }
+}
+
+int SignalSet::wait(Deadline deadline) {
+  std::error_code error;
+  const int signal = wait(deadline, error);
+  if (error) fail(error, "wait for a signal");
+  return signal;
+}
+
+}  // namespace weft

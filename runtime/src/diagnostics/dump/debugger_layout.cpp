@@ -1,0 +1,47 @@
+#include "debugger_layout.hpp"
+
+#include <cstring>
+#include <string>
+
+#include "sched/src/scheduler/scheduler.hpp"
+
+// Lines of a name, a space and a value. gdb/weft.py reads it.
+extern "C" {
+[[gnu::used]] WEFT_API constinit const char* weftDebuggerLayout = nullptr;
+}
+
+namespace weft::detail {
+
+void DebuggerLayout::publish(Scheduler& scheduler) {
+  std::string text;
+  auto put = [&](const std::string& name, auto value) {
+    text += name + ' ' + std::to_string(value) + '\n';
+  };
+  auto address = [](const void* object) { return reinterpret_cast<std::uintptr_t>(object); };
+  put("slabs", address(&scheduler.stacks().slabs_));
+  put("carriers", address(&scheduler.carriers_));
+  put("stack.bytes", sizeof(Stack));
+  put("fiber.open", unsigned{Parker::open});
+
+#pragma GCC diagnostic push
+#pragma GCC diagnostic ignored "-Winvalid-offsetof"  // None has a virtual base.
+  put("slab.stacks", offsetof(StackSlab, stacks));
+  put("stack.pointer", offsetof(Stack, context.stackPointer));
+  put("stack.stamp", offsetof(Stack, context.stamp));
+  put("stack.hibernated", offsetof(Stack, hibernated));
+  put("stack.owner", offsetof(Stack, owner));
+  put("fiber.id", offsetof(Fiber, number));
+  put("fiber.name", offsetof(Fiber, name_));
+  put("fiber.carrier", offsetof(Fiber, carrier_));
+  put("fiber.state", offsetof(Fiber, state_));
+  put("fiber.reason", offsetof(Fiber, reason_));
+  put("carrier.osThread", offsetof(Carrier, osThread_));
+#pragma GCC diagnostic pop
+
+  for (std::size_t i = 0; i < waitReasonCount; ++i) {
+    text += "reason." + std::to_string(i) + ' ' + toString(static_cast<WaitReason>(i)) + '\n';
+  }
+  weftDebuggerLayout = strdup(text.c_str());
+}
+
+}  // namespace weft::detail

@@ -1,0 +1,150 @@
+// Finds every thread. One that has started owns a stack, and one that has not is in a run queue.
+// The queues come first, so that a thread which starts meanwhile is not missed.
+
+#include "snapshot_builder.hpp"
+
+#include <future>
+#include <tuple>
+
+#include "carrier_sample.hpp"
+#include "runtime/src/diagnostics/symbols/unwinder.hpp"
+#include "sched/src/scheduler/scheduler.hpp"
+#include "wait_graph.hpp"
+
+namespace weft::detail {
+namespace {
+
+class Census {
+ public:
+  explicit Census(Stacks wanted) : wanted_(wanted) {}
+
+  ThreadSnapshot take(std::optional<std::size_t> first) && {
+    if (first) lookAtRunning(scheduler_.carrier(*first));
+    for (std::size_t i = 0; i < scheduler_.carrierCount(); ++i) {
+      if (first.value_or(i) == i) lookIn(scheduler_.carrier(i).queue());
+    }
+    lookIn(scheduler_.shares());
+    for (std::size_t i = 0, count = pool_.slabCount(); i < count; ++i) lookAt(pool_.slab(i).stacks);
+    for (auto& [id, seen] : unstarted_) add(std::move(seen), {});
+
+    for (auto& [seen, sample] : sampled_)
+      add(std::move(seen), unwind(sample.image), std::move(sample.systemCall));
+
+    snapshot_.deadlocks = findDeadlocks(threads_);
+    formGroups();
+    return std::move(snapshot_);
+  }
+
+ private:
+  using Place = std::tuple<Activity, WaitReason, Unwinder::Calls, std::string>;
+
+  template <class Queue>
+  void lookIn(Queue& queue) {
+    const auto queued = std::make_unique<QueuedFibers>();
+    const Reprieve reprieve;
+    queue.showTo(*queued);
+    snapshot_.queuesCutShort = snapshot_.queuesCutShort || queued->cutShort();
+    for (Fiber* fiber : queued->all()) {
+      if (fiber->peekCarrier()) continue;
+      Sighting seen = identify(*fiber, reprieve);
+      unstarted_.try_emplace(seen.info.id, std::move(seen));
+    }
+  }
+
+  void lookAtRunning(const Carrier& carrier) {
+    const Stack* stack = nullptr;
+    if (const Reprieve reprieve; const Fiber* fiber = carrier.peekRunning())
+      stack = fiber->peekStack();
+    if (stack) lookAt({stack, 1});
+    seenEarly_ = stack;
+  }
+
+  // Only the copying is done during the reprieve.
+  void lookAt(std::span<const Stack> stacks) {
+    std::vector<Sighting> batch;
+    {
+      const Reprieve reprieve;
+      for (const Stack& stack : stacks) {
+        StackImage* image = wanted_ == Stacks::all ? &images_[batch.size()] : nullptr;
+        auto seen = &stack == seenEarly_ ? std::nullopt : sight(stack, reprieve, image);
+        if (seen) batch.push_back(std::move(*seen));
+      }
+    }
+    for (std::size_t i = 0; i < batch.size(); ++i) {
+      Sighting& seen = batch[i];
+      if (!unstarted_.empty()) unstarted_.erase(seen.info.id);
+      if (seen.activity == Activity::running && wanted_ != Stacks::none && seen.info.carrier) {
+        CarrierSample sample =
+            sampleCarrier(scheduler_.carrier(*seen.info.carrier), *seen.stack, seen.info.id);
+        sampled_.emplace_back(std::move(seen), std::move(sample));
+      } else {
+        add(std::move(seen), unwind(images_[i]));
+      }
+    }
+  }
+
+  Unwinder::Calls unwind(const StackImage& image) {
+    if (image.words.empty() || !snapshot_.whyNoStacks.empty()) return nullptr;
+    try {
+      if (!unwinder_) unwinder_.emplace(code_.emplace());
+    } catch (const std::runtime_error& error) {
+      snapshot_.whyNoStacks = error.what();
+      return nullptr;
+    }
+    return unwinder_->unwind(image);
+  }
+
+  void add(Sighting seen, Unwinder::Calls calls, std::string systemCall = {}) {
+    auto& group = places_[{seen.activity, seen.reason, calls, std::move(systemCall)}];
+    group.push_back(&threads_.emplace_back(std::move(seen)));
+  }
+
+  void formGroups() {
+    for (const auto& [place, members] : places_) {
+      const auto& [activity, reason, calls, systemCall] = place;
+      StackGroup& group = snapshot_.groups.emplace_back();
+      group.activity = activity;
+      group.waitsFor = activity == Activity::waiting ? toString(reason) : "";
+      group.systemCall = systemCall;
+      if (calls) group.stack = code_->describe(*calls);
+      group.threads.reserve(members.size());
+      for (Sighting* member : members) group.threads.push_back(std::move(member->info));
+    }
+    auto rank = [](const StackGroup& group) {
+      return std::pair(group.activity == Activity::running, group.threads.size());
+    };
+    std::sort(snapshot_.groups.begin(), snapshot_.groups.end(),
+              [&](const auto& a, const auto& b) { return rank(a) > rank(b); });
+  }
+
+  Stacks wanted_;
+  Scheduler& scheduler_ = Scheduler::instance();
+  StackPool::Visit pool_{scheduler_.stacks()};
+  std::optional<LoadedCode> code_;
+  std::optional<Unwinder> unwinder_;
+  std::vector<StackImage> images_{StackSlab::mostStacks};
+  const Stack* seenEarly_ = nullptr;
+  std::unordered_map<std::uint64_t, Sighting> unstarted_;
+  std::vector<std::pair<Sighting, CarrierSample>>
+      sampled_;  // Unwound last, to see the rest sooner.
+  std::deque<Sighting> threads_;
+  std::map<Place, std::vector<Sighting*>> places_;
+  ThreadSnapshot snapshot_;
+};
+
+}  // namespace
+
+ThreadSnapshot takeCensus(Stacks stacks, std::optional<std::size_t> first) {
+  return Census(stacks).take(first);
+}
+
+void runOnOrdinaryThread(const std::function<void()>& work) {
+  if (!Fiber::current()) return work();
+  std::packaged_task<void()> task(work);
+  CallJob job([&] { task(); });
+  const Uncancellable runsItsCourse;
+  Scheduler::instance().longWaits().run(job);
+  task.get_future().get();
+}
+
+}  // namespace weft::detail

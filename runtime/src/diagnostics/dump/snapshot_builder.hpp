@@ -1,0 +1,18 @@
+#pragma once
+
+#include <functional>
+#include <weft/thread_dump.hpp>
+
+#include "sched/src/base/for_hooks.hpp"
+
+namespace weft::detail {
+
+/// On an ordinary thread. With `first`, it looks at that carrier's running thread before the rest,
+/// and leaves out the unstarted threads in other carriers' queues.
+ThreadSnapshot takeCensus(Stacks stacks, std::optional<std::size_t> first = {});
+
+/// For work that is too long and too deep for a fiber, and must not queue behind `blocking` calls.
+/// Rethrows.
+WEFT_FOR_HOOKS void runOnOrdinaryThread(const std::function<void()>& work);
+
+}  // namespace weft::detail

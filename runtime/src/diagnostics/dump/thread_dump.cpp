@@ -1,0 +1,41 @@
+#include <weft/signal_set.hpp>
+#include <weft/thread_dump.hpp>
+
+#include "report_text.hpp"
+#include "runtime/src/task/error_report.hpp"
+#include "sched/src/base/fatal.hpp"
+#include "sched/src/scheduler/scheduler.hpp"
+#include "snapshot_builder.hpp"
+
+namespace weft {
+
+using namespace detail;
+
+ThreadSnapshot snapshotThreads(Stacks stacks) {
+  ThreadSnapshot snapshot;
+  runOnOrdinaryThread([&] { snapshot = takeCensus(stacks); });
+  return snapshot;
+}
+
+std::string threadDump() {
+  std::string text;
+  runOnOrdinaryThread([&] { text = textOf(takeCensus(Stacks::all)); });
+  return text;
+}
+
+void dumpOnSignal(int signal, std::function<std::string()> dump) {
+  Scheduler::instance();
+  const auto signals = std::make_shared<SignalSet>(std::initializer_list<int>{signal});
+  startOsThread("weft-dump", [signals, dump = std::move(dump)] {
+    for (std::error_code error; signals->wait(error) != 0;) {
+      watchForExit();
+      try {
+        writeToStderr(dump());
+      } catch (...) {
+        reportError("weft-dump", std::current_exception());
+      }
+    }
+  }).detach();
+}
+
+}  // namespace weft

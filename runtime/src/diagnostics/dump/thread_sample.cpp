@@ -1,0 +1,102 @@
+#include "thread_sample.hpp"
+
+#include <sys/uio.h>
+#include <unistd.h>
+
+#include "runtime/src/task/task.hpp"
+#include "sched/src/scheduler/carrier.hpp"
+
+namespace weft::detail {
+namespace {
+
+// A thread that runs during this many looks counts as running.
+constexpr int mostLooks = 3;
+
+void copySuspended(const Stack& stack, StackImage& image) {
+  constexpr std::size_t saved = sizeof(SavedRegisters) / sizeof image.sp;
+  image.sp = reinterpret_cast<std::uintptr_t>(peek(stack.context.stackPointer));
+  image.suspended = true;
+  if (stack.hibernated) {
+    image.start = image.sp;
+    image.words.resize((reinterpret_cast<std::uintptr_t>(stack.top()) - image.sp) /
+                       sizeof image.sp);
+    stack.hibernated.unpack(image.words.data(), image.words.size());
+  } else {
+    image.copyFrom(stack, 0);
+  }
+  if (image.words.size() <= saved) return image.words.clear();
+  image.framePointer = image.words[saved - 2];
+  image.pc = image.words[saved - 1];
+  image.sp += sizeof(SavedRegisters);
+}
+
+// Through the kernel, since the waiter may have gone on and freed the mutex by now.
+std::uint64_t holderOf(const void* mutexWord) noexcept {
+  std::uint64_t word = 0;
+  const iovec into{&word, sizeof word};
+  const iovec from{const_cast<void*>(mutexWord), sizeof word};
+  systemCall(SYS_process_vm_readv, getpid(), &into, 1, &from, 1, 0);
+  return word;
+}
+
+std::chrono::milliseconds timeSince(RealTime::duration then) noexcept {
+  const auto length = RealClock::now().time_since_epoch() - then;
+  return std::chrono::floor<std::chrono::milliseconds>(length);
+}
+
+void readRest(const Fiber& fiber, Sighting& seen) noexcept {
+  seen.activity = fiber.waiting() ? Activity::waiting : Activity::runnable;
+  seen.info.since = timeSince(std::chrono::milliseconds(seen.stamp >> Stack::stampShift));
+  if (seen.activity != Activity::waiting) return;
+  seen.reason = fiber.waitReason();
+  seen.endless = !fiber.waitHasDeadline();
+  seen.info.object = reinterpret_cast<std::uintptr_t>(fiber.awaited());
+  if (seen.reason == WaitReason::mutex) seen.info.blocker = holderOf(fiber.awaited());
+}
+
+}  // namespace
+
+Sighting identify(Fiber& fiber, const Reprieve& /*reprieve*/) {
+  fiber.acquireAsQueued();
+  const auto& task = static_cast<const Task&>(fiber);
+  Sighting seen{.info = {.id = task.id(),
+                         .name = task.name(),
+                         .executor = std::string(task.executorName()),
+                         .carrier = {}},
+                .joinAddress = task.joinAddress(),
+                .scopeAddress = task.scopeAddress()};
+  if (const Carrier* carrier = fiber.peekCarrier()) seen.info.carrier = carrier->index();
+  return seen;
+}
+
+std::optional<Sighting> sight(const Stack& stack, const Reprieve& reprieve, StackImage* image) {
+  Fiber* fiber = stack.owner.load();
+  if (!fiber) return std::nullopt;
+  Sighting running = identify(*fiber, reprieve);
+  running.stack = &stack;
+  running.activity = Activity::running;
+
+  for (int look = 0; look < mostLooks; ++look) {
+    const std::uint64_t stamp = stack.stamp();
+    if (stamp == 0) break;
+    Sighting seen = running;
+    seen.stamp = stamp;
+    raceWindow();
+    readRest(*fiber, seen);
+    if (image) {
+      const std::lock_guard staysAsItIs(stack.frost);
+      copySuspended(stack, *image);
+    }
+    std::atomic_thread_fence(std::memory_order_acquire);  // Pairs with `weftJump`.
+    if (stack.stamp() != stamp) continue;
+    if (stack.owner.load() != fiber) return std::nullopt;
+    return seen;
+  }
+  if (image) image->words.clear();
+  if (const Carrier* carrier = fiber->peekCarrier(); carrier && carrier->peekRunning() == fiber) {
+    running.info.since = std::chrono::floor<std::chrono::milliseconds>(carrier->heldFor());
+  }
+  return running;
+}
+
+}  // namespace weft::detail

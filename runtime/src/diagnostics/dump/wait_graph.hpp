@@ -1,0 +1,13 @@
+#pragma once
+
+#include <deque>
+
+#include "thread_sample.hpp"
+
+namespace weft::detail {
+
+/// Sets the `blocker` of each thread that joins, and returns the ids in each cycle of mutexes and
+/// joins. The threads' stacks must still be mapped.
+std::vector<std::vector<std::uint64_t>> findDeadlocks(std::deque<Sighting>& threads);
+
+}  // namespace weft::detail

@@ -1,0 +1,82 @@
+#include <weft/runtime_stats.hpp>
+
+#include "runtime/src/diagnostics/dump/stall_report.hpp"
+#include "runtime/src/executor/executor_core.hpp"
+#include "runtime/src/process/runtime.hpp"
+#include "runtime/src/task/reclaim_guard.hpp"
+#include "sched/src/scheduler/scheduler.hpp"
+
+namespace weft {
+namespace {
+
+using namespace detail;
+
+CarrierLoad loadOf(Carrier& carrier) noexcept {
+  CarrierLoad load{
+      .osThread = carrier.osThread(),
+      .queued = carrier.queue().size() + carrier.scheduler().shares().tiedTo(carrier.index()),
+      .heldFor = carrier.heldFor()};
+  load.cpu = carrier.cpuTime();
+  return load;
+}
+
+void addCarriers(Scheduler& scheduler, RuntimeStats& stats) {
+  stats.carriers = scheduler.carrierCount();
+  std::uint64_t ended = 0;
+  for (std::size_t i = 0; i < stats.carriers; ++i)
+    ended += scheduler.carrier(i).counters().ends.read();
+  stats.threadsStarted = scheduler.startsFromOutside();
+  stats.threadsRunnable = scheduler.shares().movable();
+  for (std::size_t i = 0; i < stats.carriers; ++i) {
+    Carrier& carrier = scheduler.carrier(i);
+    stats.threadsRunnable += stats.carrierLoads.emplace_back(loadOf(carrier)).queued;
+    stats.threadsRunning += carrier.peekRunning() ? 1 : 0;
+    if (carrier.stuck()) {
+      const Reprieve reprieve;
+      carrier.turns().settle(carrier);
+    }
+    carrier.turns().delays().addTo(stats.schedulingDelay);
+    const Carrier::Counters& counters = carrier.counters();
+    stats.threadsStarted += counters.starts.read();
+    stats.steals += counters.steals.read();
+    stats.migrations += counters.migrations.read();
+    stats.refusedMigrations += counters.refusedMigrations.read();
+  }
+  const std::uint64_t notWaiting = ended + stats.threadsRunning + stats.threadsRunnable;
+  stats.threadsWaiting = stats.threadsStarted - std::min(stats.threadsStarted, notWaiting);
+}
+
+void addIo(const Reactor& reactor, RuntimeStats& stats) {
+  stats.whyEpoll = reactor.whyEpoll();
+  stats.ioMode = stats.whyEpoll.empty() ? IoMode::uring : IoMode::epoll;
+  stats.unblockerWakeups = reactor.unblocker().wakeups();
+  for (const auto& poller : reactor.pollers()) {
+    stats.ringBatches += poller->batch().batches();
+    stats.batchedCalls += poller->batch().batchedCalls();
+  }
+}
+
+}  // namespace
+
+RuntimeStats runtimeStats() {
+  Scheduler& scheduler = Scheduler::instance();
+  RuntimeStats stats;
+  addCarriers(scheduler, stats);
+  addIo(startedReactor(), stats);
+  for (BlockingPool* pool : {&scheduler.blockingPool(), &scheduler.longWaits()}) {
+    stats.blockingThreads += pool->threadCount();
+    stats.blockingCallsQueued += pool->queuedCount();
+  }
+  StackPool& stacks = scheduler.stacks();
+  stats.guardScheme = stacks.guards().usesMarkers() ? GuardScheme::markers : GuardScheme::mprotect;
+  stats.stackBytesReserved = stacks.reservedBytes();
+  stats.stackBytesResident = stacks.residentBytes();
+  stats.threadsHibernating = scheduler.hibernation().hibernating();
+  stats.stackTrims = scheduler.hibernation().trims();
+  stats.timerLateness = scheduler.delay().lateness();
+  stats.stalls = stallCount();
+  stats.executors = ExecutorCore::loads();
+  return stats;
+}
+
+}  // namespace weft

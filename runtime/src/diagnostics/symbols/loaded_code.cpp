@@ -1,0 +1,126 @@
+#include "loaded_code.hpp"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <atomic>
+#include <cstring>
+#include <filesystem>
+#include <sstream>
+
+#include "proc_file.hpp"
+#include "sched/src/process/loader_lock.hpp"
+
+namespace weft::detail {
+namespace {
+
+// The thread that a dump is about may be stuck inside the loader. After a failure the next dump
+// tries again.
+const Libdw& loadedLibdw() {
+  static constinit std::atomic<const Libdw*> loaded = nullptr;
+  if (!loaded.load()) {
+    const LoaderLock loader(LoaderLock::Of::libraries, std::chrono::seconds(2));
+    if (loader.busy()) throw std::runtime_error("the dynamic loader is busy");
+    static const Libdw library;
+    loaded.store(&library);
+  }
+  return *loaded.load();
+}
+
+// libdw's own callback leaves the file open across exec. It is left with the vDSO and with deleted
+// files, which it reads from memory, and with devices, which it leaves alone.
+int openModule(Dwfl_Module* module, void** data, const char* name, Dwarf_Addr base, char** path,
+               Elf** elf) {
+  std::error_code unknown;
+  if (name[0] == '/' && std::filesystem::is_regular_file(name, unknown)) {
+    const int descriptor = open(name, O_RDONLY | O_CLOEXEC);
+    if (descriptor >= 0) *path = strdup(name);
+    return descriptor;
+  }
+  return loadedLibdw().dwfl_linux_proc_find_elf(module, data, name, base, path, elf);
+}
+
+// The usual search for separate debugging files would also ask debuginfod's servers.
+template <class... Arguments>
+int openDebuggingFile(Arguments... arguments) {
+  const int descriptor = loadedLibdw().dwfl_build_id_find_debuginfo(arguments...);
+  if (descriptor >= 0) fcntl(descriptor, F_SETFD, FD_CLOEXEC);
+  return descriptor;
+}
+
+constexpr Dwfl_Callbacks fileFinders{openModule, openDebuggingFile, nullptr, nullptr};
+
+bool isSchedulers(const StackFrame& frame) {
+  static constexpr std::array<std::string_view, 11> prefixes{"weftJump",
+                                                             "weftFiberEntry",
+                                                             "weftEnterFiber",
+                                                             "weft::detail::ContextSwitcher::",
+                                                             "weft::detail::Carrier::",
+                                                             "weft::detail::Parker::",
+                                                             "bool weft::detail::waitIn<",
+                                                             "weft::detail::Task::run(",
+                                                             "weft::detail::ExecutorTask::run(",
+                                                             "weft::detail::MeteredTask::run(",
+                                                             "non-virtual thunk to weft::detail::"};
+  return std::any_of(prefixes.begin(), prefixes.end(),
+                     [&](std::string_view prefix) { return frame.function.starts_with(prefix); });
+}
+
+}  // namespace
+
+LoadedCode::LoadedCode()
+    : libdw_(loadedLibdw()), session_(libdw_.dwfl_begin(&fileFinders), libdw_.dwfl_end) {
+  if (!session_) throw std::bad_alloc();
+  reportModules();
+}
+
+// As dwfl_linux_proc_report, but for its use of stdio. A module is a run of mappings of one file.
+void LoadedCode::reportModules() {
+  std::istringstream maps(readProcFile("/proc/thread-self/maps"));
+  if (maps.view().empty()) throw std::runtime_error("/proc cannot be read");
+  std::string module;
+  Dwarf_Addr moduleStart = 0;
+  Dwarf_Addr moduleEnd = 0;
+  auto finishModule = [&] {
+    if (!module.empty())
+      libdw_.dwfl_report_module(session(), module.c_str(), moduleStart, moduleEnd);
+  };
+  for (std::string line; std::getline(maps, line);) {
+    const std::size_t path = line.find('/');
+    const bool vdso = line.ends_with("[vdso]");
+    if (path == std::string::npos && !vdso) continue;
+    const std::string name = vdso ? "[vdso: " + std::to_string(getpid()) + "]" : line.substr(path);
+    if (name != module) {
+      finishModule();
+      module = name;
+      moduleStart = std::stoull(line, nullptr, 16);
+    }
+    moduleEnd = std::stoull(line.substr(line.find('-') + 1), nullptr, 16);
+  }
+  finishModule();
+  libdw_.dwfl_report_end(session(), nullptr, nullptr);
+}
+
+std::vector<StackFrame> LoadedCode::describe(std::span<const std::uintptr_t> calls) {
+  std::vector<const std::vector<StackFrame>*> levels;
+  for (const std::uintptr_t call : calls)
+    levels.push_back(&framesAt(levels.empty() ? call : call - 1));
+  auto hidden = [](const auto* level) { return isSchedulers(level->back()); };
+  levels.erase(levels.begin(), std::find_if_not(levels.begin(), levels.end(), hidden));
+  while (!levels.empty() && hidden(levels.back())) levels.pop_back();
+
+  std::vector<StackFrame> frames;
+  for (const auto* level : levels) frames.insert(frames.end(), level->begin(), level->end());
+  return frames;
+}
+
+const std::vector<StackFrame>& LoadedCode::framesAt(std::uintptr_t address) {
+  std::vector<StackFrame>& frames = known_[address];
+  if (frames.empty())
+    frames = symbols_.framesAt(libdw_.dwfl_addrmodule(session(), address), address);
+  return frames;
+}
+
+}  // namespace weft::detail

@@ -1,0 +1,134 @@
+#include "admission.hpp"
+
+#include "executor_core.hpp"
+#include "sched/src/scheduler/scheduler.hpp"
+
+namespace weft::detail {
+namespace {
+
+using namespace std::chrono_literals;
+using std::chrono::nanoseconds;
+
+// What a start costs on top of its time, so that the briefest tasks are shared out by number.
+constexpr nanoseconds costOfAStart = 1ms;
+
+constexpr nanoseconds leastOverload = 1s;
+constexpr double calmPressure = 0.5;
+
+double overWeight(nanoseconds time, const Admission::Member& member) noexcept {
+  return static_cast<double>(time.count()) / member.weight;
+}
+
+double placeTimeAt(nanoseconds now, const Admission::Member& member) noexcept {
+  return member.placeTime +
+         static_cast<double>(member.running) * overWeight(now - member.accruedAt, member);
+}
+
+template <class T>
+double ratio(T part, T whole) noexcept {
+  return static_cast<double>(part) / static_cast<double>(std::max<T>(whole, 1));
+}
+
+}  // namespace
+
+void Admission::runClock() noexcept {
+  if (limits_.maxRunning == SIZE_MAX) return;
+  const Clock::time_point before = std::exchange(clockReadAt_, Clock::now());
+  if (!hasPlace() && (queued_ != 0 || hasSubmitters())) contendedTime_ += clockReadAt_ - before;
+}
+
+void Admission::countSubmitter(int change) noexcept {
+  runClock();
+  submitters_ += change;
+}
+
+void Admission::update(Member& member, std::size_t running, std::size_t queued) noexcept {
+  if (running == member.running && queued == member.queued) return;
+  runClock();
+  member.placeTime = placeTimeAt(contendedTime_, member);
+  member.accruedAt = contendedTime_;
+  if (member.queued == 0 && queued != 0) {
+    quiet_.remove(member);
+    waiting_.pushBack(member);
+    waitingWeight_ += member.weight;
+  } else if (member.queued != 0 && queued == 0) {
+    waiting_.remove(member);
+    quiet_.pushBack(member);
+    waitingWeight_ -= member.weight;
+  }
+  running_ += running - std::exchange(member.running, running);
+  queued_ += queued - std::exchange(member.queued, queued);
+}
+
+ExecutorCore* Admission::nextInTurn(bool (ExecutorCore::*wants)() const noexcept) noexcept {
+  runClock();
+  Member* next = nullptr;
+  double least = 0;
+  for (const Members* list : {&waiting_, &quiet_}) {
+    for (Member* member = list->front(); member; member = Members::next(*member)) {
+      const double placeTime = placeTimeAt(contendedTime_, *member);
+      if ((next && placeTime >= least) || !(member->executor.*wants)()) continue;
+      next = member;
+      least = placeTime;
+    }
+    if (!hasSubmitters()) break;
+  }
+  if (!next) return nullptr;
+  // One that has not been waiting goes first this once, and banks no more than that.
+  next->placeTime += std::max(present_ - least, 0.0) + overWeight(costOfAStart, *next);
+  present_ = std::max(present_, least);
+  return &next->executor;
+}
+
+nanoseconds Admission::oldestWait() const noexcept {
+  const Clock::time_point now = Clock::now();
+  nanoseconds oldest{0};
+  for (Member* member = waiting_.front(); member; member = Members::next(*member)) {
+    if (limits_.maxRunning != SIZE_MAX && !member->executor.hasOwnPlace()) continue;
+    oldest = std::max(oldest, member->executor.oldestWait(now));
+  }
+  return oldest;
+}
+
+bool Admission::mayQueue(const Member& member) const noexcept {
+  const bool tooLong = queued_ >= limits_.maxQueued;
+  const bool tooSlow = limits_.limitsDelay() && oldestWait() > limits_.maxQueueDelay;
+  if (!tooLong && !tooSlow) return true;
+  const std::uint64_t weights = waitingWeight_ + (member.queued == 0 ? member.weight : 0);
+  const auto whole = static_cast<double>(std::min(queued_, limits_.maxQueued));
+  return static_cast<double>(member.queued) * static_cast<double>(weights) < whole * member.weight;
+}
+
+double Admission::pressure(nanoseconds oldest) const noexcept {
+  if (limits_.maxQueued == 0) return ratio(running_, limits_.maxRunning);
+  const double byLength = limits_.maxQueued == SIZE_MAX ? 0 : ratio(queued_, limits_.maxQueued);
+  if (limits_.limitsDelay())
+    return std::max(byLength, ratio(oldest.count(), limits_.maxQueueDelay.count()));
+  return limits_.maxQueued == SIZE_MAX ? std::chrono::duration<double>(oldest).count() : byLength;
+}
+
+LoadSnapshot Admission::snapshot() {
+  const std::lock_guard held(lock_);
+  const Clock::time_point now = Clock::now();
+  LoadSnapshot load{
+      .running = running_, .queued = queued_, .oldestWait = oldestWait(), .tenants = {}};
+  load.pressure = pressure(load.oldestWait);
+  if (load.pressure >= 1) lastOverload_ = now;
+  if (lastOverload_ && now - *lastOverload_ >= leastOverload && load.pressure <= calmPressure) {
+    lastOverload_.reset();
+  }
+  load.overloaded = lastOverload_.has_value();
+  for (const Members* list : {&waiting_, &quiet_}) {
+    for (Member* member = list->front(); member; member = Members::next(*member)) {
+      if (auto figures = member->executor.load(now)) load.tenants.push_back(std::move(*figures));
+    }
+  }
+  return load;
+}
+
+}  // namespace weft::detail
+
+weft::LoadSnapshot weft::loadSnapshot() {
+  detail::Scheduler::instance();
+  return detail::Admission::instance().snapshot();
+}

@@ -1,0 +1,103 @@
+#pragma once
+
+// The limits on all tenants' tasks together. Tenants use its lock as their own, and it guards all
+// of this.
+//
+// A free place goes to the waiting tenant that has held places for the least time, over its weight.
+// Counting starts instead would let a tenant with long tasks end up with all the places.
+
+#include <weft/configure.hpp>
+#include <weft/load.hpp>
+
+#include "sched/src/base/adaptive_lock.hpp"
+
+namespace weft::detail {
+
+class ExecutorCore;
+
+/// The same three serve one executor and the process.
+struct AdmissionLimits {
+  /// Throws `std::invalid_argument`.
+  template <class Options>
+  static AdmissionLimits from(const Options& options) {
+    if (options.maxRunning == 0U) {
+      throw std::invalid_argument("weft: maxRunning must be at least 1; leave it out for no limit");
+    }
+    return {options.maxRunning.value_or(SIZE_MAX), options.maxQueued.value_or(SIZE_MAX),
+            options.maxQueueDelay.value_or(std::chrono::nanoseconds::max()).nanoseconds()};
+  }
+
+  [[nodiscard]] bool limitsDelay() const noexcept {
+    return maxQueueDelay != std::chrono::nanoseconds::max();
+  }
+  std::size_t maxRunning = SIZE_MAX;
+  std::size_t maxQueued = SIZE_MAX;
+  std::chrono::nanoseconds maxQueueDelay = std::chrono::nanoseconds::max();
+};
+
+class Admission {
+ public:
+  /// One tenant.
+  struct Member : ListLinks<Member> {
+    Member(ExecutorCore& tenant, unsigned share) noexcept : executor(tenant), weight(share) {}
+
+    ExecutorCore& executor;
+    unsigned weight;
+    std::size_t running = 0;
+    std::size_t queued = 0;
+    double placeTime = 0;  // As of `accruedAt`.
+    std::chrono::nanoseconds accruedAt{};
+  };
+
+  explicit Admission(const AdmissionLimits& limits) noexcept : limits_(limits) {}
+
+  /// The runtime must have started.
+  static Admission& instance() noexcept;
+
+  [[nodiscard]] ShortLock& lock() noexcept { return lock_; }
+
+  /// Takes the lock itself.
+  LoadSnapshot snapshot();
+
+  void join(Member& member) noexcept { quiet_.pushBack(member); }
+  /// For one that has no tasks.
+  void leave(Member& member) noexcept { quiet_.remove(member); }
+  /// Tells of a tenant's new counts.
+  void update(Member& member, std::size_t running, std::size_t queued) noexcept;
+
+  [[nodiscard]] bool hasPlace() const noexcept { return running_ < limits_.maxRunning; }
+  /// Of the tenants for which `wants` is true, the one that has held places least, or null.
+  ExecutorCore* nextInTurn(bool (ExecutorCore::*wants)() const noexcept) noexcept;
+
+  /// False if the process is full and this tenant has its share of the queue.
+  [[nodiscard]] bool mayQueue(const Member& member) const noexcept;
+  void noteRejection() noexcept { lastOverload_ = Clock::now(); }
+  /// If the process limits its places, it leaves out tenants that only their own limit holds back.
+  [[nodiscard]] std::chrono::nanoseconds oldestWait() const noexcept;
+
+  /// Callers of `submitWhenRoom` on any tenant, for whom another's progress may make room.
+  [[nodiscard]] bool hasSubmitters() const noexcept { return submitters_ != 0; }
+  void countSubmitter(int change) noexcept;
+
+ private:
+  using Members = IntrusiveList<Member>;
+
+  void runClock() noexcept;
+  [[nodiscard]] double pressure(std::chrono::nanoseconds oldest) const noexcept;
+
+  const AdmissionLimits limits_;
+  ShortLock lock_;
+  Members waiting_;  // Those with queued tasks.
+  Members quiet_;
+  std::size_t running_ = 0;
+  std::size_t queued_ = 0;
+  std::ptrdiff_t submitters_ = 0;
+  std::uint64_t waitingWeight_ = 0;
+  // Places cost something only while they are wanted: this clock runs only then.
+  std::chrono::nanoseconds contendedTime_{0};
+  Clock::time_point clockReadAt_;
+  double present_ = 0;  // The place time of the last to be given a place.
+  std::optional<Clock::time_point> lastOverload_;
+};
+
+}  // namespace weft::detail

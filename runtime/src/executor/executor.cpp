@@ -1,0 +1,64 @@
+#include <weft/executor.hpp>
+
+#include "executor_core.hpp"
+#include "sched/src/scheduler/carrier.hpp"
+
+namespace weft {
+
+using namespace detail;
+
+namespace {
+
+MeteredTask& createMetered(const std::shared_ptr<ExecutorCore>& executor, const Recipe& recipe,
+                           TaskOptions options) {
+  if (executor->kind() == ExecutorCore::Kind::caller) {
+    throw std::logic_error(
+        "weft: a caller executor has no queue or threads for TaskOptions to act on");
+  }
+  if (options.priority > Priority::high)
+    throw std::invalid_argument("weft: there is no such priority");
+  std::string name = executor->nextThreadName();
+  return Completion::create<MeteredTask>(recipe, executor, std::move(name), executor->share(),
+                                         executor->withOwnQuotas(std::move(options)));
+}
+
+}  // namespace
+
+Executor newVirtualThreadPool(const ExecutorOptions& options) {
+  const ExecutorCore::Limits limits{AdmissionLimits::from(options), options.timeQuota,
+                                    options.cpuQuota, options.hibernate};
+  if (options.weight == 0U || options.weight > 1'000'000U) {
+    throw std::invalid_argument(
+        "weft: a weight must be from 1 to 1000000; leave it out for no tenant");
+  }
+  return Executor(std::make_shared<ExecutorCore>(ExecutorCore::Kind::pool,
+                                                 options.name.empty() ? "pool" : options.name,
+                                                 limits, options.weight));
+}
+
+Executor newCallerExecutor(std::string_view name) {
+  return Executor(std::make_shared<ExecutorCore>(ExecutorCore::Kind::caller, std::string(name),
+                                                 ExecutorCore::Limits{{.maxQueued = 0}}));
+}
+
+ResultRef Executor::accept(const Recipe& recipe, IfRejected ifRejected,
+                           std::optional<Deadline> patience, const TaskOptions* options) {
+  if (movedFrom() && ifRejected == IfRejected::returnEmpty) return {};
+  // The task keeps the core alive. This handle may be gone as soon as the task has started.
+  ExecutorCore& executor = *core();
+  ExecutorTask& task = options || executor.metersAll()
+                           ? createMetered(core(), recipe, options ? *options : TaskOptions())
+                           : Completion::create<ExecutorTask>(
+                                 recipe, core(), executor.nextThreadName(), HasReader::yes);
+  UnusedGuard unused(task);
+  if (const auto rejection = executor.submit(task, patience)) {
+    executor.countRejection();
+    Carrier::giveWayIfOnFiber();  // A caller that tries again at once must let the tasks run.
+    if (ifRejected == IfRejected::returnEmpty) return {};
+    throw Rejected(rejection->reason, executor.name(), rejection->retryAfter);
+  }
+  Carrier::giveWayIfOnFiber();
+  return ResultRef(unused.dismiss());
+}
+
+}  // namespace weft

@@ -1,0 +1,251 @@
+// How tasks enter an executor and leave it. Stopping it is in executor_stop.cpp.
+
+#include "executor_core.hpp"
+
+#include "sched/src/process/lifecycle.hpp"
+#include "sched/src/scheduler/scheduler.hpp"
+
+namespace weft::detail {
+
+ExecutorCore::ExecutorCore(Kind kind, std::string name, const Limits& limits,
+                           std::optional<unsigned> weight)
+    : scheduler_(Scheduler::instance()),
+      kind_(kind),
+      name_(std::move(name)),
+      limits_(limits),
+      timerShard_(scheduler_.someCarrier().index()),
+      admission_(&Admission::instance()),
+      lock_(weight ? admission_->lock() : ownLock_) {
+  enlist();
+  if (!weight) return;
+  const Held held(lock_);
+  admission_->join(member_.emplace(*this, *weight));
+}
+
+ExecutorCore::~ExecutorCore() {
+  if (!lifecycle::inForkedChild()) delist();
+  if (member_ && !lifecycle::inForkedChild()) {
+    const Held held(lock_);
+    admission_->leave(*member_);
+  }
+  delete share_.load();
+}
+
+StackChoice ExecutorCore::stackChoice() const noexcept {
+  return {scheduler_.settings().stackSize, limits_.hibernate};
+}
+
+std::string ExecutorCore::nextThreadName() {
+  lifecycle::refuseInForkedChild();
+  return name_ + '-' + std::to_string(threadsNamed_.fetch_add(1) + 1);
+}
+
+ExecutorCore::Tasks* ExecutorCore::tasksIn(Stage stage) noexcept {
+  switch (stage) {
+    case Stage::delayed:
+      return &delayed_;
+
+    case Stage::running:
+      return &running_;
+    case Stage::unplaced:
+      return &unplaced_;
+    case Stage::onCaller:
+      return &onCaller_;
+    default:
+      return nullptr;
+  }
+}
+
+void ExecutorCore::moveTo(ExecutorTask& task, Stage stage) noexcept {
+  const Stage from = std::exchange(task.stage_, stage);
+  if (from == Stage::queued) queued_.remove(task);
+  if (Tasks* tasks = tasksIn(from)) {
+    tasks->list.remove(task);
+    --tasks->count;
+  }
+  if (Tasks* tasks = tasksIn(stage)) {
+    tasks->list.pushBack(task);
+    ++tasks->count;
+  }
+
+  if (stage == Stage::queued) queued_.pushBack(task);
+  if (member_) admission_->update(*member_, running_.count, queued_.size());
+  if (MeteredTask* metered = share_.load() ? task.metered() : nullptr) {
+    if (from == Stage::fresh) metered->startQuotas(timerShard_);
+    if (stage == Stage::onCaller || stage == Stage::ending) forgetKey(*metered);
+  }
+  if (from == Stage::fresh) ++live_;
+  if (stage == Stage::forgotten) --live_;
+  if (stage == Stage::onCaller) task.caller_ = &Parker::current();
+}
+
+// True if it has a place, and is to be started once the lock is free.
+bool ExecutorCore::admit(ExecutorTask& task) noexcept {
+  moveTo(task, hasPlace() ? Stage::running : Stage::queued);
+  return task.stage_ == Stage::running;
+}
+
+ExecutorCore::Verdict ExecutorCore::submit(ExecutorTask& task, std::optional<Deadline> patience) {
+  if (patience) Parker::enterWait();
+  Held held(lock_);
+  if (phase_ != Phase::open) return Refusal{RejectReason::shutDown};
+
+  MeteredTask* keyed = share_.load() ? task.metered() : nullptr;
+  if (keyed && keyed->key().empty()) keyed = nullptr;
+  if (keyed && replaceNamesake(*keyed, held)) return std::nullopt;
+  if (!hasRoom()) return patience ? awaitRoom(task, *patience, held) : refuseAsOverloaded();
+  if (keyed) byKey_.emplace(keyed->key(), keyed);
+
+  if (kind_ == Kind::caller) {
+    moveTo(task, Stage::onCaller);
+    held.unlock();
+    task.endOnCaller();
+  } else if (admit(task)) {
+    // Under a limit, it must not overtake a task that has just left the queue.
+    const Placement placement = limits_.maxRunning == SIZE_MAX ? Placement::next : Placement::last;
+    held.unlock();
+    Scheduler::start(task, placement);
+  }
+  return std::nullopt;
+}
+
+ExecutorCore::Verdict ExecutorCore::awaitRoom(ExecutorTask& task, Deadline patience, Held& held) {
+  Waiter waiter(Parker::current(), &task);
+  waiter.ticket = waiter.parker.arm(WaitReason::executor, Cancellable::yes);
+  awaitingRoom_.pushBack(waiter);
+  if (member_) admission_->countSubmitter(1);
+  held.unlock();
+  const WaitOutcome outcome = waiter.parker.park(patience);
+  if (waiter.served && !member_) return std::nullopt;
+
+  // The task that was accepted may have ended by now, but the caller's reference to it keeps this.
+  held.lock();
+  if (awaitingRoom_.contains(waiter)) awaitingRoom_.remove(waiter);
+  if (member_) admission_->countSubmitter(-1);
+  if (outcome == WaitOutcome::cancelled) waiter.parker.throwCancelled();
+  if (outcome == WaitOutcome::timedOut) return refuseAsOverloaded();
+  return waiter.served ? Verdict() : Refusal{RejectReason::shutDown};
+}
+
+ExecutorCore::Verdict ExecutorCore::schedule(DelayedTask& task, Deadline when) noexcept {
+  const Held held(lock_);
+  if (phase_ != Phase::open) return Refusal{RejectReason::shutDown};
+  moveTo(task, Stage::delayed);
+  task.retain();
+  scheduler_.delay().arm(task.startTimer_, when.when(), timerShard_);
+  return std::nullopt;
+}
+
+// After a shutdown the task stays where it is, for the thread that is discarding them all.
+void ExecutorCore::timeHasCome(DelayedTask& task) noexcept {
+  Held held(lock_);
+  if (task.stage_ != Stage::delayed || phase_ != Phase::open || !admit(task)) return;
+  held.unlock();
+  Scheduler::start(task, Placement::last);
+}
+
+bool ExecutorCore::canStartQueued() const noexcept {
+  const bool startsMore =
+      phase_ == Phase::open || (phase_ == Phase::draining && kind_ == Kind::pool);
+  return startsMore && queued_.size() != 0 && hasPlace();
+}
+
+void ExecutorCore::usePlace(Wakeups& submitters, FiberList& toStart) noexcept {
+  if (!canStartQueued()) return serveSubmitter(submitters, toStart);
+  ExecutorTask& next = *queued_.front();
+  moveTo(next, Stage::running);
+  toStart.pushBack(next);
+}
+
+// Those whose waits have ended leave the list, so this does nothing only if it empties that.
+void ExecutorCore::serveSubmitter(Wakeups& submitters, FiberList& toStart) noexcept {
+  Waiter* submitter = submitters.claimOne(awaitingRoom_);
+  if (!submitter) return;
+  auto& waiting = *static_cast<ExecutorTask*>(submitter->payload);
+  if (admit(waiting)) toStart.pushBack(waiting);
+  submitter->served = true;
+}
+
+void ExecutorCore::moveAndRefill(ExecutorTask& task, Stage stage, Held& held) noexcept {
+  const bool othersMayWait = member_ && !admission_->hasPlace();
+  moveTo(task, stage);
+  Wakeups submitters;
+  FiberList toStart;
+  auto next = [this](bool amongAll, auto wants) {
+    return amongAll ? admission_->nextInTurn(wants) : (this->*wants)() ? this : nullptr;
+  };
+  while (ExecutorCore* executor =
+             next(othersMayWait && admission_->hasPlace(), &ExecutorCore::canUsePlace)) {
+    executor->usePlace(submitters, toStart);
+  }
+  while (ExecutorCore* executor =
+             next(member_ && admission_->hasSubmitters(), &ExecutorCore::canServeSubmitter)) {
+    executor->serveSubmitter(submitters, toStart);
+  }
+  held.unlock();
+  while (Fiber* fiber = toStart.popFront()) Scheduler::start(*fiber, Placement::last);
+}
+
+void ExecutorCore::vacate(ExecutorTask& task) noexcept {
+  if (lifecycle::inForkedChild()) return;
+  Held held(lock_);
+  ++(task.succeeded()      ? totals_.completed
+     : task.cancellation() ? totals_.cancelled
+                           : totals_.failed);
+  if (const MeteredTask* metered = task.metered(); metered && metered->overQuota())
+    ++totals_.overQuota;
+  if (task.stage_ != Stage::onCaller) moveAndRefill(task, Stage::ending, held);
+}
+
+bool ExecutorCore::cancelling() noexcept {
+  const Held held(lock_);
+  return phase_ == Phase::cancelling;
+}
+
+void ExecutorCore::forget(ExecutorTask& task) noexcept {
+  if (lifecycle::inForkedChild()) return;
+  Wakeups wakeups;
+  const Held held(lock_);
+  moveTo(task, Stage::forgotten);
+  if (onlyExcusedAreLeft()) wakeups.claimAll(awaitingTermination_);
+}
+
+void ExecutorCore::discard(ExecutorTask& task, CancelReason reason, Held& held) noexcept {
+  const bool disarmed = task.stage_ == Stage::delayed &&
+                        scheduler_.delay().disarm(static_cast<DelayedTask&>(task).startTimer_);
+  moveAndRefill(task, Stage::onCaller, held);
+  if (disarmed) task.release();
+  task.cancel(reason);
+  task.endOnCaller();
+}
+
+void ExecutorCore::cancel(ExecutorTask& task, CancelReason reason) noexcept {
+  if (lifecycle::inForkedChild()) return;
+  Held held(lock_);
+  if (task.stage_ == Stage::delayed || task.stage_ == Stage::queued) {
+    discard(task, reason, held);
+  } else {
+    held.unlock();
+    task.cancel(reason);
+  }
+}
+
+void ExecutorCore::countRejection() noexcept {
+  const Held held(lock_);
+  ++totals_.rejected;
+}
+
+ExecutorStats ExecutorCore::stats() noexcept {
+  const Held held(lock_);
+  return counts();
+}
+
+ExecutorStats ExecutorCore::counts() const noexcept {
+  ExecutorStats stats = totals_;
+  stats.delayed = delayed_.count;
+  stats.queued = queued_.size();
+  stats.running = kind_ == Kind::caller ? onCaller_.count : running_.count + unplaced_.count;
+  return stats;
+}
+
+}  // namespace weft::detail

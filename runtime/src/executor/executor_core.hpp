@@ -1,0 +1,182 @@
+#pragma once
+
+// What every executor is underneath. Its tasks share it, so it outlives the handle.
+//
+//   fresh -> [delayed] -> [queued] -> running -> [unplaced] -> ending -> forgotten
+//       \_________\__________\__> onCaller -> forgotten
+//
+// No user code runs under the lock. A callable's destructor may even destroy the executor, so tasks
+// are discarded one at a time, and those still to go stay where such a nested call can find them.
+
+#include <atomic>
+#include <optional>
+#include <string>
+#include <unordered_map>
+#include <weft/executor_service.hpp>
+
+#include "admission.hpp"
+#include "executor_queue.hpp"
+#include "sched/src/fiber/fiber_list.hpp"
+#include "sched/src/sync/waiter.hpp"
+
+namespace weft::detail {
+
+class Scheduler;
+class Tenant;
+
+class ExecutorCore : public ListLinks<ExecutorCore> {
+ public:
+  enum class Kind : std::uint8_t { pool, scheduler, caller };
+  struct Limits : AdmissionLimits {
+    Quota timeQuota{};
+    Quota cpuQuota{};
+    bool hibernate = false;
+  };
+
+  struct Refusal {
+    RejectReason reason;
+    std::chrono::nanoseconds retryAfter{};
+  };
+  using Verdict = std::optional<Refusal>;
+
+  /// Starts the runtime. With a weight it is a tenant.
+  ExecutorCore(Kind kind, std::string name, const Limits& limits,
+               std::optional<unsigned> weight = {});
+  ~ExecutorCore();
+  ExecutorCore(const ExecutorCore&) = delete;
+  ExecutorCore& operator=(const ExecutorCore&) = delete;
+
+  [[nodiscard]] Kind kind() const noexcept { return kind_; }
+  [[nodiscard]] bool isTenant() const noexcept { return member_.has_value(); }
+  /// Whether each of its tasks must be a `MeteredTask`.
+  [[nodiscard]] bool metersAll() const noexcept {
+    return member_ || limits_.timeQuota || limits_.cpuQuota || limits_.limitsDelay();
+  }
+  [[nodiscard]] Tenant& share();
+  [[nodiscard]] TaskOptions withOwnQuotas(TaskOptions options) const noexcept;
+
+  [[nodiscard]] const std::string& name() const noexcept { return name_; }
+  [[nodiscard]] StackChoice stackChoice() const noexcept;
+  /// Throws in the child of a fork.
+  [[nodiscard]] std::string nextThreadName();
+
+  // After a rejection or `Cancelled` the task is still the caller's.
+
+  /// With `patience`, a full executor makes the caller wait that long.
+  [[nodiscard]] Verdict submit(ExecutorTask& task, std::optional<Deadline> patience);
+  [[nodiscard]] Verdict schedule(DelayedTask& task, Deadline when) noexcept;
+  void countRejection() noexcept;
+
+  void shutdown() noexcept;
+  void shutdownNow() noexcept;
+  bool awaitTermination(Deadline deadline);
+  bool stop(Deadline grace) noexcept;
+  /// For the handle's destructor.
+  void close() noexcept;
+  [[nodiscard]] ExecutorStats stats() noexcept;
+  /// One for each name.
+  [[nodiscard]] static std::vector<ExecutorLoad> loads();
+
+  // For its tasks.
+  void timeHasCome(DelayedTask& task) noexcept;
+  void cancel(ExecutorTask& task, CancelReason reason) noexcept;
+  void expire(MeteredTask& task, CancelReason reason) noexcept;
+  [[nodiscard]] bool cancelling() noexcept;
+  void countTurn(std::chrono::nanoseconds length) noexcept { turnNanos_.fetch_add(length.count()); }
+  void vacate(ExecutorTask& task) noexcept;
+  void forget(ExecutorTask& task) noexcept;
+
+  // For `Admission`, under the lock.
+  [[nodiscard]] bool hasOwnPlace() const noexcept { return running_.count < limits_.maxRunning; }
+  [[nodiscard]] bool canStartQueued() const noexcept;
+  [[nodiscard]] bool canServeSubmitter() const noexcept {
+    return !awaitingRoom_.empty() && hasRoom();
+  }
+  [[nodiscard]] bool canUsePlace() const noexcept {
+    return canStartQueued() || (!awaitingRoom_.empty() && hasPlace());
+  }
+  [[nodiscard]] std::chrono::nanoseconds oldestWait(Clock::time_point now) const noexcept {
+    return queued_.oldestWait(now);
+  }
+  /// Empty once it has terminated.
+  [[nodiscard]] std::optional<TenantLoad> load(Clock::time_point now) const;
+
+ private:
+  enum class Phase : std::uint8_t { open, draining, cancelling };
+  enum class Caller : bool { outsider, ownTask };
+  using Stage = Standing::Stage;
+  using Held = std::unique_lock<ShortLock>;
+
+  struct Tasks {
+    IntrusiveList<ExecutorTask> list;
+    std::size_t count = 0;
+  };
+
+  // Under the lock.
+  void moveTo(ExecutorTask& task, Stage stage) noexcept;
+  Tasks* tasksIn(Stage stage) noexcept;
+  bool admit(ExecutorTask& task) noexcept;
+  ExecutorTask* callersTask(bool excused) noexcept;
+  void usePlace(Wakeups& submitters, FiberList& toStart) noexcept;
+  void serveSubmitter(Wakeups& submitters, FiberList& toStart) noexcept;
+  void forgetKey(MeteredTask& task) noexcept;
+  Refusal refuseAsOverloaded() noexcept;
+  [[nodiscard]] ExecutorStats counts() const noexcept;
+  [[nodiscard]] bool hasPlace() const noexcept {
+    return hasOwnPlace() && (!member_ || admission_->hasPlace());
+  }
+  [[nodiscard]] bool ownQueueHasRoom() const noexcept {
+    return queued_.size() < limits_.maxQueued &&
+           !(limits_.limitsDelay() && oldestWait(Clock::now()) > limits_.maxQueueDelay);
+  }
+  [[nodiscard]] bool hasRoom() const noexcept {
+    return hasPlace() || (ownQueueHasRoom() && (!member_ || admission_->mayQueue(*member_)));
+  }
+  [[nodiscard]] bool onlyExcusedAreLeft() const noexcept {
+    return phase_ != Phase::open && live_ == excused_;
+  }
+
+  // These unlock.
+  void moveAndRefill(ExecutorTask& task, Stage stage, Held& held) noexcept;
+  void discard(ExecutorTask& task, CancelReason reason, Held& held) noexcept;
+  bool replaceNamesake(MeteredTask& task, Held& held);
+  Verdict awaitRoom(ExecutorTask& task, Deadline patience, Held& held);
+
+  void enlist();
+  void addLoadTo(ExecutorLoad& sum) noexcept;
+  void delist() noexcept;
+  void enter(Phase phase) noexcept;
+  void discardWaiting() noexcept;
+  void cancelAll(Caller caller) noexcept;
+  Caller excuseCallersTasks() noexcept;
+  bool awaitEnd(Caller caller, Deadline deadline);
+
+  Scheduler& scheduler_;
+  Kind kind_;
+  std::string name_;
+  Limits limits_;
+  std::size_t timerShard_;  // Always the same one, which keeps equal deadlines in order.
+  std::atomic<std::uint64_t> threadsNamed_{0};
+  std::atomic<std::int64_t> turnNanos_{0};  // Carriers add to it, unless it is a tenant.
+
+  std::atomic<Tenant*> share_{nullptr};  // Set once, under the lock.
+  Admission* admission_;
+
+  ShortLock ownLock_;
+  ShortLock& lock_;  // For a tenant, that of `admission_`.
+  std::optional<Admission::Member> member_;
+  Phase phase_ = Phase::open;
+  Tasks delayed_;
+  ExecutorQueue queued_;
+  Tasks running_;
+  Tasks unplaced_;
+  Tasks onCaller_;
+  std::size_t live_ = 0;  // Accepted, and not yet forgotten.
+  std::size_t excused_ = 0;
+  ExecutorStats totals_;
+  std::unordered_map<std::string_view, MeteredTask*> byKey_;  // Queued or running.
+  WaitQueue awaitingRoom_;  // Each with its task. Room goes straight to them, so nobody overtakes.
+  WaitQueue awaitingTermination_;
+};
+
+}  // namespace weft::detail

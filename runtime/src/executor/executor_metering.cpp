@@ -1,0 +1,84 @@
+// An executor's part in tenancy: its share, its tasks' keys and quotas, and its figures.
+
+#include "executor_core.hpp"
+#include "sched/src/scheduler/scheduler.hpp"
+
+namespace weft::detail {
+
+using namespace std::chrono_literals;
+
+// It is no tenant if it has no weight, but its metered tasks still need turns.
+Tenant& ExecutorCore::share() {
+  if (Tenant* made = share_.load()) return *made;
+  auto fresh = std::make_unique<Tenant>(member_ ? member_->weight : 1, scheduler_.carrierCount());
+  const Held held(lock_);
+  if (!share_.load()) share_.store(fresh.release());
+  return *share_.load();
+}
+
+TaskOptions ExecutorCore::withOwnQuotas(TaskOptions options) const noexcept {
+  if (!options.timeQuota) options.timeQuota = limits_.timeQuota;
+  if (!options.cpuQuota) options.cpuQuota = limits_.cpuQuota;
+  return options;
+}
+
+// False if no task has its key. Otherwise it has been accepted, and the lock is free.
+bool ExecutorCore::replaceNamesake(MeteredTask& task, Held& held) {
+  const auto found = byKey_.find(task.key());
+  if (found == byKey_.end()) return false;
+  MeteredTask& old = *found->second;
+  auto entry = byKey_.extract(found);
+  entry.key() = task.key();
+  entry.mapped() = &task;
+  byKey_.insert(std::move(entry));
+
+  const CompletionRef keepAlive = old.share();
+  const bool placed = admit(task);
+  if (old.stage_ == Stage::queued) {
+    if (!placed) queued_.moveAheadOf(task, old);
+    discard(old, CancelReason::replaced, held);
+  } else {
+    held.unlock();
+    old.cancel(CancelReason::replaced);
+  }
+  if (placed) Scheduler::start(task, Placement::last);
+  return true;
+}
+
+void ExecutorCore::forgetKey(MeteredTask& task) noexcept {
+  const auto found = task.key().empty() ? byKey_.end() : byKey_.find(task.key());
+  if (found != byKey_.end() && found->second == &task) byKey_.erase(found);
+}
+
+// Ending a queued task destroys its callable, which is not for this thread to do. So it is started
+// without a place, and already cancelled.
+void ExecutorCore::expire(MeteredTask& task, CancelReason reason) noexcept {
+  Held held(lock_);
+  const Stage stage = task.stage_;
+  if (stage != Stage::queued) {
+    held.unlock();
+    if (stage == Stage::running || stage == Stage::unplaced) task.cancelForQuota(reason);
+    return;
+  }
+  moveAndRefill(task, Stage::unplaced, held);
+  task.cancelForQuota(reason);
+  task.leaveAccount();
+  Scheduler::start(task, Placement::last);
+}
+
+// What has been waiting so long will take about as long again to clear.
+ExecutorCore::Refusal ExecutorCore::refuseAsOverloaded() noexcept {
+  const bool byProcess = ownQueueHasRoom() && member_;
+  if (byProcess) admission_->noteRejection();
+  const auto waited = byProcess ? admission_->oldestWait() : oldestWait(Clock::now());
+  return {RejectReason::overloaded,
+          std::clamp<std::chrono::nanoseconds>(waited, Rejected::leastRetryHint, 30s)};
+}
+
+std::optional<TenantLoad> ExecutorCore::load(Clock::time_point now) const {
+  if (phase_ != Phase::open && live_ == 0) return std::nullopt;
+  const Tenant* own = share_.load();
+  return TenantLoad{name_, member_->weight, counts(), oldestWait(now), own ? own->used() : 0ns};
+}
+
+}  // namespace weft::detail

@@ -1,0 +1,119 @@
+// How an executor stops.
+
+#include "executor_core.hpp"
+#include "runtime/src/task/cancel_each.hpp"
+#include "sched/src/process/lifecycle.hpp"
+
+namespace weft::detail {
+
+void ExecutorCore::enter(Phase phase) noexcept {
+  Wakeups wakeups;
+  const Held held(lock_);
+  phase_ = std::max(phase_, phase);
+  wakeups.claimAll(awaitingRoom_);
+  if (onlyExcusedAreLeft()) wakeups.claimAll(awaitingTermination_);
+}
+
+void ExecutorCore::discardWaiting() noexcept {
+  for (;;) {
+    Held held(lock_);
+    ExecutorTask* task = queued_.size() != 0 ? queued_.front() : delayed_.list.front();
+    if (!task) return;
+    discard(*task, CancelReason::shutdown, held);
+  }
+}
+
+void ExecutorCore::shutdown() noexcept {
+  if (lifecycle::inForkedChild()) return;
+  enter(Phase::draining);
+  if (kind_ == Kind::scheduler) discardWaiting();
+}
+
+void ExecutorCore::shutdownNow() noexcept {
+  if (!lifecycle::inForkedChild()) cancelAll(Caller::outsider);
+}
+
+void ExecutorCore::cancelAll(Caller caller) noexcept {
+  enter(Phase::cancelling);
+  Held held(lock_);
+  cancelEach(running_.list, running_.count, CancelReason::shutdown, held);
+  if (caller == Caller::outsider)
+    cancelEach(unplaced_.list, unplaced_.count, CancelReason::shutdown, held);
+  held.unlock();
+  discardWaiting();
+}
+
+// A task that cannot end before the calling thread goes on.
+ExecutorTask* ExecutorCore::callersTask(bool excused) noexcept {
+  auto* own = dynamic_cast<ExecutorTask*>(Fiber::current());
+  if (own && own->executor_.get() == this && own->stage_ != Stage::forgotten &&
+      own->excused_ == excused) {
+    return own;
+  }
+  for (ExecutorTask* task = onCaller_.list.front(); task;
+       task = IntrusiveList<ExecutorTask>::next(*task)) {
+    if (task->caller_ == &Parker::current() && task->excused_ == excused) return task;
+  }
+  return nullptr;
+}
+
+ExecutorCore::Caller ExecutorCore::excuseCallersTasks() noexcept {
+  Held held(lock_);
+  while (ExecutorTask* own = callersTask(false)) {
+    own->excused_ = true;
+    ++excused_;
+    if (own->stage_ != Stage::running) continue;
+    moveAndRefill(*own, Stage::unplaced, held);
+    held.lock();
+  }
+  return callersTask(true) ? Caller::ownTask : Caller::outsider;
+}
+
+bool ExecutorCore::awaitEnd(Caller caller, Deadline deadline) {
+  for (Waiter waiter(Parker::current());;) {
+    Held held(lock_);
+    if (onlyExcusedAreLeft() && (live_ == 0 || caller == Caller::ownTask)) return true;
+    if (!waitIn(awaitingTermination_, waiter, held, WaitReason::executor, deadline)) return false;
+  }
+}
+
+bool ExecutorCore::awaitTermination(Deadline deadline) {
+  Parker::enterWait();
+  Held held(lock_);
+  if (callersTask(false) || callersTask(true)) return false;
+  held.unlock();
+  return awaitEnd(Caller::outsider, deadline);
+}
+
+bool ExecutorCore::stop(Deadline grace) noexcept {
+  if (lifecycle::halted()) return false;
+  enter(Parker::current().mustStop() ? Phase::cancelling : Phase::draining);
+  const Caller caller = excuseCallersTasks();
+  shutdown();
+
+  bool graceful = false;
+  try {
+    // This may also be a destructor that `shutdownNow` is running, with tasks still to discard.
+    graceful = awaitEnd(caller, cancelling() ? Clock::time_point() : grace.when());
+  } catch (const Cancelled&) {  // The caller's next wait will throw it again.
+  }
+  if (!graceful) {
+    const Uncancellable tasksMayUseTheCallersStack;
+    cancelAll(caller);
+    awaitEnd(caller, {});
+  }
+
+  const Held held(lock_);
+  for (; ExecutorTask* own = callersTask(true); --excused_) own->excused_ = false;
+  return graceful;
+}
+
+// A thread's captures are destroyed under a guard, and may own an executor.
+void ExecutorCore::close() noexcept {
+  if (lifecycle::halted()) return;
+  if (std::uncaught_exceptions() > 0) enter(Phase::cancelling);
+  const Parker::Unshielded cancellationEndsTheWait;
+  if (!stop({})) Parker::current().noteLostWork();
+}
+
+}  // namespace weft::detail

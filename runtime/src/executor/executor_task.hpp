@@ -1,0 +1,81 @@
+#pragma once
+
+#include <memory>
+
+#include "runtime/src/task/task.hpp"
+
+namespace weft::detail {
+
+class ExecutorCore;
+class MeteredTask;
+
+/// Where a task stands with its executor. As a base of its own it fits into the fiber's padding.
+class Standing {
+ private:
+  friend class ExecutorCore;
+
+  enum class Stage : std::uint8_t {
+    fresh,
+    delayed,
+    queued,
+    running,   // It holds one of the executor's places.
+    onCaller,  // It gets no thread of its own: `caller_` is running it or ending it.
+    unplaced,  // It runs with no place: to wait for the executor to stop, or only to end.
+    ending,
+    forgotten,  // The executor no longer waits for it.
+  };
+
+  Stage stage_ = Stage::fresh;
+  bool excused_ = false;  // It is inside `stop`, so other tasks in there do not wait for it.
+};
+
+/// A task that an executor has accepted. The executor's lock guards the private fields.
+class ExecutorTask : public Task, public Standing, public ListLinks<ExecutorTask> {
+ public:
+  ExecutorTask(std::shared_ptr<ExecutorCore> executor, std::string name, HasReader reader) noexcept;
+
+  void requestCancel(CancelReason reason) noexcept override;
+  [[nodiscard]] std::string_view executorName() const noexcept override;
+  [[nodiscard]] virtual MeteredTask* metered() noexcept { return nullptr; }
+
+ protected:
+  [[nodiscard]] const std::shared_ptr<ExecutorCore>& executor() const noexcept { return executor_; }
+  void run() noexcept override;
+  void beforeEndIsKnown() noexcept override;
+  void afterEndIsKnown() noexcept override;
+
+ private:
+  friend class ExecutorCore;
+
+  void countTurn(std::chrono::nanoseconds length) noexcept override;
+  [[nodiscard]] bool beingCancelled() noexcept override;
+  [[nodiscard]] bool needsCaller() noexcept override {
+    return Fiber::current() == this || caller_ == &Parker::current();
+  }
+
+  /// Runs it here and now, or if it has been cancelled only ends it.
+  void endOnCaller() noexcept;
+
+  std::shared_ptr<ExecutorCore> executor_;
+  std::atomic<const Parker*> caller_{nullptr};  // Also read without the lock.
+};
+
+/// An executor's task that has a time to start.
+class DelayedTask : public ExecutorTask {
+ public:
+  using ExecutorTask::ExecutorTask;
+
+ private:
+  friend class ExecutorCore;
+
+  // Holds a reference from being armed until it expires or is disarmed.
+  struct StartTimer final : detail::Timer {
+    explicit StartTimer(DelayedTask& owner) noexcept : task(owner) {}
+    void expire() noexcept override;
+    DelayedTask& task;
+  };
+
+  StartTimer startTimer_{*this};
+};
+
+}  // namespace weft::detail

@@ -1,0 +1,86 @@
+#include "metered_task.hpp"
+
+#include "executor_core.hpp"
+#include "sched/src/scheduler/scheduler.hpp"
+
+namespace weft::detail {
+
+MeteredTask::MeteredTask(std::shared_ptr<ExecutorCore> executor, std::string name, Tenant& tenant,
+                         TaskOptions options) noexcept
+    : ExecutorTask(std::move(executor), std::move(name), HasReader::yes),
+      Account(*this, tenant, options.priority, this->executor()->isTenant() ? nullptr : account()),
+      options_(std::move(options)),
+      submitted_(Clock::now()) {
+  shareAccount(nullptr);
+  useOwnAccount(this);
+}
+
+Deadline MeteredTask::deadline() const noexcept {
+  return options_.timeQuota ? Deadline::after(submitted_, *options_.timeQuota) : Deadline();
+}
+
+void MeteredTask::startQuotas(std::size_t timerShard) noexcept {
+  queuedSince = Clock::now();
+  if (options_.cpuQuota) {
+    retain();
+    setLimit(options_.cpuQuota->nanoseconds(), cpuTimer_);
+  }
+  if (deadline().never()) return;
+  retain();
+  Scheduler::ifStarted()->delay().arm(timeTimer_, deadline().when(), timerShard);
+}
+
+void MeteredTask::QuotaTimer::expire() noexcept {
+  task.executor()->expire(task, reason);
+  task.release();
+}
+
+void MeteredTask::cancelForQuota(CancelReason reason) noexcept {
+  overQuota_.store(true);
+  const Marked marked = markCancelled(reason);
+  if (reason == CancelReason::cpuQuota) markOverdrawn();
+  if (marked == Marked::before) return;
+  if (!hasStopToken()) {
+    if (marked == Marked::nowAndClaimed) deliver(Placement::last);
+    return;
+  }
+  try {
+    auto runCallbacks = [this, marked, keepAlive = share()] { finishCancelling(marked); };
+    startThread({.name = "quota"}, recipeFor<void>(std::move(runCallbacks)), HasReader::no);
+  } catch (const std::exception&) {
+    finishCancelling(marked);  // With no memory, better on this thread than not at all.
+  }
+}
+
+// The timer may be a little late, and a task whose time is up must not start.
+void MeteredTask::run() noexcept {
+  if (deadline().passed() && !cancelled()) {
+    overQuota_.store(true);
+    cancel(CancelReason::timeQuota);
+  }
+  if (!cancelled()) started_.store(Clock::now());
+  ExecutorTask::run();
+}
+
+void MeteredTask::beforeEndIsKnown() noexcept {
+  ended_.store(Clock::now());
+  const std::optional<CancelReason> reason = cancellation();
+  if (overQuota_.load() &&
+      (reason == CancelReason::timeQuota || reason == CancelReason::cpuQuota)) {
+    markExpired();
+  }
+  if (Scheduler* scheduler = Scheduler::ifStarted()) {
+    if (Fiber::current() == this) scheduler->shares().settle(carrier().index());
+    if (removeLimit()) release();
+    if (!deadline().never() && scheduler->delay().disarm(timeTimer_)) release();
+  }
+  ExecutorTask::beforeEndIsKnown();
+}
+
+std::optional<TaskTimes> MeteredTask::times() const noexcept {
+  const Clock::time_point end = std::min(Clock::now(), ended_.load());
+  const Clock::time_point start = std::min(end, started_.load());
+  return TaskTimes{start - submitted_, end - start, used()};
+}
+
+}  // namespace weft::detail

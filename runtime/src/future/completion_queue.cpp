@@ -1,0 +1,196 @@
+// The bell rings when the list of ready calls stops being empty, and again after each drain that
+// leaves some, for a loop that is edge-triggered. A drain resets it before it looks at the list.
+
+#include <weft/completion_queue.hpp>
+
+#include "io/src/driver/epoll_set.hpp"
+#include "runtime/src/task/completion.hpp"
+#include "runtime/src/task/error_report.hpp"
+#include "sched/src/process/lifecycle.hpp"
+#include "sched/src/sync/waiter.hpp"
+
+namespace weft {
+
+using namespace detail;
+
+class detail::CompletionQueueCore {
+ public:
+  struct Entry final : EndObserver, ListLinks<Entry> {
+    Entry(CompletionQueueCore& owner, std::unique_ptr<Delivery> call) noexcept
+        : queue(owner), delivery(std::move(call)) {}
+    // With no delivery it has outlived its queue.
+    void onEnd() noexcept override { delivery ? queue.makeReady(*this) : delete this; }
+
+    CompletionQueueCore& queue;
+    std::unique_ptr<Delivery> delivery;
+  };
+
+  explicit CompletionQueueCore(std::size_t capacity) : room_(capacity) {
+    if (capacity == 0)
+      throw std::invalid_argument("weft: a CompletionQueue's capacity must not be zero");
+  }
+
+  [[nodiscard]] int descriptor() const noexcept { return bell_.descriptor(); }
+
+  bool tryReserve() noexcept {
+    const std::lock_guard held(lock_);
+    if (closed_ || room_ == 0) return false;
+    --room_;
+    return true;
+  }
+
+  // Room goes straight to a waiter.
+  bool reserve(Deadline deadline) {
+    Waiter waiter(Parker::enterWait());
+    std::unique_lock held(lock_);
+    if (closed_) return false;
+    if (room_ == 0)
+      return waitIn(awaitingRoom_, waiter, held, WaitReason::send, deadline) && waiter.served;
+    --room_;
+    return true;
+  }
+
+  void giveRoom() noexcept {
+    Wakeups wakeups;
+    const std::lock_guard held(lock_);
+    if (Waiter* waiter = wakeups.claimOne(awaitingRoom_)) {
+      waiter->served = true;
+    } else {
+      ++room_;
+    }
+  }
+
+  // For the holder of a reservation. False if the queue has been closed.
+  bool add(std::unique_ptr<Entry> entry) noexcept {
+    const CompletionRef source = entry->delivery->source();
+    std::unique_lock held(lock_);
+    if (closed_) {
+      held.unlock();
+      const Uncancellable itMayUseTheCallersStack;
+      source.cancel();
+      if (source) source.join();
+      return false;
+    }
+    Entry& added = *entry.release();
+    pending_.pushBack(added);
+    held.unlock();
+    source ? source.get()->observeEnd(added) : makeReady(added);
+    return true;
+  }
+
+  std::unique_ptr<Entry> takeReady() noexcept {
+    const std::lock_guard held(lock_);
+    return std::unique_ptr<Entry>(ready_.popFront());
+  }
+
+  void beginDrain() const noexcept { bell_.reset(); }
+
+  void endDrain() noexcept {
+    const std::lock_guard held(lock_);
+    if (!ready_.empty()) bell_.ring();
+  }
+
+  void close() noexcept {
+    const Uncancellable theyMayUseTheCallersStack;
+    std::vector<CompletionRef> working;
+    std::vector<std::unique_ptr<Delivery>> callers;  // Of tasks that are destroying this queue.
+    {
+      Wakeups producers;
+      const std::lock_guard held(lock_);
+      closed_ = true;
+      producers.claimAll(awaitingRoom_);
+      for (Entry* next = pending_.front(); next;) {
+        Entry& entry = *std::exchange(next, Entries::next(*next));
+        CompletionRef task = entry.delivery->source();
+        if (task && !task.ready() && task->needsCaller()) {
+          pending_.remove(entry);
+          callers.push_back(std::move(entry.delivery));
+        } else {
+          working.push_back(std::move(task));
+        }
+      }
+    }
+    for (const CompletionRef& task : working) {
+      if (task) task.get()->requestCancel(CancelReason::shutdown);
+    }
+    Waiter waiter(Parker::current());
+    std::unique_lock held(lock_);
+    pending_.empty() ? held.unlock() : void(waitIn(closer_, waiter, held, WaitReason::join));
+    while (takeReady()) {
+    }
+  }
+
+ private:
+  using Entries = IntrusiveList<Entry>;
+
+  // It rings under the lock, after which the queue may be gone.
+  void makeReady(Entry& entry) noexcept {
+    Wakeups wakeups;
+    const std::lock_guard held(lock_);
+    pending_.remove(entry);
+    if (ready_.empty()) bell_.ring();
+    ready_.pushBack(entry);
+    if (pending_.empty()) wakeups.claimAll(closer_);
+  }
+
+  Doorbell bell_;
+  ShortLock lock_;
+  std::size_t room_;
+  bool closed_ = false;
+  Entries pending_;
+  Entries ready_;
+  WaitQueue awaitingRoom_;
+  WaitQueue closer_;
+};
+
+CompletionQueue::CompletionQueue(std::size_t capacity)
+    : core_(std::make_shared<CompletionQueueCore>(capacity)) {}
+
+CompletionQueue::~CompletionQueue() {
+  if (!lifecycle::halted()) core_->close();
+}
+
+int CompletionQueue::descriptor() const noexcept { return core_->descriptor(); }
+
+// Each call works on its own reference, since a callback or another thread may destroy the queue.
+
+void CompletionQueue::submitDelivery(std::unique_ptr<Delivery> delivery,
+                                     const std::function<void()>& start) {
+  const auto core = core_;
+  auto entry = std::make_unique<CompletionQueueCore::Entry>(*core, std::move(delivery));
+  if (!core->tryReserve())
+    throw Rejected("weft: the completion queue is full; its loop has fallen behind");
+  try {
+    start();
+  } catch (...) {
+    core->giveRoom();
+    throw;
+  }
+  core->add(std::move(entry));
+}
+
+bool CompletionQueue::postDelivery(std::unique_ptr<Delivery> delivery, Deadline deadline) {
+  const auto core = core_;
+  auto entry = std::make_unique<CompletionQueueCore::Entry>(*core, std::move(delivery));
+  return core->reserve(deadline) && core->add(std::move(entry));
+}
+
+std::size_t CompletionQueue::drain(DrainLimits limits) noexcept {
+  const auto core = core_;
+  const Deadline end = limits.time;
+  std::size_t calls = 0;
+  core->beginDrain();
+  while (const auto entry = core->takeReady()) {
+    core->giveRoom();  // First, so that the callback can submit the next task.
+    try {
+      entry->delivery->deliver();
+    } catch (...) {
+      reportError("a completion queue's callback", std::current_exception());
+    }
+    if (++calls >= limits.count || end.passed()) break;
+  }
+  core->endDrain();
+  return calls;
+}
+
+}  // namespace weft

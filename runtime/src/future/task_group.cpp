@@ -1,0 +1,193 @@
+#include "task_group.hpp"
+
+#include <weft/this_thread.hpp>
+
+#include "runtime/src/task/cancel_each.hpp"
+#include "runtime/src/task/error_report.hpp"
+#include "sched/src/process/lifecycle.hpp"
+#include "sched/src/scheduler/scheduler.hpp"
+
+namespace weft::detail {
+
+class TaskGroup::Child final : public Task, public ListLinks<Child> {
+ public:
+  Child(std::shared_ptr<TaskGroup> owner, std::string name, std::uint32_t stackSize) noexcept
+      : Task(std::move(name), {stackSize}, HasReader::yes), group(std::move(owner)) {}
+
+  [[nodiscard]] const void* scopeAddress() const noexcept override { return &group->joiners_; }
+
+  std::shared_ptr<TaskGroup> group;
+  bool forkedTooLate = false;
+  ResultRef result;  // Its own, while the group may yet want it.
+  std::exception_ptr unreadFailure;
+
+ private:
+  void run() noexcept override { forkedTooLate ? endCancelled() : Task::run(); }
+
+  [[nodiscard]] bool beingCancelled() noexcept override {
+    const std::lock_guard held(group->lock_);
+    return cancelled() || group->cancelled_;
+  }
+
+  void beforeEndIsKnown() noexcept override {
+    unreadFailure = failure();
+    if (unreadFailure) leaveReportingToOthers();
+    group->childEnded(*this);
+  }
+
+  void afterEndIsKnown() noexcept override {
+    result = {};
+    group->childLeft();
+  }
+};
+
+void TaskGroup::open(Deadline deadline) {
+  if (Fiber* owner = Fiber::current()) {
+    // Under a guard the owner's cancellation is held back, and so it is from the children.
+    if (!owner->shielded())
+      onOwnerCancelled_.emplace(owner->stopToken(), PassOnCancellation{*this, *owner});
+  }
+  if (deadline.never()) return;
+  // A thread, since cancelling runs the children's stop callbacks.
+  auto watch = [this, deadline] {
+    this_thread::sleepUntil(deadline);
+    expire();
+  };
+  watchdog_ = startThread({.name = "scope-deadline"}, recipeFor<void>(watch), HasReader::no);
+}
+
+ResultRef TaskGroup::fork(const Recipe& recipe) {
+  const std::uint32_t stackSize = Scheduler::instance().settings().stackSize;
+  auto& child = Completion::create<Child>(recipe, shared_from_this(),
+                                          std::string(this_thread::name()), stackSize);
+  ResultRef result;
+  (goal_ == Goal::oneSucceeds ? child.result : result) = ResultRef(CompletionRef(&child));
+
+  std::unique_lock held(lock_);
+  running_.pushBack(child);
+  ++runningCount_;
+  ++live_;
+
+  child.forkedTooLate = cancelled_.has_value();
+  if (cancelled_) child.cancel(*cancelled_);  // It has no stop callbacks yet.
+  timedOut_ = timedOut_ || expired_;
+  held.unlock();
+
+  Scheduler::start(child, Placement::next);
+  Carrier::giveWayIfOnFiber();
+  return result;
+}
+
+void TaskGroup::childEnded(Child& child) noexcept {
+  std::unique_lock held(lock_);
+  running_.remove(child);
+  --runningCount_;
+  bool decided = false;
+  if (child.unreadFailure) {
+    child.retain();
+    failed_.pushBack(child);
+    if (!firstFailure_) firstFailure_ = child.unreadFailure;
+    decided = goal_ == Goal::allSucceed;
+  } else if (goal_ == Goal::oneSucceeds && child.succeeded() && !std::exchange(hasWinner_, true)) {
+    winner_ = std::move(child.result);
+    decided = true;
+  }
+  held.unlock();
+  if (decided) cancel(CancelReason::requested);
+}
+
+void TaskGroup::childLeft() noexcept {
+  Wakeups wakeups;
+  const std::lock_guard held(lock_);
+  if (--live_ == 0) wakeups.claimAll(joiners_);
+}
+
+// Children that are forked from now on are cancelled already.
+void TaskGroup::cancel(CancelReason reason) noexcept {
+  std::unique_lock held(lock_);
+  if (cancelled_) return;
+  cancelled_ = reason;
+  cancelEach(running_, runningCount_, reason, held);
+}
+
+void TaskGroup::expire() noexcept {
+  {
+    const std::lock_guard held(lock_);
+    expired_ = !cancelled_;
+    timedOut_ = expired_ && runningCount_ > 0;
+  }
+  cancel(CancelReason::timeQuota);
+}
+
+void TaskGroup::awaitChildren() {
+  for (Waiter waiter(Parker::enterWait());;) {
+    std::unique_lock held(lock_);
+    if (live_ == 0) return;
+    waitIn(joiners_, waiter, held, WaitReason::join);
+  }
+}
+
+TaskGroup::Child* TaskGroup::popFailed() noexcept {
+  const std::lock_guard held(lock_);
+  return failed_.popFront();
+}
+
+ResultRef TaskGroup::join() {
+  if (auto* caller = dynamic_cast<Child*>(Fiber::current());
+      caller && caller->group.get() == this) {
+    throw std::system_error(std::make_error_code(std::errc::resource_deadlock_would_occur),
+                            "weft: a child joins its own scope");
+  }
+  try {
+    awaitChildren();
+  } catch (const Cancelled& cancelled) {
+    const Uncancellable theyMayUseTheCallersStack;
+    cancel(cancelled.reason());
+    awaitChildren();
+    throw;
+  }
+
+  while (Child* child = popFailed()) {
+    child->unreadFailure = nullptr;
+    child->release();
+  }
+  const std::lock_guard held(lock_);
+  if (hasWinner_) return std::move(winner_);
+  if (timedOut_ && (goal_ == Goal::oneSucceeds || !firstFailure_)) throw TimedOut();
+  if (firstFailure_) std::rethrow_exception(firstFailure_);
+  if (goal_ == Goal::allSucceed) return {};
+  if (cancelled_) throw TaskCancelled(*cancelled_);
+  throw std::logic_error("weft: this FirstSuccessScope has no child that could succeed");
+}
+
+void TaskGroup::close() noexcept {
+  onOwnerCancelled_.reset();
+  if (lifecycle::halted()) return;
+  const Uncancellable destructorsDoNotThrow;
+  cancel(CancelReason::requested);
+  watchdog_.cancel();
+  if (watchdog_) watchdog_.join();
+  awaitChildren();
+
+  while (Child* child = popFailed()) {
+    const std::exception_ptr failure = std::exchange(child->unreadFailure, nullptr);
+    if (!child->wasRead()) reportError(child->name(), failure);
+    child->release();
+  }
+  winner_ = {};
+  firstFailure_ = nullptr;
+}
+
+ScopeCore::ScopeCore(Goal goal, Deadline deadline) : group_(std::make_shared<TaskGroup>(goal)) {
+  group_->open(deadline);
+}
+
+ScopeCore::~ScopeCore() { group_->close(); }
+
+ResultRef ScopeCore::fork(const Recipe& recipe) { return group_->fork(recipe); }
+
+ResultRef ScopeCore::join() { return group_->join(); }
+
+void ScopeCore::cancel() noexcept { group_->cancel(CancelReason::requested); }
+
+}  // namespace weft::detail

@@ -1,0 +1,61 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <stop_token>
+#include <weft/scope.hpp>
+
+#include "runtime/src/task/task.hpp"
+#include "sched/src/sync/waiter.hpp"
+
+namespace weft::detail {
+
+/// A scope's children and its outcome. The children share it, so the last of them can still be
+/// leaving when the scope has gone.
+class TaskGroup : public std::enable_shared_from_this<TaskGroup> {
+ public:
+  using Goal = ScopeCore::Goal;
+
+  explicit TaskGroup(Goal goal) noexcept : goal_(goal) {}
+
+  /// On the owner's thread, before anything else.
+  void open(Deadline deadline);
+  ResultRef fork(const Recipe& recipe);
+  ResultRef join();
+  void cancel(CancelReason reason) noexcept;
+  void close() noexcept;
+
+ private:
+  class Child;
+
+  struct PassOnCancellation {
+    void operator()() const noexcept { group.cancel(*owner.cancelReason()); }
+    TaskGroup& group;
+    const Parker& owner;
+  };
+
+  void childEnded(Child& child) noexcept;
+  void childLeft() noexcept;
+  Child* popFailed() noexcept;
+  void expire() noexcept;
+  void awaitChildren();
+
+  Goal goal_;
+  CompletionRef watchdog_;
+  std::optional<std::stop_callback<PassOnCancellation>> onOwnerCancelled_;
+
+  ShortLock lock_;
+  IntrusiveList<Child> running_;
+  IntrusiveList<Child> failed_;  // In order. Each has a reference, until its failure has been read.
+  std::size_t runningCount_ = 0;
+  std::size_t live_ = 0;
+  bool expired_ = false;   // The deadline is what cancelled it,
+  bool timedOut_ = false;  // and that cut some work short.
+  std::optional<CancelReason> cancelled_;
+  std::exception_ptr firstFailure_;
+  ResultRef winner_;
+  bool hasWinner_ = false;
+  WaitQueue joiners_;
+};
+
+}  // namespace weft::detail

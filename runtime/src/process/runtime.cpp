@@ -1,0 +1,75 @@
+#include "runtime.hpp"
+
+#include <mutex>
+
+#include "process_end.hpp"
+#include "runtime/src/diagnostics/dump/debugger_layout.hpp"
+#include "runtime/src/task/task_memory.hpp"
+#include "sched/src/base/errno_guard.hpp"
+#include "sched/src/process/lifecycle.hpp"
+#include "sched/src/process/loader_lock.hpp"
+#include "sched/src/process/runtime_hooks.hpp"
+#include "sched/src/scheduler/stack_overflow.hpp"
+#include "settings.hpp"
+#include "stack_trimmer.hpp"
+
+namespace weft {
+namespace {
+
+using namespace detail;
+
+struct Runtime {
+  explicit Runtime(const Settings& settings)
+      : reactor(settings.scheduler.carriers, settings.io),
+        scheduler(settings.scheduler, reactor.carrierIo()),
+        admission(settings.admission) {}
+
+  Reactor reactor;
+  Scheduler scheduler;
+  Admission admission;
+  StackTrimmer trimmer{scheduler};
+};
+
+constinit ShortLock startLock;
+constinit RuntimeOptions configured;
+constinit Runtime* runtime = nullptr;  // Never destroyed: its threads outlive main.
+
+}  // namespace
+
+// A failure leaves nothing behind, and the next use tries again.
+void detail::startRuntime() {
+  const ErrnoGuard keepErrno;
+  const std::lock_guard held(startLock);
+  if (runtime) return;
+
+  auto made = std::make_unique<Runtime>(resolveSettings(configured));
+  LoaderLock::prepare();
+  ThreadGroup threads;
+  made->scheduler.addThreads(threads);
+  made->reactor.addThreads(threads);
+
+  DebuggerLayout::publish(made->scheduler);
+  runtime = made.release();
+  installOverflowHandler();
+  installProcessEndHandlers();
+  runtime->scheduler.publish();
+  threads.release();
+}
+
+Admission& Admission::instance() noexcept { return runtime->admission; }
+
+const Reactor& detail::startedReactor() noexcept { return runtime->reactor; }
+
+void detail::warmUpCarrier() noexcept { task_memory::prepareCarrier(); }
+
+void configure(const RuntimeOptions& options) {
+  lifecycle::refuseInForkedChild();
+  validate(options);
+  const std::lock_guard held(startLock);
+  if (runtime) {
+    throw std::logic_error("weft: configure must come before the first use of the runtime");
+  }
+  merge(configured, options);
+}
+
+}  // namespace weft

@@ -1,0 +1,227 @@
+#include "blocking_pool.hpp"
+
+#include "sched/src/base/opaque.hpp"
+#include "sched/src/process/os_thread.hpp"
+#include "sched/src/scheduler/carrier.hpp"
+#include "sched/src/sync/waiter.hpp"
+
+namespace weft::detail {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr auto longestIdleTime = 2s;
+
+// Each new thread starts further ones if they are still needed. That takes the cost off the
+// carriers, and a burst of short jobs is over before it has made many threads.
+constexpr std::size_t mostStarting = 4;
+
+WEFT_THREAD_LOCAL const BlockingPool* ownPool = nullptr;
+
+WEFT_OPAQUE bool onThreadOf(const BlockingPool& pool) noexcept { return ownPool == &pool; }
+
+}  // namespace
+
+struct BlockingPool::IdleThread : ListLinks<IdleThread> {
+  std::atomic<std::uint32_t> roused{0};  // Set under the pool's lock.
+};
+
+void BlockingPool::run(BlockingJob& job) {
+  Parker::enterWait();
+  if (!submit(job)) {
+    job.run();
+    return;
+  }
+  try {
+    await(job, {});
+  } catch (const Cancelled&) {
+    const Uncancellable jobUsesCallersStack;
+    if (!withdraw(job)) await(job, {});
+    throw;
+  }
+}
+
+WaitOutcome BlockingPool::runOrWithdraw(BlockingJob& job, Deadline deadline) {
+  if (!submit(job)) {
+    job.run();
+    return WaitOutcome::notified;
+  }
+  WaitOutcome outcome = WaitOutcome::timedOut;
+  try {
+    if (await(job, deadline)) return WaitOutcome::notified;
+  } catch (const Cancelled&) {
+    outcome = WaitOutcome::cancelled;
+  }
+  if (withdraw(job)) return outcome;
+  const Uncancellable jobUsesCallersStack;
+  await(job, {});
+  return WaitOutcome::notified;
+}
+
+bool BlockingPool::runOrAbandon(const std::shared_ptr<BlockingJob>& job, Deadline deadline) {
+  Parker::enterWait();
+  job->self_ = job;
+  if (!submit(*job)) {
+    job->self_.reset();
+    job->run();
+    return true;
+  }
+  try {
+    if (await(*job, deadline)) return true;
+  } catch (const Cancelled&) {
+    withdraw(*job);
+    throw;
+  }
+  withdraw(*job);
+  return false;
+}
+
+// False if the caller must run it. A pool thread that waited for the pool could deadlock it.
+bool BlockingPool::submit(BlockingJob& job) noexcept {
+  std::unique_lock held(lock_);
+  if (stopped_ || onThreadOf(*this)) return false;
+  queue_.pushBack(job);
+  ++queued_;
+  if (IdleThread* thread = idle_.popFront()) {
+    ++roused_;
+    auto* word = &thread->roused;
+    word->store(1);
+    held.unlock();
+    futexWake(word);
+  } else if (needsThread()) {
+    held.unlock();
+    Carrier::runOffFiber([this] { grow(); });
+  }
+  return true;
+}
+
+bool BlockingPool::await(BlockingJob& job, Deadline deadline) {
+  Waiter waiter(Parker::current());
+  std::unique_lock held(lock_);
+  if (!job.done_ && !waitIn(job.caller_, waiter, held, WaitReason::blocking, deadline))
+    return false;
+  if (job.refusal_) std::rethrow_exception(job.refusal_);
+  return true;
+}
+
+bool BlockingPool::withdraw(BlockingJob& job) noexcept {
+  const std::lock_guard held(lock_);
+  if (!queue_.contains(job)) return false;
+  queue_.remove(job);
+  --queued_;
+  job.self_.reset();  // The caller has another reference.
+  return true;
+}
+
+bool BlockingPool::needsThread() const noexcept {
+  return queued_ > starting_ + roused_ && threads_ < maxThreads_ && starting_ < mostStarting &&
+         !stopped_;
+}
+
+void BlockingPool::grow() noexcept {
+  Wakeups refused;
+  std::unique_lock held(lock_);
+  while (needsThread()) {
+    ++threads_;
+    ++starting_;
+    held.unlock();
+    try {
+      startOsThread("weft-blocking", [this] { work(); }).detach();
+      held.lock();
+    } catch (const std::exception&) {
+      held.lock();
+      --starting_;
+      if (--threads_ > 0) return;  // The others will get to the queue.
+      for (; BlockingJob* job = queue_.popFront(); --queued_) {
+        job->refusal_ = std::current_exception();
+        job->done_ = true;
+        job->self_.reset();  // Its caller has not withdrawn it, so has another reference.
+        refused.claimAll(job->caller_);
+      }
+    }
+  }
+}
+
+void BlockingPool::work() noexcept {
+  ownPool = this;
+  std::unique_lock held(lock_);
+  --starting_;
+  do {
+    while (!queue_.empty() && !stopped_) runNext(held);
+  } while (rest(held));
+  --threads_;
+}
+
+void BlockingPool::runNext(std::unique_lock<ShortLock>& held) noexcept {
+  BlockingJob& job = *queue_.popFront();
+  --queued_;
+  ++running_;
+  std::shared_ptr<BlockingJob> abandonable = std::move(job.self_);
+  if (!abandonable) userJobsRunning_.fetch_add(1);
+  const bool shortOfThreads = needsThread();
+  held.unlock();
+
+  if (shortOfThreads) grow();
+  watchForExit();
+  job.run();
+  {
+    Wakeups caller;
+    const std::lock_guard relocked(lock_);
+    job.done_ = true;
+    caller.claimAll(job.caller_);
+    if (!abandonable) userJobsRunning_.fetch_sub(1);
+    if (stopped_) futexWake(&userJobsRunning_);
+    abandonable
+        .reset();  // Before the caller goes on, so that unless it has left, it frees the job.
+  }
+  held.lock();
+  if (--running_ == 0) simulation_.reconsider();
+}
+
+// False if the thread is no longer needed.
+bool BlockingPool::rest(std::unique_lock<ShortLock>& held) noexcept {
+  IdleThread self;
+  idle_.pushFront(self);
+  held.unlock();
+  const RealTime limit = RealClock::now() + longestIdleTime;
+  while (self.roused.load() == 0 && RealClock::now() < limit) futexWait(self.roused, 0, limit);
+  held.lock();
+  if (self.roused.load() == 0) {
+    idle_.remove(self);
+    return false;
+  }
+  --roused_;
+  return true;
+}
+
+void BlockingPool::stop() noexcept {
+  const std::lock_guard held(lock_);
+  stopped_ = true;
+}
+
+bool BlockingPool::awaitStop(RealTime limit) noexcept {
+  const std::uint32_t own = onThreadOf(*this) ? 1 : 0;
+  for (std::uint32_t running = 0; (running = userJobsRunning_.load()) > own;) {
+    if (RealClock::now() >= limit) return false;
+    futexWait(userJobsRunning_, running, limit);
+  }
+  const std::lock_guard seesWhatTheJobsDid(lock_);
+  return true;
+}
+
+std::size_t BlockingPool::queuedCount() noexcept {
+  const std::lock_guard held(lock_);
+  return queued_;
+}
+
+bool BlockingPool::hasJobs() noexcept {
+  const std::lock_guard held(lock_);
+  return queued_ + running_ != 0;
+}
+
+std::size_t BlockingPool::threadCount() noexcept {
+  const std::lock_guard held(lock_);
+  return threads_;
+}
+
+}  // namespace weft::detail

@@ -1,0 +1,97 @@
+#pragma once
+
+#include <exception>
+#include <memory>
+#include <weft/deadline.hpp>
+
+#include "sched/src/base/adaptive_lock.hpp"
+#include "sched/src/fiber/parker.hpp"
+#include "sched/src/testclock/test_clock_driver.hpp"
+
+namespace weft::detail {
+
+/// A call to be made on an ordinary thread. The pool's lock guards its private fields.
+class BlockingJob : public ListLinks<BlockingJob> {
+ public:
+  virtual void run() noexcept = 0;
+
+ protected:
+  ~BlockingJob() = default;
+
+ private:
+  friend class BlockingPool;
+
+  bool done_ = false;
+  WaitQueue caller_;
+  std::exception_ptr refusal_;         // Why it was never run.
+  std::shared_ptr<BlockingJob> self_;  // Set if its caller may leave before it ends.
+};
+
+template <class Call>
+class CallJob final : public BlockingJob {
+ public:
+  explicit CallJob(Call call) noexcept : call_(std::move(call)) {}
+
+  void run() noexcept override { call_(); }
+
+ private:
+  Call call_;
+};
+
+/// Ordinary threads for calls that cannot park. It has none until it needs one, grows up to its
+/// cap, queues beyond that, and loses each thread that has been idle for two seconds.
+class BlockingPool {
+ public:
+  BlockingPool(std::size_t maxThreads, Simulation& simulation) noexcept
+      : maxThreads_(maxThreads), simulation_(simulation) {}
+
+  /// Parks until the job has run. When the caller is cancelled, a job that has not started never
+  /// does, and one that has is waited for; then it throws `Cancelled`. Throws `std::system_error`
+  /// if the pool has no thread and cannot start one.
+  void run(BlockingJob& job);
+
+  /// The same, but a job that has started counts as done whatever came meanwhile. Only one that
+  /// never ran gives `timedOut` or `cancelled`.
+  WaitOutcome runOrWithdraw(BlockingJob& job, Deadline deadline);
+
+  /// The same as `run` for a job that uses nothing of the caller's or the program's. At the
+  /// deadline (false) or on cancellation, a running job is left to end by itself.
+  WEFT_FOR_HOOKS bool runOrAbandon(const std::shared_ptr<BlockingJob>& job, Deadline deadline);
+
+  /// Starts no more jobs. Later ones run on their callers.
+  void stop() noexcept;
+  /// False if a job that is not abandonable is still running on another thread at `limit`.
+  bool awaitStop(RealTime limit) noexcept;
+
+  [[nodiscard]] std::size_t threadCount() noexcept;
+  [[nodiscard]] std::size_t queuedCount() noexcept;
+  /// Whether any job is queued, or has yet to wake its caller.
+  [[nodiscard]] bool hasJobs() noexcept;
+
+ private:
+  struct IdleThread;
+
+  bool submit(BlockingJob& job) noexcept;
+  bool await(BlockingJob& job, Deadline deadline);
+  bool withdraw(BlockingJob& job) noexcept;
+  void grow() noexcept;
+  void work() noexcept;
+  void runNext(std::unique_lock<ShortLock>& held) noexcept;
+  bool rest(std::unique_lock<ShortLock>& held) noexcept;
+  [[nodiscard]] bool needsThread() const noexcept;
+
+  std::size_t maxThreads_;
+  Simulation& simulation_;
+  ShortLock lock_;
+  IntrusiveList<BlockingJob> queue_;
+  IntrusiveList<IdleThread> idle_;  // Newest first, so that the surplus grows old.
+  std::size_t queued_ = 0;
+  std::size_t running_ = 0;
+  std::size_t threads_ = 0;
+  std::size_t starting_ = 0;  // Threads that have yet to look at the queue,
+  std::size_t roused_ = 0;    // new or woken.
+  bool stopped_ = false;
+  std::atomic<std::uint32_t> userJobsRunning_{0};  // Written under the lock.
+};
+
+}  // namespace weft::detail

@@ -1,0 +1,118 @@
+#include "fiber.hpp"
+
+#include <weft/no_parking.hpp>
+
+#include "account.hpp"
+#include "sched/src/base/opaque.hpp"
+#include "sched/src/scheduler/carrier.hpp"
+
+namespace weft {
+namespace detail {
+namespace {
+
+// Each OS thread takes ids in blocks, so that spawning writes no line that all carriers share.
+constexpr std::uint64_t idsPerBlock = 1024;
+constinit std::atomic<std::uint64_t> nextBlock{0};
+WEFT_THREAD_LOCAL std::uint64_t lastFiberId = 0;
+
+WEFT_OPAQUE std::uint64_t newId() noexcept {
+  if (lastFiberId % idsPerBlock == 0) lastFiberId = nextBlock.fetch_add(idsPerBlock);
+  return ++lastFiberId;
+}
+
+}  // namespace
+
+Fiber::Fiber(std::string&& name, StackChoice stack) noexcept
+    : Parker(true), FiberHead{newId()}, name_(std::move(name)), stackSize_(stack.size) {
+  setHibernates(stack.hibernates);
+  Fiber* parent = current();
+  Inheritance(parent ? parent->locals_.inheritance() : Inheritance::current())
+      .swap(locals_.inheritance());
+  if (parent && parent->account_) shareAccount(parent->account_);
+}
+
+void Fiber::shareAccount(Account* account) noexcept {
+  if (account) account->retainAccount();
+  if (Account* before = std::exchange(account_, account)) before->releaseAccount();
+}
+
+Fiber::~Fiber() {
+  delete stopSource_.load();
+  if (account_) account_->releaseAccount();
+}
+
+// `cancel` marks and then looks for the source; `stopToken` stores the source and then looks for
+// the mark. At least one of them sees the other.
+//
+// The callbacks run before the fiber wakes and can unregister them, and they run off any fiber.
+// ~stop_callback does not wait for a callback in progress on its own OS thread, so one that gave
+// way to its owner would be destroyed under its feet.
+void Fiber::cancel(CancelReason reason) noexcept {
+  const Marked marked = markCancelled(reason);
+  if (marked != Marked::before) finishCancelling(marked);
+}
+
+void Fiber::finishCancelling(Marked marked) noexcept {
+  if (std::stop_source* source = stopSource_.load()) {
+    noteAcquire(source);
+    Carrier::runOffFiber([source] { source->request_stop(); });
+  }
+  if (marked == Marked::nowAndClaimed) deliver(Placement::last);
+}
+
+// A sleeper has gone cold. The misses of a batch overlap here, and would not on the carrier.
+void Fiber::expire() noexcept {
+  const auto* frames = static_cast<const std::byte*>(peek(stack_->context.stackPointer));
+  for (std::size_t line = 0; line < 4; ++line) __builtin_prefetch(frames + line * cacheLine);
+  deliver(Placement::last);
+}
+
+std::stop_token Fiber::stopToken() {
+  std::stop_source* source = stopSource_.load();
+  if (!source) {
+    source = new std::stop_source;
+    noteRelease(source);
+    stopSource_.store(source);
+  }
+  if (cancelReason()) Carrier::runOffFiber([source] { source->request_stop(); });
+  return source->get_token();
+}
+
+}  // namespace detail
+
+const char* toString(CancelReason reason) noexcept {
+  switch (reason) {
+    case CancelReason::requested:
+      return "requested";
+    case CancelReason::shutdown:
+      return "shutdown";
+    case CancelReason::timeQuota:
+      return "timeQuota";
+    case CancelReason::cpuQuota:
+      return "cpuQuota";
+    case CancelReason::replaced:
+      return "replaced";
+  }
+  return "unknown";
+}
+
+Uncancellable::Uncancellable() noexcept { ++detail::Parker::current().shields_; }
+
+Uncancellable::~Uncancellable() { --detail::Parker::current().shields_; }
+
+NoParking::NoParking() noexcept { detail::Parker::current().banParking(); }
+
+NoParking::~NoParking() { detail::Parker::current().liftParkingBan(); }
+
+Pinned::Pinned() noexcept {
+  if (auto* fiber = detail::Fiber::current()) {
+    ++fiber->pins_;
+    fiber->quickOn_ = 0;
+  }
+}
+
+Pinned::~Pinned() {
+  if (auto* fiber = detail::Fiber::current()) --fiber->pins_;
+}
+
+}  // namespace weft

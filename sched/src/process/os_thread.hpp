@@ -1,0 +1,80 @@
+#pragma once
+
+#include <array>
+#include <chrono>
+#include <csignal>
+#include <functional>
+#include <future>
+#include <string>
+#include <thread>
+#include <vector>
+
+#include "sched/src/base/for_hooks.hpp"
+#include "sched/src/base/kernel.hpp"
+
+namespace weft::detail {
+
+/// Signals that a thread brings on itself, and profilers' ticks, must reach that very thread.
+inline constexpr std::array synchronousSignals{SIGSEGV, SIGBUS,  SIGFPE,  SIGILL,  SIGTRAP,  SIGSYS,
+                                               SIGABRT, SIGPIPE, SIGXFSZ, SIGPROF, SIGVTALRM};
+
+/// Starts a thread of Weft's own, which takes no asynchronous signals: those are the program's.
+/// Throws `std::system_error` with the thread's name.
+WEFT_FOR_HOOKS std::thread startOsThread(const std::string& name, std::function<void()> body);
+
+/// The same without `watchForExit`. An `exit` on it counts as one on a thread of the program's.
+std::thread startBareOsThread(const std::string& name, std::function<void()> body);
+
+/// Long enough for anything that the dynamic loader does but loading a library.
+inline constexpr std::chrono::milliseconds briefLoaderWait{50};
+
+/// Has an `exit` on this thread of Weft's stop the carriers first. That needs the dynamic loader,
+/// where an initialiser may be waiting for this very thread, so it does nothing if that stays busy.
+/// Call it again before each spell of the program's code.
+void watchForExit(std::chrono::milliseconds patience = {}) noexcept;
+
+/// On a thread of Weft's, the mask that its child processes should have. Null on any other.
+WEFT_FOR_HOOKS const sigset_t* programSignalMask() noexcept;
+
+/// Makes `mask` the running fiber's own mask, or with null the program's again. The thread goes on
+/// blocking asynchronous signals.
+void setFibersSignalMask(const sigset_t* mask) noexcept;
+[[nodiscard]] bool isProgramsSignalMask(const sigset_t& mask) noexcept;
+
+/// On a thread of Weft's, the mask that it has by itself, as the kernel keeps it.
+WEFT_FOR_HOOKS std::uint64_t runtimeSignalMask() noexcept;
+
+/// Sets the calling thread's mask, unless `mask` is null, and returns the one before.
+inline std::uint64_t exchangeSignalMask(const void* mask) noexcept {
+  std::uint64_t before = 0;
+  systemCall(SYS_rt_sigprocmask, SIG_SETMASK, mask, &before, sizeof before);
+  return before;
+}
+
+/// Drops a SIGPIPE that is pending for the calling thread.
+inline void discardSigpipe() noexcept {
+  const std::uint64_t sigpipe = std::uint64_t{1} << (SIGPIPE - 1);
+  const timespec noTime{};
+  systemCall(SYS_rt_sigtimedwait, &sigpipe, nullptr, &noTime, sizeof sigpipe);
+}
+
+/// Bare threads that start all together or not at all.
+class ThreadGroup {
+ public:
+  ThreadGroup() = default;
+  /// Ends the threads before their bodies run, unless `release` was called.
+  ~ThreadGroup();
+  ThreadGroup(const ThreadGroup&) = delete;
+  ThreadGroup& operator=(const ThreadGroup&) = delete;
+
+  void add(const std::string& name, std::function<void()> body);
+  /// Lets them all run, detached.
+  void release() noexcept;
+
+ private:
+  std::promise<bool> decision_;
+  std::shared_future<bool> proceed_ = decision_.get_future();
+  std::vector<std::thread> threads_;
+};
+
+}  // namespace weft::detail

@@ -1,0 +1,77 @@
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <atomic>
+#include <span>
+
+#include "sched/src/base/adaptive_lock.hpp"
+#include "sched/src/fiber/fiber_list.hpp"
+
+namespace weft::detail {
+
+/// The fibers that were started on a carrier in this time slice and have not run yet. The owner
+/// takes the newest fiber's children first, in the order of their start, so a tree of threads runs
+/// depth first and needs few stacks. Thieves take from the other end, where the big subtrees are.
+class SpawnStack {
+ public:
+  static constexpr std::size_t capacity = 256;
+
+  /// A hint, unless a fence orders it with the push.
+  [[nodiscard]] std::size_t size() const noexcept { return size_.load(std::memory_order_relaxed); }
+
+  /// For the owner. Returns how many of these siblings are waiting now, or 0 if there is no room.
+  std::size_t push(Fiber& fiber) noexcept {
+    const std::lock_guard held(lock_);
+    if (size() == capacity) return 0;
+    fibers_[size()] = &fiber;
+    resize(size() + 1);
+    return size() - ordered_;
+  }
+
+  /// For the owner. The next to run, or null.
+  [[gnu::noinline]] Fiber* popOne() noexcept {
+    const std::lock_guard held(lock_);
+    if (size() == 0) return nullptr;
+    std::reverse(fibers_.begin() + ordered_, fibers_.begin() + size());
+    resize(ordered_ = size() - 1);
+    return fibers_[ordered_];
+  }
+
+  /// For the owner. Takes all, the next to run first.
+  std::span<Fiber*> popAll(std::span<Fiber*, capacity> out) noexcept {
+    if (size() == 0) return {};
+    const std::lock_guard held(lock_);
+    const auto rest = std::copy(fibers_.begin() + ordered_, fibers_.begin() + size(), out.begin());
+    const auto end = std::reverse_copy(fibers_.begin(), fibers_.begin() + ordered_, rest);
+    resize(ordered_ = 0);
+    return {out.begin(), end};
+  }
+
+  /// For any thread. Takes the older half, or as much of it as `out` holds.
+  std::span<Fiber*> stealHalf(std::span<Fiber*> out) noexcept {
+    if (size() == 0) return {};
+    const std::lock_guard held(lock_);
+    out = out.first(std::min(out.size(), (size() + 1) / 2));
+    std::copy_n(fibers_.begin(), out.size(), out.begin());
+    std::copy(fibers_.begin() + out.size(), fibers_.begin() + size(), fibers_.begin());
+    ordered_ -= std::min(ordered_, out.size());
+    resize(size() - out.size());
+    return out;
+  }
+
+  void showTo(QueuedFibers& seen) noexcept {
+    const std::lock_guard held(lock_);
+    for (std::size_t i = 0; i < size(); ++i) seen.add(fibers_[i]);
+  }
+
+ private:
+  void resize(std::size_t size) noexcept { size_.store(size, std::memory_order_relaxed); }
+
+  ShortLock lock_;
+  std::atomic<std::size_t> size_{0};  // Written under the lock.
+  std::size_t ordered_ = 0;           // Those above came since the last pop, and lie in reverse.
+  std::array<Fiber*, capacity> fibers_{};
+};
+
+}  // namespace weft::detail

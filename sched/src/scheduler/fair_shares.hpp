@@ -1,0 +1,126 @@
+#pragma once
+
+// The runnable fibers of all tenants, and whose turn it is.
+//
+// A tenant's virtual time is the carrier time that it has had, divided by its weight. A carrier
+// takes a fiber of the tenant with the least, so the number of a tenant's fibers does not matter.
+// One that has had nothing queued starts again from the present, and so banks no credit.
+//
+// There is one queue and one lock for the process. With a queue for each carrier, a tenant's share
+// would depend on where its fibers happened to be. Carriers come here only from their own stacks,
+// so a fiber that has given way is in the running for the next turn, and other fibers pay nothing.
+
+#include <array>
+#include <set>
+#include <vector>
+
+#include "sched/src/base/adaptive_lock.hpp"
+#include "sched/src/fiber/account.hpp"
+#include "sched/src/fiber/fiber_list.hpp"
+
+namespace weft::detail {
+
+class Scheduler;
+
+/// The lock of `FairShares` guards it.
+class Tenant {
+ public:
+  Tenant(unsigned weight, std::size_t carriers);
+
+  [[nodiscard]] Account::Time used() const noexcept { return used_.load(); }
+
+ private:
+  friend class FairShares;
+
+  struct Earlier {
+    bool operator()(const Tenant* a, const Tenant* b) const noexcept {
+      return a->virtualTime_ < b->virtualTime_;
+    }
+  };
+  using Order = std::multiset<Tenant*, Earlier>;
+  using ByPriority = std::array<FiberList, priorityCount>;
+
+  struct Tied {
+    ByPriority fibers;
+    bool hadLastTurn = false;
+  };
+
+  double weight_;
+  double virtualTime_ = 0;
+  std::atomic<Account::Time> used_{};
+  std::size_t queued_ = 0;
+  std::size_t seated_ = 0;
+  std::array<unsigned, priorityCount> passedOver_{};
+  ByPriority movable_;
+  std::vector<Tied> tied_;  // For each carrier.
+  // It is in the order while it has fibers queued, and otherwise keeps its node here.
+  Order::iterator position_;
+  Order::node_type node_;
+};
+
+class FairShares {
+ public:
+  using Time = Account::Time;
+
+  FairShares(Scheduler& scheduler, std::size_t carriers)
+      : scheduler_(scheduler), seats_(carriers) {}
+
+  // For any thread.
+
+  /// The caller tells the carriers. `tiedTo` may be null.
+  void push(Fiber& fiber, const Carrier* tiedTo) noexcept;
+
+  // Hints, unless a fence orders them with the push.
+  [[nodiscard]] bool hasMovable() const noexcept { return movable_.load() != 0; }
+  [[nodiscard]] bool hasWorkFor(std::size_t carrier) const noexcept {
+    return hasMovable() || seats_[carrier].tied.load() != 0;
+  }
+
+  [[nodiscard]] std::size_t movable() const noexcept { return movable_.load(); }
+  [[nodiscard]] std::size_t tiedTo(std::size_t carrier) const noexcept {
+    return seats_[carrier].tied.load();
+  }
+
+  /// The movable ones, among which are all that have not started.
+  void showTo(QueuedFibers& seen) noexcept;
+
+  // For that carrier's thread.
+
+  /// The fiber whose turn it is, or null. From now until `unseat` the carrier's time is its
+  /// account's.
+  Fiber* seatNext(std::size_t carrier) noexcept;
+  /// Returns how long it sat. Under the test clock that is a slice if it gave way, and next to
+  /// nothing otherwise.
+  Time unseat(std::size_t carrier, bool gaveWay) noexcept;
+  /// Brings the seated fiber's account up to date.
+  void settle(std::size_t carrier) noexcept;
+
+  /// For the ticker. Charges the seated fibers, and ends their turns.
+  void tick() noexcept;
+
+ private:
+  struct alignas(cacheLine) Seat {
+    std::atomic<std::size_t> tied{0};  // Written under the lock.
+    Account* account = nullptr;
+    RealTime since;
+    RealTime chargedUntil;
+  };
+
+  void advance(Tenant& tenant, double virtualTime) noexcept;
+  void charge(Account& account, Time time, Time refund) noexcept;
+  void chargeUntilNow(Seat& seat, Time refund) noexcept;
+  Fiber* pop(Tenant& tenant, std::size_t carrier) noexcept;
+  static std::size_t priorityInTurn(Tenant& tenant, const Tenant::Tied& tied) noexcept;
+  void makeRoomFor(const Tenant& newcomer, const Carrier* tiedTo) noexcept;
+
+  Scheduler& scheduler_;
+  std::vector<Seat> seats_;
+  // Written under the lock, and not at all in a program with no tenants.
+  std::atomic<std::size_t> movable_{0};
+  std::atomic<std::size_t> seated_{0};
+  ShortLock lock_;
+  Tenant::Order order_;
+  double present_ = 0;  // The virtual time of the last tenant to be given a turn.
+};
+
+}  // namespace weft::detail

@@ -1,0 +1,114 @@
+#pragma once
+
+// The sleep handshake. Its invariant: while a fiber that could be stolen is queued and some carrier
+// sleeps, some carrier is searching or about to.
+//
+//   whoever queues a fiber:  push; FENCE; if a carrier sleeps and none searches, wake one
+//   a carrier with no work:  count itself asleep; stop searching; FENCE; look at every queue again
+//   a searcher that found:   stop searching; FENCE; if more is queued, do as one who queued it
+//
+// With the fences, either the pusher sees the sleeper or the sleeper sees the fiber.
+//
+// A waker first claims a sleeper and only then counts it as searching. The other order does not
+// work: a second pusher would trust the count while the first, finding no sleeper, backs out. The
+// price is that `searching_` may be too low for a moment, which costs a needless wake-up at worst.
+
+#include <atomic>
+#include <vector>
+
+#include "carrier_io.hpp"
+#include "sched/src/base/kernel.hpp"
+#include "sched/src/base/race_window.hpp"
+
+namespace weft::detail {
+
+class IdleCarriers {
+ public:
+  explicit IdleCarriers(const std::vector<CarrierIo*>& io) : seats_(io.size()) {
+    for (std::size_t i = 0; i < io.size(); ++i) seats_[i].io = io[i];
+  }
+
+  // For any thread.
+
+  /// After queueing a fiber that any carrier may run. `preferred` is woken if it is among the
+  /// choices.
+  void announceWork(std::size_t preferred) noexcept {
+    std::atomic_thread_fence(std::memory_order_seq_cst);  // Pairs with `prepareToSleep`.
+    raceWindow();
+    if (wantsAnnouncements()) wakeOne(preferred);
+  }
+
+  /// After giving a carrier something that only it can do.
+  void announceTo(std::size_t carrier) noexcept {
+    std::atomic_thread_fence(std::memory_order_seq_cst);  // Pairs with `prepareToSleep`.
+    wake(carrier);
+  }
+
+  [[nodiscard]] bool wantsAnnouncements() const noexcept {
+    return sleeping_.load() > 0 && searching_.load() <= 0;
+  }
+
+  [[nodiscard]] bool asleep(std::size_t carrier) const noexcept {
+    return seats_[carrier].asleep.load();
+  }
+
+  /// Whether some carrier is running fibers, and so may soon have work to share. A hint.
+  [[nodiscard]] bool anyBusy() const noexcept {
+    return sleeping_.load() + searching_.load() < static_cast<int>(seats_.size());
+  }
+
+  // For the carrier concerned.
+
+  void startSearching() noexcept { searching_.fetch_add(1); }
+
+  void stopSearching() noexcept {
+    searching_.fetch_sub(1);
+    std::atomic_thread_fence(std::memory_order_seq_cst);  // Pairs with `announceWork`.
+  }
+
+  /// For a searcher. It must look for work once more, and then call `sleep` or not, and `getUp`.
+  void prepareToSleep(std::size_t carrier) noexcept {
+    sleeping_.fetch_add(1);
+    raceWindow();
+    seats_[carrier].asleep.store(true);
+    stopSearching();
+  }
+
+  void sleep(std::size_t carrier) noexcept { seats_[carrier].io->sleep(seats_[carrier].asleep); }
+
+  /// Makes it a searcher again.
+  void getUp(std::size_t carrier) noexcept { rouse(seats_[carrier]); }
+
+ private:
+  struct alignas(cacheLine) Seat {
+    std::atomic<bool> asleep{false};  // Set by the carrier, cleared by whoever rouses it.
+    CarrierIo* io = nullptr;
+  };
+
+  bool rouse(Seat& seat) noexcept {
+    if (!seat.asleep.load() || !seat.asleep.exchange(false)) return false;
+    raceWindow();
+    searching_.fetch_add(1);
+    sleeping_.fetch_sub(1);
+    return true;
+  }
+
+  bool wake(std::size_t carrier) noexcept {
+    if (!rouse(seats_[carrier])) return false;
+    seats_[carrier].io->interrupt();
+    return true;
+  }
+
+  [[gnu::noinline]] void wakeOne(std::size_t preferred) noexcept {
+    for (std::size_t i = 0; i < seats_.size(); ++i) {
+      if (wake((preferred + i) % seats_.size())) return;
+    }
+  }
+
+  std::vector<Seat> seats_;
+  // Written when a carrier runs out of work or gets some, and only read while all are busy.
+  alignas(cacheLine) std::atomic<int> sleeping_{0};
+  std::atomic<int> searching_{0};
+};
+
+}  // namespace weft::detail

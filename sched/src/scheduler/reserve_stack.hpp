@@ -1,0 +1,42 @@
+#pragma once
+
+#include "sched/src/base/adaptive_lock.hpp"
+#include "sched/src/fiber/fiber_list.hpp"
+#include "sched/src/stack/stack_pool.hpp"
+
+namespace weft::detail {
+
+/// One stack, set aside at the start, on which fibers that could not get their own take turns to
+/// fail. Failing runs the error handler and destructors, which may wait, and must not block a
+/// carrier.
+class ReserveStack {
+ public:
+  /// Throws `std::bad_alloc`.
+  ReserveStack(StackPool& pool, std::uint32_t size) {
+    if (pool.take(size, {&stack_, 1}) == 0) throw std::bad_alloc();
+  }
+
+  [[nodiscard]] Stack& stack() const noexcept { return *stack_; }
+
+  /// False if the fiber has been put in line.
+  bool takeTurn(Fiber& fiber) noexcept {
+    const std::lock_guard held(lock_);
+    if (!user_) user_ = &fiber;
+    if (user_ != &fiber) line_.pushBack(fiber);
+    return user_ == &fiber;
+  }
+
+  /// Returns the fiber whose turn it is now, for the caller to queue, or null.
+  Fiber* endTurn() noexcept {
+    const std::lock_guard held(lock_);
+    return user_ = line_.popFront();
+  }
+
+ private:
+  Stack* stack_ = nullptr;
+  ShortLock lock_;
+  Fiber* user_ = nullptr;
+  FiberList line_;
+};
+
+}  // namespace weft::detail

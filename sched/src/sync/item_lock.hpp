@@ -1,0 +1,64 @@
+#pragma once
+
+// A channel has two locks. `mutex_` is held while items move, and `queueLock_` is taken inside it.
+// `close` takes only the second, so it never waits for a fiber and a stop callback can call it.
+//
+// Plain items move in a few instructions, so for them `queueLock_` alone does for both. That is,
+// unless somebody holds `mutex_`: a select, or a send that has to allocate.
+
+#include <weft/detail/channel_core.hpp>
+
+#include "sched/src/scheduler/carrier.hpp"
+
+namespace weft::detail {
+
+class ChannelCore::ItemTurn {
+ public:
+  /// For one who has called `lockItems`, and will call `unlockItems`.
+  struct Borrowed {};
+
+  ItemTurn(ChannelCore& channel, Borrowed /*tag*/) noexcept
+      : channel_(channel), held_(Held::borrowed) {}
+
+  ItemTurn(ChannelCore& channel, bool sends) noexcept : channel_(channel) {
+    if (channel.buffer_.type().plain) {
+      channel.queueLock_.lock();
+      if (!channel.itemsLocked_ && !(sends && mayAllocate())) return;
+      channel.queueLock_.unlock();
+    }
+    held_ = Held::mutex;
+    channel.lockItems();
+  }
+
+  ~ItemTurn() { end(); }
+  ItemTurn(const ItemTurn&) = delete;
+  ItemTurn& operator=(const ItemTurn&) = delete;
+
+  void end() noexcept {
+    if (held_ == Held::queueLock) channel_.queueLock_.unlock();
+    if (held_ == Held::mutex) channel_.unlockItems();
+    held_ = Held::nothing;
+  }
+
+  [[nodiscard]] bool mayAllocate() const noexcept {
+    return channel_.buffer_.mustGrow() && channel_.buffer_.size() < channel_.capacity_;
+  }
+
+  // The queues' lock, unless the turn has it anyway.
+
+  void lock() noexcept {
+    if (held_ != Held::queueLock) channel_.queueLock_.lock();
+  }
+
+  void unlock() noexcept {
+    if (held_ != Held::queueLock) channel_.queueLock_.unlock();
+  }
+
+ private:
+  enum class Held : std::uint8_t { queueLock, mutex, borrowed, nothing };
+
+  ChannelCore& channel_;
+  Held held_ = Held::queueLock;
+};
+
+}  // namespace weft::detail

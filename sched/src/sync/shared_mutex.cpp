@@ -1,0 +1,52 @@
+#include <weft/shared_mutex.hpp>
+
+#include "sched/src/scheduler/carrier.hpp"
+#include "waiter.hpp"
+
+namespace weft {
+
+using namespace detail;
+
+bool SharedMutex::grant(Access access) noexcept {
+  if (holders_ != 0 && (access == Access::write || heldFor_ == Access::write)) return false;
+  heldFor_ = access;
+  ++holders_;
+  return true;
+}
+
+bool SharedMutex::grantToCaller(Access access) noexcept {
+  if (!waiters_.empty() || !grant(access)) return false;
+  if (access == Access::write) writer_ = Fiber::idOf(Fiber::current());
+  return true;
+}
+
+bool SharedMutex::tryAcquire(Access access) noexcept {
+  const std::lock_guard held(lock_);
+  return grantToCaller(access);
+}
+
+void SharedMutex::acquire(Access access) noexcept {
+  Carrier::giveWayIfOnFiber();
+  std::unique_lock held(lock_);
+  if (grantToCaller(access)) return;
+  Waiter waiter(Parker::current(), &access);
+  waiter.ticket = waiter.parker.arm(WaitReason::mutex, Cancellable::no, &writer_);
+  waiters_.pushBack(waiter);
+  held.unlock();
+  waiter.parker.park({});
+}
+
+// The lock goes straight to the next writer, or to all the readers ahead of that one.
+void SharedMutex::release() noexcept {
+  Wakeups wakeups;
+  const std::lock_guard held(lock_);
+  --holders_;
+  writer_ = 0;
+  while (!waiters_.empty() && grant(*static_cast<Access*>(waiters_.front()->payload))) {
+    // Named only once it no longer waits, or a dump could find it waiting for itself.
+    Waiter* next = wakeups.claimOne(waiters_);
+    if (heldFor_ == Access::write) writer_ = Fiber::idOf(next->parker.fiber());
+  }
+}
+
+}  // namespace weft

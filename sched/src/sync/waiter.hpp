@@ -1,0 +1,129 @@
+#pragma once
+
+#include <cstdlib>
+#include <utility>
+#include <weft/detail/wait_state.hpp>
+
+#include "sched/src/base/adaptive_lock.hpp"
+#include "sched/src/fiber/parker.hpp"
+
+namespace weft::detail {
+
+/// A thread's place in a `WaitQueue`, guarded by the lock of the queue's owner.
+struct Waiter : ListLinks<Waiter> {
+  explicit Waiter(Parker& waiting, void* data = nullptr) noexcept
+      : parker(waiting), payload(data) {}
+
+  Parker& parker;
+  void* payload;
+  WaitTicket ticket{};
+  bool served = false;  // The waker did what the waiter came for.
+};
+
+/// After `arm`. The record to queue, which for a thread that hibernates is a copy on the heap.
+class RestingWaiter {
+ public:
+  /// `awaited` is an address in the object that has the queue. If that is on the caller's stack, so
+  /// that it must stay, or is null, nothing is done.
+  RestingWaiter(Waiter& own, const void* awaited) noexcept : own_(own) {
+    if (own.parker.hibernates() && awaited) [[unlikely]]
+      moveToHeap(awaited);
+  }
+
+  ~RestingWaiter() {
+    if (!copy_) [[likely]]
+      return;
+    own_.served = copy_->served;
+    std::free(copy_);
+  }
+
+  RestingWaiter(const RestingWaiter&) = delete;
+  RestingWaiter& operator=(const RestingWaiter&) = delete;
+
+  [[nodiscard]] Waiter& get() const noexcept { return copy_ ? *copy_ : own_; }
+
+ private:
+  void moveToHeap(const void* awaited) noexcept;
+
+  Waiter& own_;
+  Waiter* copy_ = nullptr;
+};
+
+/// For one who has claimed a thread that hibernates, and needs what is on its stack.
+WEFT_FOR_HOOKS void thawClaimed(Parker& claimed) noexcept;
+
+/// For a waiter whose wait timed out or was cancelled. A waker may have taken it out already.
+template <class Lock>
+void leaveQueue(WaitQueue& queue, Waiter& waiter, Lock& lock) noexcept {
+  const std::lock_guard held(lock);
+  if (queue.contains(waiter)) queue.remove(waiter);
+}
+
+/// Parks the waiter at the back of `queue`. `held` must be locked, and is unlocked on every way
+/// out.
+template <class Lock>
+[[gnu::always_inline]] inline WaitOutcome parkIn(WaitQueue& queue, Waiter& own,
+                                                 std::unique_lock<Lock>& held, WaitReason reason,
+                                                 Deadline deadline) {
+  own.ticket = own.parker.arm(reason, Cancellable::yes, &queue);
+  // Work that is waited for may be Weft's own, and use the waiter's variables.
+  const bool forWork = reason == WaitReason::join || reason == WaitReason::executor ||
+                       reason == WaitReason::blocking;
+  const RestingWaiter resting(own, forWork ? nullptr : &queue);
+  Waiter& waiter = resting.get();
+  queue.pushBack(waiter);
+  held.unlock();
+  const WaitOutcome outcome = waiter.parker.park(deadline);
+  if (outcome != WaitOutcome::notified) leaveQueue(queue, waiter, *held.mutex());
+  return outcome;
+}
+
+/// The same. False if the time is up. Throws `Cancelled`.
+template <class Lock>
+bool waitIn(WaitQueue& queue, Waiter& own, std::unique_lock<Lock>& held, WaitReason reason,
+            Deadline deadline = {}) {
+  const WaitOutcome outcome = parkIn(queue, own, held, reason, deadline);
+  if (outcome == WaitOutcome::cancelled) own.parker.throwCancelled();
+  return outcome == WaitOutcome::notified;
+}
+
+/// Waiters that have been claimed under a lock, and are woken when this is destroyed. Declare it
+/// before the lock guard: the lock is then free before any of them can run and destroy it.
+class Wakeups {
+ public:
+  Wakeups() noexcept = default;
+  Wakeups(const Wakeups&) = delete;
+  Wakeups& operator=(const Wakeups&) = delete;
+
+  ~Wakeups() {
+    Waiter* waiter = claimed_.front();
+    if (!waiter) return;
+    const Placement placement = waiter->listNext ? Placement::last : Placement::next;
+    while (waiter) {
+      waiter->listPrev = nullptr;  // A select asks each of its queues whether it is still in there.
+      std::exchange(waiter, waiter->listNext)->parker.deliver(placement);
+    }
+  }
+
+  /// The first in `queue` whose wait has not already ended, or null.
+  Waiter* claimOne(WaitQueue& queue) noexcept {
+    while (Waiter* waiter = queue.popFront()) {
+      if (!waiter->parker.claim(waiter->ticket)) continue;
+      if (waiter->payload && waiter->parker.hibernates()) [[unlikely]]
+        thawClaimed(waiter->parker);
+      claimed_.pushBack(*waiter);
+      return waiter;
+    }
+    return nullptr;
+  }
+
+  void claimAll(WaitQueue& queue) noexcept {
+    while (claimOne(queue)) {
+    }
+  }
+
+ private:
+  WaitQueue claimed_;
+};
+
+}  // namespace weft::detail

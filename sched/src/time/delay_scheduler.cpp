@@ -1,0 +1,118 @@
+#include "delay_scheduler.hpp"
+
+#include <sys/prctl.h>
+
+#include <algorithm>
+
+#include "sched/src/base/clock_source.hpp"
+#include "sched/src/scheduler/scheduler.hpp"
+
+namespace weft::detail {
+namespace {
+
+using namespace std::chrono_literals;
+
+// A lock is held for at most this many expiries.
+constexpr std::size_t batchSize = 128;
+
+// Waking this thread and a carrier costs far more than an expiry. So after a round of n expiries
+// the next waits up to n of these for company: a lone timer is exact, and dense ones share
+// wake-ups.
+constexpr std::chrono::nanoseconds pausePerExpiry = 20us;
+constexpr std::chrono::nanoseconds longestWaitForCompany = 460us;
+
+}  // namespace
+
+[[gnu::noinline]] void DelayScheduler::arm(Timer& timer, Clock::time_point due,
+                                           std::size_t shard) noexcept {
+  timer.shard_ = static_cast<std::uint16_t>(shard);
+  {
+    const std::lock_guard held(shards_[shard].lock);
+    shards_[shard].wheel.insert(timer, due);
+  }
+  if (clock_source::toRealTime(due) < plannedWake_.load()) wake();
+}
+
+[[gnu::noinline]] bool DelayScheduler::disarm(Timer& timer) noexcept {
+  Shard& shard = shards_[timer.shard_];
+  const std::lock_guard held(shard.lock);
+  return shard.wheel.remove(timer);
+}
+
+void DelayScheduler::wake() noexcept {
+  if (state_.load() != woken && state_.exchange(woken) == asleep) futexWake(&state_);
+}
+
+std::size_t DelayScheduler::expireDue(Clock::time_point now) noexcept {
+  std::size_t total = 0;
+  for (Shard& shard : shards_) {
+    IntrusiveList<Timer> expired;
+    {
+      const std::lock_guard held(shard.lock);
+      for (std::size_t count = 0; count < batchSize; ++count, ++total) {
+        Timer* timer = shard.wheel.popDue(now);
+        if (!timer) break;
+        shard.lateness.add(now - timer->due_);
+        if (timer->claimExpiry()) expired.pushBack(*timer);
+      }
+    }
+    raceWindow();
+    while (Timer* timer = expired.popFront()) timer->expire();
+  }
+  return total;
+}
+
+Clock::time_point DelayScheduler::earliest() noexcept {
+  auto earliest = Clock::time_point::max();
+  for (Shard& shard : shards_) {
+    const std::lock_guard held(shard.lock);
+    earliest = std::min(earliest, shard.wheel.earliest());
+  }
+  return earliest;
+}
+
+void DelayScheduler::sleepUntil(RealTime time) noexcept {
+  raceWindow();
+  plannedWake_.store(time);
+  std::uint32_t expected = awake;
+  if (time > RealClock::now() && state_.compare_exchange_strong(expected, asleep)) {
+    futexWait(state_, asleep, time);
+  }
+}
+
+// Returns when to do so again.
+RealTime DelayScheduler::runTimers() noexcept {
+  const Clock::time_point now = Clock::now();
+  if (clock_source::frozen()) return RealTime::max();
+  const WakeBatch batch;
+  const std::size_t expired = expireDue(now);
+  Clock::time_point next = earliest();
+  if (next > now && expired != 0) {
+    const auto pause = std::min(longestWaitForCompany, pausePerExpiry * static_cast<long>(expired));
+    next = std::max(next, Deadline::after(now, pause).when());
+  }
+  // Before the batch wakes a carrier. On one core that preempts this thread, and with no plan each
+  // timer that it armed would call for another round at once.
+  plannedWake_.store(clock_source::toRealTime(next));
+  return plannedWake_.load();
+}
+
+void DelayScheduler::run() noexcept {
+  prctl(PR_SET_TIMERSLACK, 1);
+  for (;;) {
+    state_.store(awake);
+    plannedWake_.store(RealTime::max());
+    RealTime timersAt = runTimers();
+    RealTime choresAt = RealTime::max();
+    const RealTime realNow = RealClock::now();
+    for (Chore* chore : chores_) choresAt = std::min(choresAt, chore->runIfDue(realNow));
+    // If the ticker has just stopped, a carrier may have disarmed the earliest timer since.
+    if (timersAt < choresAt && timersAt - realNow > longestWaitForCompany) {
+      plannedWake_.store(RealTime::max());
+      timersAt = std::max(timersAt, clock_source::toRealTime(earliest()));
+    }
+    sleepUntil(std::min(timersAt, choresAt));
+  }
+}
+
+}  // namespace weft::detail

@@ -1,0 +1,72 @@
+#pragma once
+
+// The thread that owns every deadline. Timers live in one wheel for each carrier, so arming and
+// disarming take a lock that only this thread also wants.
+//
+// It sleeps until the earliest deadline and publishes that in `plannedWake_`; whoever arms an
+// earlier one wakes it. While it is awake and reading the wheels the plan is "never", so a timer
+// that goes into a wheel it has already read still makes it look again.
+
+#include <atomic>
+#include <vector>
+
+#include "maintenance_job.hpp"
+#include "sched/src/base/adaptive_lock.hpp"
+#include "sched/src/base/histogram.hpp"
+#include "timer_wheel.hpp"
+
+namespace weft::detail {
+
+class DelayScheduler {
+ public:
+  explicit DelayScheduler(std::size_t shards) : shards_(shards) {
+    for (Shard& shard : shards_) shard.wheel.beginAt(Clock::now());
+  }
+
+  /// Before `run`. Chores run in this order, after the timers.
+  void addChore(Chore& chore) { chores_.push_back(&chore); }
+
+  /// Timers of one shard expire in order of time, and equal ones in order of arming.
+  void arm(Timer& timer, Clock::time_point due, std::size_t shard) noexcept;
+  /// For a timer that has been armed. False if its `claimExpiry` has been called.
+  bool disarm(Timer& timer) noexcept;
+
+  [[nodiscard]] DelayHistogram lateness() const noexcept {
+    DelayHistogram total;
+    for (const Shard& shard : shards_) shard.lateness.addTo(total);
+    return total;
+  }
+
+  /// Makes the thread look at the clock, the timers and the chores again.
+  void wake() noexcept;
+
+  // For the thread, or while the clock is frozen for whoever moves it.
+
+  /// Expires one batch from each shard, so that a crowded one does not hold up the others.
+  std::size_t expireDue(Clock::time_point now) noexcept;
+  [[nodiscard]] Clock::time_point earliest() noexcept;
+
+  /// The thread's body.
+  [[noreturn]] void run() noexcept;
+
+ private:
+  struct alignas(cacheLine) Shard {
+    ShortLock lock;
+    TimerWheel wheel;
+    Histogram lateness;
+  };
+
+  enum State : std::uint32_t { awake, asleep, woken };
+
+  RealTime runTimers() noexcept;
+  void sleepUntil(RealTime time) noexcept;
+
+  std::vector<Shard> shards_;
+  std::vector<Chore*> chores_;
+  // Written by the thread itself.
+  alignas(cacheLine) std::atomic<RealTime> plannedWake_{RealTime::max()};
+  // Any thread sets `woken`; the thread itself sets the others.
+  std::atomic<std::uint32_t> state_{awake};
+};
+
+}  // namespace weft::detail
