@@ -2,6 +2,9 @@
 // of the allocator and of a sanitizer hold state of the OS thread, and stay with the carrier.
 
 #include <algorithm>
+#include <array>
+#include <atomic>
+#include <bit>
 #include <climits>
 #include <vector>
 #include <weft/local.hpp>
