@@ -12,6 +12,10 @@ add_project_arguments(
   cpp.get_supported_arguments('-Wshadow', '-Wconversion', '-Wno-sign-conversion', '-Wno-tsan'),
   language: 'cpp')
 
+if get_option('assertions')
+  add_project_arguments('-DWEFT_ASSERTIONS', language: 'cpp')
+endif
+
 threads = dependency('threads')
 liburing = dependency('liburing', version: '>=2.3', include_type: 'system')
 
