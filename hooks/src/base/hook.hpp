@@ -60,7 +60,7 @@ Result toLibc(long result) noexcept {
 inline long fromLibc(long result) noexcept { return result < 0 ? -readErrno() : result; }
 
 /// For a wait that has timed out, perhaps without parking. A loop of those must let others run.
-inline void giveWayAfterNothing() noexcept { Carrier::giveWayIfOnFiber(); }
+inline void giveWayAfterNothing() noexcept { Carrier::yieldIfSliceExpired(); }
 
 /// Whether a Weft wait would throw now.
 inline bool mustStop() noexcept { return Parker::current().mustStop(); }

@@ -45,7 +45,7 @@ struct Sleeper : detail::ListLinks<Sleeper> {
 class ParkingLot {
  public:
   struct Bucket {
-    detail::ShortLock lock;
+    detail::AdaptiveLock lock;
     std::atomic<std::uint32_t> sleepers{0};  // Written under the lock.
     Sleeper* addresses = nullptr;
     std::atomic<const void*> overdue{nullptr};  // Set by a waker, cleared by the sleeper.

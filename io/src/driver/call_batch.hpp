@@ -59,7 +59,7 @@ class CallBatch {
 
   std::unique_ptr<Ring> ring_;
   bool usable_;
-  ShortLock lock_;
+  AdaptiveLock lock_;
   Calls calls_;
   std::atomic<bool> pending_{false};  // Written under the lock.
   Counter batches_;

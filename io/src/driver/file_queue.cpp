@@ -26,7 +26,7 @@ struct FileQueue::Request final : RingRequest, ListLinks<Request> {
   std::optional<int> result;
 };
 
-void FileQueue::enqueue(Request& request, std::unique_lock<ShortLock>& held) noexcept {
+void FileQueue::enqueue(Request& request, std::unique_lock<AdaptiveLock>& held) noexcept {
   const bool first = queue_.empty();
   queue_.pushBack(request);
   held.unlock();

@@ -39,11 +39,11 @@ class FileQueue {
  private:
   struct Request;
 
-  void enqueue(Request& request, std::unique_lock<ShortLock>& held) noexcept;
+  void enqueue(Request& request, std::unique_lock<AdaptiveLock>& held) noexcept;
   void finish(Request& request, int result) noexcept;
 
   const Doorbell& unblocker_;
-  ShortLock lock_;
+  AdaptiveLock lock_;
   IntrusiveList<Request> queue_;       // To be submitted, or if they have been, to be cancelled.
   IntrusiveList<Request> cancelling_;  // Their cancels are in the ring.
 };

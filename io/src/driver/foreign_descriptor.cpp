@@ -31,7 +31,7 @@ class ForeignDescriptor {
     }
   }
 
-  ShortLock lock;
+  AdaptiveLock lock;
   std::atomic<std::uint32_t> generation;    // Written under the lock.
   std::atomic<std::uint32_t> registration;  // Likewise.
   std::atomic<std::uint32_t> watches;       // Each watch counts itself.

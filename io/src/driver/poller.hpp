@@ -68,9 +68,9 @@ class alignas(cacheLine) Poller final : public CarrierIo {
   // The carrier's. Whether sockets have lately been ready several at a time. If not, the runnable
   // fibers have other business, and a call would wait behind them for nothing.
   bool hasCompany_ = false;
-  std::atomic<bool> stuck_{false};         // Written by the ticker.
+  std::atomic<bool> stuck_{false};         // Written by the monitor.
   std::atomic<std::size_t> interests_{0};  // Open sockets and waits on other descriptors.
-  ShortLock collecting_;                   // Held by the carrier also while it sleeps.
+  AdaptiveLock collecting_;                // Held by the carrier also while it sleeps.
   std::array<epoll_event, 256> events_{};
 };
 

@@ -11,7 +11,7 @@ namespace {
 constexpr std::uint32_t failures = EPOLLERR | EPOLLHUP;
 constexpr std::uint32_t unusual = failures | EPOLLPRI | EPOLLRDHUP;
 
-constinit ShortLock sparesLock;
+constinit AdaptiveLock sparesLock;
 constinit Readiness* spares = nullptr;
 
 }  // namespace

@@ -50,7 +50,7 @@ class Readiness {
 
   Side& side(Direction direction) noexcept { return sides_[static_cast<std::size_t>(direction)]; }
 
-  ShortLock lock_;
+  AdaptiveLock lock_;
   std::atomic<bool> sawUnusual_{false};  // Set before the count moves, cleared on reuse.
   std::array<Side, 2> sides_;
   Readiness* nextSpare_ = nullptr;

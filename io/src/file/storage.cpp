@@ -71,7 +71,7 @@ Storage FileKind::storage() const noexcept {
 
   std::optional<Storage> found;
   const ErrnoGuard keepErrno;
-  Carrier::runOffFiber([&] { found = lookUpMount(mount); });
+  Carrier::runOnSystemStack([&] { found = lookUpMount(mount); });
   if (found) slot.store({mount + 1, *found, {}});
   return found.value_or(Storage::disk);
 }

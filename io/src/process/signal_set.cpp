@@ -35,7 +35,7 @@ namespace {
 using Mask = SignalSlot::Mask;
 constexpr int lastSignal = 64;
 
-constinit ShortLock registryLock;
+constinit AdaptiveLock registryLock;
 constinit std::atomic<SignalSlot*> newestSlot{nullptr};  // Written under the lock.
 constinit std::array<struct sigaction, lastSignal + 1> earlierActions{};
 

@@ -54,7 +54,7 @@ class Admission {
   /// The runtime must have started.
   static Admission& instance() noexcept;
 
-  [[nodiscard]] ShortLock& lock() noexcept { return lock_; }
+  [[nodiscard]] AdaptiveLock& lock() noexcept { return lock_; }
 
   /// Takes the lock itself.
   LoadSnapshot snapshot();
@@ -86,7 +86,7 @@ class Admission {
   [[nodiscard]] double pressure(std::chrono::nanoseconds oldest) const noexcept;
 
   const AdmissionLimits limits_;
-  ShortLock lock_;
+  AdaptiveLock lock_;
   Members waiting_;  // Those with queued tasks.
   Members quiet_;
   std::size_t running_ = 0;

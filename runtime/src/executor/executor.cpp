@@ -53,11 +53,11 @@ ResultRef Executor::accept(const Recipe& recipe, IfRejected ifRejected,
   UnusedGuard unused(task);
   if (const auto rejection = executor.submit(task, patience)) {
     executor.countRejection();
-    Carrier::giveWayIfOnFiber();  // A caller that tries again at once must let the tasks run.
+    Carrier::yieldIfSliceExpired();  // A caller that tries again at once must let the tasks run.
     if (ifRejected == IfRejected::returnEmpty) return {};
     throw Rejected(rejection->reason, executor.name(), rejection->retryAfter);
   }
-  Carrier::giveWayIfOnFiber();
+  Carrier::yieldIfSliceExpired();
   return ResultRef(unused.dismiss());
 }
 

@@ -82,7 +82,9 @@ class ExecutorCore : public ListLinks<ExecutorCore> {
   void cancel(ExecutorTask& task, CancelReason reason) noexcept;
   void expire(MeteredTask& task, CancelReason reason) noexcept;
   [[nodiscard]] bool cancelling() noexcept;
-  void countTurn(std::chrono::nanoseconds length) noexcept { turnNanos_.fetch_add(length.count()); }
+  void countRunTime(std::chrono::nanoseconds length) noexcept {
+    turnNanos_.fetch_add(length.count());
+  }
   void vacate(ExecutorTask& task) noexcept;
   void forget(ExecutorTask& task) noexcept;
 
@@ -105,7 +107,7 @@ class ExecutorCore : public ListLinks<ExecutorCore> {
   enum class Phase : std::uint8_t { open, draining, cancelling };
   enum class Caller : bool { outsider, ownTask };
   using Stage = Standing::Stage;
-  using Held = std::unique_lock<ShortLock>;
+  using Held = std::unique_lock<AdaptiveLock>;
 
   struct Tasks {
     IntrusiveList<ExecutorTask> list;
@@ -162,8 +164,8 @@ class ExecutorCore : public ListLinks<ExecutorCore> {
   std::atomic<Tenant*> share_{nullptr};  // Set once, under the lock.
   Admission* admission_;
 
-  ShortLock ownLock_;
-  ShortLock& lock_;  // For a tenant, that of `admission_`.
+  AdaptiveLock ownLock_;
+  AdaptiveLock& lock_;  // For a tenant, that of `admission_`.
   std::optional<Admission::Member> member_;
   Phase phase_ = Phase::open;
   Tasks delayed_;

@@ -14,7 +14,7 @@ struct Namesakes {
   ExecutorLoad departed;  // So that no count falls while one of the name is left.
 };
 
-constinit ShortLock executorsLock;
+constinit AdaptiveLock executorsLock;
 
 // Never destroyed, since executors may be static.
 std::map<std::string, Namesakes>& executorsByName() {
@@ -30,7 +30,7 @@ void ExecutorCore::enlist() {
 }
 
 void ExecutorCore::delist() noexcept {
-  Reprieve::noteEarlierOnes();  // They may have read the name.
+  ReclaimGuard::acquireEarlierGuards();  // They may have read the name.
   const Held held(executorsLock);
   const auto entry = executorsByName().find(name_);
   entry->second.living.remove(*this);

@@ -7,13 +7,13 @@ namespace weft::detail {
 ExecutorTask::ExecutorTask(std::shared_ptr<ExecutorCore> executor, std::string name,
                            HasReader reader) noexcept
     : Task(std::move(name), executor->stackChoice(), reader), executor_(std::move(executor)) {
-  if (!executor_->isTenant()) timeTurns();
+  if (!executor_->isTenant()) timeRuns();
 }
 
 std::string_view ExecutorTask::executorName() const noexcept { return executor_->name(); }
 
-void ExecutorTask::countTurn(std::chrono::nanoseconds length) noexcept {
-  executor_->countTurn(length);
+void ExecutorTask::countRunTime(std::chrono::nanoseconds length) noexcept {
+  executor_->countRunTime(length);
 }
 
 void ExecutorTask::requestCancel(CancelReason reason) noexcept { executor_->cancel(*this, reason); }

@@ -47,7 +47,7 @@ class ExecutorTask : public Task, public Standing, public ListLinks<ExecutorTask
  private:
   friend class ExecutorCore;
 
-  void countTurn(std::chrono::nanoseconds length) noexcept override;
+  void countRunTime(std::chrono::nanoseconds length) noexcept override;
   [[nodiscard]] bool beingCancelled() noexcept override;
   [[nodiscard]] bool needsCaller() noexcept override {
     return Fiber::current() == this || caller_ == &Parker::current();

@@ -41,7 +41,7 @@ class PeriodicSchedule final : public Completion {
   Clock::time_point beat_;
   std::optional<Clock::time_point> started_;
 
-  ShortLock lock_;
+  AdaptiveLock lock_;
   bool stopped_ = false;
   Completion* run_ = nullptr;  // Waiting or in progress.
   PeriodicStats stats_;

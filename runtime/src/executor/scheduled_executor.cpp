@@ -34,7 +34,7 @@ ResultRef ScheduledExecutor::acceptOnce(const Recipe& recipe, Deadline when) {
       Completion::create<DelayedTask>(recipe, core(), executor.nextThreadName(), HasReader::yes);
   UnusedGuard unused(task);
   if (executor.schedule(task, when)) rejectAsShutDown(executor);
-  Carrier::giveWayIfOnFiber();
+  Carrier::yieldIfSliceExpired();
   return ResultRef(unused.dismiss());
 }
 

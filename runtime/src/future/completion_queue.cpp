@@ -134,7 +134,7 @@ class detail::CompletionQueueCore {
   }
 
   Doorbell bell_;
-  ShortLock lock_;
+  AdaptiveLock lock_;
   std::size_t room_;
   bool closed_ = false;
   Entries pending_;

@@ -27,7 +27,7 @@ class Continuation final : public Task, public EndObserver {
   // A long chain must not keep all its links, or free them by recursion.
   void afterEndIsKnown() noexcept override { takeSource(); }
 
-  ShortLock sourceLock_;
+  AdaptiveLock sourceLock_;
   CompletionRef source_;
 };
 

@@ -113,7 +113,7 @@ class PoolCore {
   const ResourcePoolOptions options_;
   const std::function<AnyResource()> make_;
   const std::function<bool(void*)> isSound_;
-  ShortLock lock_;
+  AdaptiveLock lock_;
   std::vector<AnyResource> idle_;
   WaitQueue waiters_;
   std::size_t leased_ = 0;

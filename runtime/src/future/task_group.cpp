@@ -74,7 +74,7 @@ ResultRef TaskGroup::fork(const Recipe& recipe) {
   held.unlock();
 
   Scheduler::start(child, Placement::next);
-  Carrier::giveWayIfOnFiber();
+  Carrier::yieldIfSliceExpired();
   return result;
 }
 

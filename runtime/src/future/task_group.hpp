@@ -44,7 +44,7 @@ class TaskGroup : public std::enable_shared_from_this<TaskGroup> {
   CompletionRef watchdog_;
   std::optional<std::stop_callback<PassOnCancellation>> onOwnerCancelled_;
 
-  ShortLock lock_;
+  AdaptiveLock lock_;
   IntrusiveList<Child> running_;
   IntrusiveList<Child> failed_;  // In order. Each has a reference, until its failure has been read.
   std::size_t runningCount_ = 0;

@@ -57,7 +57,7 @@ class Arrivals {
   std::vector<Observer> observers_;
   CancelReason reason_ = CancelReason::requested;
   std::size_t taken_ = 0;
-  ShortLock lock_;
+  AdaptiveLock lock_;
   std::vector<std::size_t> order_;
   WaitQueue waiters_;
 };

@@ -28,7 +28,7 @@ void showStacksToLeakSanitizer(StackPool& stacks) {
   auto* words = new std::vector<std::uintptr_t>;
   __lsan_ignore_object(words);
   stacks.forEachStack([&](const Stack& stack) {
-    const std::lock_guard staysAsItIs(stack.frost);
+    const std::lock_guard staysAsItIs(stack.hibernationLock);
     if (!stack.owner || stack.hibernated) return;
     anyLiveWord(stack.context, stack.bytes(), [&](std::uintptr_t word) {
       words->push_back(word);

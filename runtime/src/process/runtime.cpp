@@ -30,7 +30,7 @@ struct Runtime {
   StackTrimmer trimmer{scheduler};
 };
 
-constinit ShortLock startLock;
+constinit AdaptiveLock startLock;
 constinit RuntimeOptions configured;
 constinit Runtime* runtime = nullptr;  // Never destroyed: its threads outlive main.
 

@@ -34,19 +34,19 @@ RealTime StackTrimmer::runIfDue(RealTime now) noexcept {
 
 // False at the end of a pass.
 bool StackTrimmer::trimSome(RealTime now) noexcept {
-  std::unique_lock turn = Reprieve::tryForTurn();
+  std::unique_lock turn = ReclaimGuard::tryLock();
   if (!turn) return true;  // A dump is reading the stacks.
-  const Reprieve reprieve(std::move(turn));
+  const ReclaimGuard reclaimGuard(std::move(turn));
   const StackPool::Visit pool(scheduler_.stacks());
   const auto newest =
       std::chrono::floor<std::chrono::milliseconds>(now.time_since_epoch() - Hibernation::longRest);
   while (nextSlab_ < pool.slabCount()) {
     for (Stack& stack : pool.slab(nextSlab_++).stacks) {
       Fiber* owner = stack.owner.load();
-      const std::uint64_t stamp = stack.stamp();
-      if (owner && stamp != 0 && peek(stack.awaitsTrim) &&
-          std::cmp_less_equal(stamp >> Stack::stampShift, newest.count())) {
-        scheduler_.hibernation().relieve(stack, *owner, stamp);
+      const std::uint64_t suspendSeq = stack.suspendSeq();
+      if (owner && suspendSeq != 0 && peek(stack.awaitsTrim) &&
+          std::cmp_less_equal(suspendSeq >> Stack::suspendTimeShift, newest.count())) {
+        scheduler_.hibernation().trimOrHibernate(stack, *owner, suspendSeq);
       }
     }
     if (RealClock::now() - now > trimmingStep) return true;

@@ -6,10 +6,10 @@ namespace weft::detail {
 
 /// Goes over the stacks and relieves those of long-parked threads (see hibernation.hpp). It has a
 /// pass planned only while some thread has run since its stack was last trimmed.
-class StackTrimmer final : public Chore {
+class StackTrimmer final : public MaintenanceJob {
  public:
   explicit StackTrimmer(Scheduler& scheduler) : scheduler_(scheduler) {
-    scheduler.delay().addChore(*this);
+    scheduler.delay().addMaintenanceJob(*this);
   }
 
   RealTime runIfDue(RealTime now) noexcept override;

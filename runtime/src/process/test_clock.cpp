@@ -59,7 +59,7 @@ ResultRef supervise(Scheduler& scheduler, const Recipe& recipe) {
   throw Deadlock(report);
 }
 
-Simulation& runningSimulation() {
+TestClockDriver& runningSimulation() {
   Scheduler* scheduler = Scheduler::ifStarted();
   if (!this_thread::isVirtual() || !scheduler->simulation().active()) {
     throw std::logic_error("weft: this call is for a virtual thread inside TestClock::run");
@@ -75,8 +75,8 @@ ResultRef TestClock::simulate(const Recipe& body) {
     throw std::logic_error("weft: TestClock::run is for an ordinary thread, one test at a time");
   }
   // The supervisor ends the simulation itself. The clock would race ahead while this thread woke.
-  std::unique_ptr<Simulation, void (*)(Simulation*)> running(
-      &scheduler.simulation(), [](Simulation* simulation) { simulation->end(); });
+  std::unique_ptr<TestClockDriver, void (*)(TestClockDriver*)> running(
+      &scheduler.simulation(), [](TestClockDriver* simulation) { simulation->end(); });
   return async("test-clock",
                [&, running = std::move(running)] { return supervise(scheduler, body); })
       .get();
@@ -85,7 +85,7 @@ ResultRef TestClock::simulate(const Recipe& body) {
 void TestClock::settle() { runningSimulation().settle(); }
 
 void TestClock::advance(Duration length) {
-  Simulation& simulation = runningSimulation();
+  TestClockDriver& simulation = runningSimulation();
   this_thread::sleepFor(length);
   simulation.settle();
 }

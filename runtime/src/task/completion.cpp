@@ -43,7 +43,7 @@ void Completion::destroyUnused() noexcept {
 }
 
 void Completion::release() noexcept {
-  if (references_.drop() && !Reprieve::covers(*this)) destroy();
+  if (references_.drop() && !ReclaimGuard::deferFree(*this)) destroy();
 }
 
 [[gnu::flatten, gnu::noinline]] void Completion::destroy() noexcept {
@@ -54,7 +54,7 @@ void Completion::release() noexcept {
 
 bool Completion::ready() const noexcept {
   if (!(flags_.load() & ended)) return false;
-  noteAcquire(const_cast<std::atomic<std::uint8_t>*>(&flags_));
+  tsanAcquireIfUninstrumented(const_cast<std::atomic<std::uint8_t>*>(&flags_));
   return true;
 }
 
@@ -102,7 +102,7 @@ Payload& Completion::outcome() {
 }
 
 void Completion::abandon() noexcept {
-  noteRelease(&flags_);
+  tsanReleaseIfUninstrumented(&flags_);
   if (flags_.fetch_or(abandoned) & ended) disposeOfResult();
 }
 
@@ -119,7 +119,7 @@ void Completion::observeEnd(EndObserver& observer) noexcept {
 [[gnu::noinline]] std::uint8_t Completion::publish() noexcept {
   Wakeups wakeups;
   std::unique_lock held(lock_);
-  noteRelease(&flags_);
+  tsanReleaseIfUninstrumented(&flags_);
   const std::uint8_t before = flags_.fetch_or(ended);
   wakeups.claimAll(waiters_);
   EndObserver* observer = std::exchange(observers_, nullptr);
@@ -144,7 +144,7 @@ void Completion::finish() noexcept {
 }
 
 void Completion::disposeOfResult() noexcept {
-  noteAcquire(&flags_);
+  tsanAcquireIfUninstrumented(&flags_);
   const Parker::Shield destructorsMayWait(Parker::current());
   if (!(flags_.load() & (read | reportedElsewhere))) {
     if (error_) reportError(origin(), error_);

@@ -109,7 +109,7 @@ class Completion {
   void finish() noexcept;
 
  private:
-  friend class Reprieve;
+  friend class ReclaimGuard;
 
   enum Flags : std::uint8_t {
     ended = 1,
@@ -127,7 +127,7 @@ class Completion {
   void destroy() noexcept;
 
   RefCount references_{2};
-  ShortLock lock_;
+  AdaptiveLock lock_;
   std::atomic<std::uint8_t>
       flags_;  // `ended` is the worker's, under the lock; the rest the reader's.
   std::optional<CancelReason> cancelledBy_;
@@ -135,7 +135,7 @@ class Completion {
   WaitQueue waiters_;
   union {
     EndObserver* observers_ = nullptr;
-    Completion* nextSpared_;  // Once it has no references.
+    Completion* nextDeferred_;  // Once it has no references.
   };
   Payload* payload_ = nullptr;
   std::exception_ptr error_;

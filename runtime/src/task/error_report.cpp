@@ -14,7 +14,7 @@ namespace {
 using namespace detail;
 using SharedHandler = std::shared_ptr<const ErrorHandler>;
 
-constinit ShortLock handlerLock;
+constinit AdaptiveLock handlerLock;
 
 // Never destroyed: a static destructor may drop a failed future.
 SharedHandler& installedHandler() {

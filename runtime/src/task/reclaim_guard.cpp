@@ -7,34 +7,34 @@
 namespace weft::detail {
 namespace {
 
-constinit ShortLock reprieveTurn;
+constinit AdaptiveLock reclaimLock;
 
 }  // namespace
 
-constinit std::atomic<std::uintptr_t> Reprieve::spared{closed};
+constinit std::atomic<std::uintptr_t> ReclaimGuard::deferred{closed};
 
-Reprieve::Reprieve() noexcept : Reprieve(std::unique_lock(reprieveTurn)) {}
+ReclaimGuard::ReclaimGuard() noexcept : ReclaimGuard(std::unique_lock(reclaimLock)) {}
 
-std::unique_lock<ShortLock> Reprieve::tryForTurn() noexcept {
-  return {reprieveTurn, std::try_to_lock};
+std::unique_lock<AdaptiveLock> ReclaimGuard::tryLock() noexcept {
+  return {reclaimLock, std::try_to_lock};
 }
 
-Reprieve::Reprieve(std::unique_lock<ShortLock> turn) noexcept : turn_(std::move(turn)) {
-  spared.store(0);
+ReclaimGuard::ReclaimGuard(std::unique_lock<AdaptiveLock> turn) noexcept : turn_(std::move(turn)) {
+  deferred.store(0);
 }
 
-Reprieve::~Reprieve() {
-  noteRelease(&spared);
-  auto* next = std::bit_cast<Completion*>(spared.exchange(closed));
-  noteAcquire(&spared);
-  while (next) std::exchange(next, next->nextSpared_)->destroy();
+ReclaimGuard::~ReclaimGuard() {
+  tsanReleaseIfUninstrumented(&deferred);
+  auto* next = std::bit_cast<Completion*>(deferred.exchange(closed));
+  tsanAcquireIfUninstrumented(&deferred);
+  while (next) std::exchange(next, next->nextDeferred_)->destroy();
 }
 
-bool Reprieve::spare(Completion& unused) noexcept {
-  for (std::uintptr_t newest = spared.load(); newest != closed;) {
-    unused.nextSpared_ = std::bit_cast<Completion*>(newest);
-    noteRelease(&spared);
-    if (spared.compare_exchange_weak(newest, std::bit_cast<std::uintptr_t>(&unused))) return true;
+bool ReclaimGuard::spare(Completion& unused) noexcept {
+  for (std::uintptr_t newest = deferred.load(); newest != closed;) {
+    unused.nextDeferred_ = std::bit_cast<Completion*>(newest);
+    tsanReleaseIfUninstrumented(&deferred);
+    if (deferred.compare_exchange_weak(newest, std::bit_cast<std::uintptr_t>(&unused))) return true;
   }
   return false;
 }

@@ -74,7 +74,7 @@ class alignas(cacheLine) Depot {
   }
 
  private:
-  ShortLock lock_;
+  AdaptiveLock lock_;
   std::size_t count_ = 0;
   std::array<Bundle, bundlesInDepot> bundles_{};
 };

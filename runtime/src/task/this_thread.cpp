@@ -10,7 +10,7 @@ using namespace detail;
 
 void sleepUntil(Deadline deadline) {
   Parker& self = Parker::current();  // A sleep needs no runtime, so it works in a forked child.
-  Carrier::giveWayIfOnFiber();
+  Carrier::yieldIfSliceExpired();
   self.arm(WaitReason::sleep, Cancellable::yes);
   self.allowHibernation();
   if (self.park(deadline) == WaitOutcome::cancelled) self.throwCancelled();

@@ -24,7 +24,7 @@ class WEFT_API Barrier {
  private:
   void completeRound(detail::Wakeups& wakeups) noexcept;
 
-  detail::ShortLock lock_;
+  detail::AdaptiveLock lock_;
   std::ptrdiff_t parties_;
   std::ptrdiff_t arrived_ = 0;
   detail::WaitQueue waiters_;

@@ -49,7 +49,7 @@ class WEFT_API ConditionVariable {
   bool waitOnce(const AnyLock& held, Deadline deadline);
   void countNotification() noexcept;
 
-  detail::ShortLock lock_;
+  detail::AdaptiveLock lock_;
   std::atomic<std::uint64_t> notifications_{0};  // Written under the lock.
   detail::WaitQueue waiters_;
 };

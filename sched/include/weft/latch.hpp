@@ -24,7 +24,7 @@ class WEFT_API Latch {
 
  private:
   std::atomic<std::ptrdiff_t> count_;
-  detail::ShortLock lock_;
+  detail::AdaptiveLock lock_;
   // Waiters read this under the lock, and never the count: one that saw zero could free the latch
   // while the last countDown still used it.
   bool open_;

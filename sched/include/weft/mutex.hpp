@@ -22,7 +22,7 @@ class WEFT_API Mutex {
   void lock() noexcept {
     const detail::CarrierHead* here = detail::CarrierHead::current();
     std::uint32_t free = 0;
-    if (!here || here->sliceOver.load(std::memory_order_relaxed) || __tsan_acquire ||
+    if (!here || here->sliceExpired.load(std::memory_order_relaxed) || __tsan_acquire ||
         !state_.compare_exchange_strong(free, locked)) [[unlikely]] {
       return lockSlow();
     }
@@ -50,7 +50,7 @@ class WEFT_API Mutex {
   void unlockSlow() noexcept;
 
   std::atomic<std::uint32_t> state_{0};
-  detail::ShortLock queueLock_;
+  detail::AdaptiveLock queueLock_;
   std::atomic<std::uint64_t> holder_{0};  // For dumps. The holder writes it.
   detail::WaitQueue waiters_;
   Clock::time_point lastHandOver_;

@@ -22,7 +22,7 @@ class WEFT_API Semaphore {
   void release() noexcept;
 
  private:
-  detail::ShortLock lock_;
+  detail::AdaptiveLock lock_;
   std::ptrdiff_t permits_;
   detail::WaitQueue waiters_;
 };

@@ -33,7 +33,7 @@ class WEFT_API SharedMutex {
   bool grant(Access access) noexcept;
   bool grantToCaller(Access access) noexcept;
 
-  detail::ShortLock lock_;
+  detail::AdaptiveLock lock_;
   Access heldFor_ = Access::read;
   std::size_t holders_ = 0;
   std::uint64_t writer_ = 0;  // For dumps.

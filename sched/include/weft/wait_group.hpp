@@ -23,7 +23,7 @@ class WEFT_API WaitGroup {
   [[nodiscard]] bool waitFor(Deadline deadline);
 
  private:
-  detail::ShortLock lock_;
+  detail::AdaptiveLock lock_;
   std::ptrdiff_t count_ = 0;
   detail::WaitQueue waiters_;
 };

@@ -2,7 +2,7 @@
 
 namespace weft::detail {
 
-[[gnu::noinline]] void ShortLock::lockSlow() noexcept {
+[[gnu::noinline]] void AdaptiveLock::lockSlow() noexcept {
   // About as long as the longest section, so only a descheduled holder sends others to sleep.
   constexpr int spins = 200;
   for (int i = 0; i < spins; ++i) {
@@ -10,7 +10,7 @@ namespace weft::detail {
     if (state_.load() == free && try_lock()) return;
   }
   while (state_.exchange(contended) != free) futexWait(state_, contended);
-  noteAcquire(this);
+  tsanAcquireIfUninstrumented(this);
 }
 
 }  // namespace weft::detail

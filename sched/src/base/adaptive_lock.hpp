@@ -8,20 +8,20 @@
 
 namespace weft::detail {
 
-inline bool ShortLock::try_lock() noexcept {
+inline bool AdaptiveLock::try_lock() noexcept {
   std::uint32_t expected = free;
   if (!state_.compare_exchange_strong(expected, held)) return false;
-  noteAcquire(this);
+  tsanAcquireIfUninstrumented(this);
   return true;
 }
 
-inline void ShortLock::lock() noexcept {
+inline void AdaptiveLock::lock() noexcept {
   if (!try_lock()) [[unlikely]]
     lockSlow();
 }
 
-inline void ShortLock::unlock() noexcept {
-  noteRelease(this);
+inline void AdaptiveLock::unlock() noexcept {
+  tsanReleaseIfUninstrumented(this);
   if (state_.exchange(free) == contended) [[unlikely]]
     futexWake(&state_);
 }

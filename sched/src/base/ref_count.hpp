@@ -17,15 +17,15 @@ class RefCount {
   /// If so, the caller sees all that the other holders did.
   [[nodiscard]] bool isLast() noexcept {
     if (count_.load() != 1) return false;
-    noteAcquire(this);
+    tsanAcquireIfUninstrumented(this);
     return true;
   }
 
   /// True for the last reference, whose holder then sees all that the others did.
   [[nodiscard]] bool drop() noexcept {
-    noteRelease(this);
+    tsanReleaseIfUninstrumented(this);
     if (count_.fetch_sub(1) != 1) return false;
-    noteAcquire(this);
+    tsanAcquireIfUninstrumented(this);
     return true;
   }
 

@@ -54,11 +54,11 @@ inline bool tsanSeesOurAtomics() noexcept {
 
 /// Tells TSan of an order that Weft's atomics provide. Left out when it sees those itself, since
 /// this would hide a wrong memory order.
-inline void noteRelease(void* address) noexcept {
+inline void tsanReleaseIfUninstrumented(void* address) noexcept {
   if (!tsanSeesOurAtomics()) tsanRelease(address);
 }
 
-inline void noteAcquire(void* address) noexcept {
+inline void tsanAcquireIfUninstrumented(void* address) noexcept {
   if (!tsanSeesOurAtomics()) tsanAcquire(address);
 }
 

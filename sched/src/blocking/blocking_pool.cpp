@@ -90,7 +90,7 @@ bool BlockingPool::submit(BlockingJob& job) noexcept {
     futexWake(word);
   } else if (needsThread()) {
     held.unlock();
-    Carrier::runOffFiber([this] { grow(); });
+    Carrier::runOnSystemStack([this] { grow(); });
   }
   return true;
 }
@@ -152,7 +152,7 @@ void BlockingPool::work() noexcept {
   --threads_;
 }
 
-void BlockingPool::runNext(std::unique_lock<ShortLock>& held) noexcept {
+void BlockingPool::runNext(std::unique_lock<AdaptiveLock>& held) noexcept {
   BlockingJob& job = *queue_.popFront();
   --queued_;
   ++running_;
@@ -179,7 +179,7 @@ void BlockingPool::runNext(std::unique_lock<ShortLock>& held) noexcept {
 }
 
 // False if the thread is no longer needed.
-bool BlockingPool::rest(std::unique_lock<ShortLock>& held) noexcept {
+bool BlockingPool::rest(std::unique_lock<AdaptiveLock>& held) noexcept {
   IdleThread self;
   idle_.pushFront(self);
   held.unlock();

@@ -42,7 +42,7 @@ class CallJob final : public BlockingJob {
 /// cap, queues beyond that, and loses each thread that has been idle for two seconds.
 class BlockingPool {
  public:
-  BlockingPool(std::size_t maxThreads, Simulation& simulation) noexcept
+  BlockingPool(std::size_t maxThreads, TestClockDriver& simulation) noexcept
       : maxThreads_(maxThreads), simulation_(simulation) {}
 
   /// Parks until the job has run. When the caller is cancelled, a job that has not started never
@@ -76,13 +76,13 @@ class BlockingPool {
   bool withdraw(BlockingJob& job) noexcept;
   void grow() noexcept;
   void work() noexcept;
-  void runNext(std::unique_lock<ShortLock>& held) noexcept;
-  bool rest(std::unique_lock<ShortLock>& held) noexcept;
+  void runNext(std::unique_lock<AdaptiveLock>& held) noexcept;
+  bool rest(std::unique_lock<AdaptiveLock>& held) noexcept;
   [[nodiscard]] bool needsThread() const noexcept;
 
   std::size_t maxThreads_;
-  Simulation& simulation_;
-  ShortLock lock_;
+  TestClockDriver& simulation_;
+  AdaptiveLock lock_;
   IntrusiveList<BlockingJob> queue_;
   IntrusiveList<IdleThread> idle_;  // Newest first, so that the surplus grows old.
   std::size_t queued_ = 0;

@@ -44,9 +44,10 @@ WEFT_OPAQUE int ContextSwitcher::uncaughtExceptions() const noexcept {
   return static_cast<int>(slots_.exceptions->uncaught);
 }
 
-[[gnu::noinline]] Baton ContextSwitcher::switchSanitized(Context& from, Context& to,
-                                                         std::span<std::byte> toStack,
-                                                         Leaving leaving, Baton baton) noexcept {
+[[gnu::noinline]] SwitchResult ContextSwitcher::switchSanitized(Context& from, Context& to,
+                                                                std::span<std::byte> toStack,
+                                                                Leaving leaving,
+                                                                SwitchResult baton) noexcept {
   if (__sanitizer_start_switch_fiber) {
     __sanitizer_start_switch_fiber(leaving == Leaving::forGood ? nullptr : &from.sanitizerState,
                                    toStack.data(), toStack.size());

@@ -29,13 +29,14 @@ struct Context {
   unsigned uncaughtExceptions = 0;
   int savedErrno = 0;
   std::uint64_t floatingPointControls = 0;
-  std::atomic<std::uint64_t> stamp{0};  // A jump to here clears it. See `Stack::stamp`.
-  void* sanitizerState = nullptr;       // ASan's fake stack, or TSan's fiber.
+  std::atomic<std::uint64_t> suspendSeq{0};  // A jump to here clears it. See `Stack::suspendSeq`.
+  void* sanitizerState = nullptr;            // ASan's fake stack, or TSan's fiber.
 };
 
 static_assert(offsetof(Context, caughtExceptions) == 8 &&
               offsetof(Context, uncaughtExceptions) == 16 && offsetof(Context, savedErrno) == 20 &&
-              offsetof(Context, floatingPointControls) == 24 && offsetof(Context, stamp) == 32);
+              offsetof(Context, floatingPointControls) == 24 &&
+              offsetof(Context, suspendSeq) == 32);
 
 /// The Itanium C++ ABI's per-thread exception record, as libstdc++ and libc++abi lay it out.
 struct ExceptionState {
@@ -53,14 +54,15 @@ class Carrier;
 
 /// What a switch hands to the context that resumes. It comes in registers, and so sooner than
 /// anything from that context's own stack, which has gone cold.
-struct Baton {
+struct SwitchResult {
   Carrier* carrier;
   std::uintptr_t word;
 };
 
 extern "C" {
-[[gnu::visibility("hidden")]] Baton weftJump(Context* from, Context* to, const ThreadSlots* thread,
-                                             Baton baton) noexcept;
+[[gnu::visibility("hidden")]] SwitchResult weftJump(Context* from, Context* to,
+                                                    const ThreadSlots* thread,
+                                                    SwitchResult baton) noexcept;
 [[gnu::visibility("hidden")]] void weftFiberEntry() noexcept;
 }
 
@@ -95,14 +97,14 @@ class ContextSwitcher {
 
   /// Returns when some thread switches back to `from`. That may be another thread, with another
   /// switcher. `from` is complete only once `to` runs.
-  Baton switchTo(Context& from, Context& to, std::span<std::byte> toStack, Leaving leaving,
-                 Baton baton) noexcept {
+  SwitchResult switchTo(Context& from, Context& to, std::span<std::byte> toStack, Leaving leaving,
+                        SwitchResult baton) noexcept {
     return sanitized_ ? switchSanitized(from, to, toStack, leaving, baton)
                       : switchPlainly(from, to, baton);
   }
 
   /// The same, if it is not `sanitized`.
-  Baton switchPlainly(Context& from, Context& to, Baton baton) noexcept {
+  SwitchResult switchPlainly(Context& from, Context& to, SwitchResult baton) noexcept {
     return weftJump(&from, &to, &slots_, baton);
   }
 
@@ -112,8 +114,8 @@ class ContextSwitcher {
  private:
   static void announce(Context& context, const char* name) noexcept;
   static void retract(Context& context, std::span<std::byte> stack) noexcept;
-  Baton switchSanitized(Context& from, Context& to, std::span<std::byte> toStack, Leaving leaving,
-                        Baton baton) noexcept;
+  SwitchResult switchSanitized(Context& from, Context& to, std::span<std::byte> toStack,
+                               Leaving leaving, SwitchResult baton) noexcept;
 
   ThreadSlots slots_;
   std::uint64_t firstControls_ = 0;

@@ -55,7 +55,7 @@ class ThreadLocalRanges {
   std::size_t firstUntouchedModule_ = 0;
   std::size_t endUntouchedModule_ = 0;
 
-  ShortLock lock_;
+  AdaptiveLock lock_;
   std::atomic<std::size_t> lateCount_{0};  // Written by the carrier under the lock.
   std::array<Range, 32> late_{};
 };

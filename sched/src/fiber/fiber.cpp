@@ -54,8 +54,8 @@ void Fiber::cancel(CancelReason reason) noexcept {
 
 void Fiber::finishCancelling(Marked marked) noexcept {
   if (std::stop_source* source = stopSource_.load()) {
-    noteAcquire(source);
-    Carrier::runOffFiber([source] { source->request_stop(); });
+    tsanAcquireIfUninstrumented(source);
+    Carrier::runOnSystemStack([source] { source->request_stop(); });
   }
   if (marked == Marked::nowAndClaimed) deliver(Placement::last);
 }
@@ -71,10 +71,10 @@ std::stop_token Fiber::stopToken() {
   std::stop_source* source = stopSource_.load();
   if (!source) {
     source = new std::stop_source;
-    noteRelease(source);
+    tsanReleaseIfUninstrumented(source);
     stopSource_.store(source);
   }
-  if (cancelReason()) Carrier::runOffFiber([source] { source->request_stop(); });
+  if (cancelReason()) Carrier::runOnSystemStack([source] { source->request_stop(); });
   return source->get_token();
 }
 

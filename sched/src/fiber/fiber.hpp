@@ -46,8 +46,8 @@ class Fiber : private Timer, public Parker, public FiberHead {
   [[nodiscard]] const Carrier* peekCarrier() const noexcept { return peek(carrier_); }
   [[nodiscard]] const Stack* peekStack() const noexcept { return peek(stack_); }
   /// Tells TSan that the caller, which has found it somewhere, comes after whoever queued it.
-  void acquireAsQueued() noexcept { noteAcquire(&stack_); }
-  void releaseAsQueued() noexcept { noteRelease(&stack_); }
+  void acquireAsQueued() noexcept { tsanAcquireIfUninstrumented(&stack_); }
+  void releaseAsQueued() noexcept { tsanReleaseIfUninstrumented(&stack_); }
   /// Ends its cancellable wait, and runs the callbacks of its stop token.
   void cancel(CancelReason reason) noexcept;
 
@@ -59,7 +59,7 @@ class Fiber : private Timer, public Parker, public FiberHead {
   [[nodiscard]] Stack* stack() const noexcept { return stack_; }
   [[nodiscard]] void*& keyValues() noexcept { return stack_->keyValues; }
   void setWaitHasDeadline(bool has) noexcept {
-    waitHasDeadline_.store(has, std::memory_order_relaxed);  // The stack's stamp publishes it.
+    waitHasDeadline_.store(has, std::memory_order_relaxed);  // The stack's suspendSeq publishes it.
   }
   [[nodiscard]] LocalValues& locals() noexcept { return locals_; }
   [[nodiscard]] Timer& timeout() noexcept { return *this; }
@@ -74,9 +74,9 @@ class Fiber : private Timer, public Parker, public FiberHead {
   /// For an account that it holds no reference to, and must give up before its destructor runs.
   void useOwnAccount(Account* account) noexcept { account_ = account; }
 
-  /// From then on `countTurn` is told how long each of its turns on a carrier lasts.
-  void timeTurns() noexcept { timing_.timesTurns = 1; }
-  virtual void countTurn(std::chrono::nanoseconds /*length*/) noexcept {}
+  /// From then on `countRunTime` is told how long each of its turns on a carrier lasts.
+  void timeRuns() noexcept { timing_.timesRuns = 1; }
+  virtual void countRunTime(std::chrono::nanoseconds /*length*/) noexcept {}
 
   [[nodiscard]] bool hasStopToken() const noexcept { return stopSource_.load() != nullptr; }
   /// What `cancel` does after `markCancelled`.
@@ -95,14 +95,14 @@ class Fiber : private Timer, public Parker, public FiberHead {
   friend class Carrier;
   friend class FiberList;
   friend class Scheduler;
-  friend class TurnLog;
+  friend class RunLog;
   friend struct DebuggerLayout;
 
   // Written by whoever queues or runs it. All zero if its next turn is not to be timed.
   struct Timing {
     std::uint64_t queuedAt : 59 = 0;    // In nanoseconds, if this wait for a carrier is a sample,
     std::uint64_t weightShift : 4 = 0;  // which stands for two to the power of this many.
-    std::uint64_t timesTurns : 1 = 0;
+    std::uint64_t timesRuns : 1 = 0;
   };
 
   bool claimExpiry() noexcept override { return claimTimeout(); }

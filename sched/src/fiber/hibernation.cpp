@@ -75,28 +75,28 @@ bool Hibernation::freeze(Stack& stack) noexcept {
 }
 
 [[gnu::noinline]] void Hibernation::freezeNow(Stack& stack) noexcept {
-  const std::lock_guard held(stack.frost);
+  const std::lock_guard held(stack.hibernationLock);
   if (restsOnItsOwn(stack) && freeze(stack) && std::exchange(stack.awaitsTrim, false))
     trims_.fetch_add(1);
 }
 
-void Hibernation::relieve(Stack& stack, Fiber& owner, std::uint64_t stamp) noexcept {
-  std::unique_lock held(stack.frost);
+void Hibernation::trimOrHibernate(Stack& stack, Fiber& owner, std::uint64_t suspendSeq) noexcept {
+  std::unique_lock held(stack.hibernationLock);
   const std::optional<Parker::Rest> rest = owner.hold();
   if (!rest) return;
   // Only now is it certain that the owner is at rest, and on this stack.
   raceWindow();
-  if (stack.stamp() == stamp && stack.awaitsTrim) {
+  if (stack.suspendSeq() == suspendSeq && stack.awaitsTrim) {
     if (restsOnItsOwn(stack) && (rest != Parker::Rest::mayHibernate || !freeze(stack))) trim(stack);
     stack.awaitsTrim = false;
     trims_.fetch_add(1);
   }
   held.unlock();
-  owner.letGo();
+  owner.allowResume();
 }
 
 [[gnu::noinline]] void Hibernation::thaw(Stack& stack) noexcept {
-  const std::lock_guard held(stack.frost);
+  const std::lock_guard held(stack.hibernationLock);
   if (!stack.hibernated) return;
   makeAccessible(stack);
   stack.guard.store(Stack::Guard::permanent);

@@ -25,8 +25,8 @@ class Hibernation {
   /// For the carrier.
   void freezeNow(Stack& stack) noexcept;
   /// For any thread, and the stack's owner, which must not be freed meanwhile. It does nothing if
-  /// that is not parked, or has run since the stamp.
-  void relieve(Stack& stack, Fiber& owner, std::uint64_t stamp) noexcept;
+  /// that is not parked, or has run since the suspendSeq.
+  void trimOrHibernate(Stack& stack, Fiber& owner, std::uint64_t suspendSeq) noexcept;
   /// Does nothing unless it hibernates.
   void thaw(Stack& stack) noexcept;
 

@@ -108,14 +108,14 @@ void* LocalSlot::get(void* (*make)(), void (*destroy)(void*)) {
   LocalKey* key = key_.load();
   if (!key) {
     auto fresh = std::make_unique<LocalKey>();
-    noteRelease(this);
+    tsanReleaseIfUninstrumented(this);
     if (key_.compare_exchange_strong(key, fresh.get())) key = fresh.release();
   }
   LocalValues& values = LocalValues::current();
   if (void* value = values.find(*key)) return value;
   values.prune();
   if (void* value = values.find(*key)) return value;  // Made by a destructor just now.
-  noteAcquire(this);
+  tsanAcquireIfUninstrumented(this);
   return values.add(*key, make, destroy);
 }
 

@@ -108,7 +108,7 @@ TimeLimit* Parker::limitInForce() const noexcept {
 std::optional<CancelReason> Parker::cancelReason() const noexcept {
   const std::uint32_t code = (state_.load() & cancelMask) >> cancelShift;
   if (code == 0) return std::nullopt;
-  noteAcquire(const_cast<Parker*>(this));
+  tsanAcquireIfUninstrumented(const_cast<Parker*>(this));
   return static_cast<CancelReason>(code - 1);
 }
 
@@ -156,18 +156,18 @@ std::optional<Parker::Rest> Parker::hold() noexcept {
     if (!state_.compare_exchange_weak(state, state & ~parked)) continue;
     fiber()->acquireAsQueued();
     quickOn_ = 0;
-    return state & restful ? Rest::mayHibernate : Rest::keepsStack;
+    return state & mayHibernate ? Rest::mayHibernate : Rest::keepsStack;
   }
   return std::nullopt;
 }
 
-void Parker::letGo() noexcept {
+void Parker::allowResume() noexcept {
   fiber()->releaseAsQueued();
   if (publishParked()) Scheduler::resume(*fiber(), Placement::last);
 }
 
 Parker::Marked Parker::markCancelled(CancelReason reason) noexcept {
-  noteRelease(this);
+  tsanReleaseIfUninstrumented(this);
   std::uint32_t state = state_.load();
   while (!(state & cancelMask)) {
     const bool endsWait = (state & open) && (state & cancellable);
@@ -181,7 +181,7 @@ Parker::Marked Parker::markCancelled(CancelReason reason) noexcept {
 }
 
 void Parker::deliver(Placement placement) noexcept {
-  noteRelease(this);
+  tsanReleaseIfUninstrumented(this);
   // Once `delivered` is set on a waiter that has not parked, this object may be gone.
   const std::uint32_t state = state_.load();
   raceWindow();
@@ -215,7 +215,7 @@ WaitOutcome Parker::parkUntil(Deadline deadline) noexcept {
       parkThread(deadline);
     }
   }
-  noteAcquire(this);
+  tsanAcquireIfUninstrumented(this);
   return outcome();
 }
 
@@ -227,9 +227,9 @@ void Parker::parkFiber(Deadline deadline) noexcept {
   self.setWaitHasDeadline(!deadline.never());
   // A sleep that is known to be long need not wait to be found so.
   const bool freezes =
-      hibernates_ && waitReason() == WaitReason::sleep && (state_.load() & restful) &&
+      hibernates_ && waitReason() == WaitReason::sleep && (state_.load() & mayHibernate) &&
       deadline.when() - Clock::now() >= Hibernation::longRest - std::chrono::milliseconds(10);
-  freezes ? carrier.suspend(Departure::hibernate) : carrier.park();
+  freezes ? carrier.suspend(SuspendReason::hibernate) : carrier.park();
   if (!deadline.never() && outcome() != WaitOutcome::timedOut) delay.disarm(self.timeout());
 }
 

@@ -91,7 +91,7 @@ class WEFT_FOR_HOOKS Parker {
   /// After `arm`, for a wait of which no other thread needs anything that is on the stack.
   void allowHibernation() noexcept {
     if (hibernates_) [[unlikely]]
-      state_.fetch_or(restful);
+      state_.fetch_or(mayHibernate);
   }
   void banParking() noexcept {
     ++parkingBans_;
@@ -132,10 +132,10 @@ class WEFT_FOR_HOOKS Parker {
   [[nodiscard]] const void* awaited() const noexcept { return awaited_.load(); }
 
   enum class Rest : bool { keepsStack, mayHibernate };
-  /// Keeps a parked fiber from being queued until `letGo`, as if its context had yet to be saved.
-  /// Empty unless it is parked and unclaimed.
+  /// Keeps a parked fiber from being queued until `allowResume`, as if its context had yet to be
+  /// saved. Empty unless it is parked and unclaimed.
   [[nodiscard]] std::optional<Rest> hold() noexcept;
-  void letGo() noexcept;
+  void allowResume() noexcept;
 
   /// Ends the present wait as if its time were up. False if there is none.
   bool timeOut() noexcept;
@@ -206,7 +206,7 @@ class WEFT_FOR_HOOKS Parker {
     cancelShift = 6,  // A CancelReason plus one.
     cancelMask = 7U << cancelShift,
     blocksThread = 1U << 9,
-    restful = 1U << 10,  // Nothing of the wait is on the stack.
+    mayHibernate = 1U << 10,  // Nothing of the wait is on the stack.
     ticketStep = 1U << 11,
     ticketMask = ~(ticketStep - 1),
   };

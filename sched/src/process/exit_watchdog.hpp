@@ -7,7 +7,7 @@ namespace weft::detail {
 /// A static destructor may wait for a virtual thread, which has been stopped, or join an ordinary
 /// thread that does. So during an exit this ends the process if the exiting thread has been blocked
 /// for a second, along with some thread in a wait of Weft's or with all of the program's threads.
-class ExitWatchdog final : public Chore {
+class ExitWatchdog final : public MaintenanceJob {
  public:
   RealTime runIfDue(RealTime now) noexcept override;
 

@@ -9,7 +9,7 @@
 namespace weft::detail {
 
 /// A carrier's unbounded queue of runnable fibers, open to any thread.
-class Inbox {
+class InjectQueue {
  public:
   /// A hint, unless a fence orders it with the push.
   [[nodiscard]] std::size_t size() const noexcept { return size_.load(std::memory_order_relaxed); }
@@ -43,7 +43,7 @@ class Inbox {
   }
 
  private:
-  ShortLock lock_;
+  AdaptiveLock lock_;
   FiberList fibers_;
   std::atomic<std::size_t> size_{0};  // Written under the lock.
 };

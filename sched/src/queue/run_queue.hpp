@@ -125,8 +125,8 @@ class RunQueue {
   std::atomic<std::size_t> ownTiedCount_{0};  // A hint for other threads.
   RunRing<Fiber, ringCapacity> ring_;
   alignas(cacheLine) SpawnStack spawned_;
-  alignas(cacheLine) Inbox backlog_;
-  Inbox tied_;
+  alignas(cacheLine) InjectQueue backlog_;
+  InjectQueue tied_;
   // The owner's space for moving fibers about, which must not come out of a fiber's stack.
   alignas(cacheLine) std::array<Fiber*, SpawnStack::capacity> transit_{};
 };

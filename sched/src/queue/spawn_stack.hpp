@@ -68,7 +68,7 @@ class SpawnStack {
  private:
   void resize(std::size_t size) noexcept { size_.store(size, std::memory_order_relaxed); }
 
-  ShortLock lock_;
+  AdaptiveLock lock_;
   std::atomic<std::size_t> size_{0};  // Written under the lock.
   std::size_t ordered_ = 0;           // Those above came since the last pop, and lie in reverse.
   std::array<Fiber*, capacity> fibers_{};

@@ -56,7 +56,7 @@ void Carrier::run() noexcept {
     if (chosen_) offerWork();
     Fiber& fiber = chosen_ ? *std::exchange(chosen_, nullptr) : findWork();
     if (!(fiber.account_ ? admitSeated(fiber) : admit(fiber))) continue;
-    switchTo(&fiber, ownContext_, Departure::park);
+    switchTo(&fiber, ownContext_, SuspendReason::park);
     arriveSlowly(nullptr);
   }
 }
@@ -74,25 +74,27 @@ void Carrier::fiberMain() noexcept {
     writeDiagnostic({"a virtual thread ended in the child of a fork; call exec or _exit there"});
     _exit(EXIT_FAILURE);
   }
-  fiber.carrier().suspend(Departure::end);
+  fiber.carrier().suspend(SuspendReason::end);
   fatal("a virtual thread was resumed after its end");
 }
 
 void Carrier::setTime(RealTime now) noexcept {
   const auto time = std::chrono::floor<std::chrono::milliseconds>(now.time_since_epoch());
-  pulse_.time.store(static_cast<std::uint64_t>(time.count()) << Stack::stampShift,
+  pulse_.time.store(static_cast<std::uint64_t>(time.count()) << Stack::suspendTimeShift,
                     std::memory_order_relaxed);
 }
 
-bool Carrier::choresDue() noexcept { return --switchesUntilPoll_ <= 0 || pulse_.choresDue.load(); }
+bool Carrier::maintenanceDue() noexcept {
+  return --switchesUntilPoll_ <= 0 || pulse_.maintenanceDue.load();
+}
 
 bool Carrier::simulating() const noexcept {
-  return scheduler_.simulation().active() && index_ == Simulation::carrier;
+  return scheduler_.simulation().active() && index_ == TestClockDriver::carrier;
 }
 
 // A simulation leaves the flag set, so that `giveWay` can count the calls.
 void Carrier::beginSlice(bool maySimulate) noexcept {
-  sliceOver.store(maySimulate && simulating(), std::memory_order_relaxed);
+  sliceExpired.store(maySimulate && simulating(), std::memory_order_relaxed);
   pulse_.slices.add();
 }
 
@@ -104,7 +106,7 @@ void Carrier::beginSlice(bool maySimulate) noexcept {
 }
 
 Fiber* Carrier::pickNext(bool maySimulate) noexcept {
-  if (!sliceOver.load(std::memory_order_relaxed)) {
+  if (!sliceExpired.load(std::memory_order_relaxed)) {
     if (Fiber* fiber = queue_.popFront(alone_)) return fiber;
   }
   beginSlice(maySimulate);
@@ -117,7 +119,7 @@ void Carrier::setOwnSignalMask(const sigset_t& mask) noexcept {
   setFibersSignalMask(hasFibersMask_ ? &mask : nullptr);
 }
 
-[[gnu::noinline]] void Carrier::suspendWithOwnMask(Departure departure) noexcept {
+[[gnu::noinline]] void Carrier::suspendWithOwnMask(SuspendReason departure) noexcept {
   Fiber& self = *running();
   hasFibersMask_ = false;
   const sigset_t own = *programSignalMask();
@@ -129,17 +131,19 @@ void Carrier::setOwnSignalMask(const sigset_t& mask) noexcept {
   self.quickOn_ = 0;
 }
 
-[[gnu::flatten, gnu::noinline]] void Carrier::suspend(Departure departure) noexcept {
+[[gnu::flatten, gnu::noinline]] void Carrier::suspend(SuspendReason departure) noexcept {
   if (hasFibersMask_) [[unlikely]]
     return suspendWithOwnMask(departure);
   // The next fiber would free one that has ended, perhaps inside an interceptor of TSan's, where
   // that overlooks atomics.
-  const bool needsOwnStack = departure >= Departure::errand || choresDue() || running()->account_ ||
-                             (departure == Departure::end && switcher_.sanitized());
+  const bool needsOwnStack = departure >= SuspendReason::errand || maintenanceDue() ||
+                             running()->account_ ||
+                             (departure == SuspendReason::end && switcher_.sanitized());
   leaveFor(needsOwnStack ? nullptr : pickNext(), departure);
 }
 
-[[gnu::flatten, gnu::noinline]] void Carrier::leaveFor(Fiber* next, Departure departure) noexcept {
+[[gnu::flatten, gnu::noinline]] void Carrier::leaveFor(Fiber* next,
+                                                       SuspendReason departure) noexcept {
   Fiber& self = *running();
   if (next && !admitQuickly(*next)) chosen_ = std::exchange(next, nullptr);
   departed_ = &self;
@@ -149,30 +153,30 @@ void Carrier::setOwnSignalMask(const sigset_t& mask) noexcept {
 
 // Relaxed: whoever forbids quick switches does not mind one more.
 bool Carrier::maySwitchQuickly(const Fiber& self) noexcept {
-  return self.quickOn_ == quickToken_.load(std::memory_order_relaxed) && !choresDue();
+  return self.quickOn_ == quickToken_.load(std::memory_order_relaxed) && !maintenanceDue();
 }
 
-void Carrier::switchQuickly(Fiber& self, Fiber& next, Departure departure) noexcept {
+void Carrier::switchQuickly(Fiber& self, Fiber& next, SuspendReason departure) noexcept {
   if (next.quickOn_ != self.quickOn_) [[unlikely]]
     return leaveFor(&next, departure);
   pulse_.switches.add();
   const auto word =
-      reinterpret_cast<std::uintptr_t>(&self) | (departure == Departure::yield ? yielded : 0);
+      reinterpret_cast<std::uintptr_t>(&self) | (departure == SuspendReason::yield ? yielded : 0);
   arrive(self, switcher_.switchPlainly(self.stack_->context, next.stack_->context, {this, word}));
 }
 
 [[gnu::flatten, gnu::noinline]] void Carrier::park() noexcept {
   Fiber& self = runner();
   if (!maySwitchQuickly(self)) [[unlikely]]
-    return suspend(Departure::park);
+    return suspend(SuspendReason::park);
   Fiber* next = pickNext(false);
-  next ? switchQuickly(self, *next, Departure::park) : leaveFor(nullptr, Departure::park);
+  next ? switchQuickly(self, *next, SuspendReason::park) : leaveFor(nullptr, SuspendReason::park);
 }
 
 [[gnu::flatten, gnu::noinline]] void Carrier::yield() noexcept {
   Fiber& self = runner();
   Fiber* next = maySwitchQuickly(self) ? pickNext(false) : nullptr;
-  next ? switchQuickly(self, *next, Departure::yield) : yieldSlowly();
+  next ? switchQuickly(self, *next, SuspendReason::yield) : yieldSlowly();
 }
 
 [[gnu::noinline]] void Carrier::yieldSlowly() noexcept {
@@ -180,9 +184,9 @@ void Carrier::switchQuickly(Fiber& self, Fiber& next, Departure departure) noexc
     return;
   if (simulating()) [[unlikely]]
     scheduler_.delay().expireDue(Clock::now());
-  if (!queue_.empty() || choresDue() || running()->account_ ||
+  if (!queue_.empty() || maintenanceDue() || running()->account_ ||
       scheduler_.shares().hasWorkFor(index_)) {
-    suspend(Departure::yield);
+    suspend(SuspendReason::yield);
     return;
   }
   beginSlice();
@@ -198,17 +202,17 @@ void Carrier::runErrand(ErrandFunction errand, void* data) noexcept {
   Carrier& carrier = fiber->carrier();
   carrier.errand_ = errand;
   carrier.errandData_ = data;
-  carrier.suspend(Departure::errand);
+  carrier.suspend(SuspendReason::errand);
 }
 
 // A null fiber stands for the carrier's own context.
-Baton Carrier::switchTo(Fiber* fiber, Context& from, Departure departure) noexcept {
+SwitchResult Carrier::switchTo(Fiber* fiber, Context& from, SuspendReason departure) noexcept {
   using Leaving = ContextSwitcher::Leaving;
   pulse_.switches.add();
   if (fiber) chosen_ = fiber;
   return switcher_.switchTo(from, fiber ? fiber->stack_->context : ownContext_,
                             fiber ? fiber->stack_->bytes() : ownStack_,
-                            departure == Departure::end ? Leaving::forGood : Leaving::forNow,
+                            departure == SuspendReason::end ? Leaving::forGood : Leaving::forNow,
                             {this, 0});
 }
 
@@ -222,10 +226,10 @@ Baton Carrier::switchTo(Fiber* fiber, Context& from, Departure departure) noexce
           static_cast<std::uint16_t>(std::min<std::ptrdiff_t>(depth, Stack::mostCleared));
     }
   }
-  stack.markResting(pulse_.time.load(std::memory_order_relaxed), pulse_.switches.read());
+  stack.markSuspended(pulse_.time.load(std::memory_order_relaxed), pulse_.switches.read());
 }
 
-[[gnu::always_inline]] inline void Carrier::arrive(Fiber& fiber, Baton baton) noexcept {
+[[gnu::always_inline]] inline void Carrier::arrive(Fiber& fiber, SwitchResult baton) noexcept {
   Carrier& here = *baton.carrier;
   if (baton.word == 0) [[unlikely]]
     return here.arriveSlowly(&fiber);
@@ -235,7 +239,7 @@ Baton Carrier::switchTo(Fiber* fiber, Context& from, Departure departure) noexce
   if (!(baton.word & yielded) && !departed.publishParked()) return;
   here.turns_.noteQueued(departed);
   here.queue_.pushBack(departed);
-  here.announceWork();
+  here.notifyWorkAvailable();
 }
 
 [[gnu::flatten, gnu::noinline]] void Carrier::arriveSlowly(Fiber* fiber) noexcept {
@@ -250,22 +254,22 @@ Baton Carrier::switchTo(Fiber* fiber, Context& from, Departure departure) noexce
 
   Stack& stack = *departed->stack_;
   StackGuards::leave(stack);
-  if (departed->account_ && departure_ != Departure::errand) [[unlikely]]
-    unseat(departure_ == Departure::yield);
-  if (departure_ == Departure::end) return bury(*departed);
+  if (departed->account_ && departure_ != SuspendReason::errand) [[unlikely]]
+    chargeAndRelease(departure_ == SuspendReason::yield);
+  if (departure_ == SuspendReason::end) return bury(*departed);
 
   if (!stack.awaitsTrim) noteFirstRest(stack);
   putToRest(*departed);
-  if (departure_ == Departure::hibernate) [[unlikely]]
+  if (departure_ == SuspendReason::hibernate) [[unlikely]]
     scheduler_.hibernation().freezeNow(stack);
   const bool plain = stack.guard.load() == Stack::Guard::permanent && !departed->account_ &&
-                     !departed->pinned() && departed->parks() && !departed->timing_.timesTurns;
+                     !departed->pinned() && departed->parks() && !departed->timing_.timesRuns;
   departed->quickOn_ = static_cast<std::uint16_t>(plain ? index_ + 1 : 0);
   departed->releaseAsQueued();
-  if (departure_ == Departure::errand) {
+  if (departure_ == SuspendReason::errand) {
     errand_(errandData_);
     chosen_ = departed;
-  } else if (departure_ == Departure::yield || departed->publishParked()) {
+  } else if (departure_ == SuspendReason::yield || departed->publishParked()) {
     push(*departed, Placement::last);
   }
 }

@@ -25,19 +25,19 @@ class Scheduler;
 
 class alignas(cacheLine) Carrier : public CarrierHead {
  public:
-  /// What the carrier and the ticker tell each other. Relaxed order will do, but for `choresDue`,
-  /// which also carries the order to stop. The ticker has a fence after `rapid`.
+  /// What the carrier and the monitor tell each other. Relaxed order will do, but for
+  /// `maintenanceDue`, which also carries the order to stop. The monitor has a fence after `rapid`.
   struct Pulse {
     Counter switches;
     Counter slices;
-    // The time as in a stack's stamp. The ticker writes it, and the carrier when it gets up.
+    // The time as in a stack's suspendSeq. The monitor writes it, and the carrier when it gets up.
     std::atomic<std::uint64_t> time{0};
-    std::atomic<RealTime> stuckSince{};  // The ticker's.
-    std::atomic<bool> choresDue{false};  // Set by the ticker, cleared by the carrier.
-    std::atomic<bool> rapid{false};      // The ticker's: its fibers run for microseconds at a time.
-    // Set by a thief whose loot was not worth the trouble, and counted down by the ticker.
+    std::atomic<RealTime> stuckSince{};       // The monitor's.
+    std::atomic<bool> maintenanceDue{false};  // Set by the monitor, cleared by the carrier.
+    std::atomic<bool> rapid{false};  // The monitor's: its fibers run for microseconds at a time.
+    // Set by a thief whose loot was not worth the trouble, and counted down by the monitor.
     std::atomic<std::uint8_t> ticksOfKeeping{0};
-    std::atomic<bool> stuck{false};  // The ticker's: one fiber will not let go.
+    std::atomic<bool> stuck{false};  // The monitor's: one fiber will not let go.
   };
 
   struct Counters {
@@ -71,24 +71,24 @@ class alignas(cacheLine) Carrier : public CarrierHead {
   // For the running fiber. After one that may switch, it may be on another carrier.
 
   void park() noexcept;
-  void suspend(Departure departure) noexcept;
+  void suspend(SuspendReason departure) noexcept;
   WEFT_FOR_HOOKS void yield() noexcept;
 
   /// Gives it a signal mask that goes with it, and does not stay with the carrier.
   WEFT_FOR_HOOKS void setOwnSignalMask(const sigset_t& mask) noexcept;
 
   void giveWayIfDue() noexcept {
-    if (sliceOver.load(std::memory_order_relaxed)) [[unlikely]]
+    if (sliceExpired.load(std::memory_order_relaxed)) [[unlikely]]
       giveWay();
   }
 
-  static void giveWayIfOnFiber() noexcept {
+  static void yieldIfSliceExpired() noexcept {
     if (Carrier* here = current(); here && here->running()) here->giveWayIfDue();
   }
 
   /// Calls `errand` on the carrier's own stack if the caller is a fiber, and directly otherwise.
   template <class Errand>
-  static void runOffFiber(Errand errand) noexcept {
+  static void runOnSystemStack(Errand errand) noexcept {
     runErrand([](void* data) noexcept { (*static_cast<Errand*>(data))(); }, &errand);
   }
 
@@ -121,7 +121,7 @@ class alignas(cacheLine) Carrier : public CarrierHead {
   [[nodiscard]] Fiber* peekRunning() const noexcept {
     return static_cast<Fiber*>(runningFiber.load());
   }
-  [[nodiscard]] TurnLog& turns() noexcept { return turns_; }
+  [[nodiscard]] RunLog& turns() noexcept { return turns_; }
   void setTime(RealTime now) noexcept;
   /// Zero until its thread has begun.
   [[nodiscard]] pid_t osThread() const noexcept { return osThread_.load(); }
@@ -160,17 +160,17 @@ class alignas(cacheLine) Carrier : public CarrierHead {
   [[nodiscard]] Fiber& runner() const noexcept {
     return static_cast<Fiber&>(*runningFiber.load(std::memory_order_relaxed));
   }
-  [[nodiscard]] bool choresDue() noexcept;
+  [[nodiscard]] bool maintenanceDue() noexcept;
   WEFT_FOR_HOOKS void giveWay() noexcept;
-  void suspendWithOwnMask(Departure departure) noexcept;
+  void suspendWithOwnMask(SuspendReason departure) noexcept;
   void beginSlice(bool maySimulate = true) noexcept;
   [[nodiscard]] bool maySwitchQuickly(const Fiber& self) noexcept;
-  void switchQuickly(Fiber& self, Fiber& next, Departure departure) noexcept;
-  void leaveFor(Fiber* next, Departure departure) noexcept;
+  void switchQuickly(Fiber& self, Fiber& next, SuspendReason departure) noexcept;
+  void leaveFor(Fiber* next, SuspendReason departure) noexcept;
   void yieldSlowly() noexcept;
   Fiber* pickNext(bool maySimulate = true) noexcept;
-  Baton switchTo(Fiber* fiber, Context& from, Departure departure) noexcept;
-  static inline void arrive(Fiber& fiber, Baton baton) noexcept;
+  SwitchResult switchTo(Fiber* fiber, Context& from, SuspendReason departure) noexcept;
+  static inline void arrive(Fiber& fiber, SwitchResult baton) noexcept;
   void arriveSlowly(Fiber* fiber) noexcept;
   inline void putToRest(Fiber& departed) noexcept;
 
@@ -185,7 +185,7 @@ class alignas(cacheLine) Carrier : public CarrierHead {
   void bury(Fiber& fiber) noexcept;
 
   // carrier_queueing.cpp
-  void announceWork() noexcept;
+  void notifyWorkAvailable() noexcept;
   void offerWork() noexcept;
   [[nodiscard]] bool keepsItsWork() const noexcept;
 
@@ -193,8 +193,8 @@ class alignas(cacheLine) Carrier : public CarrierHead {
   void attachThread(const void* firstFrame) noexcept;
   Fiber& findWork() noexcept;
   Fiber* pickAmongTenantsAndOthers() noexcept;
-  void unseat(bool gaveWay) noexcept;
-  void doChores() noexcept;
+  void chargeAndRelease(bool gaveWay) noexcept;
+  void maintenance() noexcept;
   Carrier& nextVictim() noexcept;
   void balance() noexcept;
   [[nodiscard]] bool mustStayUp() const noexcept;
@@ -213,7 +213,7 @@ class alignas(cacheLine) Carrier : public CarrierHead {
 
   alignas(cacheLine) Fiber* chosen_ = nullptr;  // Taken from the queue, and not yet running.
   Fiber* departed_ = nullptr;                   // Switched away from, and not yet dealt with.
-  Departure departure_ = Departure::park;
+  SuspendReason departure_ = SuspendReason::park;
   // One more than the index, unless quick switches are forbidden. Between two fibers that carry it,
   // a switch has no guard, account, pin, signal mask, clock or sanitizer to think of.
   std::atomic<std::uint16_t> quickToken_;
@@ -238,7 +238,7 @@ class alignas(cacheLine) Carrier : public CarrierHead {
   std::span<std::byte> ownStack_;
   LastSpin lastSpin_;
   Counters counters_;
-  TurnLog turns_;
+  RunLog turns_;
   StackCache stacks_;
   RunQueue queue_;
   ThreadLocalRanges threadLocals_;

@@ -64,7 +64,7 @@ void Carrier::attachThread(const void* firstFrame) noexcept {
 
 Fiber& Carrier::findWork() noexcept {
   for (;;) {
-    if (choresDue()) doChores();
+    if (maintenanceDue()) maintenance();
     const bool tenantsWait = othersSince_ || scheduler_.shares().hasWorkFor(index_);
     if (Fiber* fiber = tenantsWait ? pickAmongTenantsAndOthers() : pickNext()) {
       offerWork();
@@ -88,19 +88,20 @@ Fiber& Carrier::findWork() noexcept {
     othersSince_ = RealClock::now();
     return other;
   }
-  Fiber* seated = shares.seatNext(index_);
+  Fiber* seated = shares.pickNext(index_);
   if (!seated) return pickNext();
   beginSlice();
   return seated;
 }
 
-[[gnu::noinline]] void Carrier::unseat(bool gaveWay) noexcept {
-  tenantsLead_ = std::min(tenantsLead_ + scheduler_.shares().unseat(index_, gaveWay), longestLead);
+[[gnu::noinline]] void Carrier::chargeAndRelease(bool gaveWay) noexcept {
+  tenantsLead_ =
+      std::min(tenantsLead_ + scheduler_.shares().chargeAndRelease(index_, gaveWay), longestLead);
 }
 
-void Carrier::doChores() noexcept {
+void Carrier::maintenance() noexcept {
   switchesUntilPoll_ = switchesPerPoll;
-  const bool ticked = pulse_.choresDue.load() && pulse_.choresDue.exchange(false);
+  const bool ticked = pulse_.maintenanceDue.load() && pulse_.maintenanceDue.exchange(false);
   io_.flush();
   if (scheduler_.stopping()) {
     scheduler_.carrierStopped();
@@ -147,8 +148,8 @@ void Carrier::waitForWork() noexcept {
   while (!search() && !mustStayUp()) sleep();
   idle.stopSearching();
   // Others kept quiet while this one searched.
-  if (idle.wantsAnnouncements() && scheduler_.anyWorkToShareBesides(*this)) {
-    scheduler_.idle().announceWork(index_);
+  if (idle.needsNotification() && scheduler_.anyWorkToShareBesides(*this)) {
+    scheduler_.idle().notifyWorkAvailable(index_);
   }
 }
 
@@ -191,11 +192,11 @@ void Carrier::sleep() noexcept {
     idle.sleep(index_);
     switchesUntilPoll_ = switchesPerPoll;
   }
-  idle.getUp(index_);
+  idle.leaveIdle(index_);
   watchForExit();
   setTime(RealClock::now());
   pulse_.switches.add();
-  scheduler_.ticker().ensureRunning();
+  scheduler_.monitor().ensureRunning();
 }
 
 }  // namespace weft::detail

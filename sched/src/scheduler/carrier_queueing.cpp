@@ -18,17 +18,17 @@ bool Carrier::hasRunnable() const noexcept {
 [[gnu::noinline]] void Carrier::sendTied(Fiber& fiber) noexcept {
   if (fiber.account_) return scheduler_.sendToTenant(fiber, this);
   queue_.sendTied(fiber);
-  scheduler_.idle().announceTo(index_);
+  scheduler_.idle().notifyCarrier(index_);
 }
 
 void Carrier::pushNew(Fiber& fiber) noexcept {
   turns_.noteQueued(fiber);
-  if (!queue_.pushSpawned(fiber)) sliceOver.store(true, std::memory_order_relaxed);
-  if (running()) announceWork();
+  if (!queue_.pushSpawned(fiber)) sliceExpired.store(true, std::memory_order_relaxed);
+  if (running()) notifyWorkAvailable();
 }
 
-void Carrier::announceWork() noexcept {
-  if (!alone_ && !keepsItsWork()) scheduler_.idle().announceWork(index_);
+void Carrier::notifyWorkAvailable() noexcept {
+  if (!alone_ && !keepsItsWork()) scheduler_.idle().notifyWorkAvailable(index_);
 }
 
 // In its own context the carrier announces once, when it has chosen a fiber for itself.
@@ -53,11 +53,12 @@ void Carrier::announceWork() noexcept {
   } else {
     queue_.pushBack(fiber);
   }
-  if (running()) announceWork();
+  if (running()) notifyWorkAvailable();
 }
 
 [[gnu::noinline]] void Carrier::offerWork() noexcept {
-  if (hasWorkToShare() || scheduler_.shares().hasMovable()) scheduler_.idle().announceWork(index_);
+  if (hasWorkToShare() || scheduler_.shares().hasMovable())
+    scheduler_.idle().notifyWorkAvailable(index_);
 }
 
 bool Carrier::keepsItsWork() const noexcept {

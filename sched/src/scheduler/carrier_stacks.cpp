@@ -28,7 +28,7 @@ void Carrier::bury(Fiber& fiber) noexcept {
   if (std::exchange(stack.awaitsTrim, false)) counters_.untrimmed.subtract();
   switcher_.destroy(stack.context, stack.bytes());
   stack.epoch.store(0, std::memory_order_relaxed);
-  stack.owner.store(nullptr, std::memory_order_release);  // See reprieve.hpp.
+  stack.owner.store(nullptr, std::memory_order_release);  // See reclaim_guard.hpp.
   if (keepsBooks) counters_.ends.add();
 
   if (&stack != &scheduler_.reserve().stack()) [[likely]] {
@@ -112,7 +112,7 @@ bool Carrier::admitSeated(Fiber& fiber) noexcept {
   Account& account = *fiber.account_;
   account.retainAccount();
   const bool admitted = admit(fiber);
-  if (!admitted) unseat(false);
+  if (!admitted) chargeAndRelease(false);
   account.releaseAccount();
   return admitted;
 }

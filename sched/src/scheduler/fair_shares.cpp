@@ -58,7 +58,7 @@ void FairShares::makeRoomFor(const Tenant& newcomer, const Carrier* tiedTo) noex
     furthest = seated->tenant_.virtualTime_;
     victim = &carrier;
   }
-  if (victim) victim->sliceOver.store(true, std::memory_order_relaxed);
+  if (victim) victim->sliceExpired.store(true, std::memory_order_relaxed);
 }
 
 // Returns `priorityCount` if it has nothing for this carrier.
@@ -91,7 +91,7 @@ Fiber* FairShares::pop(Tenant& tenant, std::size_t carrier) noexcept {
   return (tied.hadLastTurn ? own : movable).popFront();
 }
 
-Fiber* FairShares::seatNext(std::size_t carrier) noexcept {
+Fiber* FairShares::pickNext(std::size_t carrier) noexcept {
   const RealTime now = RealClock::now();
   const std::lock_guard held(lock_);
   for (Tenant* tenant : order_) {
@@ -128,7 +128,7 @@ void FairShares::chargeUntilNow(Seat& seat, Time refund) noexcept {
   charge(*seat.account, now - std::exchange(seat.chargedUntil, now), refund);
 }
 
-Time FairShares::unseat(std::size_t carrier, bool gaveWay) noexcept {
+Time FairShares::chargeAndRelease(std::size_t carrier, bool gaveWay) noexcept {
   Seat& seat = seats_[carrier];
   const std::lock_guard held(lock_);
   chargeUntilNow(seat, usualTurn);
@@ -157,7 +157,7 @@ void FairShares::tick() noexcept {
   for (std::size_t i = 0; i < seats_.size(); ++i) {
     if (!seats_[i].account) continue;
     chargeUntilNow(seats_[i], {});
-    scheduler_.carrier(i).sliceOver.store(true, std::memory_order_relaxed);
+    scheduler_.carrier(i).sliceExpired.store(true, std::memory_order_relaxed);
   }
 }
 

@@ -86,16 +86,16 @@ class FairShares {
 
   // For that carrier's thread.
 
-  /// The fiber whose turn it is, or null. From now until `unseat` the carrier's time is its
-  /// account's.
-  Fiber* seatNext(std::size_t carrier) noexcept;
+  /// The fiber whose turn it is, or null. From now until `chargeAndRelease` the carrier's time is
+  /// its account's.
+  Fiber* pickNext(std::size_t carrier) noexcept;
   /// Returns how long it sat. Under the test clock that is a slice if it gave way, and next to
   /// nothing otherwise.
-  Time unseat(std::size_t carrier, bool gaveWay) noexcept;
+  Time chargeAndRelease(std::size_t carrier, bool gaveWay) noexcept;
   /// Brings the seated fiber's account up to date.
   void settle(std::size_t carrier) noexcept;
 
-  /// For the ticker. Charges the seated fibers, and ends their turns.
+  /// For the monitor. Charges the seated fibers, and ends their turns.
   void tick() noexcept;
 
  private:
@@ -118,7 +118,7 @@ class FairShares {
   // Written under the lock, and not at all in a program with no tenants.
   std::atomic<std::size_t> movable_{0};
   std::atomic<std::size_t> seated_{0};
-  ShortLock lock_;
+  AdaptiveLock lock_;
   Tenant::Order order_;
   double present_ = 0;  // The virtual time of the last tenant to be given a turn.
 };

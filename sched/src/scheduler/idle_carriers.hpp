@@ -32,19 +32,19 @@ class IdleCarriers {
 
   /// After queueing a fiber that any carrier may run. `preferred` is woken if it is among the
   /// choices.
-  void announceWork(std::size_t preferred) noexcept {
+  void notifyWorkAvailable(std::size_t preferred) noexcept {
     std::atomic_thread_fence(std::memory_order_seq_cst);  // Pairs with `prepareToSleep`.
     raceWindow();
-    if (wantsAnnouncements()) wakeOne(preferred);
+    if (needsNotification()) wakeOne(preferred);
   }
 
   /// After giving a carrier something that only it can do.
-  void announceTo(std::size_t carrier) noexcept {
+  void notifyCarrier(std::size_t carrier) noexcept {
     std::atomic_thread_fence(std::memory_order_seq_cst);  // Pairs with `prepareToSleep`.
     wake(carrier);
   }
 
-  [[nodiscard]] bool wantsAnnouncements() const noexcept {
+  [[nodiscard]] bool needsNotification() const noexcept {
     return sleeping_.load() > 0 && searching_.load() <= 0;
   }
 
@@ -63,10 +63,11 @@ class IdleCarriers {
 
   void stopSearching() noexcept {
     searching_.fetch_sub(1);
-    std::atomic_thread_fence(std::memory_order_seq_cst);  // Pairs with `announceWork`.
+    std::atomic_thread_fence(std::memory_order_seq_cst);  // Pairs with `notifyWorkAvailable`.
   }
 
-  /// For a searcher. It must look for work once more, and then call `sleep` or not, and `getUp`.
+  /// For a searcher. It must look for work once more, and then call `sleep` or not, and
+  /// `leaveIdle`.
   void prepareToSleep(std::size_t carrier) noexcept {
     sleeping_.fetch_add(1);
     raceWindow();
@@ -77,7 +78,7 @@ class IdleCarriers {
   void sleep(std::size_t carrier) noexcept { seats_[carrier].io->sleep(seats_[carrier].asleep); }
 
   /// Makes it a searcher again.
-  void getUp(std::size_t carrier) noexcept { rouse(seats_[carrier]); }
+  void leaveIdle(std::size_t carrier) noexcept { tryUnpark(seats_[carrier]); }
 
  private:
   struct alignas(cacheLine) Seat {
@@ -85,7 +86,7 @@ class IdleCarriers {
     CarrierIo* io = nullptr;
   };
 
-  bool rouse(Seat& seat) noexcept {
+  bool tryUnpark(Seat& seat) noexcept {
     if (!seat.asleep.load() || !seat.asleep.exchange(false)) return false;
     raceWindow();
     searching_.fetch_add(1);
@@ -94,7 +95,7 @@ class IdleCarriers {
   }
 
   bool wake(std::size_t carrier) noexcept {
-    if (!rouse(seats_[carrier])) return false;
+    if (!tryUnpark(seats_[carrier])) return false;
     seats_[carrier].io->interrupt();
     return true;
   }

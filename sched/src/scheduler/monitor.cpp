@@ -30,18 +30,18 @@ constexpr auto longestStarvation = 1s;
 
 }  // namespace
 
-void Ticker::ensureRunning() noexcept {
+void Monitor::ensureRunning() noexcept {
   if (!running_.load()) scheduler_.delay().wake();
 }
 
-bool Ticker::allAsleep() const noexcept {
+bool Monitor::allAsleep() const noexcept {
   for (std::size_t i = 0; i < seen_.size(); ++i) {
     if (!scheduler_.idle().asleep(i)) return false;
   }
   return true;
 }
 
-RealTime Ticker::runIfDue(RealTime now) noexcept {
+RealTime Monitor::runIfDue(RealTime now) noexcept {
   if (running_.load()) {
     if (now < nextTick_ - tickTolerance) return nextTick_;
     scheduler_.shares().tick();
@@ -63,7 +63,7 @@ RealTime Ticker::runIfDue(RealTime now) noexcept {
 }
 
 // Returns the carrier's switches since the last tick.
-std::uint64_t Ticker::observe(Carrier& carrier, Seen& seen, RealTime now) noexcept {
+std::uint64_t Monitor::observe(Carrier& carrier, Seen& seen, RealTime now) noexcept {
   constexpr auto hint = std::memory_order_relaxed;
   Carrier::Pulse& pulse = carrier.pulse();
   const bool awake = !carrier.simulating() && !scheduler_.idle().asleep(carrier.index());
@@ -74,8 +74,8 @@ std::uint64_t Ticker::observe(Carrier& carrier, Seen& seen, RealTime now) noexce
   seen.quietTicks = awake && switches == 0 ? std::min(seen.quietTicks + 1, leastTicksOfStall) : 0;
 
   carrier.setTime(now);
-  if (awake) pulse.choresDue.store(true);
-  if (awake && slices == 0) carrier.sliceOver.store(true, hint);
+  if (awake) pulse.maintenanceDue.store(true);
+  if (awake && slices == 0) carrier.sliceExpired.store(true, hint);
   if (const std::uint8_t left = pulse.ticksOfKeeping.load(hint))
     pulse.ticksOfKeeping.store(left - 1, hint);
   pulse.rapid.store(switches >= switchesWhenRapid, hint);
@@ -92,11 +92,11 @@ std::uint64_t Ticker::observe(Carrier& carrier, Seen& seen, RealTime now) noexce
   // A carrier that is no longer rapid has not offered its next fiber yet. A searcher may have left
   // that alone because of `rapid`, so this pairs with `prepareToSleep`.
   std::atomic_thread_fence(std::memory_order_seq_cst);
-  if (carrier.hasWorkToShare()) scheduler_.idle().announceWork(carrier.index());
+  if (carrier.hasWorkToShare()) scheduler_.idle().notifyWorkAvailable(carrier.index());
   return switches;
 }
 
-void Ticker::watchForStall(Carrier& carrier, Seen& seen, RealTime now) noexcept {
+void Monitor::watchForStall(Carrier& carrier, Seen& seen, RealTime now) noexcept {
   const bool othersWait =
       carrier.queue().size() != 0 || scheduler_.shares().hasWorkFor(carrier.index());
   seen.ticksOfWaiting = othersWait ? seen.ticksOfWaiting + 1 : 0;
@@ -108,7 +108,7 @@ void Ticker::watchForStall(Carrier& carrier, Seen& seen, RealTime now) noexcept 
 }
 
 // A carrier that mostly waits for a CPU is held up by the machine, and not by its fiber.
-bool Ticker::isHeldByFiber(const Carrier& carrier, Seen& seen, RealTime now) noexcept {
+bool Monitor::isHeldByFiber(const Carrier& carrier, Seen& seen, RealTime now) noexcept {
   if (carrier.cpuTime() - seen.cpuTimeWhenStuck >= stallLength / 2) return true;
   if (now < seen.askedAt + leastTimeBetweenAsking) return false;
   seen.askedAt = now;

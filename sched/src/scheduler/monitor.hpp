@@ -13,15 +13,15 @@ class Scheduler;
 /// Looks at the carriers each millisecond while any of them is awake. It ends time slices, and
 /// notices a carrier that is stuck in one fiber: the other carriers then take its queue, and the
 /// unblocker its I/O.
-class Ticker final : public Chore {
+class Monitor final : public MaintenanceJob {
  public:
   /// A carrier that is stuck for longer than this while fibers wait for it is stalled.
   static constexpr std::chrono::milliseconds stallLength{100};
 
-  Ticker(Scheduler& scheduler, std::size_t carriers) : scheduler_(scheduler), seen_(carriers) {}
+  Monitor(Scheduler& scheduler, std::size_t carriers) : scheduler_(scheduler), seen_(carriers) {}
 
   /// For a carrier that has just got up. It has cleared its `asleep` and now reads `running_`; the
-  /// ticker clears `running_` and then reads each `asleep`. One sees the other.
+  /// monitor clears `running_` and then reads each `asleep`. One sees the other.
   void ensureRunning() noexcept;
 
   RealTime runIfDue(RealTime now) noexcept override;

@@ -34,7 +34,7 @@ class ReserveStack {
 
  private:
   Stack* stack_ = nullptr;
-  ShortLock lock_;
+  AdaptiveLock lock_;
   Fiber* user_ = nullptr;
   FiberList line_;
 };

@@ -12,7 +12,7 @@ constexpr std::uint64_t timeMask = (std::uint64_t{1} << 59) - 1;
 
 }  // namespace
 
-void TurnLog::noteQueuedAt(Fiber& fiber, RealTime time, unsigned weightShift) noexcept {
+void RunLog::noteQueuedAt(Fiber& fiber, RealTime time, unsigned weightShift) noexcept {
   fiber.acquireAsQueued();
   fiber.timing_.queuedAt = static_cast<std::uint64_t>(time.time_since_epoch().count()) & timeMask;
   fiber.timing_.weightShift = weightShift & 15U;
@@ -21,7 +21,7 @@ void TurnLog::noteQueuedAt(Fiber& fiber, RealTime time, unsigned weightShift) no
 }
 
 // The gaps vary around their mean, or two fibers that take turns would have only one sampled.
-[[gnu::noinline]] void TurnLog::sample(Fiber& fiber) noexcept {
+[[gnu::noinline]] void RunLog::sample(Fiber& fiber) noexcept {
   const RealTime now = RealClock::now();
   noteQueuedAt(fiber, now, weightShift_);
   const auto windows = static_cast<std::uint64_t>((now - windowBegan_) / samplingWindow);
@@ -37,7 +37,7 @@ void TurnLog::noteQueuedAt(Fiber& fiber, RealTime time, unsigned weightShift) no
   untilSample_ = 1 + static_cast<std::uint32_t>(now.time_since_epoch().count()) % (2 * mean - 1);
 }
 
-[[gnu::noinline]] void TurnLog::begin(Fiber& fiber) noexcept {
+[[gnu::noinline]] void RunLog::begin(Fiber& fiber) noexcept {
   const RealTime began = RealClock::now();
   Fiber::Timing& timing = fiber.timing_;
   if (timing.queuedAt != 0) {
@@ -46,7 +46,7 @@ void TurnLog::noteQueuedAt(Fiber& fiber, RealTime time, unsigned weightShift) no
                 std::uint64_t{1} << timing.weightShift);
     timing.queuedAt = timing.weightShift = 0;
   }
-  if (timing.timesTurns) uncountedSince_.store(began, std::memory_order_release);
+  if (timing.timesRuns) uncountedSince_.store(began, std::memory_order_release);
   if (!tracing_.load()) return;
 
   const std::lock_guard held(lock_);
@@ -54,22 +54,22 @@ void TurnLog::noteQueuedAt(Fiber& fiber, RealTime time, unsigned weightShift) no
 }
 
 // Under the lock. A trace may begin with a turn that is just about to be noted.
-void TurnLog::trace(const Fiber& fiber, RealTime began) noexcept {
+void RunLog::trace(const Fiber& fiber, RealTime began) noexcept {
   if (traced_ == 1 && trace_[0].end == RealTime::max()) traced_ = 0;
-  TracedTurn& turn = trace_[traced_++ % trace_.size()] = {.fiber = fiber.id(), .begin = began};
+  TracedRun& turn = trace_[traced_++ % trace_.size()] = {.fiber = fiber.id(), .begin = began};
   turn.nameSize = static_cast<std::uint8_t>(fiber.name().copy(turn.name.data(), turn.name.size()));
 }
 
-[[gnu::noinline]] void TurnLog::end(Fiber& fiber, Departure departure) noexcept {
+[[gnu::noinline]] void RunLog::end(Fiber& fiber, SuspendReason departure) noexcept {
   const RealTime now = RealClock::now();
-  if (fiber.timing_.timesTurns)
-    fiber.countTurn(now - std::min(now, uncountedSince_.exchange(RealTime::max())));
+  if (fiber.timing_.timesRuns)
+    fiber.countRunTime(now - std::min(now, uncountedSince_.exchange(RealTime::max())));
   raceWindow();
   if (!tracing_.load()) return;
 
   const std::lock_guard held(lock_);
   if (traced_ == 0) return;
-  TracedTurn& turn = trace_[(traced_ - 1) % trace_.size()];
+  TracedRun& turn = trace_[(traced_ - 1) % trace_.size()];
   if (turn.fiber != fiber.id()) return;  // The trace began in the middle of the switch.
   turn.end = std::max(now, turn.begin);  // The trace may have begun since the clock was read.
   turn.departure = departure;
@@ -77,16 +77,16 @@ void TurnLog::trace(const Fiber& fiber, RealTime began) noexcept {
 }
 
 // If the exchange succeeds, the turn has lasted since before the fiber was read.
-void TurnLog::settle(const Carrier& carrier) noexcept {
+void RunLog::settle(const Carrier& carrier) noexcept {
   RealTime since = uncountedSince_.load();
   Fiber* fiber = carrier.peekRunning();
   const RealTime now = RealClock::now();
   if (!fiber || since >= now || !uncountedSince_.compare_exchange_strong(since, now)) return;
   fiber->acquireAsQueued();
-  fiber->countTurn(now - since);
+  fiber->countRunTime(now - since);
 }
 
-void TurnLog::startTrace(std::vector<TracedTurn> room, const Carrier& carrier) noexcept {
+void RunLog::startTrace(std::vector<TracedRun> room, const Carrier& carrier) noexcept {
   const std::lock_guard held(lock_);
   trace_.swap(room);
   tracing_.store(true);
@@ -96,10 +96,10 @@ void TurnLog::startTrace(std::vector<TracedTurn> room, const Carrier& carrier) n
   }
 }
 
-std::vector<TracedTurn> TurnLog::stopTrace() noexcept {
+std::vector<TracedRun> RunLog::stopTrace() noexcept {
   std::unique_lock held(lock_);
   tracing_.store(false);
-  std::vector<TracedTurn> turns = std::exchange(trace_, {});
+  std::vector<TracedRun> turns = std::exchange(trace_, {});
   const std::size_t count = std::exchange(traced_, 0);
   held.unlock();
   if (count <= turns.size()) {

@@ -16,19 +16,19 @@
 namespace weft::detail {
 
 /// The last two leave work for the carrier's own stack. `hibernate` parks.
-enum class Departure : std::uint8_t { park, yield, end, errand, hibernate };
+enum class SuspendReason : std::uint8_t { park, yield, end, errand, hibernate };
 
-struct TracedTurn {
+struct TracedRun {
   std::uint64_t fiber = 0;
   RealTime begin;
   RealTime end = RealTime::max();
-  Departure departure{};
+  SuspendReason departure{};
   WaitReason reason{};
   std::uint8_t nameSize = 0;
   std::array<char, 37> name{};
 };
 
-class TurnLog {
+class RunLog {
  public:
   // For the carrier.
 
@@ -44,8 +44,8 @@ class TurnLog {
       begin(fiber);
   }
 
-  void noteEnd(Fiber& fiber, Departure departure) noexcept {
-    if (keepsBooks && (fiber.timing_.timesTurns || tracing_.load(std::memory_order_relaxed)))
+  void noteEnd(Fiber& fiber, SuspendReason departure) noexcept {
+    if (keepsBooks && (fiber.timing_.timesRuns || tracing_.load(std::memory_order_relaxed)))
         [[unlikely]]
       end(fiber, departure);
   }
@@ -58,17 +58,17 @@ class TurnLog {
 
   /// The newest turns are kept, as many as `room` has. The carrier's fibers must not be freed
   /// meanwhile.
-  void startTrace(std::vector<TracedTurn> room, const Carrier& carrier) noexcept;
+  void startTrace(std::vector<TracedRun> room, const Carrier& carrier) noexcept;
   /// Counts the turn in progress up to now, on the same terms.
   void settle(const Carrier& carrier) noexcept;
   /// Oldest first.
-  std::vector<TracedTurn> stopTrace() noexcept;
+  std::vector<TracedRun> stopTrace() noexcept;
 
  private:
   void sample(Fiber& fiber) noexcept;
   void begin(Fiber& fiber) noexcept;
   void trace(const Fiber& fiber, RealTime began) noexcept;
-  void end(Fiber& fiber, Departure departure) noexcept;
+  void end(Fiber& fiber, SuspendReason departure) noexcept;
 
   std::uint32_t untilSample_ = 1;
   std::uint8_t weightShift_ = 0;
@@ -78,8 +78,8 @@ class TurnLog {
   RealTime windowBegan_;
   Histogram delays_;
 
-  ShortLock lock_;
-  std::vector<TracedTurn> trace_;
+  AdaptiveLock lock_;
+  std::vector<TracedRun> trace_;
   std::size_t traced_ = 0;
 };
 

@@ -27,7 +27,7 @@ Scheduler::Scheduler(const SchedulerSettings& settings, const std::vector<Carrie
     : settings_(settings),
       idle_(io),
       delay_(settings.carriers),
-      ticker_(*this, settings.carriers),
+      monitor_(*this, settings.carriers),
       shares_(*this, settings.carriers),
       stacks_(delay_),
       reserve_(stacks_, settings.stackSize),
@@ -36,9 +36,9 @@ Scheduler::Scheduler(const SchedulerSettings& settings, const std::vector<Carrie
   for (std::size_t i = 0; i < settings.carriers; ++i) {
     carriers_.push_back(std::make_unique<Carrier>(*this, i, *io[i]));
   }
-  delay_.addChore(ticker_);
-  delay_.addChore(stacks_);
-  delay_.addChore(exitWatchdog_);
+  delay_.addMaintenanceJob(monitor_);
+  delay_.addMaintenanceJob(stacks_);
+  delay_.addMaintenanceJob(exitWatchdog_);
 }
 
 [[gnu::noinline]] Scheduler& Scheduler::startAndGet() {
@@ -56,7 +56,7 @@ void Scheduler::addThreads(ThreadGroup& threads) {
 }
 
 void Scheduler::publish() noexcept {
-  noteRelease(&published);
+  tsanReleaseIfUninstrumented(&published);
   published.store(this);
 }
 
@@ -112,11 +112,11 @@ WEFT_OPAQUE void Scheduler::pushFromOutside(Fiber& fiber) noexcept {
 [[gnu::noinline]] void Scheduler::sendToTenant(Fiber& fiber, const Carrier* home) noexcept {
   const std::size_t last = fiber.carrier_ ? fiber.carrier_->index() : 0;
   shares_.push(fiber, home);
-  home ? idle_.announceTo(home->index()) : idle_.announceWork(last);
+  home ? idle_.notifyCarrier(home->index()) : idle_.notifyWorkAvailable(last);
 }
 
 void Scheduler::sendFromOutside(Fiber& fiber) noexcept {
-  currentBatch ? currentBatch->sample(fiber) : TurnLog::noteQueuedAt(fiber, RealClock::now());
+  currentBatch ? currentBatch->sample(fiber) : RunLog::noteQueuedAt(fiber, RealClock::now());
   if (fiber.account_) return sendToTenant(fiber, tiedTo(fiber));
   if (Carrier* home = tiedTo(fiber)) {
     home->sendTied(fiber);
@@ -127,7 +127,7 @@ void Scheduler::sendFromOutside(Fiber& fiber) noexcept {
   if (currentBatch) {
     currentBatch->lastTarget_ = &target;
   } else {
-    idle_.announceWork(target.index());
+    idle_.notifyWorkAvailable(target.index());
   }
 }
 
@@ -140,7 +140,7 @@ Carrier& Scheduler::responsiveCarrier(std::size_t preferred) noexcept {
 }
 
 WEFT_OPAQUE Carrier& Scheduler::someCarrier() noexcept {
-  if (simulation_.active()) return carrier(Simulation::carrier);
+  if (simulation_.active()) return carrier(TestClockDriver::carrier);
   return responsiveCarrier(carrierRotation++ % carrierCount());
 }
 
@@ -160,20 +160,20 @@ bool Scheduler::stop(RealTime limit) noexcept {
     carrierStopped();
   }
   for (const auto& carrier : carriers_) {
-    carrier->pulse().choresDue.store(true);
-    carrier->sliceOver.store(true);
-    idle_.announceTo(carrier->index());
+    carrier->pulse().maintenanceDue.store(true);
+    carrier->sliceExpired.store(true);
+    idle_.notifyCarrier(carrier->index());
   }
   for (std::uint32_t stopped = 0; (stopped = stoppedCarriers_.load()) < carrierCount();) {
     if (RealClock::now() >= limit) return false;
     futexWait(stoppedCarriers_, stopped, limit);
   }
-  noteAcquire(&stoppedCarriers_);
+  tsanAcquireIfUninstrumented(&stoppedCarriers_);
   return blockingPool_.awaitStop(limit);
 }
 
 void Scheduler::carrierStopped() noexcept {
-  noteRelease(&stoppedCarriers_);
+  tsanReleaseIfUninstrumented(&stoppedCarriers_);
   stoppedCarriers_.fetch_add(1);
   futexWake(&stoppedCarriers_);
 }
@@ -183,12 +183,12 @@ WakeBatch::WakeBatch() noexcept { currentBatch = this; }
 // Each of the first eight, and then the fourth of each eight.
 void WakeBatch::sample(Fiber& fiber) noexcept {
   const unsigned number = queued_++;
-  if (number < 8 || number % 8 == 3) TurnLog::noteQueuedAt(fiber, began_, number < 8 ? 0 : 3);
+  if (number < 8 || number % 8 == 3) RunLog::noteQueuedAt(fiber, began_, number < 8 ? 0 : 3);
 }
 
 WakeBatch::~WakeBatch() {
   currentBatch = nullptr;
-  if (lastTarget_) lastTarget_->scheduler().idle().announceWork(lastTarget_->index());
+  if (lastTarget_) lastTarget_->scheduler().idle().notifyWorkAvailable(lastTarget_->index());
 }
 
 }  // namespace weft::detail

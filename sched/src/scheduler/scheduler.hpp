@@ -41,7 +41,7 @@ class Scheduler {
   /// Null before the start, and in the child of a fork.
   static Scheduler* ifStarted() noexcept {
     Scheduler* scheduler = published.load();
-    noteAcquire(&published);
+    tsanAcquireIfUninstrumented(&published);
     return scheduler;
   }
 
@@ -69,8 +69,8 @@ class Scheduler {
   [[nodiscard]] IdleCarriers& idle() noexcept { return idle_; }
   [[nodiscard]] DelayScheduler& delay() noexcept { return delay_; }
   [[nodiscard]] FairShares& shares() noexcept { return shares_; }
-  [[nodiscard]] Ticker& ticker() noexcept { return ticker_; }
-  [[nodiscard]] Simulation& simulation() noexcept { return simulation_; }
+  [[nodiscard]] Monitor& monitor() noexcept { return monitor_; }
+  [[nodiscard]] TestClockDriver& simulation() noexcept { return simulation_; }
   [[nodiscard]] StackPool& stacks() noexcept { return stacks_; }
   [[nodiscard]] Hibernation& hibernation() noexcept { return hibernation_; }
   [[nodiscard]] ReserveStack& reserve() noexcept { return reserve_; }
@@ -86,7 +86,7 @@ class Scheduler {
   /// The only carrier on which a fiber may run, whatever the migration check would say, or null.
   [[nodiscard]] Carrier* tiedTo(const Fiber& fiber) noexcept {
     if (simulation_.active()) [[unlikely]] {
-      return fiber.carrier_ ? fiber.carrier_ : &carrier(Simulation::carrier);
+      return fiber.carrier_ ? fiber.carrier_ : &carrier(TestClockDriver::carrier);
     }
     return fiber.pinned() || !settings_.migrate ? fiber.carrier_ : nullptr;
   }
@@ -110,10 +110,10 @@ class Scheduler {
   std::vector<std::unique_ptr<Carrier>> carriers_;
   std::atomic<bool> stopping_{false};              // Set by the exiting thread.
   std::atomic<std::uint32_t> stoppedCarriers_{0};  // Each carrier adds itself.
-  Simulation simulation_{*this};
+  TestClockDriver simulation_{*this};
   IdleCarriers idle_;
   DelayScheduler delay_;
-  Ticker ticker_;
+  Monitor monitor_;
   alignas(cacheLine) FairShares shares_;
   ExitWatchdog exitWatchdog_;
   StackPool stacks_;

@@ -39,17 +39,17 @@ struct Stack {
   [[nodiscard]] std::byte* guardBottom() const noexcept { return bottom - guardSize; }
   [[nodiscard]] std::span<std::byte> bytes() const noexcept { return {bottom, size}; }
 
-  /// The lower bits of a stamp tell apart those of one millisecond.
-  static constexpr unsigned stampShift = 20;
+  /// The lower bits of a suspendSeq tell apart those of one millisecond.
+  static constexpr unsigned suspendTimeShift = 20;
 
   /// Zero while the owner runs, and otherwise when it stopped. Another thread that reads the same
-  /// stamp before and after reading the stack has seen it at rest.
-  [[nodiscard]] std::uint64_t stamp() const noexcept { return context.stamp.load(); }
+  /// suspendSeq before and after reading the stack has seen it at rest.
+  [[nodiscard]] std::uint64_t suspendSeq() const noexcept { return context.suspendSeq.load(); }
 
   /// Publishes the saved context.
-  void markResting(std::uint64_t time, std::uint64_t serial) noexcept {
+  void markSuspended(std::uint64_t time, std::uint64_t serial) noexcept {
     if (keepsBooks)
-      context.stamp.store(time | serial % (1U << stampShift), std::memory_order_release);
+      context.suspendSeq.store(time | serial % (1U << suspendTimeShift), std::memory_order_release);
   }
 
   // The owner's state is here so that a task pays nothing for it while it is queued.
@@ -64,8 +64,8 @@ struct Stack {
   void* keyValues = nullptr;           // The owner's, for the hooks.
   PackedWords hibernated;              // Its live words, while it hibernates.
   StackSlab* slab = nullptr;
-  mutable ShortLock frost;       // Guards `hibernated`, and whether the stack can be read.
-  std::uint32_t guardIndex = 0;  // Its place in `StackGuards`.
+  mutable AdaptiveLock hibernationLock;  // Guards `hibernated`, and whether the stack can be read.
+  std::uint32_t guardIndex = 0;          // Its place in `StackGuards`.
   // Of the simulation whose fiber owns it. Its carrier writes it.
   std::atomic<std::uint32_t> epoch{0};
 };

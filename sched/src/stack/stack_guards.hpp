@@ -68,7 +68,7 @@ class StackGuards {
   std::atomic<bool> markers_;  // Cleared by whichever carrier sees the kernel refuse them.
   bool batches_;
   std::size_t budget_;
-  ShortLock lock_;
+  AdaptiveLock lock_;
   std::vector<Stack*> guarded_;
   std::size_t hand_ = 0;
 };

@@ -16,7 +16,7 @@ class DelayScheduler;
 
 /// All stacks of the process. While it holds warm ones, it is a chore of the delay scheduler: a
 /// stack that stays unused for a whole interval loses its pages, and an unused slab is unmapped.
-class StackPool final : public Chore {
+class StackPool final : public MaintenanceJob {
  public:
   explicit StackPool(DelayScheduler& delay) : delay_(delay) {}
 
@@ -79,7 +79,7 @@ class StackPool final : public Chore {
   DelayScheduler& delay_;
   StackGuards guards_;
 
-  ShortLock lock_;
+  AdaptiveLock lock_;
   std::vector<std::unique_ptr<StackSlab>> slabs_;
   // The slabs that have a free stack, by the logarithm of the size. Warm ones come first.
   std::array<IntrusiveList<StackSlab>, 31> withRoom_;

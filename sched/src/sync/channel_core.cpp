@@ -25,7 +25,7 @@ namespace weft::detail {
   mutex_.unlock();
 }
 
-ChannelCore::Attempt ChannelCore::trySend(void* item, Wakeups& wakeups, ItemTurn& turn) {
+ChannelCore::Attempt ChannelCore::trySend(void* item, Wakeups& wakeups, ItemLock& turn) {
   // Even for an item that goes straight to a receiver, or every send would seem to need this.
   if (buffer_.type().plain && turn.mayAllocate()) [[unlikely]]
     buffer_.grow();
@@ -44,7 +44,7 @@ ChannelCore::Attempt ChannelCore::trySend(void* item, Wakeups& wakeups, ItemTurn
   return Attempt::done;
 }
 
-ChannelCore::Attempt ChannelCore::tryReceive(void* optional, Wakeups& wakeups, ItemTurn& turn) {
+ChannelCore::Attempt ChannelCore::tryReceive(void* optional, Wakeups& wakeups, ItemLock& turn) {
   const bool buffered = buffer_.size() != 0;
   if (buffered) buffer_.popInto(optional);
 
@@ -71,7 +71,7 @@ ChannelCore::Attempt ChannelCore::tryReceive(void* optional, Wakeups& wakeups, I
 }
 
 // After the waiter has armed. If the channel has been closed since its try, its wait ends at once.
-void ChannelCore::enqueue(WaitQueue& queue, Waiter& waiter, ItemTurn& turn) noexcept {
+void ChannelCore::enqueue(WaitQueue& queue, Waiter& waiter, ItemLock& turn) noexcept {
   const std::lock_guard queues(turn);
   if (!closed_) {
     queue.pushBack(waiter);
@@ -80,11 +80,11 @@ void ChannelCore::enqueue(WaitQueue& queue, Waiter& waiter, ItemTurn& turn) noex
   }
 }
 
-bool ChannelCore::awaitPartner(Waiter& own, bool sends, ItemTurn& turn) {
+bool ChannelCore::awaitPartner(Waiter& own, bool sends, ItemLock& turn) {
   WaitQueue& queue = sends ? senders_ : receivers_;
   own.ticket =
       own.parker.arm(sends ? WaitReason::send : WaitReason::receive, Cancellable::yes, this);
-  const RestingWaiter resting(own, this);
+  const HibernatingWaiter resting(own, this);
   Waiter& waiter = resting.get();
   enqueue(queue, waiter, turn);
   turn.end();
@@ -94,10 +94,10 @@ bool ChannelCore::awaitPartner(Waiter& own, bool sends, ItemTurn& turn) {
 }
 
 [[gnu::flatten]] bool ChannelCore::send(void* item) {
-  Carrier::giveWayIfOnFiber();
+  Carrier::yieldIfSliceExpired();
   for (;;) {
     Wakeups wakeups;
-    ItemTurn turn(*this, true);
+    ItemLock turn(*this, true);
     const Attempt attempt = trySend(item, wakeups, turn);
     if (attempt != Attempt::mustWait) return attempt == Attempt::done;
     if (!Fiber::current()) lifecycle::refuseInForkedChild();
@@ -110,7 +110,7 @@ bool ChannelCore::awaitPartner(Waiter& own, bool sends, ItemTurn& turn) {
   for (;;) {
     Waiter waiter(Parker::enterWait(), optional);
     Wakeups wakeups;
-    ItemTurn turn(*this, false);
+    ItemLock turn(*this, false);
     if (tryReceive(optional, wakeups, turn) != Attempt::mustWait) return;
     if (awaitPartner(waiter, false, turn)) return;
   }

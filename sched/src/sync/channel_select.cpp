@@ -32,7 +32,7 @@ class ChannelCore::Selection {
     }
     for (std::uint64_t tried = 0; Case* next = lowestDrawAbove(tried); tried = next->draw) {
       if (!next->channel) continue;
-      ItemTurn turn(*next->channel, ItemTurn::Borrowed());
+      ItemLock turn(*next->channel, ItemLock::Borrowed());
       const Attempt attempt = next->sends ? next->channel->trySend(next->payload, wakeups, turn)
                                           : next->channel->tryReceive(next->payload, wakeups, turn);
       next->closed = attempt == Attempt::closed;
@@ -52,7 +52,7 @@ class ChannelCore::Selection {
     for (Case& each : cases_) {
       waiters.emplace_back(self, each.payload).ticket = ticket;
       if (!each.channel) continue;
-      ItemTurn turn(*each.channel, ItemTurn::Borrowed());
+      ItemLock turn(*each.channel, ItemLock::Borrowed());
       each.channel->enqueue(queueOf(each), waiters.back(), turn);
     }
     held.unlock();

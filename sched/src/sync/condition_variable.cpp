@@ -30,7 +30,7 @@ bool ConditionVariable::waitOnce(const AnyLock& held, Deadline deadline) {
   std::unique_lock queueing(lock_);
   if (notifications_.load() != before) {
     queueing.unlock();
-    Carrier::giveWayIfOnFiber();  // The notification may be the unlock's own, each time round.
+    Carrier::yieldIfSliceExpired();  // The notification may be the unlock's own, each time round.
     toItsEnd(held.lock);
     throwIfCancelled();
     return !deadline.passed();

@@ -12,15 +12,15 @@
 
 namespace weft::detail {
 
-class ChannelCore::ItemTurn {
+class ChannelCore::ItemLock {
  public:
   /// For one who has called `lockItems`, and will call `unlockItems`.
   struct Borrowed {};
 
-  ItemTurn(ChannelCore& channel, Borrowed /*tag*/) noexcept
+  ItemLock(ChannelCore& channel, Borrowed /*tag*/) noexcept
       : channel_(channel), held_(Held::borrowed) {}
 
-  ItemTurn(ChannelCore& channel, bool sends) noexcept : channel_(channel) {
+  ItemLock(ChannelCore& channel, bool sends) noexcept : channel_(channel) {
     if (channel.buffer_.type().plain) {
       channel.queueLock_.lock();
       if (!channel.itemsLocked_ && !(sends && mayAllocate())) return;
@@ -30,9 +30,9 @@ class ChannelCore::ItemTurn {
     channel.lockItems();
   }
 
-  ~ItemTurn() { end(); }
-  ItemTurn(const ItemTurn&) = delete;
-  ItemTurn& operator=(const ItemTurn&) = delete;
+  ~ItemLock() { end(); }
+  ItemLock(const ItemLock&) = delete;
+  ItemLock& operator=(const ItemLock&) = delete;
 
   void end() noexcept {
     if (held_ == Held::queueLock) channel_.queueLock_.unlock();

@@ -12,9 +12,9 @@ Latch::Latch(std::ptrdiff_t count) : count_(count), open_(count == 0) {
 }
 
 void Latch::countDown() noexcept {
-  noteRelease(this);
+  tsanReleaseIfUninstrumented(this);
   if (count_.fetch_sub(1) != 1) return;
-  noteAcquire(this);
+  tsanAcquireIfUninstrumented(this);
   Wakeups wakeups;
   const std::lock_guard held(lock_);
   open_ = true;

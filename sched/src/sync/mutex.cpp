@@ -33,7 +33,7 @@ constexpr int lossesWhenStarving = 4;
 
 bool Mutex::try_lock() noexcept {
   if ((state_.load() & locked) || (state_.fetch_or(locked) & locked)) return false;
-  noteAcquire(this);
+  tsanAcquireIfUninstrumented(this);
   setHolder(Fiber::current());
   return true;
 }
@@ -59,7 +59,7 @@ bool Mutex::spin() noexcept {
 }
 
 void Mutex::lockSlow() noexcept {
-  Carrier::giveWayIfOnFiber();
+  Carrier::yieldIfSliceExpired();
   if (try_lock() || (!(state_.load() & hasWaiters) && spin())) return;
 
   const Clock::time_point arrived = Clock::now();
@@ -85,7 +85,7 @@ void Mutex::lockSlow() noexcept {
 }
 
 void Mutex::unlockSlow() noexcept {
-  noteRelease(this);
+  tsanReleaseIfUninstrumented(this);
   std::uint32_t state = state_.load();
   if (!(state & hasWaiters) && state_.compare_exchange_strong(state, 0)) return;
 

@@ -26,7 +26,7 @@ bool SharedMutex::tryAcquire(Access access) noexcept {
 }
 
 void SharedMutex::acquire(Access access) noexcept {
-  Carrier::giveWayIfOnFiber();
+  Carrier::yieldIfSliceExpired();
   std::unique_lock held(lock_);
   if (grantToCaller(access)) return;
   Waiter waiter(Parker::current(), &access);

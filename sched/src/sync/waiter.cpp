@@ -6,7 +6,7 @@
 
 namespace weft::detail {
 
-[[gnu::noinline]] void RestingWaiter::moveToHeap(const void* awaited) noexcept {
+[[gnu::noinline]] void HibernatingWaiter::moveToHeap(const void* awaited) noexcept {
   const Stack& stack = *own_.parker.fiber()->stack();
   if (awaited >= stack.bottom && awaited < stack.top()) return;
   // The program's operator new might wait, and the caller may hold a short lock.

@@ -21,24 +21,24 @@ struct Waiter : ListLinks<Waiter> {
 };
 
 /// After `arm`. The record to queue, which for a thread that hibernates is a copy on the heap.
-class RestingWaiter {
+class HibernatingWaiter {
  public:
   /// `awaited` is an address in the object that has the queue. If that is on the caller's stack, so
   /// that it must stay, or is null, nothing is done.
-  RestingWaiter(Waiter& own, const void* awaited) noexcept : own_(own) {
+  HibernatingWaiter(Waiter& own, const void* awaited) noexcept : own_(own) {
     if (own.parker.hibernates() && awaited) [[unlikely]]
       moveToHeap(awaited);
   }
 
-  ~RestingWaiter() {
+  ~HibernatingWaiter() {
     if (!copy_) [[likely]]
       return;
     own_.served = copy_->served;
     std::free(copy_);
   }
 
-  RestingWaiter(const RestingWaiter&) = delete;
-  RestingWaiter& operator=(const RestingWaiter&) = delete;
+  HibernatingWaiter(const HibernatingWaiter&) = delete;
+  HibernatingWaiter& operator=(const HibernatingWaiter&) = delete;
 
   [[nodiscard]] Waiter& get() const noexcept { return copy_ ? *copy_ : own_; }
 
@@ -69,7 +69,7 @@ template <class Lock>
   // Work that is waited for may be Weft's own, and use the waiter's variables.
   const bool forWork = reason == WaitReason::join || reason == WaitReason::executor ||
                        reason == WaitReason::blocking;
-  const RestingWaiter resting(own, forWork ? nullptr : &queue);
+  const HibernatingWaiter resting(own, forWork ? nullptr : &queue);
   Waiter& waiter = resting.get();
   queue.pushBack(waiter);
   held.unlock();

@@ -7,7 +7,7 @@
 
 namespace weft::detail {
 
-bool Simulation::begin() noexcept {
+bool TestClockDriver::begin() noexcept {
   const std::lock_guard held(lock_);
   if (active()) return false;
   clock_source::freeze();
@@ -17,7 +17,7 @@ bool Simulation::begin() noexcept {
   return true;
 }
 
-void Simulation::end() noexcept {
+void TestClockDriver::end() noexcept {
   Wakeups wakeups;
   const std::lock_guard held(lock_);
   supervisor_ = nullptr;
@@ -29,38 +29,38 @@ void Simulation::end() noexcept {
   scheduler_.delay().wake();
 }
 
-void Simulation::supervise(Fiber& supervisor) noexcept {
+void TestClockDriver::supervise(Fiber& supervisor) noexcept {
   supervisor_ = &supervisor;
   calls_ = 0;
   restartRandomBits();
 }
 
-void Simulation::settle() {
+void TestClockDriver::settle() {
   Waiter waiter(Parker::enterWait());
   std::unique_lock held(lock_);
   if (active()) waitIn(settling_, waiter, held, WaitReason::sleep);
 }
 
-void Simulation::reconsider() noexcept {
+void TestClockDriver::reconsider() noexcept {
   if (!active()) return;
   news_.store(true);
-  scheduler_.idle().announceTo(carrier);
+  scheduler_.idle().notifyCarrier(carrier);
 }
 
-bool Simulation::othersAtRest() noexcept {
+bool TestClockDriver::othersAtRest() noexcept {
   for (std::size_t i = 0; i < scheduler_.carrierCount(); ++i) {
     if (i != carrier && !scheduler_.idle().asleep(i)) return false;
   }
   return !scheduler_.blockingPool().hasJobs() && !scheduler_.longWaits().hasJobs();
 }
 
-bool Simulation::wakeSettling() noexcept {
+bool TestClockDriver::wakeSettling() noexcept {
   Wakeups wakeups;
   const std::lock_guard held(lock_);
   return wakeups.claimOne(settling_) != nullptr;
 }
 
-bool Simulation::step() noexcept {
+bool TestClockDriver::step() noexcept {
   news_.store(false);
   if (!supervisor_) return false;
   // First, since whatever they did before coming to rest must be seen below.

@@ -18,11 +18,11 @@ namespace weft::detail {
 class Fiber;
 class Scheduler;
 
-class Simulation {
+class TestClockDriver {
  public:
   static constexpr std::size_t carrier = 0;
 
-  explicit Simulation(Scheduler& scheduler) noexcept : scheduler_(scheduler) {}
+  explicit TestClockDriver(Scheduler& scheduler) noexcept : scheduler_(scheduler) {}
 
   /// Not zero during a simulation, and different for each. Relaxed: the fibers that it concerns
   /// are started after it has changed.
@@ -59,7 +59,7 @@ class Simulation {
   Scheduler& scheduler_;
   std::atomic<std::uint32_t> epoch_{0};  // Written under the lock.
   std::atomic<bool> news_{false};        // Set by anyone, cleared by `step`.
-  ShortLock lock_;
+  AdaptiveLock lock_;
   std::uint32_t lastEpoch_ = 0;
   WaitQueue settling_;
   // The carrier's.

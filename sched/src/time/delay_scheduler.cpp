@@ -103,15 +103,15 @@ void DelayScheduler::run() noexcept {
     state_.store(awake);
     plannedWake_.store(RealTime::max());
     RealTime timersAt = runTimers();
-    RealTime choresAt = RealTime::max();
+    RealTime jobsAt = RealTime::max();
     const RealTime realNow = RealClock::now();
-    for (Chore* chore : chores_) choresAt = std::min(choresAt, chore->runIfDue(realNow));
-    // If the ticker has just stopped, a carrier may have disarmed the earliest timer since.
-    if (timersAt < choresAt && timersAt - realNow > longestWaitForCompany) {
+    for (MaintenanceJob* chore : jobs_) jobsAt = std::min(jobsAt, chore->runIfDue(realNow));
+    // If the monitor has just stopped, a carrier may have disarmed the earliest timer since.
+    if (timersAt < jobsAt && timersAt - realNow > longestWaitForCompany) {
       plannedWake_.store(RealTime::max());
       timersAt = std::max(timersAt, clock_source::toRealTime(earliest()));
     }
-    sleepUntil(std::min(timersAt, choresAt));
+    sleepUntil(std::min(timersAt, jobsAt));
   }
 }
 

@@ -24,7 +24,7 @@ class DelayScheduler {
   }
 
   /// Before `run`. Chores run in this order, after the timers.
-  void addChore(Chore& chore) { chores_.push_back(&chore); }
+  void addMaintenanceJob(MaintenanceJob& chore) { jobs_.push_back(&chore); }
 
   /// Timers of one shard expire in order of time, and equal ones in order of arming.
   void arm(Timer& timer, Clock::time_point due, std::size_t shard) noexcept;
@@ -51,7 +51,7 @@ class DelayScheduler {
 
  private:
   struct alignas(cacheLine) Shard {
-    ShortLock lock;
+    AdaptiveLock lock;
     TimerWheel wheel;
     Histogram lateness;
   };
@@ -62,7 +62,7 @@ class DelayScheduler {
   void sleepUntil(RealTime time) noexcept;
 
   std::vector<Shard> shards_;
-  std::vector<Chore*> chores_;
+  std::vector<MaintenanceJob*> jobs_;
   // Written by the thread itself.
   alignas(cacheLine) std::atomic<RealTime> plannedWake_{RealTime::max()};
   // Any thread sets `woken`; the thread itself sets the others.

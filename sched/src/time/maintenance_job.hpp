@@ -5,14 +5,14 @@
 namespace weft::detail {
 
 /// Upkeep that the delay scheduler's thread does, in real time. It must be brief.
-class Chore {
+class MaintenanceJob {
  public:
   /// Called each time the thread wakes. Returns when to be called next at the latest. A chore that
   /// has asked for never calls `DelayScheduler::wake` when it has work again.
   virtual RealTime runIfDue(RealTime now) noexcept = 0;
 
  protected:
-  ~Chore() = default;
+  ~MaintenanceJob() = default;
 };
 
 }  // namespace weft::detail

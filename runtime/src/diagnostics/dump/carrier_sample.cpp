@@ -33,7 +33,7 @@ struct SampleRequest {
   StackImage* image = nullptr;
 };
 
-constinit ShortLock samplingLock;
+constinit AdaptiveLock samplingLock;
 constinit SampleRequest sampleRequest;
 
 void readRegisters(const mcontext_t& registers, StackImage& image) noexcept {
@@ -58,12 +58,12 @@ void takeSample(int signal, siginfo_t* info, void* context) {
   }
   std::uint32_t expected = SampleRequest::wanted;
   if (!sampleRequest.state.compare_exchange_strong(expected, SampleRequest::taking)) return;
-  noteAcquire(&sampleRequest);
+  tsanAcquireIfUninstrumented(&sampleRequest);
   if (const Fiber* fiber = Fiber::current(); fiber && fiber->id() == sampleRequest.fiberId) {
     readRegisters(static_cast<ucontext_t*>(context)->uc_mcontext, *sampleRequest.image);
     sampleRequest.image->copyFrom(*fiber->stack(), StackImage::redZone);
   }
-  noteRelease(&sampleRequest);
+  tsanReleaseIfUninstrumented(&sampleRequest);
   sampleRequest.state.store(SampleRequest::taken);
   futexWake(&sampleRequest.state);
 }
@@ -110,7 +110,7 @@ bool sampleOnCpu(const Carrier& carrier, std::uint64_t fiberId, StackImage& imag
 
   sampleRequest.fiberId = fiberId;
   sampleRequest.image = &image;
-  noteRelease(&sampleRequest);
+  tsanReleaseIfUninstrumented(&sampleRequest);
   auto& state = sampleRequest.state;
   state.store(SampleRequest::wanted);
   const itimerspec soon{.it_interval = {}, .it_value = {0, 1000}};
@@ -121,7 +121,7 @@ bool sampleOnCpu(const Carrier& carrier, std::uint64_t fiberId, StackImage& imag
   std::uint32_t reached = SampleRequest::wanted;
   if (state.compare_exchange_strong(reached, SampleRequest::idle)) return false;
   while (state.load() == SampleRequest::taking) futexWait(state, SampleRequest::taking);
-  noteAcquire(&sampleRequest);
+  tsanAcquireIfUninstrumented(&sampleRequest);
   return true;
 }
 
@@ -131,7 +131,7 @@ bool sampleBlocked(const Carrier& carrier, const Stack& stack, CarrierSample& sa
   CarrierSample seen{.systemCall = systemCallName(std::stol(view.front())), .image = {}};
   seen.image.pc = std::stoull(view.back(), nullptr, 16);
   seen.image.sp = std::stoull(view[view.size() - 2], nullptr, 16);
-  if (const std::lock_guard staysAsItIs(stack.frost); !stack.hibernated)
+  if (const std::lock_guard staysAsItIs(stack.hibernationLock); !stack.hibernated)
     seen.image.copyFrom(stack, StackImage::redZone);
   if (kernelsView(carrier) != view) return false;
   if (!seen.image.words.empty()) sample = std::move(seen);
@@ -142,7 +142,7 @@ bool sampleBlocked(const Carrier& carrier, const Stack& stack, CarrierSample& sa
 
 CarrierSample sampleCarrier(const Carrier& carrier, const Stack& stack, std::uint64_t fiberId) {
   CarrierSample sample;
-  for (int tries = 0; tries < mostSamplingTries && stack.stamp() == 0; ++tries) {
+  for (int tries = 0; tries < mostSamplingTries && stack.suspendSeq() == 0; ++tries) {
     if (sampleBlocked(carrier, stack, sample) || sampleOnCpu(carrier, fiberId, sample.image)) break;
   }
   return sample;

@@ -14,9 +14,9 @@
 namespace weft::detail {
 namespace {
 
-class Census {
+class SnapshotBuilder {
  public:
-  explicit Census(Stacks wanted) : wanted_(wanted) {}
+  explicit SnapshotBuilder(Stacks wanted) : wanted_(wanted) {}
 
   ThreadSnapshot take(std::optional<std::size_t> first) && {
     if (first) lookAtRunning(scheduler_.carrier(*first));
@@ -41,37 +41,37 @@ class Census {
   template <class Queue>
   void lookIn(Queue& queue) {
     const auto queued = std::make_unique<QueuedFibers>();
-    const Reprieve reprieve;
+    const ReclaimGuard reclaimGuard;
     queue.showTo(*queued);
     snapshot_.queuesCutShort = snapshot_.queuesCutShort || queued->cutShort();
     for (Fiber* fiber : queued->all()) {
       if (fiber->peekCarrier()) continue;
-      Sighting seen = identify(*fiber, reprieve);
+      ThreadSample seen = identify(*fiber, reclaimGuard);
       unstarted_.try_emplace(seen.info.id, std::move(seen));
     }
   }
 
   void lookAtRunning(const Carrier& carrier) {
     const Stack* stack = nullptr;
-    if (const Reprieve reprieve; const Fiber* fiber = carrier.peekRunning())
+    if (const ReclaimGuard reclaimGuard; const Fiber* fiber = carrier.peekRunning())
       stack = fiber->peekStack();
     if (stack) lookAt({stack, 1});
     seenEarly_ = stack;
   }
 
-  // Only the copying is done during the reprieve.
+  // Only the copying is done during the reclaim guard.
   void lookAt(std::span<const Stack> stacks) {
-    std::vector<Sighting> batch;
+    std::vector<ThreadSample> batch;
     {
-      const Reprieve reprieve;
+      const ReclaimGuard reclaimGuard;
       for (const Stack& stack : stacks) {
         StackImage* image = wanted_ == Stacks::all ? &images_[batch.size()] : nullptr;
-        auto seen = &stack == seenEarly_ ? std::nullopt : sight(stack, reprieve, image);
+        auto seen = &stack == seenEarly_ ? std::nullopt : sampleThread(stack, reclaimGuard, image);
         if (seen) batch.push_back(std::move(*seen));
       }
     }
     for (std::size_t i = 0; i < batch.size(); ++i) {
-      Sighting& seen = batch[i];
+      ThreadSample& seen = batch[i];
       if (!unstarted_.empty()) unstarted_.erase(seen.info.id);
       if (seen.activity == Activity::running && wanted_ != Stacks::none && seen.info.carrier) {
         CarrierSample sample =
@@ -94,7 +94,7 @@ class Census {
     return unwinder_->unwind(image);
   }
 
-  void add(Sighting seen, Unwinder::Calls calls, std::string systemCall = {}) {
+  void add(ThreadSample seen, Unwinder::Calls calls, std::string systemCall = {}) {
     auto& group = places_[{seen.activity, seen.reason, calls, std::move(systemCall)}];
     group.push_back(&threads_.emplace_back(std::move(seen)));
   }
@@ -108,7 +108,7 @@ class Census {
       group.systemCall = systemCall;
       if (calls) group.stack = code_->describe(*calls);
       group.threads.reserve(members.size());
-      for (Sighting* member : members) group.threads.push_back(std::move(member->info));
+      for (ThreadSample* member : members) group.threads.push_back(std::move(member->info));
     }
     auto rank = [](const StackGroup& group) {
       return std::pair(group.activity == Activity::running, group.threads.size());
@@ -124,18 +124,18 @@ class Census {
   std::optional<Unwinder> unwinder_;
   std::vector<StackImage> images_{StackSlab::mostStacks};
   const Stack* seenEarly_ = nullptr;
-  std::unordered_map<std::uint64_t, Sighting> unstarted_;
-  std::vector<std::pair<Sighting, CarrierSample>>
+  std::unordered_map<std::uint64_t, ThreadSample> unstarted_;
+  std::vector<std::pair<ThreadSample, CarrierSample>>
       sampled_;  // Unwound last, to see the rest sooner.
-  std::deque<Sighting> threads_;
-  std::map<Place, std::vector<Sighting*>> places_;
+  std::deque<ThreadSample> threads_;
+  std::map<Place, std::vector<ThreadSample*>> places_;
   ThreadSnapshot snapshot_;
 };
 
 }  // namespace
 
-ThreadSnapshot takeCensus(Stacks stacks, std::optional<std::size_t> first) {
-  return Census(stacks).take(first);
+ThreadSnapshot takeSnapshot(Stacks stacks, std::optional<std::size_t> first) {
+  return SnapshotBuilder(stacks).take(first);
 }
 
 void runOnOrdinaryThread(const std::function<void()>& work) {

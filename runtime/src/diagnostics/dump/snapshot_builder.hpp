@@ -9,7 +9,7 @@ namespace weft::detail {
 
 /// On an ordinary thread. With `first`, it looks at that carrier's running thread before the rest,
 /// and leaves out the unstarted threads in other carriers' queues.
-ThreadSnapshot takeCensus(Stacks stacks, std::optional<std::size_t> first = {});
+ThreadSnapshot takeSnapshot(Stacks stacks, std::optional<std::size_t> first = {});
 
 /// For work that is too long and too deep for a fiber, and must not queue behind `blocking` calls.
 /// Rethrows.

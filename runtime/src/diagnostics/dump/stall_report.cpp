@@ -20,7 +20,7 @@ using namespace detail;
 constexpr auto leastTimeBetweenReports = 10s;
 
 struct StallReports {
-  ShortLock lock;
+  AdaptiveLock lock;
   std::shared_ptr<const StallHandler> handler;
   std::uint64_t count = 0;
   std::uint64_t countAtLastReport = 0;
@@ -38,13 +38,13 @@ StallReports& stallReports() {
 std::optional<Stall> investigate(std::size_t carrier) {
   std::optional<Stall> stall;
   std::vector<ThreadInfo> behind;
-  for (StackGroup& group : takeCensus(Stacks::ofRunning, carrier).groups) {
+  for (StackGroup& group : takeSnapshot(Stacks::ofRunning, carrier).groups) {
     for (ThreadInfo& thread : group.threads) {
       if (group.activity == Activity::waiting || thread.carrier.value_or(carrier) != carrier)
         continue;
       if (group.activity == Activity::runnable) {
         behind.push_back(std::move(thread));
-      } else if (thread.since >= Ticker::stallLength) {
+      } else if (thread.since >= Monitor::stallLength) {
         stall = Stall{std::move(thread), group.systemCall, group.stack, {}};
       }
     }

@@ -13,13 +13,13 @@ using namespace detail;
 
 ThreadSnapshot snapshotThreads(Stacks stacks) {
   ThreadSnapshot snapshot;
-  runOnOrdinaryThread([&] { snapshot = takeCensus(stacks); });
+  runOnOrdinaryThread([&] { snapshot = takeSnapshot(stacks); });
   return snapshot;
 }
 
 std::string threadDump() {
   std::string text;
-  runOnOrdinaryThread([&] { text = textOf(takeCensus(Stacks::all)); });
+  runOnOrdinaryThread([&] { text = textOf(takeSnapshot(Stacks::all)); });
   return text;
 }
 

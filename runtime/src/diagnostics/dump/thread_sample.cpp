@@ -44,9 +44,10 @@ std::chrono::milliseconds timeSince(RealTime::duration then) noexcept {
   return std::chrono::floor<std::chrono::milliseconds>(length);
 }
 
-void readRest(const Fiber& fiber, Sighting& seen) noexcept {
+void readRest(const Fiber& fiber, ThreadSample& seen) noexcept {
   seen.activity = fiber.waiting() ? Activity::waiting : Activity::runnable;
-  seen.info.since = timeSince(std::chrono::milliseconds(seen.stamp >> Stack::stampShift));
+  seen.info.since =
+      timeSince(std::chrono::milliseconds(seen.suspendSeq >> Stack::suspendTimeShift));
   if (seen.activity != Activity::waiting) return;
   seen.reason = fiber.waitReason();
   seen.endless = !fiber.waitHasDeadline();
@@ -56,39 +57,40 @@ void readRest(const Fiber& fiber, Sighting& seen) noexcept {
 
 }  // namespace
 
-Sighting identify(Fiber& fiber, const Reprieve& /*reprieve*/) {
+ThreadSample identify(Fiber& fiber, const ReclaimGuard& /*reclaimGuard*/) {
   fiber.acquireAsQueued();
   const auto& task = static_cast<const Task&>(fiber);
-  Sighting seen{.info = {.id = task.id(),
-                         .name = task.name(),
-                         .executor = std::string(task.executorName()),
-                         .carrier = {}},
-                .joinAddress = task.joinAddress(),
-                .scopeAddress = task.scopeAddress()};
+  ThreadSample seen{.info = {.id = task.id(),
+                             .name = task.name(),
+                             .executor = std::string(task.executorName()),
+                             .carrier = {}},
+                    .joinAddress = task.joinAddress(),
+                    .scopeAddress = task.scopeAddress()};
   if (const Carrier* carrier = fiber.peekCarrier()) seen.info.carrier = carrier->index();
   return seen;
 }
 
-std::optional<Sighting> sight(const Stack& stack, const Reprieve& reprieve, StackImage* image) {
+std::optional<ThreadSample> sampleThread(const Stack& stack, const ReclaimGuard& reclaimGuard,
+                                         StackImage* image) {
   Fiber* fiber = stack.owner.load();
   if (!fiber) return std::nullopt;
-  Sighting running = identify(*fiber, reprieve);
+  ThreadSample running = identify(*fiber, reclaimGuard);
   running.stack = &stack;
   running.activity = Activity::running;
 
   for (int look = 0; look < mostLooks; ++look) {
-    const std::uint64_t stamp = stack.stamp();
-    if (stamp == 0) break;
-    Sighting seen = running;
-    seen.stamp = stamp;
+    const std::uint64_t suspendSeq = stack.suspendSeq();
+    if (suspendSeq == 0) break;
+    ThreadSample seen = running;
+    seen.suspendSeq = suspendSeq;
     raceWindow();
     readRest(*fiber, seen);
     if (image) {
-      const std::lock_guard staysAsItIs(stack.frost);
+      const std::lock_guard staysAsItIs(stack.hibernationLock);
       copySuspended(stack, *image);
     }
     std::atomic_thread_fence(std::memory_order_acquire);  // Pairs with `weftJump`.
-    if (stack.stamp() != stamp) continue;
+    if (stack.suspendSeq() != suspendSeq) continue;
     if (stack.owner.load() != fiber) return std::nullopt;
     return seen;
   }

@@ -10,21 +10,22 @@
 namespace weft::detail {
 
 /// What a dump has read of one thread. The addresses are only to compare.
-struct Sighting {
+struct ThreadSample {
   ThreadInfo info;
   Activity activity = Activity::runnable;
   WaitReason reason{};
   bool endless = false;  // It waits with no deadline.
   const Stack* stack = nullptr;
-  std::uint64_t stamp = 0;
+  std::uint64_t suspendSeq = 0;
   const void* joinAddress = nullptr;
   const void* scopeAddress = nullptr;
 };
 
-/// What never changes of a fiber that was found during the reprieve.
-Sighting identify(Fiber& fiber, const Reprieve& reprieve);
+/// What never changes of a fiber that was found during the reclaim guard.
+ThreadSample identify(Fiber& fiber, const ReclaimGuard& reclaimGuard);
 
 /// The stack's owner, if it has one. `image` may be null, and is left empty for a running thread.
-std::optional<Sighting> sight(const Stack& stack, const Reprieve& reprieve, StackImage* image);
+std::optional<ThreadSample> sampleThread(const Stack& stack, const ReclaimGuard& reclaimGuard,
+                                         StackImage* image);
 
 }  // namespace weft::detail

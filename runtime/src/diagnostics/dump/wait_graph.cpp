@@ -13,18 +13,18 @@ using WaitKey = std::uintptr_t;
 WaitKey asHolder(std::uint64_t id) noexcept { return id == 0 ? 0 : 2 * id + 1; }
 
 // What the thread or threads on which it depends are known by, or zero.
-WaitKey dependency(const Sighting& thread) noexcept {
+WaitKey dependency(const ThreadSample& thread) noexcept {
   if (thread.activity != Activity::waiting) return 0;
   return thread.reason == WaitReason::join ? thread.info.object : asHolder(thread.info.blocker);
 }
 
 // The threads were read one after another, and may never have waited all at once. If two more
 // rounds find that none has run, they did so throughout the first of those.
-bool isReal(std::span<Sighting* const> cycle) {
-  const Reprieve reprieve;
-  auto unchanged = [&](const Sighting* before) {
-    const std::optional<Sighting> now = sight(*before->stack, reprieve, nullptr);
-    return now && now->info.id == before->info.id && now->stamp == before->stamp &&
+bool isReal(std::span<ThreadSample* const> cycle) {
+  const ReclaimGuard reclaimGuard;
+  auto unchanged = [&](const ThreadSample* before) {
+    const std::optional<ThreadSample> now = sampleThread(*before->stack, reclaimGuard, nullptr);
+    return now && now->info.id == before->info.id && now->suspendSeq == before->suspendSeq &&
            dependency(*now) == dependency(*before);
   };
   return std::all_of(cycle.begin(), cycle.end(), unchanged) &&
@@ -33,11 +33,11 @@ bool isReal(std::span<Sighting* const> cycle) {
 
 class WaitGraph {
  public:
-  explicit WaitGraph(std::deque<Sighting>& threads) {
-    for (const Sighting& thread : threads) {
+  explicit WaitGraph(std::deque<ThreadSample>& threads) {
+    for (const ThreadSample& thread : threads) {
       if (const WaitKey key = dependency(thread)) nodes_[key];
     }
-    for (Sighting& thread : threads) {
+    for (ThreadSample& thread : threads) {
       for (const WaitKey key :
            {asHolder(thread.info.id), std::bit_cast<WaitKey>(thread.joinAddress),
             std::bit_cast<WaitKey>(thread.scopeAddress)}) {
@@ -48,7 +48,7 @@ class WaitGraph {
   }
 
   /// Zero if there is none, or if there are several.
-  std::uint64_t blockerOf(const Sighting& thread) {
+  std::uint64_t blockerOf(const ThreadSample& thread) {
     const Node* node = nodeOf(thread);
     return node && node->threads.size() == 1 ? node->threads.front()->info.id : 0;
   }
@@ -64,7 +64,7 @@ class WaitGraph {
           path_.pop_back();
           continue;
         }
-        const Sighting& thread = *node.threads[node.followed++];
+        const ThreadSample& thread = *node.threads[node.followed++];
         Node* next = thread.endless ? nodeOf(thread) : nullptr;
         if (next && next->onPath) addCycle(*next, found);
         if (next) enter(*next);
@@ -76,12 +76,12 @@ class WaitGraph {
  private:
   // Something that is waited for, and the threads that keep it from coming.
   struct Node {
-    std::vector<Sighting*> threads;
+    std::vector<ThreadSample*> threads;
     std::size_t followed = 0;
     bool onPath = false;
   };
 
-  Node* nodeOf(const Sighting& thread) {
+  Node* nodeOf(const ThreadSample& thread) {
     const WaitKey key = dependency(thread);
     return key ? &nodes_.at(key) : nullptr;
   }
@@ -93,7 +93,7 @@ class WaitGraph {
   }
 
   void addCycle(const Node& start, std::vector<std::vector<std::uint64_t>>& found) const {
-    std::vector<Sighting*> cycle;
+    std::vector<ThreadSample*> cycle;
     for (auto node = path_.rbegin(); node == path_.rbegin() || node[-1] != &start; ++node) {
       cycle.push_back((*node)->threads[(*node)->followed - 1]);
     }
@@ -110,9 +110,9 @@ class WaitGraph {
 
 }  // namespace
 
-std::vector<std::vector<std::uint64_t>> findDeadlocks(std::deque<Sighting>& threads) {
+std::vector<std::vector<std::uint64_t>> findDeadlocks(std::deque<ThreadSample>& threads) {
   WaitGraph graph(threads);
-  for (Sighting& thread : threads) {
+  for (ThreadSample& thread : threads) {
     if (thread.reason == WaitReason::join) thread.info.blocker = graph.blockerOf(thread);
   }
   auto cycles = graph.cycles();

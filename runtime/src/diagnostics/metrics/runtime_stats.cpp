@@ -32,7 +32,7 @@ void addCarriers(Scheduler& scheduler, RuntimeStats& stats) {
     stats.threadsRunnable += stats.carrierLoads.emplace_back(loadOf(carrier)).queued;
     stats.threadsRunning += carrier.peekRunning() ? 1 : 0;
     if (carrier.stuck()) {
-      const Reprieve reprieve;
+      const ReclaimGuard reclaimGuard;
       carrier.turns().settle(carrier);
     }
     carrier.turns().delays().addTo(stats.schedulingDelay);

@@ -8,26 +8,26 @@ namespace {
 
 using namespace detail;
 
-static_assert(sizeof(TracedTurn) == 64);
+static_assert(sizeof(TracedRun) == 64);
 
 constinit std::atomic<bool> traceIsOn{false};
 
-std::vector<TracedTurn> stopTracing(Carrier& carrier) noexcept {
+std::vector<TracedRun> stopTracing(Carrier& carrier) noexcept {
   carrier.allowQuickSwitches();
   return carrier.turns().stopTrace();
 }
 
-TraceEvent::End endOf(const TracedTurn& turn) noexcept {
+TraceEvent::End endOf(const TracedRun& turn) noexcept {
   if (turn.end == RealTime::max()) return TraceEvent::End::notYet;
   switch (turn.departure) {
-    case Departure::park:
-    case Departure::hibernate:
+    case SuspendReason::park:
+    case SuspendReason::hibernate:
       return TraceEvent::End::parked;
-    case Departure::yield:
+    case SuspendReason::yield:
       return TraceEvent::End::yielded;
-    case Departure::errand:
+    case SuspendReason::errand:
       return TraceEvent::End::interrupted;
-    case Departure::end:
+    case SuspendReason::end:
       break;
   }
   return TraceEvent::End::ended;
@@ -37,12 +37,12 @@ TraceEvent::End endOf(const TracedTurn& turn) noexcept {
 
 Trace::Trace(std::size_t bytes) {
   Scheduler& scheduler = Scheduler::instance();
-  const std::size_t turnsEach = bytes / scheduler.carrierCount() / sizeof(TracedTurn);
+  const std::size_t turnsEach = bytes / scheduler.carrierCount() / sizeof(TracedRun);
   if (turnsEach == 0) throw std::invalid_argument("weft: a Trace needs 64 bytes for each carrier");
-  std::vector<std::vector<TracedTurn>> rooms(scheduler.carrierCount());
+  std::vector<std::vector<TracedRun>> rooms(scheduler.carrierCount());
   for (auto& room : rooms) room.resize(turnsEach);
   if (traceIsOn.exchange(true)) throw std::logic_error("weft: another Trace is recording");
-  const Reprieve reprieve;
+  const ReclaimGuard reclaimGuard;
   for (std::size_t i = 0; i < rooms.size(); ++i) {
     Carrier& carrier = scheduler.carrier(i);
     carrier.forbidQuickSwitches();
@@ -59,14 +59,14 @@ Trace::~Trace() {
 
 std::vector<TraceEvent> Trace::stop() {
   Scheduler& scheduler = Scheduler::instance();
-  std::vector<std::vector<TracedTurn>> logs(recording_ ? scheduler.carrierCount() : 0);
+  std::vector<std::vector<TracedRun>> logs(recording_ ? scheduler.carrierCount() : 0);
   for (std::size_t i = 0; i < logs.size(); ++i) logs[i] = stopTracing(scheduler.carrier(i));
   if (std::exchange(recording_, false)) traceIsOn.store(false);
 
   const RealTime now = RealClock::now();
   std::vector<TraceEvent> turns;
   for (std::size_t i = 0; i < logs.size(); ++i) {
-    for (const TracedTurn& turn : logs[i]) {
+    for (const TracedRun& turn : logs[i]) {
       const TraceEvent::End end = endOf(turn);
       turns.push_back({i, turn.fiber, std::string(turn.name.data(), turn.nameSize), turn.begin,
                        std::min(turn.end, now) - turn.begin, end,

@@ -40,8 +40,8 @@ struct CarrierHead {
 
   std::atomic<FiberHead*> runningFiber{
       nullptr};  // Written by the carrier. A hint to other threads.
-  // A hint, set by the ticker and by a fiber that spawns too much.
-  std::atomic<bool> sliceOver{false};
+  // A hint, set by the monitor and by a fiber that spawns too much.
+  std::atomic<bool> sliceExpired{false};
 };
 
 }  // namespace weft::detail

@@ -89,12 +89,12 @@ class WEFT_API ChannelCore {
   enum class Attempt { done, closed, mustWait };
 
   // The right to move items.
-  class ItemTurn;
+  class ItemLock;
 
-  Attempt trySend(void* item, Wakeups& wakeups, ItemTurn& turn);
-  Attempt tryReceive(void* optional, Wakeups& wakeups, ItemTurn& turn);
-  void enqueue(WaitQueue& queue, Waiter& waiter, ItemTurn& turn) noexcept;
-  bool awaitPartner(Waiter& own, bool sends, ItemTurn& turn);
+  Attempt trySend(void* item, Wakeups& wakeups, ItemLock& turn);
+  Attempt tryReceive(void* optional, Wakeups& wakeups, ItemLock& turn);
+  void enqueue(WaitQueue& queue, Waiter& waiter, ItemLock& turn) noexcept;
+  bool awaitPartner(Waiter& own, bool sends, ItemLock& turn);
   void lockItems() noexcept;
   void unlockItems() noexcept;
 
@@ -102,7 +102,7 @@ class WEFT_API ChannelCore {
   Mutex mutex_;
   std::size_t capacity_;
   ItemRing buffer_;
-  ShortLock queueLock_;  // Guards the rest.
+  AdaptiveLock queueLock_;  // Guards the rest.
   WaitQueue senders_;
   WaitQueue receivers_;
   bool closed_ = false;

@@ -11,7 +11,7 @@ namespace weft::detail {
 
 /// Guards a few instructions of Weft's own. It blocks the OS thread, so it is never held across
 /// a switch or around user code. It may be destroyed as soon as another thread can lock it.
-class ShortLock {
+class AdaptiveLock {
  public:
   inline void lock() noexcept;
   inline bool try_lock() noexcept;
