@@ -54,7 +54,11 @@ long FileQueue::perform(const FileCall& call, Deadline deadline, Epilogue& epilo
     enqueue(request, held);
     self.park({});
   }
-  return *request.result == -ECANCELED || *request.result == -EINTR ? givenUp : *request.result;
+  // Some kernels let their internal code for an interrupted call through, as from a leased file.
+  constexpr long restartSystemCall = 512;
+  const long result = *request.result;
+  return result == -ECANCELED || result == -EINTR || result == -restartSystemCall ? givenUp
+                                                                                  : result;
 }
 
 void FileQueue::fill(Ring& ring, unsigned spare) noexcept {
