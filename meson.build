@@ -19,6 +19,12 @@ endif
 threads = dependency('threads')
 liburing = dependency('liburing', version: '>=2.3', include_type: 'system')
 
+boost = dependency('boost', version: '>=1.74', modules: ['context'], include_type: 'system')
+# By name, since the path of the shared library in Libs.private would break a static link.
+boost_context = declare_dependency(
+  dependencies: boost.partial_dependency(compile_args: true, includes: true),
+  link_args: '-lboost_context')
+
 # libdw itself is loaded for the first stack that a dump shows.
 cpp.has_header('elfutils/libdwfl.h', required: true)
 
@@ -40,10 +46,9 @@ as_one_file = get_option('whole_libraries') ? ['unity=on', 'unity_size=1000'] : 
 
 core = library('weft-core', core_sources,
   include_directories: public_includes,
-  dependencies: [threads, liburing],
+  dependencies: [threads, boost_context, liburing],
   cpp_args: library_args,
   link_args: library_link_args,
-  link_whole: jump,
   override_options: as_one_file,
   gnu_symbol_visibility: 'inlineshidden',
   version: meson.project_version(),

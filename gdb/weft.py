@@ -12,10 +12,10 @@ import gdb.unwinder
 VirtualThread = namedtuple("VirtualThread", "id name state carrier os_thread stack_pointer hibernating")
 FrameId = namedtuple("FrameId", "sp pc")
 
-# The words at a parked thread's stack pointer. None stands for one that gdb has no use for.
+# The words of a parked thread's SavedRegisters. None stands for one that gdb has no use for.
 SAVED = {
-    "i386:x86-64": ["r12", "r13", "r14", "r15", "rbx", "rbp", "pc"],
-    "aarch64": [None] * 8 + [f"x{n}" for n in range(19, 30)] + ["pc"],
+    "i386:x86-64": ["r12", "r13", "r14", "r15", "rbx", "rbp", None, "pc"],
+    "aarch64": [f"x{n}" for n in range(19, 31)] + ["pc", None],
 }
 
 
@@ -54,7 +54,7 @@ class Runtime:
         at = self.at
         text, size = read(fiber + at["fiber.name"], "QQ")
         carrier = word(fiber + at["fiber.carrier"])
-        if word(stack + at["stack.stamp"]) == 0:
+        if word(stack + at["stack.suspendSeq"]) == 0:
             state = "running"
         elif read(fiber + at["fiber.state"], "I")[0] & at["fiber.open"]:
             state = "waiting for " + at[f"reason.{read(fiber + at['fiber.reason'], 'B')[0]}"]
@@ -65,8 +65,8 @@ class Runtime:
             name=read(text, f"{size}s")[0].decode(errors="replace") if size else "",
             state=state,
             carrier=self.carriers.index(carrier) if carrier else None,
-            os_thread=read(carrier + at["carrier.osThread"], "i")[0] if carrier else None,
-            stack_pointer=word(stack + at["stack.pointer"]),
+            os_thread=read(word(carrier + at["core.carrier"]) + at["carrier.osThread"], "i")[0] if carrier else None,
+            stack_pointer=word(stack + at["stack.pointer"]) + at["registers"],
             hibernating=word(stack + at["stack.hibernated"]) != 0)
 
     @staticmethod

@@ -32,6 +32,7 @@ hooks_sources = files(
   'src/sync/parking_lot.cpp',
   'src/sync/rwlock.cpp',
   'src/sync/semaphore.cpp',
+  'src/syscall.cpp',
   'src/thread/join.cpp',
   'src/thread/keys.cpp',
   'src/thread/process.cpp',

@@ -1,4 +1,5 @@
 core_sources += files(
+  'internal/hooks_api.cpp',
   'src/base/io_error.cpp',
   'src/driver/call_batch.cpp',
   'src/driver/epoll_set.cpp',

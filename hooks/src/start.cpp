@@ -9,7 +9,6 @@
 #include "hooks/src/base/hook.hpp"
 #include "hooks/src/base/modules.hpp"
 #include "hooks/src/sync/parking_lot.hpp"
-#include "sched/src/base/fatal.hpp"
 
 namespace weft::hooks {
 namespace {

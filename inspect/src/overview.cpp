@@ -1,14 +1,11 @@
 #include "overview.hpp"
 
-#include <unistd.h>
-
-#include <filesystem>
-#include <sstream>
+#include <map>
 #include <weft/runtime_stats.hpp>
 #include <weft/thread_dump.hpp>
 
 #include "json.hpp"
-#include "runtime/src/diagnostics/symbols/proc_file.hpp"
+#include "sched/src/process/proc.hpp"
 
 namespace weft::detail {
 namespace {
@@ -17,21 +14,15 @@ constexpr std::size_t mostKindsOfThread = 500;
 
 double secondsOf(std::chrono::duration<double> time) { return time.count(); }
 
-// proc_pid_stat(5): the id, the name in brackets, the state, ten more, and user and system time.
 Json osThreads() {
   Json threads = Json::array();
-  for (const auto& task : std::filesystem::directory_iterator("/proc/self/task")) {
-    const std::string line = readProcFile(task.path() / "stat");
-    if (line.empty()) continue;  // It has ended.
-    const std::size_t open = line.find('(');
-    const std::size_t close = line.rfind(')');
-    std::istringstream rest(line.substr(close + 1));
-    const std::vector<std::string> fields(std::istream_iterator<std::string>(rest), {});
-    const double ticks = std::stod(fields.at(11)) + std::stod(fields.at(12));
-    threads.push_back({{"id", std::stoi(line)},
-                       {"name", line.substr(open + 1, close - open - 1)},
-                       {"state", fields[0]},
-                       {"cpu", ticks / static_cast<double>(sysconf(_SC_CLK_TCK))}});
+  for (const pid_t id : proc::threads()) {
+    const std::optional<proc::ThreadStatus> status = proc::statusOf(id);
+    if (!status) continue;  // It has ended.
+    threads.push_back({{"id", id},
+                       {"name", status->name()},
+                       {"state", std::string(1, status->state)},
+                       {"cpu", secondsOf(status->cpuTime)}});
   }
   return threads;
 }

@@ -214,9 +214,11 @@ TEST(AllocationFailure, InHibernationLeavesTheStacksWhereTheyAre) {
 
 TEST(AllocationFailure, DuringExitLeavesTheStatusAlone) {
   expectExit(5, "", [] {
-    // By then only the thread that watches the exit allocates.
+    // The watchdog allocates when it finds the exiting thread in a join, and no other thread does.
     static const OnDestruction late([] {
-      for (allocationsUntilFailure = 1; allocationsUntilFailure > 0;) sched_yield();
+      std::thread([] {
+        for (allocationsUntilFailure = 1; allocationsUntilFailure > 0;) sched_yield();
+      }).join();
     });
     onVirtual([] {});
     std::exit(5);

@@ -1,7 +1,6 @@
 #include "clock_limit.hpp"
 
 #include "hook.hpp"
-#include "sched/src/base/clock_source.hpp"
 
 namespace weft::hooks {
 

@@ -10,9 +10,7 @@
 #include <weft/no_parking.hpp>
 
 #include "libc.hpp"
-#include "sched/src/base/errno_guard.hpp"
-#include "sched/src/base/kernel.hpp"
-#include "sched/src/scheduler/carrier.hpp"
+#include "sched/internal/hooks_api.hpp"
 
 /// Weak, so that a fully static program gets as far as being told what is wrong.
 #define WEFT_HOOK extern "C" __attribute__((visibility("default"), weak))
@@ -35,16 +33,16 @@ enum class Activation : std::uint8_t {
 extern __attribute__((visibility("hidden"))) std::atomic<Activation> activation;  // Written once.
 
 /// Null on an ordinary thread, and unless the hooks are on.
-inline Fiber* callingFiber() noexcept {
-  return activation.load() == Activation::on ? Fiber::current() : nullptr;
+inline Parker* callingFiber() noexcept {
+  return activation.load() == Activation::on ? Parker::ofCurrentFiber() : nullptr;
 }
 
 /// False under `NoParking`, and where a switch would break the code that is running: in the
 /// allocator, the unwinder, the dynamic loader, a signal handler or the child of a vfork.
-bool mayPark(const Fiber& fiber, const void* caller) noexcept;
+bool mayPark(const Parker& fiber, const void* caller) noexcept;
 
 inline bool mayPark(const void* caller) noexcept {
-  const Fiber* fiber = callingFiber();
+  const Parker* fiber = callingFiber();
   return fiber && mayPark(*fiber, caller);
 }
 
@@ -60,7 +58,7 @@ Result toLibc(long result) noexcept {
 inline long fromLibc(long result) noexcept { return result < 0 ? -readErrno() : result; }
 
 /// For a wait that has timed out, perhaps without parking. A loop of those must let others run.
-inline void giveWayAfterNothing() noexcept { Carrier::yieldIfSliceExpired(); }
+inline void yieldAfterTimeout() noexcept { yieldIfSliceExpired(); }
 
 /// Whether a Weft wait would throw now.
 inline bool mustStop() noexcept { return Parker::current().mustStop(); }

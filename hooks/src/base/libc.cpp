@@ -1,6 +1,6 @@
 #include "libc.hpp"
 
-#include "sched/src/base/fatal.hpp"
+#include "sched/internal/hooks_api.hpp"
 
 namespace weft::hooks {
 namespace {

@@ -12,8 +12,6 @@
 
 #include "hook.hpp"
 #include "modules.hpp"
-#include "sched/src/base/opaque.hpp"
-#include "sched/src/process/os_thread.hpp"
 
 namespace weft::hooks {
 namespace {
@@ -83,7 +81,7 @@ sighandler_t installWrapped(int signal, sighandler_t handler, Install install) n
 
 }  // namespace
 
-bool mayPark(const Fiber& fiber, const void* caller) noexcept {
+bool mayPark(const Parker& fiber, const void* caller) noexcept {
   return fiber.parks() && !systemModules.allocator.contains(caller) &&
          !systemModules.unwinder.contains(caller) && (suspicion() == 0 || !suspicionHolds());
 }

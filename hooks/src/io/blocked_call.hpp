@@ -1,9 +1,7 @@
 #pragma once
 
 #include "hooks/src/base/hook.hpp"
-#include "io/src/base/descriptor.hpp"
-#include "io/src/driver/foreign_descriptor.hpp"
-#include "sched/src/blocking/long_wait.hpp"
+#include "io/internal/hooks_api.hpp"
 
 namespace weft::hooks {
 

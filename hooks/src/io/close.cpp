@@ -6,7 +6,7 @@
 
 #include "file_gate.hpp"
 #include "hooks/src/base/hook.hpp"
-#include "io/src/driver/foreign_descriptor.hpp"
+#include "io/internal/hooks_api.hpp"
 
 namespace weft::hooks {
 namespace {

@@ -1,8 +1,7 @@
 // Neither call has a flag that keeps it from waiting.
 
 #include "blocked_call.hpp"
-#include "io/src/driver/poller.hpp"
-#include "io/src/net/queued_connect.hpp"
+#include "io/internal/hooks_api.hpp"
 
 namespace weft::hooks {
 namespace {
@@ -15,7 +14,7 @@ long acceptOnFiber(int listener, sockaddr* peer, socklen_t* size, int flags) noe
   const bool validFlags = !(flags & ~(SOCK_CLOEXEC | SOCK_NONBLOCK));
   if (!blocked.blocks() || !validFlags) return call();
 
-  while (const std::optional<long> result = Poller::tryAccept(listener, peer, size, flags)) {
+  while (const std::optional<long> result = tryAccept(listener, peer, size, flags)) {
     if (*result != -EAGAIN) return *result;
     if (const long failed = blocked.wait()) return failed == -ESHUTDOWN ? -EINVAL : failed;
   }

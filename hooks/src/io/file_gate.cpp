@@ -2,9 +2,7 @@
 
 #include "hooks/src/base/hook.hpp"
 #include "hooks/src/sync/futex.hpp"
-#include "io/src/base/sparse_table.hpp"
-#include "sched/src/process/lifecycle.hpp"
-#include "sched/src/scheduler/scheduler.hpp"
+#include "io/internal/hooks_api.hpp"
 
 namespace weft::hooks {
 namespace {
@@ -75,7 +73,7 @@ void awaitFileCalls(unsigned first, unsigned last, const void* caller) noexcept 
 }
 
 FileReplacement::FileReplacement(int descriptor, const void* caller) noexcept
-    : gate_(descriptor < 0 || !Scheduler::ifStarted() ? nullptr : gates.make(descriptor)) {
+    : gate_(descriptor < 0 || !runtimeStarted() ? nullptr : gates.make(descriptor)) {
   if (gate_) shut(*gate_, caller);
 }
 

@@ -7,7 +7,7 @@
 #include <atomic>
 #include <cstdint>
 
-#include "io/src/driver/file_call.hpp"
+#include "io/internal/hooks_api.hpp"
 
 namespace weft::hooks {
 

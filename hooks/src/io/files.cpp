@@ -4,7 +4,7 @@
 #include "blocked_call.hpp"
 #include "file_gate.hpp"
 #include "hooks/src/base/modules.hpp"
-#include "io/src/file/file_access.hpp"
+#include "io/internal/hooks_api.hpp"
 
 namespace weft::hooks {
 namespace {

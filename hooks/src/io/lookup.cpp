@@ -8,47 +8,12 @@
 #include <vector>
 
 #include "hooks/src/base/hook.hpp"
-#include "sched/src/scheduler/scheduler.hpp"
+#include "io/internal/hooks_api.hpp"
 
 namespace weft::hooks {
 namespace {
 
-struct Lookup : BlockingJob {
-  int result = 0;
-  int error = 0;
-
- protected:
-  ~Lookup() = default;
-};
-
-std::optional<std::string> copyOf(const char* text) {
-  return text ? std::optional<std::string>(text) : std::nullopt;
-}
-
-const char* textOf(const std::optional<std::string>& copy) noexcept {
-  return copy ? copy->c_str() : nullptr;
-}
-
-struct AddressLookup final : Lookup {
-  AddressLookup(const char* wantedHost, const char* wantedService, const addrinfo* wanted)
-      : host(copyOf(wantedHost)), service(copyOf(wantedService)) {
-    if (wanted) hints = *wanted;
-  }
-
-  void run() noexcept override {
-    addrinfo* first = nullptr;
-    result = libc().getaddrinfo(textOf(host), textOf(service), hints ? &*hints : nullptr, &first);
-    error = readErrno();
-    if (result == 0) found.reset(first);
-  }
-
-  std::optional<std::string> host;
-  std::optional<std::string> service;
-  std::optional<addrinfo> hints;
-  std::unique_ptr<addrinfo, void (*)(addrinfo*)> found{nullptr, freeaddrinfo};
-};
-
-struct NameLookup final : Lookup {
+struct NameLookup final : BlockingJob {
   NameLookup(const sockaddr* wanted, socklen_t length, socklen_t hostRoom, socklen_t serviceRoom,
              int options)
       : size(std::min<socklen_t>(length, sizeof address)),
@@ -70,6 +35,8 @@ struct NameLookup final : Lookup {
   std::vector<char> host;
   std::vector<char> service;
   int flags;
+  int result = 0;
+  int error = 0;
 };
 
 int failWith(int error) noexcept {
@@ -77,9 +44,10 @@ int failWith(int error) noexcept {
   return EAI_SYSTEM;
 }
 
+template <class Lookup>
 int perform(const std::shared_ptr<Lookup>& lookup) noexcept {
   try {
-    Scheduler::ifStarted()->blockingPool().runOrAbandon(lookup, {});
+    BlockingPools::instance().calls.runOrAbandon(lookup, {});
   } catch (const Cancelled&) {
     return failWith(ECANCELED);
   } catch (const std::exception&) {

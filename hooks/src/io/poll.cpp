@@ -9,8 +9,7 @@
 
 #include "hooks/src/base/clock_limit.hpp"
 #include "hooks/src/base/hook.hpp"
-#include "io/src/base/descriptor.hpp"
-#include "io/src/driver/foreign_descriptor.hpp"
+#include "io/internal/hooks_api.hpp"
 
 namespace weft::hooks {
 namespace {
@@ -43,7 +42,7 @@ long awaitEvents(Deadline deadline, const sigset_t* mask, Ask ask, List list,
   long result = askFor({});
   if (result != 0) return result;
   if (deadline.passed()) {
-    giveWayAfterNothing();
+    yieldAfterTimeout();
     return 0;
   }
 

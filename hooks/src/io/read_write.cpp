@@ -5,8 +5,7 @@
 
 #include "file_gate.hpp"
 #include "hooks/src/base/hook.hpp"
-#include "io/src/base/pieces.hpp"
-#include "io/src/file/file_access.hpp"
+#include "io/internal/hooks_api.hpp"
 #include "socket_transfer.hpp"
 #include "stream_transfer.hpp"
 

@@ -1,6 +1,6 @@
 #include "hooks/src/base/clock_limit.hpp"
 #include "hooks/src/base/hook.hpp"
-#include "io/src/base/pieces.hpp"
+#include "io/internal/hooks_api.hpp"
 #include "socket_transfer.hpp"
 
 namespace weft::hooks {

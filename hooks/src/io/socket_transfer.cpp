@@ -6,7 +6,7 @@
 #include <sys/un.h>
 
 #include "blocked_call.hpp"
-#include "io/src/base/pieces.hpp"
+#include "io/internal/hooks_api.hpp"
 
 namespace weft::hooks {
 namespace {

@@ -42,17 +42,17 @@ WEFT_HOOK FILE* fopencookie(void* inner, const char* mode,
 
 WEFT_HOOK void flockfile(FILE* stream) noexcept {
   libc().flockfile(stream);
-  if (Fiber* fiber = callingFiber()) fiber->banParking();
+  if (Parker* fiber = callingFiber()) fiber->flags().banParking();
 }
 
 WEFT_HOOK int ftrylockfile(FILE* stream) noexcept {
   const int result = libc().ftrylockfile(stream);
-  if (Fiber* fiber = callingFiber(); fiber && result == 0) fiber->banParking();
+  if (Parker* fiber = callingFiber(); fiber && result == 0) fiber->flags().banParking();
   return result;
 }
 
 WEFT_HOOK void funlockfile(FILE* stream) noexcept {
-  if (Fiber* fiber = callingFiber()) fiber->liftParkingBan();
+  if (Parker* fiber = callingFiber()) fiber->flags().liftParkingBan();
   libc().funlockfile(stream);
 }
 

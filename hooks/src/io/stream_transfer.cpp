@@ -10,9 +10,8 @@
 #include <cstring>
 
 #include "blocked_call.hpp"
-#include "io/src/base/pieces.hpp"
-#include "io/src/driver/file_call.hpp"
-#include "sched/src/process/os_thread.hpp"
+#include "io/internal/hooks_api.hpp"
+#include "sched/internal/hooks_api.hpp"
 
 namespace weft::hooks {
 namespace {

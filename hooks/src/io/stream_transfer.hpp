@@ -4,8 +4,7 @@
 
 #include <span>
 
-#include "io/src/driver/readiness.hpp"
-#include "io/src/file/storage.hpp"
+#include "io/internal/hooks_api.hpp"
 
 namespace weft::hooks {
 

@@ -3,7 +3,6 @@
 
 #include "hooks/src/base/hook.hpp"
 #include "parking_lot.hpp"
-#include "sched/src/blocking/long_wait.hpp"
 
 namespace weft::hooks {
 namespace {

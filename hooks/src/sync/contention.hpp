@@ -10,7 +10,6 @@
 #include "hooks/src/base/clock_limit.hpp"
 #include "hooks/src/base/hook.hpp"
 #include "parking_lot.hpp"
-#include "sched/src/process/lifecycle.hpp"
 
 namespace weft::hooks {
 
@@ -34,23 +33,21 @@ WEFT_OPAQUE inline int osThreadId() noexcept {
   if (!mayPark(caller)) return;
   const RealTime end = RealClock::now() + std::chrono::microseconds(200);
   do {
-    Fiber::current()->carrier().yield();
+    yieldFiber();
   } while (lot.overdue(address) && RealClock::now() < end);
 }
 
 /// Returns 0 once `take()` has been true, or ETIMEDOUT or EINVAL.
 template <class Take>
 int contend(ParkingLot& lot, const void* address, const ClockLimit& limit, Take take) noexcept {
-  constexpr auto starvation = std::chrono::milliseconds(1);
-  constexpr int lossesWhenStarving = 8;
-
   if (!limit.valid()) return EINVAL;
-  const Clock::time_point arrived = Clock::now();
+  Starvation starvation;
   Sleeper sleeper(address);
-  for (int losses = 0; lot.join(sleeper, [&] { return !take(); }); ++losses) {
+  while (lot.join(sleeper, [&] { return !take(); })) {
     if (!lot.park(sleeper, limit.deadline()) && limit.confirmExpiry()) return ETIMEDOUT;
     sleeper.first = true;
-    sleeper.starving = losses >= lossesWhenStarving || Clock::now() - arrived >= starvation;
+    starvation.noteLoss();
+    sleeper.starving = starvation.starving();
   }
   return 0;
 }
@@ -66,8 +63,8 @@ inline void leaveIfExiting() noexcept {
 
 /// For a lock that the kernel or other processes know by its OS thread. Takes the result of locking
 /// it. Its holder does not park, so it is never held across a switch.
-inline int holdCarrierIfLocked(Fiber& fiber, int result) noexcept {
-  if (result == 0 || result == EOWNERDEAD) fiber.banParking();
+inline int holdCarrierIfLocked(Parker& fiber, int result) noexcept {
+  if (result == 0 || result == EOWNERDEAD) fiber.flags().banParking();
   return result;
 }
 

@@ -6,23 +6,20 @@
 
 #include "futex.hpp"
 
-#include <cstdarg>
 
 #include "hooks/src/base/clock_limit.hpp"
 #include "hooks/src/base/hook.hpp"
-#include "hooks/src/io/close.hpp"
 #include "parking_lot.hpp"
-#include "sched/src/blocking/long_wait.hpp"
 
 namespace weft::hooks {
 namespace {
 
-using Arguments = std::array<long, 6>;
+
 
 constinit Buckets<16384> futexBuckets{};
 constinit ParkingLot futexWaiters(futexBuckets, WaitReason::futex, ParkingLot::SignalSafe::yes);
 
-long trap(long number, const Arguments& with) noexcept {
+long trap(long number, const SystemCallArguments& with) noexcept {
   return trapToKernel(number, with[0], with[1], with[2], with[3], with[4], with[5]);
 }
 
@@ -43,7 +40,7 @@ bool isInSharedMemory(const void* address) noexcept {
   return (entry & fileOrShared) != 0;
 }
 
-long waitOnFiber(const Arguments& with) noexcept {
+long waitOnFiber(const SystemCallArguments& with) noexcept {
   auto* word = std::bit_cast<std::uint32_t*>(with[0]);
   const auto operation = static_cast<int>(with[1]);
   const auto expected = static_cast<std::uint32_t>(with[2]);
@@ -78,7 +75,7 @@ long waitOnFiber(const Arguments& with) noexcept {
 }
 
 // The kernel has had the call, which makes for the waker's fence. Returns the new result.
-long wakeFibers(const Arguments& with, long wokenByKernel) noexcept {
+long wakeFibers(const SystemCallArguments& with, long wokenByKernel) noexcept {
   const auto* word = std::bit_cast<const void*>(with[0]);
   const int most = std::max(static_cast<int>(with[2]), 1);
   auto wake = [&](std::uint32_t mask) {
@@ -116,22 +113,11 @@ void wakeAllOn(std::atomic<std::uint32_t>& word) noexcept {
   futexWaiters.wakeAll(&word);
 }
 
-WEFT_HOOK long syscall(long number, ...) noexcept {
-  Arguments with{};
-  va_list arguments;
-  va_start(arguments, number);
-  for (long& argument : with) argument = va_arg(arguments, long);
-  va_end(arguments);
-
+long futexCall(const SystemCallArguments& with, const void* caller) noexcept {
   const int command = static_cast<int>(with[1]) & FUTEX_CMD_MASK;
-  const bool waits = command == FUTEX_WAIT || command == FUTEX_WAIT_BITSET;
-  if (number == SYS_futex && waits && mayPark(WEFT_CALLER)) return toLibc(waitOnFiber(with));
-  if (number == SYS_close) beforeClosing(static_cast<int>(with[0]), WEFT_CALLER);
-  if (number != SYS_futex) {
-    return libc().syscall(number, with[0], with[1], with[2], with[3], with[4], with[5]);
-  }
-  const long result = trap(number, with);
-  return toLibc(result < 0 ? result : wakeFibers(with, result));
+  if ((command == FUTEX_WAIT || command == FUTEX_WAIT_BITSET) && mayPark(caller)) return waitOnFiber(with);
+  const long result = trap(SYS_futex, with);
+  return result < 0 ? result : wakeFibers(with, result);
 }
 
 }  // namespace weft::hooks

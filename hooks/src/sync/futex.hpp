@@ -2,8 +2,14 @@
 
 #include <atomic>
 #include <cstdint>
+#include <array>
 
 namespace weft::hooks {
+
+using SystemCallArguments = std::array<long, 6>;
+
+/// Makes a futex call that fibers take part in. Returns the result or the negated error number.
+long futexCall(const SystemCallArguments& with, const void* caller) noexcept;
 
 /// Waits while `word` holds `expected`, and may return early. It parks if `parks`, and is otherwise
 /// safe in a signal handler.

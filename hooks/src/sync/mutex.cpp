@@ -36,18 +36,18 @@ bool knowsOwner(const pthread_mutex_t* mutex) noexcept {
   return isRecursive(mutex) || (mutex->__data.__kind & typeBits) == PTHREAD_MUTEX_ERRORCHECK;
 }
 
-bool owns(const Fiber& fiber, pthread_mutex_t* mutex) noexcept {
+bool owns(const Parker& fiber, pthread_mutex_t* mutex) noexcept {
   return knowsOwner(mutex) && fiberOf(mutex).load(relaxed) == fiber.id();
 }
 
-int markIfLocked(const Fiber& fiber, pthread_mutex_t* mutex, int result) noexcept {
+int markIfLocked(const Parker& fiber, pthread_mutex_t* mutex, int result) noexcept {
   if (result != 0) return result;
   ownerOf(mutex).store(ownedByFiber, relaxed);
   if (knowsOwner(mutex)) fiberOf(mutex).store(fiber.id(), relaxed);
   return 0;
 }
 
-bool take(const Fiber& fiber, pthread_mutex_t* mutex) noexcept {
+bool take(const Parker& fiber, pthread_mutex_t* mutex) noexcept {
   return markIfLocked(fiber, mutex, libc().pthread_mutex_trylock(mutex)) == 0;
 }
 
@@ -63,7 +63,7 @@ int lockInLibc(pthread_mutex_t* mutex, const ClockLimit& limit) noexcept {
                        : libc().pthread_mutex_clocklock(mutex, limit.clock(), limit.at());
 }
 
-[[gnu::noinline]] int lockSlow(Fiber& fiber, pthread_mutex_t* mutex, const ClockLimit& limit,
+[[gnu::noinline]] int lockSlow(Parker& fiber, pthread_mutex_t* mutex, const ClockLimit& limit,
                                const void* caller) noexcept {
   if (isKernelOwned(mutex)) return holdCarrierIfLocked(fiber, lockInLibc(mutex, limit));
   if (owns(fiber, mutex)) return lockAgain(mutex, EDEADLK);
@@ -77,7 +77,7 @@ int lockInLibc(pthread_mutex_t* mutex, const ClockLimit& limit) noexcept {
   return contend(mutexWaiters, mutex, limit, [&fiber, mutex] { return take(fiber, mutex); });
 }
 
-int lockOnFiber(Fiber& fiber, pthread_mutex_t* mutex, const ClockLimit& limit,
+int lockOnFiber(Parker& fiber, pthread_mutex_t* mutex, const ClockLimit& limit,
                 const void* caller) noexcept {
   if (mutexWaiters.overdue(mutex)) [[unlikely]]
     letOverdueWaiterRun(mutexWaiters, mutex, caller);
@@ -85,10 +85,10 @@ int lockOnFiber(Fiber& fiber, pthread_mutex_t* mutex, const ClockLimit& limit,
 }
 
 // Returns a result if that is all there is to do.
-[[gnu::noinline]] std::optional<int> disown(Fiber& fiber, pthread_mutex_t* mutex) noexcept {
+[[gnu::noinline]] std::optional<int> disown(Parker& fiber, pthread_mutex_t* mutex) noexcept {
   if (isKernelOwned(mutex)) {
     const int result = libc().pthread_mutex_unlock(mutex);
-    if (result == 0) fiber.liftParkingBan();
+    if (result == 0) fiber.flags().liftParkingBan();
     return result;
   }
   if (!owns(fiber, mutex)) return EPERM;
@@ -108,14 +108,14 @@ bool isKernelOwned(const pthread_mutex_t* mutex) noexcept {
 }
 
 int lockMutex(pthread_mutex_t* mutex, const void* caller) noexcept {
-  if (Fiber* fiber = callingFiber()) return lockOnFiber(*fiber, mutex, {}, caller);
+  if (Parker* fiber = callingFiber()) return lockOnFiber(*fiber, mutex, {}, caller);
   if (ownerOf(mutex).load(relaxed) == ownedByFiber) [[unlikely]]
     leaveIfExiting();
   return libc().pthread_mutex_lock(mutex);
 }
 
 int unlockMutex(pthread_mutex_t* mutex) noexcept {
-  if (Fiber* fiber = knowsOwner(mutex) || isKernelOwned(mutex) ? callingFiber() : nullptr) {
+  if (Parker* fiber = knowsOwner(mutex) || isKernelOwned(mutex) ? callingFiber() : nullptr) {
     if (const std::optional<int> result = disown(*fiber, mutex)) return *result;
   }
   const int result = libc().pthread_mutex_unlock(mutex);
@@ -131,7 +131,7 @@ WEFT_HOOK int pthread_mutex_lock(pthread_mutex_t* mutex) noexcept {
 WEFT_HOOK int pthread_mutex_unlock(pthread_mutex_t* mutex) noexcept { return unlockMutex(mutex); }
 
 WEFT_HOOK int pthread_mutex_trylock(pthread_mutex_t* mutex) noexcept {
-  Fiber* fiber = callingFiber();
+  Parker* fiber = callingFiber();
   if (!fiber) return libc().pthread_mutex_trylock(mutex);
   if (isKernelOwned(mutex)) return holdCarrierIfLocked(*fiber, libc().pthread_mutex_trylock(mutex));
   if (owns(*fiber, mutex)) return lockAgain(mutex, EBUSY);
@@ -139,14 +139,14 @@ WEFT_HOOK int pthread_mutex_trylock(pthread_mutex_t* mutex) noexcept {
 }
 
 WEFT_HOOK int pthread_mutex_timedlock(pthread_mutex_t* mutex, const timespec* at) noexcept {
-  Fiber* fiber = callingFiber();
+  Parker* fiber = callingFiber();
   return fiber ? lockOnFiber(*fiber, mutex, {CLOCK_REALTIME, *at}, WEFT_CALLER)
                : libc().pthread_mutex_timedlock(mutex, at);
 }
 
 WEFT_HOOK int pthread_mutex_clocklock(pthread_mutex_t* mutex, clockid_t clock,
                                       const timespec* at) noexcept {
-  Fiber* fiber = callingFiber();
+  Parker* fiber = callingFiber();
   const ClockLimit limit(clock, *at);
   return fiber && limit.hasValidClock() ? lockOnFiber(*fiber, mutex, limit, WEFT_CALLER)
                                         : libc().pthread_mutex_clocklock(mutex, clock, at);

@@ -3,7 +3,6 @@
 #include <cstring>
 
 #include "hooks/src/base/hook.hpp"
-#include "sched/src/process/os_thread.hpp"
 
 namespace weft::hooks {
 namespace {
@@ -37,7 +36,7 @@ class SignalsHeld {
  public:
   explicit SignalsHeld(bool wanted) noexcept {
     const std::uint64_t all = ~std::uint64_t{0};
-    if (wanted && !Fiber::current()) before_ = exchangeSignalMask(&all);
+    if (wanted && !Parker::ofCurrentFiber()) before_ = exchangeSignalMask(&all);
   }
   ~SignalsHeld() {
     if (before_) exchangeSignalMask(&*before_);
@@ -103,7 +102,7 @@ bool ParkingLot::park(Sleeper& sleeper, Deadline deadline) noexcept {
   std::unique_lock held(bucket.lock);
   if (sleeper.queued) unlink(bucket, linkTo(bucket, sleeper.address), sleeper);
   held.unlock();
-  giveWayAfterNothing();
+  yieldAfterTimeout();
   return false;
 }
 

@@ -13,8 +13,7 @@
 #include <bit>
 #include <span>
 
-#include "sched/src/base/adaptive_lock.hpp"
-#include "sched/src/fiber/parker.hpp"
+#include "sched/internal/hooks_api.hpp"
 
 namespace weft::hooks {
 

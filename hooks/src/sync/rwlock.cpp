@@ -34,7 +34,7 @@ void wakeWaiters(const pthread_rwlock_t* lock) noexcept {
   waitingReaders.wakeAll(lock);
 }
 
-int markIfLocked(const Fiber& fiber, pthread_rwlock_t* lock, Access access, int result) noexcept {
+int markIfLocked(const Parker& fiber, pthread_rwlock_t* lock, Access access, int result) noexcept {
   if (result != 0 || access == Access::read) return result;
   writerOf(lock).store(ownedByFiber, relaxed);
   writingFiberOf(lock).store(fiber.id(), relaxed);
@@ -62,7 +62,7 @@ int lockInLibc(pthread_rwlock_t* lock, Access access, const ClockLimit& limit) n
 
 int tryLock(pthread_rwlock_t* lock, Access access) noexcept {
   const int result = tryInLibc(lock, access);
-  Fiber* fiber = callingFiber();
+  Parker* fiber = callingFiber();
   if (!fiber) return result;
   return isProcessShared(lock) ? holdCarrierIfLocked(*fiber, result)
                                : markIfLocked(*fiber, lock, access, result);
@@ -70,7 +70,7 @@ int tryLock(pthread_rwlock_t* lock, Access access) noexcept {
 
 int lockUntil(pthread_rwlock_t* lock, Access access, const ClockLimit& limit,
               const void* caller) noexcept {
-  Fiber* fiber = callingFiber();
+  Parker* fiber = callingFiber();
   if (!fiber || !limit.valid()) return lockInLibc(lock, access, limit);
   if (isProcessShared(lock)) return holdCarrierIfLocked(*fiber, lockInLibc(lock, access, limit));
   for (const ParkingLot* lot : {&waitingWriters, &waitingReaders}) {
@@ -134,7 +134,7 @@ WEFT_HOOK int pthread_rwlock_clockwrlock(pthread_rwlock_t* lock, clockid_t clock
 
 WEFT_HOOK int pthread_rwlock_unlock(pthread_rwlock_t* lock) noexcept {
   if (isProcessShared(lock)) {
-    if (Fiber* fiber = callingFiber()) fiber->liftParkingBan();
+    if (Parker* fiber = callingFiber()) fiber->flags().liftParkingBan();
   } else if (writerOf(lock).load(relaxed) == ownedByFiber) {
     writingFiberOf(lock).store(0, relaxed);
     writerOf(lock).store(callingFiber() ? osThreadId() : gettid(), relaxed);

@@ -1,7 +1,7 @@
 #include <cstring>
 
 #include "contention.hpp"
-#include "sched/src/blocking/long_wait.hpp"
+#include "sched/internal/hooks_api.hpp"
 
 namespace weft::hooks {
 namespace {

@@ -1,8 +1,6 @@
 #include "hooks/src/base/clock_limit.hpp"
 #include "hooks/src/base/hook.hpp"
-#include "io/src/base/descriptor.hpp"
-#include "io/src/driver/foreign_descriptor.hpp"
-#include "sched/src/blocking/long_wait.hpp"
+#include "io/internal/hooks_api.hpp"
 
 namespace weft::hooks {
 namespace {

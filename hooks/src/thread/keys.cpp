@@ -28,13 +28,13 @@ constinit std::array<Key, PTHREAD_KEYS_MAX> keys{};
 // it has been taken by the time that its destructors ask for other keys.
 class FiberValues {
  public:
-  FiberValues() noexcept { Fiber::current()->keyValues() = this; }
+  FiberValues() noexcept { keyValuesOfFiber() = this; }
   FiberValues(const FiberValues&) = delete;
   FiberValues& operator=(const FiberValues&) = delete;
 
   static FiberValues& ofCaller() {
     static const auto* const values = new Local<FiberValues>;
-    void* made = Fiber::current()->keyValues();
+    void* made = keyValuesOfFiber();
     return made ? *static_cast<FiberValues*>(made) : **values;
   }
   void* get(pthread_key_t key) noexcept {
@@ -60,7 +60,7 @@ class FiberValues {
         if (auto* destructor = keys[key].destructor.load(); value && destructor) destructor(value);
       }
     }
-    Fiber::current()->keyValues() = nullptr;
+    keyValuesOfFiber() = nullptr;
   }
 
  private:
@@ -80,7 +80,7 @@ class FiberValues {
 };
 
 // The key comes first: a sanitizer asks for its own while it cannot run instrumented code.
-Fiber* fiberWithOwnValueOf(pthread_key_t key) noexcept {
+Parker* fiberWithOwnValueOf(pthread_key_t key) noexcept {
   const void* maker = key < keys.size() ? keys[key].maker.load() : nullptr;
   const bool perFiber =
       maker && !systemModules.allocator.contains(maker) && !systemModules.sanitizer.contains(maker);
@@ -108,14 +108,14 @@ WEFT_HOOK int pthread_key_delete(pthread_key_t key) noexcept {
 }
 
 WEFT_HOOK void* pthread_getspecific(pthread_key_t key) noexcept {
-  Fiber* fiber = fiberWithOwnValueOf(key);
+  Parker* fiber = fiberWithOwnValueOf(key);
   if (!fiber) return libc().pthread_getspecific(key);
-  auto* values = static_cast<FiberValues*>(fiber->keyValues());
+  auto* values = static_cast<FiberValues*>(keyValuesOfFiber());
   return values ? values->get(key) : nullptr;
 }
 
 WEFT_HOOK int pthread_setspecific(pthread_key_t key, const void* value) noexcept try {
-  Fiber* fiber = fiberWithOwnValueOf(key);
+  Parker* fiber = fiberWithOwnValueOf(key);
   if (!fiber) return libc().pthread_setspecific(key, value);
   FiberValues::ofCaller().set(key, value);
   return 0;

@@ -1,9 +1,7 @@
 // Waiting for children, and ending this process.
 
 #include "hooks/src/base/hook.hpp"
-#include "io/src/process/child_exit.hpp"
-#include "sched/src/blocking/long_wait.hpp"
-#include "sched/src/process/runtime_hooks.hpp"
+#include "io/internal/hooks_api.hpp"
 #include "signal_mask.hpp"
 
 namespace weft::hooks {

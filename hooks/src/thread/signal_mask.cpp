@@ -8,21 +8,19 @@
 #include <cstdarg>
 
 #include "hooks/src/base/hook.hpp"
-#include "sched/src/process/os_thread.hpp"
 
 namespace weft::hooks {
 namespace {
 
 // A fiber starts from the program's mask.
-int changeFibersMask(const Fiber& fiber, int how, const sigset_t* change,
-                     sigset_t* before) noexcept {
+int changeFibersMask(int how, const sigset_t* change, sigset_t* before) noexcept {
   if (change && how != SIG_BLOCK && how != SIG_UNBLOCK && how != SIG_SETMASK) return EINVAL;
   sigset_t mask = *programSignalMask();
   const std::uint64_t old = mask.__val[0];
   if (change) {
     const std::uint64_t bits = change->__val[0];
     mask.__val[0] = how == SIG_BLOCK ? old | bits : how == SIG_UNBLOCK ? old & ~bits : bits;
-    fiber.carrier().setOwnSignalMask(mask);
+    setOwnSignalMask(mask);
   }
   if (before) before->__val[0] = old;
   return 0;
@@ -76,15 +74,13 @@ ProgramMask::~ProgramMask() {
 }
 
 WEFT_HOOK int pthread_sigmask(int how, const sigset_t* wanted, sigset_t* before) noexcept {
-  const Fiber* fiber = callingFiber();
-  return fiber ? changeFibersMask(*fiber, how, wanted, before)
-               : libc().pthread_sigmask(how, wanted, before);
+  return callingFiber() ? changeFibersMask(how, wanted, before)
+                        : libc().pthread_sigmask(how, wanted, before);
 }
 
 WEFT_HOOK int sigprocmask(int how, const sigset_t* wanted, sigset_t* before) noexcept {
-  const Fiber* fiber = callingFiber();
-  return fiber ? toLibc<int>(-changeFibersMask(*fiber, how, wanted, before))
-               : libc().sigprocmask(how, wanted, before);
+  return callingFiber() ? toLibc<int>(-changeFibersMask(how, wanted, before))
+                        : libc().sigprocmask(how, wanted, before);
 }
 
 // Weft starts its own threads off any fiber.

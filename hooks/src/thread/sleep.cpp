@@ -4,10 +4,8 @@
 namespace weft::hooks {
 namespace {
 
-void yield() noexcept { Fiber::current()->carrier().yield(); }
-
 void sleepUntil(Deadline deadline) noexcept {
-  if (deadline.passed()) return yield();  // A loop of the shortest sleeps must let others run.
+  if (deadline.passed()) return yieldFiber();  // A loop of the shortest sleeps must let others run.
   Parker& self = Parker::current();
   self.arm(WaitReason::sleep, Cancellable::no);
   self.allowHibernation();
@@ -58,13 +56,13 @@ WEFT_HOOK int usleep(useconds_t microseconds) {
 
 WEFT_HOOK int sched_yield() noexcept {
   if (!mayPark(WEFT_CALLER)) return libc().sched_yield();
-  yield();
+  yieldFiber();
   return 0;
 }
 
 WEFT_HOOK int pthread_spin_lock(pthread_spinlock_t* lock) noexcept {
   if (!mayPark(WEFT_CALLER)) return libc().pthread_spin_lock(lock);
-  while (libc().pthread_spin_trylock(lock) != 0) yield();  // Its holder may be parked.
+  while (libc().pthread_spin_trylock(lock) != 0) yieldFiber();  // Its holder may be parked.
   return 0;
 }
 

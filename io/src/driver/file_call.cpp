@@ -4,7 +4,8 @@
 
 #include "poller.hpp"
 #include "ring.hpp"
-#include "sched/src/scheduler/scheduler.hpp"
+#include "sched/src/blocking/blocking_pool.hpp"
+#include "sched/src/scheduler/core.hpp"
 
 namespace weft::detail {
 namespace {
@@ -99,9 +100,9 @@ void FileCall::prepare(io_uring_sqe& request) const noexcept {
 long FileCall::offload(Deadline deadline, Epilogue* epilogue) const noexcept {
   Once once(epilogue);
   // Under the test clock a disk takes no time, and the threads keep their order.
-  const Carrier* here = Carrier::current();
-  const bool direct =
-      here ? here->simulating() : deadline.never() && !Parker::current().hasTimeLimit();
+  const Core* here = Core::current();
+  const bool direct = here ? here->policy() != nullptr
+                           : deadline.never() && !Parker::current().cancelState().hasTimeLimit();
   FileQueue* ring = direct ? nullptr : Poller::ofCaller().files();
   long result = direct ? callDirectly() : ring ? ring->perform(*this, deadline, once) : -EAGAIN;
   // A ring gives EAGAIN where the call would not: for O_NONBLOCK, or when it can start no worker.
@@ -113,7 +114,7 @@ long FileCall::offload(Deadline deadline, Epilogue* epilogue) const noexcept {
 long FileCall::onPool(Deadline deadline, Epilogue& epilogue) const noexcept try {
   long result = -ETIMEDOUT;
   CallJob job([&] { epilogue.run(result = callDirectly()); });
-  const WaitOutcome outcome = Scheduler::ifStarted()->blockingPool().runOrWithdraw(job, deadline);
+  const WaitOutcome outcome = BlockingPools::instance().calls.runOrWithdraw(job, deadline);
   return outcome == WaitOutcome::cancelled ? -ECANCELED : result;
 } catch (const std::exception&) {
   return callDirectly();  // No thread could be started.

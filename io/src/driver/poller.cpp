@@ -2,6 +2,7 @@
 
 #include "foreign_descriptor.hpp"
 #include "ring.hpp"
+#include "sched/src/scheduler/core.hpp"
 #include "sched/src/scheduler/scheduler.hpp"
 
 namespace weft::detail {
@@ -19,23 +20,18 @@ Poller::Poller(std::unique_ptr<Ring> ring, const Doorbell& unblocker, FileQueue*
   set_.add(doorbell_.descriptor(), EPOLLIN | EPOLLET, nullptr);
 }
 
-Poller& Poller::of(const Carrier& carrier) noexcept { return static_cast<Poller&>(carrier.io()); }
+Poller& Poller::of(const CoreShared& core) noexcept { return static_cast<Poller&>(core.io()); }
 
 Poller& Poller::ofCaller() noexcept {
-  const Carrier* here = Carrier::current();
-  return of(here ? *here : Scheduler::ifStarted()->someCarrier());
-}
-
-std::optional<long> Poller::tryAccept(int listener, sockaddr* peer, socklen_t* size,
-                                      int flags) noexcept {
-  return ofCaller().batch_.tryAccept(listener, peer, size, flags);
+  const CoreShared* here = Core::current();
+  return of(here ? *here : Scheduler::ifStarted()->someCore());
 }
 
 long Poller::perform(const Transfer& transfer) noexcept {
   if (const Fiber* fiber = Fiber::current(); fiber && fiber->parks()) {
-    Carrier& here = fiber->carrier();
+    Core& here = Core::of(*fiber);
     Poller& poller = of(here);
-    if (poller.hasCompany_ && (!poller.batch_.empty() || here.hasRunnable()) &&
+    if (poller.hasCompany_ && (!poller.batch_.empty() || here.scheduler().hasRunnable(here)) &&
         here.queue().size() <= longestQueueForBatches) {
       return poller.batch_.join(transfer);
     }

@@ -9,7 +9,7 @@
 
 namespace weft::detail {
 
-class Carrier;
+class CoreShared;
 
 /// One carrier's I/O: the edge-triggered set that it polls and sleeps in, and its batch.
 class alignas(cacheLine) Poller final : public CarrierIo {
@@ -17,7 +17,7 @@ class alignas(cacheLine) Poller final : public CarrierIo {
   /// Without rings, `ring` and `files` are null.
   Poller(std::unique_ptr<Ring> ring, const Doorbell& unblocker, FileQueue* files);
 
-  static Poller& of(const Carrier& carrier) noexcept;
+  static Poller& of(const CoreShared& core) noexcept;
   /// The calling fiber's carrier's. For an ordinary thread, any.
   static Poller& ofCaller() noexcept;
 
@@ -34,11 +34,6 @@ class alignas(cacheLine) Poller final : public CarrierIo {
   void interestBegan() noexcept { interests_.fetch_add(1); }
   void interestEnded() noexcept { interests_.fetch_sub(1); }
 
-  /// On a fiber. Accepts from a blocking listener without waiting, or returns nothing if it has no
-  /// ring to do that with.
-  WEFT_FOR_HOOKS static std::optional<long> tryAccept(int listener, sockaddr* peer, socklen_t* size,
-                                                      int flags) noexcept;
-
   bool flush() noexcept override;
   void poll() noexcept override;
   void sleep(const std::atomic<bool>& asleep) noexcept override;
@@ -52,7 +47,7 @@ class alignas(cacheLine) Poller final : public CarrierIo {
   /// Flushes and polls in the carrier's place. Returns how many waits that ended.
   std::size_t takeOver() noexcept;
 
-  [[nodiscard]] const CallBatch& batch() const noexcept { return batch_; }
+  [[nodiscard]] CallBatch& batch() noexcept { return batch_; }
 
  private:
   std::size_t collect(EpollSet::Wait wait) noexcept;

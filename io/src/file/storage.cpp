@@ -10,7 +10,7 @@
 #include <string>
 
 #include "sched/src/base/errno_guard.hpp"
-#include "sched/src/scheduler/carrier.hpp"
+#include "sched/src/fiber/fiber.hpp"
 
 namespace weft::detail {
 namespace {
@@ -71,7 +71,7 @@ Storage FileKind::storage() const noexcept {
 
   std::optional<Storage> found;
   const ErrnoGuard keepErrno;
-  Carrier::runOnSystemStack([&] { found = lookUpMount(mount); });
+  runOnSystemStack([&] { found = lookUpMount(mount); });
   if (found) slot.store({mount + 1, *found, {}});
   return found.value_or(Storage::disk);
 }

@@ -2,7 +2,7 @@
 
 #include <weft/stream.hpp>
 
-#include "sched/src/scheduler/carrier.hpp"
+#include "sched/src/fiber/fiber.hpp"
 #include "socket.hpp"
 
 namespace weft {
@@ -57,7 +57,7 @@ std::error_code sendAll(Transport* transport, Parts parts, Deadline deadline, st
 }  // namespace
 
 bool detail::mayWaitForVirtualThreads() noexcept {
-  return Parker::current().parks() || !Carrier::current();
+  return Parker::current().parks() || !CarrierHead::current();
 }
 
 void Stream::abort() noexcept {

@@ -1,7 +1,7 @@
 #include <weft/executor.hpp>
 
 #include "executor_core.hpp"
-#include "sched/src/scheduler/carrier.hpp"
+#include "sched/src/fiber/fiber.hpp"
 
 namespace weft {
 
@@ -53,11 +53,11 @@ ResultRef Executor::accept(const Recipe& recipe, IfRejected ifRejected,
   UnusedGuard unused(task);
   if (const auto rejection = executor.submit(task, patience)) {
     executor.countRejection();
-    Carrier::yieldIfSliceExpired();  // A caller that tries again at once must let the tasks run.
+    yieldIfSliceExpired();  // A caller that tries again at once must let the tasks run.
     if (ifRejected == IfRejected::returnEmpty) return {};
     throw Rejected(rejection->reason, executor.name(), rejection->retryAfter);
   }
-  Carrier::yieldIfSliceExpired();
+  yieldIfSliceExpired();
   return ResultRef(unused.dismiss());
 }
 

@@ -13,7 +13,7 @@ ExecutorCore::ExecutorCore(Kind kind, std::string name, const Limits& limits,
       kind_(kind),
       name_(std::move(name)),
       limits_(limits),
-      timerShard_(scheduler_.someCarrier().index()),
+      timerShard_(scheduler_.someCore().index()),
       admission_(&Admission::instance()),
       lock_(weight ? admission_->lock() : ownLock_) {
   enlist();

@@ -112,8 +112,9 @@ bool ExecutorCore::stop(Deadline grace) noexcept {
 void ExecutorCore::close() noexcept {
   if (lifecycle::halted()) return;
   if (std::uncaught_exceptions() > 0) enter(Phase::cancelling);
-  const Parker::Unshielded cancellationEndsTheWait;
-  if (!stop({})) Parker::current().noteLostWork();
+  CancelState& cancelState = Parker::current().cancelState();
+  const CancelState::Unshielded cancellationEndsTheWait(cancelState);
+  if (!stop({})) cancelState.noteLostWork();
 }
 
 }  // namespace weft::detail

@@ -70,7 +70,7 @@ void MeteredTask::beforeEndIsKnown() noexcept {
     markExpired();
   }
   if (Scheduler* scheduler = Scheduler::ifStarted()) {
-    if (Fiber::current() == this) scheduler->shares().settle(carrier().index());
+    if (Fiber::current() == this) scheduler->shares().settle(core()->index());
     if (removeLimit()) release();
     if (!deadline().never() && scheduler->delay().disarm(timeTimer_)) release();
   }

@@ -1,7 +1,7 @@
 #include <weft/scheduled_executor.hpp>
 
 #include "periodic_schedule.hpp"
-#include "sched/src/scheduler/carrier.hpp"
+#include "sched/src/fiber/fiber.hpp"
 
 namespace weft {
 namespace {
@@ -34,7 +34,7 @@ ResultRef ScheduledExecutor::acceptOnce(const Recipe& recipe, Deadline when) {
       Completion::create<DelayedTask>(recipe, core(), executor.nextThreadName(), HasReader::yes);
   UnusedGuard unused(task);
   if (executor.schedule(task, when)) rejectAsShutDown(executor);
-  Carrier::yieldIfSliceExpired();
+  yieldIfSliceExpired();
   return ResultRef(unused.dismiss());
 }
 

@@ -44,7 +44,7 @@ class TaskGroup::Child final : public Task, public ListLinks<Child> {
 void TaskGroup::open(Deadline deadline) {
   if (Fiber* owner = Fiber::current()) {
     // Under a guard the owner's cancellation is held back, and so it is from the children.
-    if (!owner->shielded())
+    if (!owner->cancelState().shielded())
       onOwnerCancelled_.emplace(owner->stopToken(), PassOnCancellation{*this, *owner});
   }
   if (deadline.never()) return;
@@ -74,7 +74,7 @@ ResultRef TaskGroup::fork(const Recipe& recipe) {
   held.unlock();
 
   Scheduler::start(child, Placement::next);
-  Carrier::yieldIfSliceExpired();
+  yieldIfSliceExpired();
   return result;
 }
 

@@ -11,6 +11,7 @@
 #include <cstdlib>
 #include <vector>
 
+#include "sched/src/blocking/blocking_pool.hpp"
 #include "sched/src/context/live_words.hpp"
 #include "sched/src/process/lifecycle.hpp"
 #include "sched/src/process/runtime_hooks.hpp"
@@ -41,7 +42,10 @@ void stopAtExit(int status, void* /*unused*/) {
   Scheduler* scheduler = Scheduler::ifStarted();
   if (!scheduler || lifecycle::halted()) return;
   lifecycle::beginExit(status);
-  if (!scheduler->stop(RealClock::now() + timeToStop)) lifecycle::leaveNow();
+  const RealTime limit = RealClock::now() + timeToStop;
+  BlockingPool& calls = BlockingPools::instance().calls;
+  calls.stop();
+  if (!scheduler->stop(limit) || !calls.awaitStop(limit)) lifecycle::leaveNow();
   if (__lsan_ignore_object) showStacksToLeakSanitizer(scheduler->stacks());
 }
 

@@ -4,8 +4,10 @@
 
 #include "process_end.hpp"
 #include "runtime/src/diagnostics/dump/debugger_layout.hpp"
+#include "runtime/src/diagnostics/dump/stall_report.hpp"
 #include "runtime/src/task/task_memory.hpp"
 #include "sched/src/base/errno_guard.hpp"
+#include "sched/src/blocking/blocking_pool.hpp"
 #include "sched/src/process/lifecycle.hpp"
 #include "sched/src/process/loader_lock.hpp"
 #include "sched/src/process/runtime_hooks.hpp"
@@ -18,14 +20,24 @@ namespace {
 
 using namespace detail;
 
-struct Runtime {
+// The composition root: it owns the parts, and passes the scheduler's events on to the diagnostics.
+struct Runtime final : SchedulerObserver {
   explicit Runtime(const Settings& settings)
       : reactor(settings.scheduler.carriers, settings.io),
-        scheduler(settings.scheduler, reactor.carrierIo()),
+        scheduler(settings.scheduler, reactor.carrierIo(), *this),
+        pools(settings.maxBlockingThreads),
         admission(settings.admission) {}
+
+  void carrierStarted() noexcept override { task_memory::prepareCarrier(); }
+  void stallBegan() noexcept override { countStall(); }
+  bool tryReportStall(std::size_t carrier) noexcept override {
+    return offerStallForReport(carrier);
+  }
 
   Reactor reactor;
   Scheduler scheduler;
+  BlockingPools pools;
+  TestClockDriver testClock{scheduler, pools};
   Admission admission;
   StackTrimmer trimmer{scheduler};
 };
@@ -52,6 +64,7 @@ void detail::startRuntime() {
   runtime = made.release();
   installOverflowHandler();
   installProcessEndHandlers();
+  runtime->pools.publish();
   runtime->scheduler.publish();
   threads.release();
 }
@@ -60,7 +73,7 @@ Admission& Admission::instance() noexcept { return runtime->admission; }
 
 const Reactor& detail::startedReactor() noexcept { return runtime->reactor; }
 
-void detail::warmUpCarrier() noexcept { task_memory::prepareCarrier(); }
+TestClockDriver& detail::testClockDriver() noexcept { return runtime->testClock; }
 
 void configure(const RuntimeOptions& options) {
   lifecycle::refuseInForkedChild();

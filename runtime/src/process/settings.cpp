@@ -74,8 +74,9 @@ void merge(RuntimeOptions& into, const RuntimeOptions& later) {
 Settings resolveSettings(const RuntimeOptions& options) {
   return {{.carriers = options.carriers ? *options.carriers : defaultCarriers(),
            .stackSize = StackPool::sizeFor(options.stackSize.value_or(defaultStackSize)),
-           .maxBlockingThreads = options.maxBlockingThreads.value_or(defaultBlockingThreads),
+
            .migrate = choose<bool>("WEFT_MIGRATE", {{"on", true}, {"off", false}})},
+          options.maxBlockingThreads.value_or(defaultBlockingThreads),
           choose<IoChoice>("WEFT_IO", {{"auto", IoChoice::automatic},
                                        {"uring", IoChoice::uring},
                                        {"epoll", IoChoice::epoll}}),

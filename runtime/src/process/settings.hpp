@@ -10,6 +10,7 @@ namespace weft::detail {
 
 struct Settings {
   SchedulerSettings scheduler;
+  std::size_t maxBlockingThreads;
   IoChoice io;
   AdmissionLimits admission;
 };

@@ -16,13 +16,13 @@ constexpr auto trimmingStep = 200us;
 bool StackTrimmer::anyAwaitsTrim() const noexcept {
   std::uint64_t count = 0;
   for (std::size_t i = 0; i < scheduler_.carrierCount(); ++i)
-    count += scheduler_.carrier(i).counters().untrimmed.read();
+    count += scheduler_.core(i).counters().untrimmed.read();
   return count != scheduler_.hibernation().trims();
 }
 
 // Under the test clock a thread that is held would seem not to have been woken.
 RealTime StackTrimmer::runIfDue(RealTime now) noexcept {
-  if (!anyAwaitsTrim() || scheduler_.simulation().active() || scheduler_.stopping())
+  if (!anyAwaitsTrim() || scheduler_.hasPolicy() || scheduler_.stopping())
     return passAt_ = RealTime::max();
   if (passAt_ == RealTime::max()) passAt_ = now + Hibernation::longRest + 10ms;
   if (now < passAt_) return passAt_;

@@ -3,6 +3,7 @@
 #include <weft/test_clock.hpp>
 #include <weft/this_thread.hpp>
 
+#include "runtime.hpp"
 #include "runtime/src/task/task.hpp"
 #include "sched/src/base/clock_source.hpp"
 #include "sched/src/scheduler/scheduler.hpp"
@@ -20,7 +21,7 @@ Task& taskOf(const CompletionRef& thread) { return static_cast<Task&>(*thread); 
 std::vector<CompletionRef> otherThreadsOfTheTest(Scheduler& scheduler) {
   std::vector<CompletionRef> threads;
   scheduler.stacks().forEachStack([&](const Stack& stack) {
-    if (stack.epoch.load() == scheduler.simulation().epoch() && stack.owner != Fiber::current()) {
+    if (stack.epoch.load() == testClockDriver().epoch() && stack.owner != Fiber::current()) {
       threads.push_back(static_cast<Task*>(stack.owner.load())->share());
     }
   });
@@ -48,7 +49,7 @@ std::string describe(const std::vector<CompletionRef>& threads) {
 
 // An untimed wait of this thread's times out when there is a deadlock.
 ResultRef supervise(Scheduler& scheduler, const Recipe& recipe) {
-  scheduler.simulation().supervise(*Fiber::current());
+  testClockDriver().supervise(*Fiber::current());
   ResultRef body(startThread({.name = "test"}, recipe, HasReader::yes));
   if (body.completion().waitFor({})) return body;
 
@@ -61,22 +62,22 @@ ResultRef supervise(Scheduler& scheduler, const Recipe& recipe) {
 
 TestClockDriver& runningSimulation() {
   Scheduler* scheduler = Scheduler::ifStarted();
-  if (!this_thread::isVirtual() || !scheduler->simulation().active()) {
+  if (!this_thread::isVirtual() || !scheduler->hasPolicy()) {
     throw std::logic_error("weft: this call is for a virtual thread inside TestClock::run");
   }
-  return scheduler->simulation();
+  return testClockDriver();
 }
 
 }  // namespace
 
 ResultRef TestClock::simulate(const Recipe& body) {
   Scheduler& scheduler = Scheduler::instance();
-  if (this_thread::isVirtual() || !scheduler.simulation().begin()) {
+  if (this_thread::isVirtual() || !testClockDriver().begin()) {
     throw std::logic_error("weft: TestClock::run is for an ordinary thread, one test at a time");
   }
   // The supervisor ends the simulation itself. The clock would race ahead while this thread woke.
   std::unique_ptr<TestClockDriver, void (*)(TestClockDriver*)> running(
-      &scheduler.simulation(), [](TestClockDriver* simulation) { simulation->end(); });
+      &testClockDriver(), [](TestClockDriver* simulation) { simulation->end(); });
   return async("test-clock",
                [&, running = std::move(running)] { return supervise(scheduler, body); })
       .get();

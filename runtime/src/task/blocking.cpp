@@ -2,7 +2,8 @@
 #include <weft/this_thread.hpp>
 
 #include "error_report.hpp"
-#include "sched/src/scheduler/scheduler.hpp"
+#include "sched/src/blocking/blocking_pool.hpp"
+#include "sched/src/fiber/inheritance.hpp"
 
 namespace weft::detail {
 namespace {
@@ -30,7 +31,7 @@ struct UserJob final : BlockingJob {
 void runBlocking(Payload& call) {
   UserJob job(call);
   try {
-    Scheduler::instance().blockingPool().run(job);
+    BlockingPools::instance().calls.run(job);
   } catch (const Cancelled&) {
     if (job.error) reportError(this_thread::name(), job.error);  // The caller will never see it.
     throw;

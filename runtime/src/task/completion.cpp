@@ -145,7 +145,7 @@ void Completion::finish() noexcept {
 
 void Completion::disposeOfResult() noexcept {
   tsanAcquireIfUninstrumented(&flags_);
-  const Parker::Shield destructorsMayWait(Parker::current());
+  const CancelState::Shield destructorsMayWait(Parker::current().cancelState());
   if (!(flags_.load() & (read | reportedElsewhere))) {
     if (error_) reportError(origin(), error_);
     if (hasExpired() && cancelledBy_) reportExpiry(origin(), *cancelledBy_);

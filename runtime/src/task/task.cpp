@@ -31,7 +31,7 @@ void Task::failToStart(std::exception_ptr error) noexcept {
 }
 
 [[gnu::flatten, gnu::noinline]] void Task::end() noexcept {
-  const Shield destructorsMayWait(Parker::current());
+  const CancelState::Shield destructorsMayWait(Parker::current().cancelState());
   payload().dropCallable();
   locals().clear();
   beforeEndIsKnown();

@@ -109,7 +109,7 @@ Shelves* newShelves() noexcept {
 
 // Weft's own threads must not wait for the dynamic loader, as registering the cleaner does.
 WEFT_OPAQUE Shelves* makeShelves() noexcept {
-  if (threadIsEnding || programSignalMask()) return nullptr;
+  if (threadIsEnding || onRuntimeThread()) return nullptr;
   ownShelves = newShelves();
   if (ownShelves) {
     thread_local const FreeAtThreadEnd cleaner;

@@ -2,7 +2,7 @@
 
 #include <weft/this_thread.hpp>
 
-#include "sched/src/scheduler/carrier.hpp"
+#include "sched/src/fiber/fiber.hpp"
 
 namespace weft::this_thread {
 
@@ -10,15 +10,15 @@ using namespace detail;
 
 void sleepUntil(Deadline deadline) {
   Parker& self = Parker::current();  // A sleep needs no runtime, so it works in a forked child.
-  Carrier::yieldIfSliceExpired();
+  yieldIfSliceExpired();
   self.arm(WaitReason::sleep, Cancellable::yes);
   self.allowHibernation();
   if (self.park(deadline) == WaitOutcome::cancelled) self.throwCancelled();
 }
 
 void yield() noexcept {
-  if (Carrier* here = Carrier::current(); here && here->running()) {
-    here->yield();
+  if (Fiber::current()) {
+    yieldFiber();
   } else {
     sched_yield();
   }
@@ -32,13 +32,13 @@ void checkpoint() {
 bool keepGoing() noexcept {
   const Fiber* fiber = Fiber::current();
   if (!fiber) return !Parker::current().mustStop();
-  fiber->carrier().giveWayIfDue();
+  yieldIfSliceExpired();
   return !fiber->mustStop();
 }
 
 bool cancelled() noexcept {
   const Parker& self = Parker::current();
-  return self.cancelReason() || self.outOfTime();
+  return self.cancelReason() || self.cancelState().outOfTime();
 }
 
 std::stop_token stopToken() {

@@ -15,7 +15,7 @@ using namespace detail;
   Task& task = Completion::create<Task>(recipe, std::move(options.name),
                                         StackChoice{stackSize, options.hibernate}, reader);
   Scheduler::start(task, Placement::next);
-  Carrier::yieldIfSliceExpired();
+  yieldIfSliceExpired();
   return CompletionRef(&task);
 }
 

@@ -35,7 +35,7 @@ class WEFT_API TimeLimit {
   }
 
  private:
-  friend class Parker;
+  friend class CancelState;
 
   [[nodiscard]] bool expired() noexcept { return expired_ = expired_ || deadline_.passed(); }
 

@@ -1,6 +1,19 @@
 #include "adaptive_lock.hpp"
 
+#include "opaque.hpp"
+
 namespace weft::detail {
+namespace {
+
+WEFT_THREAD_LOCAL int locksHeld = 0;
+
+}  // namespace
+
+WEFT_OPAQUE bool AdaptiveLock::anyHeldByCaller() noexcept { return locksHeld != 0; }
+
+WEFT_OPAQUE WEFT_UNSANITIZED void AdaptiveLock::countHeld(int change) noexcept {
+  locksHeld += change;
+}
 
 [[gnu::noinline]] void AdaptiveLock::lockSlow() noexcept {
   // About as long as the longest section, so only a descheduled holder sends others to sleep.
@@ -10,6 +23,7 @@ namespace weft::detail {
     if (state_.load() == free && try_lock()) return;
   }
   while (state_.exchange(contended) != free) futexWait(state_, contended);
+  if (assertionsEnabled) countHeld(1);
   tsanAcquireIfUninstrumented(this);
 }
 

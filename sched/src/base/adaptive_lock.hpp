@@ -3,6 +3,7 @@
 #include <mutex>
 #include <weft/detail/wait_state.hpp>
 
+#include "assert.hpp"
 #include "kernel.hpp"
 #include "sanitizers.hpp"
 
@@ -12,6 +13,7 @@ inline bool AdaptiveLock::try_lock() noexcept {
   std::uint32_t expected = free;
   if (!state_.compare_exchange_strong(expected, held)) return false;
   tsanAcquireIfUninstrumented(this);
+  if (assertionsEnabled) countHeld(1);
   return true;
 }
 
@@ -21,6 +23,8 @@ inline void AdaptiveLock::lock() noexcept {
 }
 
 inline void AdaptiveLock::unlock() noexcept {
+  WEFT_ASSERT(state_.load() != free);
+  if (assertionsEnabled) countHeld(-1);
   tsanReleaseIfUninstrumented(this);
   if (state_.exchange(free) == contended) [[unlikely]]
     futexWake(&state_);

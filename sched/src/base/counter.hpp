@@ -5,12 +5,6 @@
 
 namespace weft::detail {
 
-#if defined(WEFT_WITHOUT_BOOKKEEPING)
-inline constexpr bool keepsBooks = false;  // Only for the benchmark of what the books cost.
-#else
-inline constexpr bool keepsBooks = true;
-#endif
-
 /// A count that one thread at a time writes and any thread reads. Relaxed: it orders nothing.
 class Counter {
  public:

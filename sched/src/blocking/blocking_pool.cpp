@@ -2,7 +2,7 @@
 
 #include "sched/src/base/opaque.hpp"
 #include "sched/src/process/os_thread.hpp"
-#include "sched/src/scheduler/carrier.hpp"
+#include "sched/src/scheduler/scheduler.hpp"
 #include "sched/src/sync/waiter.hpp"
 
 namespace weft::detail {
@@ -16,6 +16,8 @@ constexpr auto longestIdleTime = 2s;
 // carriers, and a burst of short jobs is over before it has made many threads.
 constexpr std::size_t mostStarting = 4;
 
+constinit BlockingPools* publishedPools = nullptr;
+
 WEFT_THREAD_LOCAL const BlockingPool* ownPool = nullptr;
 
 WEFT_OPAQUE bool onThreadOf(const BlockingPool& pool) noexcept { return ownPool == &pool; }
@@ -25,6 +27,13 @@ WEFT_OPAQUE bool onThreadOf(const BlockingPool& pool) noexcept { return ownPool 
 struct BlockingPool::IdleThread : ListLinks<IdleThread> {
   std::atomic<std::uint32_t> roused{0};  // Set under the pool's lock.
 };
+
+BlockingPools& BlockingPools::instance() {
+  Scheduler::instance();
+  return *publishedPools;
+}
+
+void BlockingPools::publish() noexcept { publishedPools = this; }
 
 void BlockingPool::run(BlockingJob& job) {
   Parker::enterWait();
@@ -90,7 +99,7 @@ bool BlockingPool::submit(BlockingJob& job) noexcept {
     futexWake(word);
   } else if (needsThread()) {
     held.unlock();
-    Carrier::runOnSystemStack([this] { grow(); });
+    runOnSystemStack([this] { grow(); });
   }
   return true;
 }
@@ -175,7 +184,8 @@ void BlockingPool::runNext(std::unique_lock<AdaptiveLock>& held) noexcept {
         .reset();  // Before the caller goes on, so that unless it has left, it frees the job.
   }
   held.lock();
-  if (--running_ == 0) simulation_.reconsider();
+  if (--running_ != 0) return;
+  if (Scheduler* scheduler = Scheduler::ifStarted()) scheduler->notifyPolicy();
 }
 
 // False if the thread is no longer needed.

@@ -6,7 +6,6 @@
 
 #include "sched/src/base/adaptive_lock.hpp"
 #include "sched/src/fiber/parker.hpp"
-#include "sched/src/testclock/test_clock_driver.hpp"
 
 namespace weft::detail {
 
@@ -42,8 +41,7 @@ class CallJob final : public BlockingJob {
 /// cap, queues beyond that, and loses each thread that has been idle for two seconds.
 class BlockingPool {
  public:
-  BlockingPool(std::size_t maxThreads, TestClockDriver& simulation) noexcept
-      : maxThreads_(maxThreads), simulation_(simulation) {}
+  explicit BlockingPool(std::size_t maxThreads) noexcept : maxThreads_(maxThreads) {}
 
   /// Parks until the job has run. When the caller is cancelled, a job that has not started never
   /// does, and one that has is waited for; then it throws `Cancelled`. Throws `std::system_error`
@@ -60,7 +58,7 @@ class BlockingPool {
 
   /// Starts no more jobs. Later ones run on their callers.
   void stop() noexcept;
-  /// False if a job that is not abandonable is still running on another thread at `limit`.
+  /// Returns false if a job that is not abandonable is still running on another thread at `limit`.
   bool awaitStop(RealTime limit) noexcept;
 
   [[nodiscard]] std::size_t threadCount() noexcept;
@@ -81,7 +79,7 @@ class BlockingPool {
   [[nodiscard]] bool needsThread() const noexcept;
 
   std::size_t maxThreads_;
-  TestClockDriver& simulation_;
+
   AdaptiveLock lock_;
   IntrusiveList<BlockingJob> queue_;
   IntrusiveList<IdleThread> idle_;  // Newest first, so that the surplus grows old.
@@ -92,6 +90,20 @@ class BlockingPool {
   std::size_t roused_ = 0;    // new or woken.
   bool stopped_ = false;
   std::atomic<std::uint32_t> userJobsRunning_{0};  // Written under the lock.
+};
+
+/// The process's two pools.
+class BlockingPools {
+ public:
+  explicit BlockingPools(std::size_t maxBlockingThreads) noexcept : calls(maxBlockingThreads) {}
+
+  /// Starts the runtime if need be, and throws as `Scheduler::instance` does.
+  WEFT_FOR_HOOKS static BlockingPools& instance();
+  /// Makes these the process's. Call it before the scheduler is published.
+  void publish() noexcept;
+
+  BlockingPool calls;            ///< For `blocking`, name lookups and files.
+  BlockingPool longWaits{4096};  ///< See long_wait.hpp.
 };
 
 }  // namespace weft::detail

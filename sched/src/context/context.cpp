@@ -4,23 +4,65 @@
 
 #include <cerrno>
 
+#include "fcontext.hpp"
 #include "sched/src/base/opaque.hpp"
-#include "sched/src/scheduler/carrier.hpp"
 
 namespace weft::detail {
 
-extern "C" [[gnu::used]] void weftEnterFiber() noexcept {
-  if (__sanitizer_finish_switch_fiber) [[unlikely]] {
-    __sanitizer_finish_switch_fiber(nullptr, nullptr, nullptr);
-  }
-  Carrier::fiberMain();
+FloatingPointControls initialControls;
+
+#if defined(__x86_64__)
+[[gnu::naked, gnu::noinline, gnu::no_stack_protector]] WEFT_UNSANITIZED fcontext::transfer_t
+jumpBalanced(fcontext::fcontext_t, void*, decltype(&fcontext::jump_fcontext)) noexcept {
+  asm("lea 1f(%rip), %rax\n\t"
+      "push %rax\n\t"
+      ".cfi_adjust_cfa_offset 8\n\t"
+      "jmp *%rdx\n\t"
+      ".cfi_adjust_cfa_offset -8\n\t"
+      "nop\n"  // An unwinder looks up the instruction before a return address.
+      "1: ret");
+}
+#endif
+
+// A new context has a frame of the same size as a suspended one.
+std::size_t SavedRegisters::offset() noexcept {
+  alignas(16) std::array<std::byte, 512> stack{};
+  std::byte* top = stack.data() + stack.size() - 16;  // Boost may read a word at the top.
+  const auto* frame = static_cast<std::byte*>(fcontext::make_fcontext(top, stack.size(), nullptr));
+#if defined(__x86_64__)
+  top += sizeof returnAddress;
+#endif
+  return static_cast<std::size_t>(top - frame) - sizeof(SavedRegisters);
+}
+
+WEFT_OPAQUE int uncaughtExceptions() noexcept {
+  static WEFT_THREAD_LOCAL const ContextSwitcher::ExceptionState* state = nullptr;
+  if (!state) state = reinterpret_cast<ContextSwitcher::ExceptionState*>(abi::__cxa_get_globals());
+  return static_cast<int>(state->uncaught);
 }
 
 void ContextSwitcher::attach(Context& own) noexcept {
-  slots_ = {&errno, reinterpret_cast<ExceptionState*>(abi::__cxa_get_globals())};
+  errorNumber_ = &errno;
+  exceptions_ = reinterpret_cast<ExceptionState*>(abi::__cxa_get_globals());
+  uncaughtExceptions();
   if (__tsan_get_current_fiber) own.sanitizerState = __tsan_get_current_fiber();
-  weftJump(&own, &own, &slots_, {});  // Goes nowhere, and fills it in.
-  firstControls_ = own.floatingPointControls;
+  [[maybe_unused]] static const bool once =
+      (initialControls = FloatingPointControls::current(), true);
+}
+
+WEFT_OPAQUE void ContextSwitcher::resetThreadState() noexcept {
+  errno = 0;
+  initialControls.install();
+}
+
+WEFT_OPAQUE WEFT_UNSANITIZED void ContextSwitcher::swapThreadState(
+    Context& from, const Context& to) const noexcept {
+  from.savedErrno = *errorNumber_;
+  from.caughtExceptions = exceptions_->caught;
+  from.uncaughtExceptions = exceptions_->uncaught;
+  *errorNumber_ = to.savedErrno;
+  exceptions_->caught = to.caughtExceptions;
+  exceptions_->uncaught = to.uncaughtExceptions;
 }
 
 [[gnu::noinline]] void ContextSwitcher::announce(Context& context, const char* name) noexcept {
@@ -40,24 +82,20 @@ void ContextSwitcher::attach(Context& own) noexcept {
   }
 }
 
-WEFT_OPAQUE int ContextSwitcher::uncaughtExceptions() const noexcept {
-  return static_cast<int>(slots_.exceptions->uncaught);
-}
-
-[[gnu::noinline]] SwitchResult ContextSwitcher::switchSanitized(Context& from, Context& to,
-                                                                std::span<std::byte> toStack,
-                                                                Leaving leaving,
-                                                                SwitchResult baton) noexcept {
+[[gnu::noinline]] SwitchResult ContextSwitcher::jumpSanitized(Context& from, Context& to,
+                                                              std::span<std::byte> toStack,
+                                                              Leaving leaving,
+                                                              std::uintptr_t message) noexcept {
   if (__sanitizer_start_switch_fiber) {
     __sanitizer_start_switch_fiber(leaving == Leaving::forGood ? nullptr : &from.sanitizerState,
                                    toStack.data(), toStack.size());
   }
-  // Flags 0 order the two contexts, as they truly are: both use this thread's thread_locals.
+  // Flags 0 order the two contexts, as they truly are: both use their carrier's state.
   if (__tsan_switch_to_fiber) __tsan_switch_to_fiber(to.sanitizerState, 0);
-  baton = switchPlainly(from, to, baton);
+  const SwitchResult result = jump(from, to, message);
   if (__sanitizer_finish_switch_fiber)
     __sanitizer_finish_switch_fiber(from.sanitizerState, nullptr, nullptr);
-  return baton;
+  return result;
 }
 
 }  // namespace weft::detail

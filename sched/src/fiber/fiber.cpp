@@ -1,10 +1,10 @@
 #include "fiber.hpp"
 
 #include <weft/no_parking.hpp>
+#include <weft/pinned.hpp>
 
 #include "account.hpp"
 #include "sched/src/base/opaque.hpp"
-#include "sched/src/scheduler/carrier.hpp"
 
 namespace weft {
 namespace detail {
@@ -23,7 +23,7 @@ WEFT_OPAQUE std::uint64_t newId() noexcept {
 }  // namespace
 
 Fiber::Fiber(std::string&& name, StackChoice stack) noexcept
-    : Parker(true), FiberHead{newId()}, name_(std::move(name)), stackSize_(stack.size) {
+    : Parker(newId()), name_(std::move(name)), stackSize_(stack.size) {
   setHibernates(stack.hibernates);
   Fiber* parent = current();
   Inheritance(parent ? parent->locals_.inheritance() : Inheritance::current())
@@ -33,7 +33,9 @@ Fiber::Fiber(std::string&& name, StackChoice stack) noexcept
 
 void Fiber::shareAccount(Account* account) noexcept {
   if (account) account->retainAccount();
-  if (Account* before = std::exchange(account_, account)) before->releaseAccount();
+  Account* before = account_;
+  useOwnAccount(account);
+  if (before) before->releaseAccount();
 }
 
 Fiber::~Fiber() {
@@ -55,7 +57,7 @@ void Fiber::cancel(CancelReason reason) noexcept {
 void Fiber::finishCancelling(Marked marked) noexcept {
   if (std::stop_source* source = stopSource_.load()) {
     tsanAcquireIfUninstrumented(source);
-    Carrier::runOnSystemStack([source] { source->request_stop(); });
+    runOnSystemStack([source] { source->request_stop(); });
   }
   if (marked == Marked::nowAndClaimed) deliver(Placement::last);
 }
@@ -74,45 +76,18 @@ std::stop_token Fiber::stopToken() {
     tsanReleaseIfUninstrumented(source);
     stopSource_.store(source);
   }
-  if (cancelReason()) Carrier::runOnSystemStack([source] { source->request_stop(); });
+  if (cancelReason()) runOnSystemStack([source] { source->request_stop(); });
   return source->get_token();
 }
 
 }  // namespace detail
 
-const char* toString(CancelReason reason) noexcept {
-  switch (reason) {
-    case CancelReason::requested:
-      return "requested";
-    case CancelReason::shutdown:
-      return "shutdown";
-    case CancelReason::timeQuota:
-      return "timeQuota";
-    case CancelReason::cpuQuota:
-      return "cpuQuota";
-    case CancelReason::replaced:
-      return "replaced";
-  }
-  return "unknown";
-}
+NoParking::NoParking() noexcept { detail::Parker::current().flags().banParking(); }
 
-Uncancellable::Uncancellable() noexcept { ++detail::Parker::current().shields_; }
+NoParking::~NoParking() { detail::Parker::current().flags().liftParkingBan(); }
 
-Uncancellable::~Uncancellable() { --detail::Parker::current().shields_; }
+Pinned::Pinned() noexcept { detail::Parker::current().flags().pin(); }
 
-NoParking::NoParking() noexcept { detail::Parker::current().banParking(); }
-
-NoParking::~NoParking() { detail::Parker::current().liftParkingBan(); }
-
-Pinned::Pinned() noexcept {
-  if (auto* fiber = detail::Fiber::current()) {
-    ++fiber->pins_;
-    fiber->quickOn_ = 0;
-  }
-}
-
-Pinned::~Pinned() {
-  if (auto* fiber = detail::Fiber::current()) --fiber->pins_;
-}
+Pinned::~Pinned() { detail::Parker::current().flags().unpin(); }
 
 }  // namespace weft

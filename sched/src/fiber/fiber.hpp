@@ -5,7 +5,6 @@
 #include <exception>
 #include <stop_token>
 #include <string>
-#include <weft/detail/carrier_head.hpp>
 
 #include "local_values.hpp"
 #include "parker.hpp"
@@ -16,50 +15,79 @@
 namespace weft::detail {
 
 class Account;
-class Carrier;
+class CoreShared;
 
 struct StackChoice {
   std::uint32_t size;  // From `StackPool::sizeFor`.
   bool hibernates = false;
 };
 
+/// A fiber's place in its life. These are all the transitions:
+///
+///   created -> running -> ended
+///              running -> parked -> runnable -> running
+///              running -> runnable
+enum class FiberState : std::uint8_t {
+  created,   ///< It has never run, and may be queued. It has no stack.
+  running,   ///< It is on a carrier.
+  parked,    ///< It is suspended in a wait, which may have been claimed.
+  runnable,  ///< It is suspended, and queued or about to be.
+  ended,     ///< Its body has returned, and its stack is gone.
+};
+
+constexpr bool isValidTransition(FiberState from, FiberState to) noexcept {
+  using enum FiberState;
+  if (to == running) return from == created || from == runnable;
+  return to != created && (from == running || (from == parked && to == runnable));
+}
+
 /// What the scheduler runs. It has no stack until it first runs, and none after its body returns.
-class Fiber : private Timer, public Parker, public FiberHead {
+class Fiber : private Timer, public Parker {
  public:
   Fiber(const Fiber&) = delete;
   Fiber& operator=(const Fiber&) = delete;
 
   /// Null on an ordinary thread.
-  static Fiber* current() noexcept {
-    const CarrierHead* here = CarrierHead::current();
-    // Relaxed: this thread wrote it.
-    return here ? static_cast<Fiber*>(here->runningFiber.load(std::memory_order_relaxed)) : nullptr;
-  }
+  static Fiber* current() noexcept { return static_cast<Fiber*>(FiberHead::current()); }
 
-  // For any thread.
+  // Any thread may call these.
+
   [[nodiscard]] const std::string& name() const noexcept { return name_; }
-  [[nodiscard]] std::uint64_t id() const noexcept { return number; }
-  /// Null unless it belongs to a tenant.
+  /// Null unless the fiber belongs to a tenant.
   [[nodiscard]] Account* account() const noexcept { return account_; }
   [[nodiscard]] bool waitHasDeadline() const noexcept { return waitHasDeadline_.load(); }
-  /// Where it runs or last ran, or null. For a thread that does not own it, and only a hint.
-  [[nodiscard]] const Carrier* peekCarrier() const noexcept { return peek(carrier_); }
+  /// Exact for whoever has the fiber, and a hint for other threads.
+  [[nodiscard]] FiberState state() const noexcept { return state_.load(std::memory_order_relaxed); }
+  /// Where the fiber runs or last ran, or null. A hint, for a thread that does not have it.
+  [[nodiscard]] const CoreShared* peekCore() const noexcept { return peek(core_); }
   [[nodiscard]] const Stack* peekStack() const noexcept { return peek(stack_); }
-  /// Tells TSan that the caller, which has found it somewhere, comes after whoever queued it.
+  /// Tells TSan that the caller, which has found the fiber somewhere, comes after whoever queued
+  /// it.
   void acquireAsQueued() noexcept { tsanAcquireIfUninstrumented(&stack_); }
   void releaseAsQueued() noexcept { tsanReleaseIfUninstrumented(&stack_); }
-  /// Ends its cancellable wait, and runs the callbacks of its stop token.
+  /// Ends the fiber's cancellable wait, and runs the callbacks of its stop token.
   void cancel(CancelReason reason) noexcept;
 
-  /// For whoever has it in a queue.
-  [[nodiscard]] bool started() const noexcept { return carrier_ != nullptr; }
+  // Only whoever has the fiber may call these: see `SwitchFlags`.
 
-  // For the fiber itself.
-  [[nodiscard]] Carrier& carrier() const noexcept { return *carrier_; }
+  void moveTo(FiberState next) noexcept {
+    WEFT_ASSERT(isValidTransition(state(), next));
+    state_.store(next, std::memory_order_relaxed);
+  }
+  [[nodiscard]] bool started() const noexcept { return state() != FiberState::created; }
+  /// Where the fiber runs or last ran. Null until it starts.
+  [[nodiscard]] CoreShared* core() const noexcept { return core_; }
   [[nodiscard]] Stack* stack() const noexcept { return stack_; }
-  [[nodiscard]] void*& keyValues() noexcept { return stack_->keyValues; }
+  /// Records whether the stack is as small as trimming can make it.
+  void setTrimmed(bool trimmed) noexcept {
+    flags().set(SwitchFlags::trimmed, trimmed);
+    stack_->awaitsTrim = !trimmed;
+  }
+
+  // Only the fiber itself may call these.
+
   void setWaitHasDeadline(bool has) noexcept {
-    waitHasDeadline_.store(has, std::memory_order_relaxed);  // The stack's suspendSeq publishes it.
+    waitHasDeadline_.store(has, std::memory_order_relaxed);  // `suspendSeq` publishes it.
   }
   [[nodiscard]] LocalValues& locals() noexcept { return locals_; }
   [[nodiscard]] Timer& timeout() noexcept { return *this; }
@@ -69,13 +97,16 @@ class Fiber : private Timer, public Parker, public FiberHead {
   Fiber(std::string&& name, StackChoice stack) noexcept;
   ~Fiber();
 
-  // Before it starts. It has begun with the account of the fiber that made it.
+  /// Replaces the account, at first that of the fiber that made it. Call it before the start.
   void shareAccount(Account* account) noexcept;
-  /// For an account that it holds no reference to, and must give up before its destructor runs.
-  void useOwnAccount(Account* account) noexcept { account_ = account; }
+  /// Sets an account to which the fiber holds no reference. Clear it before the destructor runs.
+  void useOwnAccount(Account* account) noexcept {
+    account_ = account;
+    flags().set(SwitchFlags::hasAccount, account != nullptr);
+  }
 
-  /// From then on `countRunTime` is told how long each of its turns on a carrier lasts.
-  void timeRuns() noexcept { timing_.timesRuns = 1; }
+  /// From then on `countRunTime` is told how long each of the fiber's runs on a carrier lasts.
+  void timeRuns() noexcept { flags().set(SwitchFlags::timesRuns); }
   virtual void countRunTime(std::chrono::nanoseconds /*length*/) noexcept {}
 
   [[nodiscard]] bool hasStopToken() const noexcept { return stopSource_.load() != nullptr; }
@@ -92,17 +123,17 @@ class Fiber : private Timer, public Parker, public FiberHead {
   virtual void retire() noexcept = 0;
 
  private:
-  friend class Carrier;
+  friend class Core;
   friend class FiberList;
   friend class Scheduler;
   friend class RunLog;
+  friend class StackAssigner;
   friend struct DebuggerLayout;
 
-  // Written by whoever queues or runs it. All zero if its next turn is not to be timed.
-  struct Timing {
-    std::uint64_t queuedAt : 59 = 0;    // In nanoseconds, if this wait for a carrier is a sample,
-    std::uint64_t weightShift : 4 = 0;  // which stands for two to the power of this many.
-    std::uint64_t timesRuns : 1 = 0;
+  // Valid under `SwitchFlags::timesQueueing`.
+  struct QueueingSample {
+    std::uint64_t queuedAt : 60 = 0;    // In nanoseconds.
+    std::uint64_t weightShift : 4 = 0;  // It stands for two to the power of this many waits.
   };
 
   bool claimExpiry() noexcept override { return claimTimeout(); }
@@ -110,16 +141,17 @@ class Fiber : private Timer, public Parker, public FiberHead {
 
   Fiber* nextReady_ = nullptr;
   Account* account_ = nullptr;
-  Carrier* carrier_ = nullptr;  // Where it runs or last ran. Null until it starts.
+  CoreShared* core_ = nullptr;
   Stack* stack_ = nullptr;
-  Timing timing_;
+  QueueingSample sample_;
 
   LocalValues locals_;
   std::atomic<std::stop_source*> stopSource_{nullptr};  // Set once, by the fiber.
   std::string name_;
   // Last, so that a derived class can use the padding.
   std::uint32_t stackSize_;
-  bool stackless_ = false;
+  std::atomic<FiberState> state_{FiberState::created};
+  bool stackless_ = false;  // No stack could be had for it, so it runs only to fail.
   std::atomic<bool> waitHasDeadline_{false};
 };
 

@@ -66,7 +66,11 @@ bool Hibernation::freeze(Stack& stack) noexcept {
   const long result = systemCall(SYS_madvise, stack.bottom, stack.size, madviseGuardInstall);
   if (result != 0) {
     // Locked memory is refused whole. Other failures may have taken some pages.
-    result == -EINVAL ? void(stack.hibernated = {}) : makeAccessible(stack);
+    if (result == -EINVAL) {
+      stack.hibernated = {};
+    } else {
+      makeAccessible(stack);
+    }
     return false;
   }
   stack.guard.store(Stack::Guard::everywhere);
@@ -74,21 +78,23 @@ bool Hibernation::freeze(Stack& stack) noexcept {
   return true;
 }
 
-[[gnu::noinline]] void Hibernation::freezeNow(Stack& stack) noexcept {
+[[gnu::noinline]] void Hibernation::freezeNow(Fiber& fiber) noexcept {
+  Stack& stack = *fiber.stack();
   const std::lock_guard held(stack.hibernationLock);
-  if (restsOnItsOwn(stack) && freeze(stack) && std::exchange(stack.awaitsTrim, false))
-    trims_.fetch_add(1);
+  if (!restsOnItsOwn(stack) || !freeze(stack)) return;
+  fiber.setTrimmed(true);
+  trims_.fetch_add(1);
 }
 
 void Hibernation::trimOrHibernate(Stack& stack, Fiber& owner, std::uint64_t suspendSeq) noexcept {
   std::unique_lock held(stack.hibernationLock);
-  const std::optional<Parker::Rest> rest = owner.hold();
+  const std::optional<Parker::Rest> rest = owner.blockResume();
   if (!rest) return;
   // Only now is it certain that the owner is at rest, and on this stack.
   raceWindow();
   if (stack.suspendSeq() == suspendSeq && stack.awaitsTrim) {
     if (restsOnItsOwn(stack) && (rest != Parker::Rest::mayHibernate || !freeze(stack))) trim(stack);
-    stack.awaitsTrim = false;
+    owner.setTrimmed(true);
     trims_.fetch_add(1);
   }
   held.unlock();

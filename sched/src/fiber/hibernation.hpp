@@ -4,9 +4,10 @@
 // that, all of them. Its live words then wait on the heap, and guard markers make any touch fault.
 //
 // Whoever trims or freezes has the fiber to itself. The carrier does before it has published the
-// fiber as parked, and another thread while it has taken that back (`Parker::hold`). Thawing is for
-// the carrier that is about to run the fiber, and for a waker that has claimed it and has an item
-// to hand over. That waker may come in the middle of a freeze, and then waits for the stack's lock.
+// fiber as parked, and another thread while it has taken that back (`Parker::blockResume`). Thawing
+// is for the carrier that is about to run the fiber, and for a waker that has claimed it and has an
+// item to hand over. That waker may come in the middle of a freeze, and then waits for the stack's
+// lock.
 
 #include <atomic>
 #include <chrono>
@@ -23,7 +24,7 @@ class Hibernation {
   Hibernation() noexcept;
 
   /// For the carrier.
-  void freezeNow(Stack& stack) noexcept;
+  void freezeNow(Fiber& fiber) noexcept;
   /// For any thread, and the stack's owner, which must not be freed meanwhile. It does nothing if
   /// that is not parked, or has run since the suspendSeq.
   void trimOrHibernate(Stack& stack, Fiber& owner, std::uint64_t suspendSeq) noexcept;

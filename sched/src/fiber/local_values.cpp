@@ -10,6 +10,7 @@
 #include "sched/src/base/opaque.hpp"
 #include "sched/src/base/ref_count.hpp"
 #include "sched/src/process/os_thread.hpp"
+#include "sched/src/process/runtime_hooks.hpp"
 
 namespace weft::detail {
 
@@ -38,22 +39,22 @@ WEFT_THREAD_LOCAL std::array<std::byte, sizeof(LocalValues)> threadStorage align
 WEFT_THREAD_LOCAL LocalValues* threadValues = nullptr;
 
 struct ClearAtThreadEnd {
-  ~ClearAtThreadEnd() { LocalValues::clearOsThread(); }
+  ~ClearAtThreadEnd() { clearOsThreadLocals(); }
 };
 
 // Weft's own threads see to the clearing in `watchForExit`.
 WEFT_OPAQUE LocalValues& ordinaryThreadValues() noexcept {
   if (threadValues) return *threadValues;
   threadValues = ::new (threadStorage.data()) LocalValues;
-  if (!programSignalMask()) LocalValues::clearAtThreadEnd();
+  if (!onRuntimeThread()) clearLocalsAtThreadEnd();
   return *threadValues;
 }
 
 }  // namespace
 
-void LocalValues::clearAtThreadEnd() noexcept { thread_local const ClearAtThreadEnd clearer; }
+void clearLocalsAtThreadEnd() noexcept { thread_local const ClearAtThreadEnd clearer; }
 
-void LocalValues::clearOsThread() noexcept {
+void clearOsThreadLocals() noexcept {
   if (threadValues) threadValues->clear();
 }
 

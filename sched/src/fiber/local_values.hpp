@@ -11,10 +11,6 @@ class LocalValues {
  public:
   /// The calling fiber's, or else the calling thread's.
   static LocalValues& current() noexcept;
-  /// At the end of an OS thread, for its own values.
-  static void clearOsThread() noexcept;
-  /// Has that done among the `thread_local` destructors. It waits for the dynamic loader.
-  static void clearAtThreadEnd() noexcept;
 
   [[nodiscard]] void* find(const LocalKey& key) const noexcept;
   void* add(LocalKey& key, void* (*make)(), void (*destroy)(void*));

@@ -15,111 +15,83 @@
 // A waiter that timed out may wait again (for a lock) while its old record is still in a queue.
 // Each wait therefore has a ticket, and a claim with an old ticket fails.
 //
-// The cancellation reason shares the word, so `arm` and `cancel` cannot miss each other.
+// The request to cancel shares the word, so `arm` and `markCancelled` cannot miss each other.
 
 #include <atomic>
 #include <cstdint>
 #include <optional>
-#include <utility>
 #include <weft/cancellation.hpp>
 #include <weft/deadline.hpp>
-#include <weft/pinned.hpp>
-#include <weft/with_timeout.hpp>
 
-#include "sched/src/base/for_hooks.hpp"
+#include "cancel_state.hpp"
+#include "dispatch.hpp"
 #include "sched/src/base/race_window.hpp"
 #include "sched/src/base/sanitizers.hpp"
+#include "sched/src/base/wait_reason.hpp"
+#include "switch_flags.hpp"
 
 namespace weft::detail {
-
-enum class WaitReason : std::uint8_t {
-  sleep,
-  join,
-  executor,
-  mutex,  ///< What it awaits is a word with the id of its holder.
-  standardMutex,
-  condition,
-  semaphore,
-  latch,
-  send,
-  receive,
-  select,
-  waitGroup,
-  barrier,
-  promise,
-  socket,
-  batch,
-  descriptor,
-  file,
-  futex,
-  once,
-  blocking,
-};
-inline constexpr std::size_t waitReasonCount = static_cast<std::size_t>(WaitReason::blocking) + 1;
-
-/// What is waited for, in words.
-const char* toString(WaitReason reason) noexcept;
 
 enum class WaitOutcome : std::uint8_t { notified, timedOut, cancelled };
 enum class Cancellable : bool { no, yes };
 enum class WaitTicket : std::uint32_t {};
 
-/// Where a woken fiber goes in its waker's carrier.
-enum class Placement : bool { next, last };
-
-class Fiber;
-
-class WEFT_FOR_HOOKS Parker {
+class WEFT_FOR_HOOKS Parker : public FiberHead {
  public:
-  constexpr explicit Parker(bool isFiber) noexcept : isFiber_(isFiber) {}
+  /// `id` is the fiber's, or zero for an ordinary thread.
+  constexpr explicit Parker(std::uint64_t id) noexcept : FiberHead{id} {}
 
+  /// The calling fiber's, or null on an ordinary thread.
+  static Parker* ofCurrentFiber() noexcept { return static_cast<Parker*>(FiberHead::current()); }
   /// The calling fiber's, or else the calling thread's.
   static Parker& current() noexcept;
 
-  /// The first step of a cancellable wait: gives way if the time slice is used up, and throws
+  /// The first step of a cancellable wait: yields if the time slice has expired, and throws
   /// `Cancelled` if that is due. Returns `current()`.
   static Parker& enterWait();
 
-  // For the owner.
-  /// `awaited` is an address in the object concerned, for dumps.
+  // Only the owning thread may call these.
+
+  /// Begins a wait. `awaited` is an address in the object concerned, for dumps.
   WaitTicket arm(WaitReason reason, Cancellable mayCancel, const void* awaited = nullptr) noexcept;
+  /// Returns when the armed wait has ended.
   WaitOutcome park(Deadline deadline) noexcept;
-  /// Whether its waits let other fibers run. If not, they block the OS thread.
-  [[nodiscard]] bool parks() const noexcept { return isFiber_ && parkingBans_ == 0; }
-  /// Whether it has promised that no other thread touches its stack during a wait.
-  [[nodiscard]] bool hibernates() const noexcept { return hibernates_; }
-  /// After `arm`, for a wait of which no other thread needs anything that is on the stack.
+  /// Whether the thread's waits let other fibers run. If not, they block the OS thread.
+  [[nodiscard]] bool parks() const noexcept { return isFiber() && !flags_.parkingBanned(); }
+  /// Call it after `arm` if no other thread needs anything of this wait that is on the stack.
   void allowHibernation() noexcept {
     if (hibernates_) [[unlikely]]
       state_.fetch_or(mayHibernate);
   }
-  void banParking() noexcept {
-    ++parkingBans_;
-    quickOn_ = 0;
+  [[nodiscard]] bool hibernationAllowed() const noexcept {
+    return hibernates_ && (state_.load() & mayHibernate);
   }
-  void liftParkingBan() noexcept {
-    if (parkingBans_ != 0) --parkingBans_;
+
+  [[nodiscard]] CancelState& cancelState() noexcept { return cancelState_; }
+  [[nodiscard]] const CancelState& cancelState() const noexcept { return cancelState_; }
+  [[nodiscard]] bool cancelledAndExposed() const noexcept {
+    return cancelled() && !cancelState_.shielded();
   }
-  /// Whether it is under an `Uncancellable` guard, or unwinding.
-  [[nodiscard]] bool shielded() const noexcept {
-    return shields_ != 0 || uncaughtExceptions() != 0;
-  }
-  /// Whether a wait would throw now.
+  /// Whether a cancellable wait would throw now.
   [[nodiscard]] bool mustStop() const noexcept {
-    return cancelledAndExposed() || (limit_ && outOfTime());
-  }
-  [[nodiscard]] bool hasTimeLimit() const noexcept { return limit_ != nullptr; }
-  /// Whether the innermost `withTimeout` is in force and has expired.
-  [[nodiscard]] bool outOfTime() const noexcept;
-  /// For a destructor that has cancelled work, and cannot throw to say that a time limit made it.
-  void noteLostWork() noexcept {
-    if (outOfTime()) limit_->lostWork_ = true;
+    return cancelledAndExposed() || cancelState_.outOfTime();
   }
   [[noreturn]] void throwCancelled() const;
+  /// How the last wait ended.
+  [[nodiscard]] WaitOutcome outcome() const noexcept;
 
-  // For any thread. None of these blocks, fails or allocates.
+  /// `SwitchFlags` says who may use them.
+  [[nodiscard]] SwitchFlags& flags() noexcept { return flags_; }
+  [[nodiscard]] const SwitchFlags& flags() const noexcept { return flags_; }
+
+  // Any thread may call these. None of them blocks, fails or allocates.
+
+  /// Ends the wait that has this ticket, unless it has ended. After a true, call `deliver`.
   [[nodiscard]] bool claim(WaitTicket ticket) noexcept;
+  /// Wakes the thread whose wait the caller has claimed. It may free the parker at once.
   void deliver(Placement placement) noexcept;
+  /// Ends the present wait as if its time were up. Returns false if there is none.
+  bool timeOut() noexcept;
 
   // Relaxed: a thread that acts on this goes on to `arm` or `cancelReason`.
   [[nodiscard]] bool cancelled() const noexcept {
@@ -127,52 +99,27 @@ class WEFT_FOR_HOOKS Parker {
   }
   [[nodiscard]] std::optional<CancelReason> cancelReason() const noexcept;
   [[nodiscard]] bool waiting() const noexcept { return (state_.load() & open) != 0; }
-
   [[nodiscard]] WaitReason waitReason() const noexcept { return reason_.load(); }
   [[nodiscard]] const void* awaited() const noexcept { return awaited_.load(); }
+  /// Whether the thread has promised that no other thread touches its stack during a wait.
+  [[nodiscard]] bool hibernates() const noexcept { return hibernates_; }
+
+  [[nodiscard]] std::uint64_t id() const noexcept { return number; }
+  /// Null for an ordinary thread.
+  [[nodiscard]] Fiber* fiber() noexcept;
 
   enum class Rest : bool { keepsStack, mayHibernate };
   /// Keeps a parked fiber from being queued until `allowResume`, as if its context had yet to be
-  /// saved. Empty unless it is parked and unclaimed.
-  [[nodiscard]] std::optional<Rest> hold() noexcept;
+  /// saved. Returns nothing, and does nothing, unless the fiber is parked and unclaimed.
+  [[nodiscard]] std::optional<Rest> blockResume() noexcept;
   void allowResume() noexcept;
 
-  /// Ends the present wait as if its time were up. False if there is none.
-  bool timeOut() noexcept;
-
-  [[nodiscard]] Fiber* fiber() noexcept;
-
-  /// `Uncancellable`, inline.
-  class Shield {
-   public:
-    explicit Shield(Parker& self) noexcept : self_(self) { ++self_.shields_; }
-    ~Shield() { --self_.shields_; }
-    Shield(const Shield&) = delete;
-    Shield& operator=(const Shield&) = delete;
-
-   private:
-    Parker& self_;
-  };
-
-  /// Lets cancellation reach the calling thread again, whatever guards it is under.
-  class Unshielded {
-   public:
-    Unshielded() noexcept
-        : self_(current()), shields_(std::exchange(self_.shields_, 0)), limit_(self_.limit_) {
-      if (shields_ != 0) self_.limit_ = nullptr;
-    }
-    ~Unshielded() {
-      self_.shields_ = shields_;
-      self_.limit_ = limit_;
-    }
-    Unshielded(const Unshielded&) = delete;
-    Unshielded& operator=(const Unshielded&) = delete;
-
-   private:
-    Parker& self_;
-    std::uint16_t shields_;
-    TimeLimit* limit_;
-  };
+  /// For the carrier, once it has saved the fiber's context. Returns true if the wait is already
+  /// over, and then the caller must queue the fiber.
+  [[nodiscard]] bool publishParked() noexcept {
+    raceWindow();
+    return (state_.fetch_add(parked) & delivered) != 0;
+  }
 
  protected:
   enum class Marked : std::uint8_t { before, now, nowAndClaimed };
@@ -180,21 +127,11 @@ class WEFT_FOR_HOOKS Parker {
   /// Keeps the first reason, and claims a cancellable wait, which the caller must then deliver.
   Marked markCancelled(CancelReason reason) noexcept;
   [[nodiscard]] bool claimTimeout() noexcept;
-  /// Before it starts.
+  /// Call it only before the fiber starts.
   void setHibernates(bool promised) noexcept { hibernates_ = promised; }
-  [[nodiscard]] bool pinned() const noexcept { return pins_ != 0; }
-
-  /// After the fiber's context is saved. True if the wait is over already: the caller queues it.
-  [[nodiscard]] bool publishParked() noexcept {
-    raceWindow();
-    return (state_.fetch_add(parked) & delivered) != 0;
-  }
 
  private:
   friend struct DebuggerLayout;
-  friend class TimeLimit;
-  friend class weft::Pinned;
-  friend class weft::Uncancellable;
 
   enum Bits : std::uint32_t {
     open = 1U << 0,
@@ -215,31 +152,16 @@ class WEFT_FOR_HOOKS Parker {
     return (state & ~open) | static_cast<std::uint32_t>(outcome) << outcomeShift;
   }
 
-  [[nodiscard]] int uncaughtExceptions() const noexcept;
+  [[nodiscard]] bool isFiber() const noexcept { return number != 0; }
+  void blockThread(Deadline deadline) noexcept;
 
-  [[nodiscard]] bool cancelledAndExposed() const noexcept { return cancelled() && !shielded(); }
-  [[nodiscard]] TimeLimit* limitInForce() const noexcept;
-  WaitOutcome parkUntil(Deadline deadline) noexcept;
-  [[nodiscard]] WaitOutcome outcome() const noexcept;
-  void parkFiber(Deadline deadline) noexcept;
-  void parkThread(Deadline deadline) noexcept;
-
+  SwitchFlags flags_;
   std::atomic<std::uint32_t> state_{0};
-  std::atomic<WaitReason> reason_{WaitReason::sleep};  // The owner writes it, for diagnosis.
-  bool isFiber_;
+  // The owner writes these two, for dumps.
+  std::atomic<WaitReason> reason_{WaitReason::sleep};
   bool hibernates_ = false;
-  // The owner's.
-  bool limited_ = false;  // The present wait is under `limit_`.
   std::atomic<const void*> awaited_{nullptr};
-  TimeLimit* limit_ = nullptr;
-  std::uint16_t shields_ = 0;
-  std::uint16_t parkingBans_ = 0;
-  std::uint16_t pins_ = 0;
-
- protected:
-  // For whoever has the fiber. Zero, or the token of the carrier that may switch from it and to it
-  // with no further checks: see `Carrier::quickToken_`. Whatever needs a check clears it.
-  std::uint16_t quickOn_ = 0;
+  CancelState cancelState_;
 };
 
 inline bool Parker::claim(WaitTicket ticket) noexcept {

@@ -20,7 +20,7 @@ constinit std::atomic<pid_t> exitingThreadId{0};
 alignas(cacheLine) constinit std::atomic<int> threadsThatMayNeedAFiber{0};
 
 // An ordinary thread may yet end such a wait, so it gets this long.
-constexpr auto patience = 1000ms;
+constexpr auto exitTimeout = 1000ms;
 
 }  // namespace
 
@@ -61,11 +61,11 @@ bool ThreadWait::mayNeedAFiber() const noexcept {
          reason_ != WaitReason::descriptor;
 }
 
-RealTime ThreadWait::endOfPatience() const noexcept {
+RealTime ThreadWait::exitDeadline() const noexcept {
   if (!mayNeedAFiber() || !exitingThread() || exitingThread() != gettid()) return RealTime::max();
   // Only a short timeout can still end a wait for a task.
   const bool forTask = reason_ == WaitReason::join || reason_ == WaitReason::executor;
-  return RealClock::now() + (forTask ? 20ms : patience);
+  return RealClock::now() + (forTask ? 20ms : exitTimeout);
 }
 
 bool anyThreadMayNeedAFiber() noexcept { return threadsThatMayNeedAFiber.load() != 0; }

@@ -4,8 +4,9 @@
 
 #include <optional>
 
+#include "sched/src/base/for_hooks.hpp"
 #include "sched/src/base/kernel.hpp"
-#include "sched/src/fiber/parker.hpp"
+#include "sched/src/base/wait_reason.hpp"
 
 /// The two states of a process in which virtual threads no longer run: exiting, and the child of a
 /// fork.
@@ -34,7 +35,7 @@ class ThreadWait {
   ThreadWait& operator=(const ThreadWait&) = delete;
 
   /// When the exiting thread should give it up. Never, for any other thread.
-  [[nodiscard]] RealTime endOfPatience() const noexcept;
+  [[nodiscard]] RealTime exitDeadline() const noexcept;
 
  private:
   [[nodiscard]] bool mayNeedAFiber() const noexcept;

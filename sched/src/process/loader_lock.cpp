@@ -12,7 +12,6 @@
 
 #include "sched/src/base/sanitizers.hpp"
 #include "sched/src/context/live_words.hpp"
-#include "sched/src/fiber/fiber.hpp"
 
 namespace weft::detail {
 namespace {
@@ -65,10 +64,10 @@ const Loader& dynamicLoader() noexcept {
 }
 
 // Not pthread_mutex_clocklock, which GCC 12's TSan does not know.
-bool lockWithin(pthread_mutex_t& mutex, std::chrono::milliseconds patience) noexcept {
-  if (patience.count() == 0) return pthread_mutex_trylock(&mutex) == 0;
+bool lockWithin(pthread_mutex_t& mutex, std::chrono::milliseconds timeout) noexcept {
+  if (timeout.count() == 0) return pthread_mutex_trylock(&mutex) == 0;
   const std::chrono::nanoseconds limit =
-      std::chrono::system_clock::now().time_since_epoch() + patience;
+      std::chrono::system_clock::now().time_since_epoch() + timeout;
   const auto seconds = std::chrono::floor<std::chrono::seconds>(limit);
   const timespec end{seconds.count(), (limit - seconds).count()};
   return pthread_mutex_timedlock(&mutex, &end) == 0;
@@ -76,12 +75,12 @@ bool lockWithin(pthread_mutex_t& mutex, std::chrono::milliseconds patience) noex
 
 }  // namespace
 
-LoaderLock::LoaderLock(Of which, std::chrono::milliseconds patience) noexcept {
+LoaderLock::LoaderLock(Of which, std::chrono::milliseconds timeout) noexcept {
   // The hooks would name a fiber as the owner, and the loader would then wait for it.
-  LoaderMutexes* row = Fiber::current() ? nullptr : dynamicLoader().mutexes;
+  LoaderMutexes* row = FiberHead::current() ? nullptr : dynamicLoader().mutexes;
   if (!row) return;
   pthread_mutex_t& mutex = which == Of::libraries ? row->front() : row->back();
-  busy_ = !lockWithin(mutex, patience);
+  busy_ = !lockWithin(mutex, timeout);
   if (!busy_) held_ = &mutex;
 }
 

@@ -22,7 +22,7 @@ class LoaderLock {
     threads,    ///< For `pthread_create`. It is free again when the initialisers run.
   };
 
-  explicit LoaderLock(Of which, std::chrono::milliseconds patience = {}) noexcept;
+  explicit LoaderLock(Of which, std::chrono::milliseconds timeout = {}) noexcept;
   ~LoaderLock();
   LoaderLock(const LoaderLock&) = delete;
   LoaderLock& operator=(const LoaderLock&) = delete;

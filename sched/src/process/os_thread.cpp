@@ -10,7 +10,6 @@
 #include "loader_lock.hpp"
 #include "runtime_hooks.hpp"
 #include "sched/src/base/opaque.hpp"
-#include "sched/src/fiber/local_values.hpp"
 
 namespace weft::detail {
 namespace {
@@ -53,17 +52,21 @@ std::thread startOsThread(const std::string& name, std::function<void()> body) {
   return startBareOsThread(name, [body = std::move(body)] {
     watchForExit(briefLoaderWait);
     body();
-    watchedForExit ? watchThreadForExit(false) : LocalValues::clearOsThread();
+    if (watchedForExit) {
+      watchThreadForExit(false);
+    } else {
+      clearOsThreadLocals();
+    }
   });
 }
 
-void watchForExit(std::chrono::milliseconds patience) noexcept {
+void watchForExit(std::chrono::milliseconds timeout) noexcept {
   if (watchedForExit) return;
-  const LoaderLock loader(LoaderLock::Of::libraries, patience);
+  const LoaderLock loader(LoaderLock::Of::libraries, timeout);
   if (loader.busy()) return;
   watchedForExit = true;
   watchThreadForExit(true);
-  LocalValues::clearAtThreadEnd();
+  clearLocalsAtThreadEnd();
 }
 
 std::thread startBareOsThread(const std::string& name, std::function<void()> body) {
@@ -82,6 +85,8 @@ std::thread startBareOsThread(const std::string& name, std::function<void()> bod
   }
 }
 
+WEFT_OPAQUE bool onRuntimeThread() noexcept { return programMask != nullptr; }
+
 WEFT_OPAQUE const sigset_t* programSignalMask() noexcept {
   return fibersMask ? &*fibersMask : programMask;
 }
@@ -94,7 +99,7 @@ WEFT_OPAQUE void setFibersSignalMask(const sigset_t* mask) noexcept {
   fibersMask = mask ? std::optional(*mask) : std::nullopt;
   sigset_t blocked = asynchronousSignals();
   if (mask) sigorset(&blocked, &blocked, mask);
-  mask ? exchangeSignalMask(&blocked) : exchangeSignalMask(&runtimeMask);
+  exchangeSignalMask(mask ? static_cast<const void*>(&blocked) : &runtimeMask);
 }
 
 WEFT_OPAQUE std::uint64_t runtimeSignalMask() noexcept { return runtimeMask; }

@@ -31,7 +31,10 @@ inline constexpr std::chrono::milliseconds briefLoaderWait{50};
 /// Has an `exit` on this thread of Weft's stop the carriers first. That needs the dynamic loader,
 /// where an initialiser may be waiting for this very thread, so it does nothing if that stays busy.
 /// Call it again before each spell of the program's code.
-void watchForExit(std::chrono::milliseconds patience = {}) noexcept;
+void watchForExit(std::chrono::milliseconds timeout = {}) noexcept;
+
+/// Whether Weft started the calling OS thread.
+[[nodiscard]] bool onRuntimeThread() noexcept;
 
 /// On a thread of Weft's, the mask that its child processes should have. Null on any other.
 WEFT_FOR_HOOKS const sigset_t* programSignalMask() noexcept;

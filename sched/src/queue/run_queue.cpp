@@ -4,7 +4,7 @@ namespace weft::detail {
 namespace {
 
 // The most that is taken from a backlog at once. Each one is a cache miss under the lock.
-constexpr std::size_t backlogBatch = 64;
+constexpr std::size_t injectBatch = 64;
 
 }  // namespace
 
@@ -15,41 +15,41 @@ constexpr std::size_t backlogBatch = 64;
 
 Fiber* RunQueue::popMovable() noexcept {
   if (Fiber* fiber = ring_.pop()) return fiber;
-  const auto refill = backlog_.take(std::span(transit_).first(backlogBatch));
+  const auto refill = injected_.take(std::span(transit_).first(injectBatch));
   if (refill.empty()) return nullptr;
   for (Fiber* fiber : refill.subspan(1)) ring_.push(fiber);
   return refill.front();
 }
 
 [[gnu::noinline]] Fiber* RunQueue::popBackSlow() noexcept {
-  ownTied_.append(tied_.takeAll());
-  countOwnTied();
-  if (tiedHadLastTurn_ || ownTied_.empty()) {
-    tiedHadLastTurn_ = false;
+  ownAffine_.append(affine_.takeAll());
+  countOwnAffine();
+  if (affineRanLast_ || ownAffine_.empty()) {
+    affineRanLast_ = false;
     if (Fiber* fiber = popMovable()) return fiber;
   }
-  tiedHadLastTurn_ = true;
-  Fiber* fiber = ownTied_.popFront();
-  countOwnTied();
+  affineRanLast_ = true;
+  Fiber* fiber = ownAffine_.popFront();
+  countOwnAffine();
   return fiber;
 }
 
 void RunQueue::showTo(QueuedFibers& seen) noexcept {
-  if (Fiber* fiber = next_.load()) seen.add(fiber);
+  if (Fiber* fiber = lifoSlot_.load()) seen.add(fiber);
   spawned_.showTo(seen);
   ring_.forEach([&](Fiber* fiber) { seen.add(fiber); });
-  tied_.showTo(seen);
-  backlog_.showTo(seen);
+  affine_.showTo(seen);
+  injected_.showTo(seen);
 }
 
 std::size_t RunQueue::stealFrom(RunQueue& victim) noexcept {
   const std::span<Fiber*> room(transit_);
-  auto loot =
-      victim.backlog_.take(room.first(std::min(backlogBatch, victim.backlog_.size() / 2 + 1)));
-  if (loot.empty()) loot = victim.ring_.stealHalf(room);
-  if (loot.empty()) loot = victim.spawned_.stealHalf(room);
-  for (Fiber* fiber : loot) pushBack(*fiber);
-  return loot.size();
+  auto stolen =
+      victim.injected_.take(room.first(std::min(injectBatch, victim.injected_.size() / 2 + 1)));
+  if (stolen.empty()) stolen = victim.ring_.stealHalf(room);
+  if (stolen.empty()) stolen = victim.spawned_.stealHalf(room);
+  for (Fiber* fiber : stolen) pushBack(*fiber);
+  return stolen.size();
 }
 
 std::size_t RunQueue::adoptAllOf(RunQueue& other) noexcept {
@@ -57,7 +57,7 @@ std::size_t RunQueue::adoptAllOf(RunQueue& other) noexcept {
   const std::size_t adopted = fibers.size();
   if (adopted == 0) return 0;
   fibers.append(takeAllMovable());
-  backlog_.push(fibers);
+  injected_.push(fibers);
   return adopted;
 }
 
@@ -66,7 +66,7 @@ FiberList RunQueue::takeAllMovable() noexcept {
   if (Fiber* fiber = takeNext()) all.pushBack(*fiber);
 
   // Bounded, since the owner may be running again and adding more.
-  std::array<Fiber*, backlogBatch> room{};
+  std::array<Fiber*, injectBatch> room{};
   auto drain = [&](auto& queue) {
     for (const std::size_t goal = all.size() + queue.size(); all.size() < goal;) {
       const auto taken = queue.stealHalf(room);
@@ -76,7 +76,7 @@ FiberList RunQueue::takeAllMovable() noexcept {
   };
   drain(spawned_);
   drain(ring_);
-  all.append(backlog_.takeAll());
+  all.append(injected_.takeAll());
   return all;
 }
 

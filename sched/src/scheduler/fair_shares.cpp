@@ -9,8 +9,6 @@ namespace {
 using namespace std::chrono_literals;
 using Time = FairShares::Time;
 
-// A turn is paid for in advance, so that the next carrier to choose sees that it has been given.
-constexpr Time usualTurn = 1ms;
 // A tenant falls behind while its fibers are tied to other carriers. It keeps only this much of
 // that.
 constexpr Time longestCredit = 20ms;
@@ -23,7 +21,7 @@ double inVirtualTime(Time time, double weight) noexcept {
 
 }  // namespace
 
-Tenant::Tenant(unsigned weight, std::size_t carriers) : weight_(weight), tied_(carriers) {
+Tenant::Tenant(unsigned weight, std::size_t carriers) : weight_(weight), affine_(carriers) {
   Order spare{this};
   node_ = spare.extract(spare.begin());
 }
@@ -34,38 +32,39 @@ void FairShares::advance(Tenant& tenant, double virtualTime) noexcept {
   if (tenant.queued_ != 0) tenant.position_ = order_.insert(std::move(tenant.node_));
 }
 
-[[gnu::noinline]] void FairShares::push(Fiber& fiber, const Carrier* tiedTo) noexcept {
+[[gnu::noinline]] void FairShares::push(Fiber& fiber, const CoreShared* home) noexcept {
   Tenant& tenant = fiber.account()->tenant_;
   const auto priority = static_cast<std::size_t>(fiber.account()->priority_);
   const std::lock_guard held(lock_);
-  (tiedTo ? tenant.tied_[tiedTo->index()].fibers : tenant.movable_)[priority].pushBack(fiber);
-  (tiedTo ? seats_[tiedTo->index()].tied : movable_).fetch_add(1);
+  (home ? tenant.affine_[home->index()].fibers : tenant.movable_)[priority].pushBack(fiber);
+  (home ? slots_[home->index()].affine : movable_).fetch_add(1);
   if (tenant.queued_++ != 0) return;
   advance(tenant, std::max(tenant.virtualTime_, present_));
-  if (tenant.seated_ == 0 && tenant.position_ == order_.begin()) makeRoomFor(tenant, tiedTo);
+  if (tenant.running_ == 0 && tenant.position_ == order_.begin()) makeRoomFor(tenant, home);
 }
 
 // If tenants have all the carriers, the one that is furthest ahead gives way now.
-void FairShares::makeRoomFor(const Tenant& newcomer, const Carrier* tiedTo) noexcept {
-  if (!tiedTo && seated_.load() < seats_.size()) return;
-  Carrier* victim = nullptr;
+void FairShares::makeRoomFor(const Tenant& newcomer, const CoreShared* home) noexcept {
+  if (!home && running_.load() < slots_.size()) return;
+  CoreShared* victim = nullptr;
   double furthest = newcomer.virtualTime_;
-  for (std::size_t i = 0; i < seats_.size(); ++i) {
-    Carrier& carrier = scheduler_.carrier(i);
-    const Account* seated = seats_[i].account;
-    if (!seated || carrier.stuck() || (tiedTo && tiedTo != &carrier)) continue;
-    if (seated->tenant_.virtualTime_ <= furthest) continue;
-    furthest = seated->tenant_.virtualTime_;
+  for (std::size_t i = 0; i < slots_.size(); ++i) {
+    CoreShared& carrier = scheduler_.core(i);
+    const Account* running = slots_[i].account;
+    if (!running || carrier.stuck() || (home && home != &carrier)) continue;
+    if (running->tenant_.virtualTime_ <= furthest) continue;
+    furthest = running->tenant_.virtualTime_;
     victim = &carrier;
   }
   if (victim) victim->sliceExpired.store(true, std::memory_order_relaxed);
 }
 
 // Returns `priorityCount` if it has nothing for this carrier.
-std::size_t FairShares::priorityInTurn(Tenant& tenant, const Tenant::Tied& tied) noexcept {
+std::size_t FairShares::nextPriority(Tenant& tenant, const Tenant::AffineQueues& affine) noexcept {
   std::size_t chosen = priorityCount;
   for (std::size_t priority = priorityCount; priority-- > 0;) {
-    for (const Fiber* first : {tied.fibers[priority].front(), tenant.movable_[priority].front()}) {
+    for (const Fiber* first :
+         {affine.fibers[priority].front(), tenant.movable_[priority].front()}) {
       if (!first || chosen == priority) continue;
       if (chosen == priorityCount) {
         chosen = priority;
@@ -80,15 +79,15 @@ std::size_t FairShares::priorityInTurn(Tenant& tenant, const Tenant::Tied& tied)
 }
 
 Fiber* FairShares::pop(Tenant& tenant, std::size_t carrier) noexcept {
-  Tenant::Tied& tied = tenant.tied_[carrier];
-  const std::size_t priority = priorityInTurn(tenant, tied);
+  Tenant::AffineQueues& affine = tenant.affine_[carrier];
+  const std::size_t priority = nextPriority(tenant, affine);
   if (priority == priorityCount) return nullptr;
-  FiberList& own = tied.fibers[priority];
+  FiberList& own = affine.fibers[priority];
   FiberList& movable = tenant.movable_[priority];
-  tied.hadLastTurn = !own.empty() && (movable.empty() || !tied.hadLastTurn);
-  (tied.hadLastTurn ? seats_[carrier].tied : movable_).fetch_sub(1);
+  affine.ranLast = !own.empty() && (movable.empty() || !affine.ranLast);
+  (affine.ranLast ? slots_[carrier].affine : movable_).fetch_sub(1);
   --tenant.queued_;
-  return (tied.hadLastTurn ? own : movable).popFront();
+  return (affine.ranLast ? own : movable).popFront();
 }
 
 Fiber* FairShares::pickNext(std::size_t carrier) noexcept {
@@ -100,12 +99,12 @@ Fiber* FairShares::pickNext(std::size_t carrier) noexcept {
     present_ = std::max(present_, tenant->virtualTime_);
     advance(*tenant, std::max(tenant->virtualTime_,
                               present_ - inVirtualTime(longestCredit, tenant->weight_)) +
-                         inVirtualTime(usualTurn, tenant->weight_));
-    ++tenant->seated_;
-    seated_.fetch_add(1);
-    Seat& seat = seats_[carrier];
-    seat.account = fiber->account();
-    seat.since = seat.chargedUntil = now;
+                         inVirtualTime(nominalSlice, tenant->weight_));
+    ++tenant->running_;
+    running_.fetch_add(1);
+    RunningSlot& slot = slots_[carrier];
+    slot.account = fiber->account();
+    slot.since = slot.chargedUntil = now;
     return fiber;
   }
   return nullptr;
@@ -123,25 +122,29 @@ void FairShares::charge(Account& account, Time time, Time refund) noexcept {
   }
 }
 
-void FairShares::chargeUntilNow(Seat& seat, Time refund) noexcept {
-  const RealTime now = clock_source::frozen() ? seat.chargedUntil : RealClock::now();
-  charge(*seat.account, now - std::exchange(seat.chargedUntil, now), refund);
+void FairShares::chargeUntilNow(RunningSlot& slot, Time refund) noexcept {
+  const RealTime now = clock_source::frozen() ? slot.chargedUntil : RealClock::now();
+  charge(*slot.account, now - std::exchange(slot.chargedUntil, now), refund);
 }
 
-Time FairShares::chargeAndRelease(std::size_t carrier, bool gaveWay) noexcept {
-  Seat& seat = seats_[carrier];
+Time FairShares::chargeAndRelease(std::size_t carrier, bool yielded) noexcept {
+  RunningSlot& slot = slots_[carrier];
   const std::lock_guard held(lock_);
-  chargeUntilNow(seat, usualTurn);
-  Time sat = seat.chargedUntil - seat.since;
-  if (clock_source::frozen()) charge(*seat.account, sat = gaveWay ? usualTurn : 1us, {});
-  --std::exchange(seat.account, nullptr)->tenant_.seated_;
-  seated_.fetch_sub(1);
-  return sat;
+  chargeUntilNow(slot, nominalSlice);
+  Time ran = slot.chargedUntil - slot.since;
+  if (clock_source::frozen()) {
+    ran = yielded ? nominalSlice : 1us;
+    charge(*slot.account, ran, {});
+  }
+  --slot.account->tenant_.running_;
+  slot.account = nullptr;
+  running_.fetch_sub(1);
+  return ran;
 }
 
 void FairShares::settle(std::size_t carrier) noexcept {
   const std::lock_guard held(lock_);
-  if (seats_[carrier].account) chargeUntilNow(seats_[carrier], {});
+  if (slots_[carrier].account) chargeUntilNow(slots_[carrier], {});
 }
 
 void FairShares::showTo(QueuedFibers& seen) noexcept {
@@ -152,12 +155,12 @@ void FairShares::showTo(QueuedFibers& seen) noexcept {
 }
 
 void FairShares::tick() noexcept {
-  if (seated_.load() == 0) return;
+  if (running_.load() == 0) return;
   const std::lock_guard held(lock_);
-  for (std::size_t i = 0; i < seats_.size(); ++i) {
-    if (!seats_[i].account) continue;
-    chargeUntilNow(seats_[i], {});
-    scheduler_.carrier(i).sliceExpired.store(true, std::memory_order_relaxed);
+  for (std::size_t i = 0; i < slots_.size(); ++i) {
+    if (!slots_[i].account) continue;
+    chargeUntilNow(slots_[i], {});
+    scheduler_.core(i).sliceExpired.store(true, std::memory_order_relaxed);
   }
 }
 

@@ -20,6 +20,7 @@
 
 namespace weft::detail {
 
+class CoreShared;
 class Scheduler;
 
 /// The lock of `FairShares` guards it.
@@ -40,19 +41,19 @@ class Tenant {
   using Order = std::multiset<Tenant*, Earlier>;
   using ByPriority = std::array<FiberList, priorityCount>;
 
-  struct Tied {
+  struct AffineQueues {
     ByPriority fibers;
-    bool hadLastTurn = false;
+    bool ranLast = false;
   };
 
   double weight_;
   double virtualTime_ = 0;
   std::atomic<Account::Time> used_{};
   std::size_t queued_ = 0;
-  std::size_t seated_ = 0;
+  std::size_t running_ = 0;
   std::array<unsigned, priorityCount> passedOver_{};
   ByPriority movable_;
-  std::vector<Tied> tied_;  // For each carrier.
+  std::vector<AffineQueues> affine_;  // For each carrier.
   // It is in the order while it has fibers queued, and otherwise keeps its node here.
   Order::iterator position_;
   Order::node_type node_;
@@ -62,23 +63,26 @@ class FairShares {
  public:
   using Time = Account::Time;
 
+  /// What a run is charged in advance, so that the next carrier to choose sees that it has begun.
+  static constexpr Time nominalSlice = std::chrono::milliseconds(1);
+
   FairShares(Scheduler& scheduler, std::size_t carriers)
-      : scheduler_(scheduler), seats_(carriers) {}
+      : scheduler_(scheduler), slots_(carriers) {}
 
   // For any thread.
 
-  /// The caller tells the carriers. `tiedTo` may be null.
-  void push(Fiber& fiber, const Carrier* tiedTo) noexcept;
+  /// The caller tells the carriers. `home` may be null.
+  void push(Fiber& fiber, const CoreShared* home) noexcept;
 
   // Hints, unless a fence orders them with the push.
   [[nodiscard]] bool hasMovable() const noexcept { return movable_.load() != 0; }
   [[nodiscard]] bool hasWorkFor(std::size_t carrier) const noexcept {
-    return hasMovable() || seats_[carrier].tied.load() != 0;
+    return hasMovable() || slots_[carrier].affine.load() != 0;
   }
 
   [[nodiscard]] std::size_t movable() const noexcept { return movable_.load(); }
-  [[nodiscard]] std::size_t tiedTo(std::size_t carrier) const noexcept {
-    return seats_[carrier].tied.load();
+  [[nodiscard]] std::size_t affineTo(std::size_t carrier) const noexcept {
+    return slots_[carrier].affine.load();
   }
 
   /// The movable ones, among which are all that have not started.
@@ -91,7 +95,7 @@ class FairShares {
   Fiber* pickNext(std::size_t carrier) noexcept;
   /// Returns how long it sat. Under the test clock that is a slice if it gave way, and next to
   /// nothing otherwise.
-  Time chargeAndRelease(std::size_t carrier, bool gaveWay) noexcept;
+  Time chargeAndRelease(std::size_t carrier, bool yielded) noexcept;
   /// Brings the seated fiber's account up to date.
   void settle(std::size_t carrier) noexcept;
 
@@ -99,8 +103,8 @@ class FairShares {
   void tick() noexcept;
 
  private:
-  struct alignas(cacheLine) Seat {
-    std::atomic<std::size_t> tied{0};  // Written under the lock.
+  struct alignas(cacheLine) RunningSlot {
+    std::atomic<std::size_t> affine{0};  // Written under the lock.
     Account* account = nullptr;
     RealTime since;
     RealTime chargedUntil;
@@ -108,16 +112,16 @@ class FairShares {
 
   void advance(Tenant& tenant, double virtualTime) noexcept;
   void charge(Account& account, Time time, Time refund) noexcept;
-  void chargeUntilNow(Seat& seat, Time refund) noexcept;
+  void chargeUntilNow(RunningSlot& slot, Time refund) noexcept;
   Fiber* pop(Tenant& tenant, std::size_t carrier) noexcept;
-  static std::size_t priorityInTurn(Tenant& tenant, const Tenant::Tied& tied) noexcept;
-  void makeRoomFor(const Tenant& newcomer, const Carrier* tiedTo) noexcept;
+  static std::size_t nextPriority(Tenant& tenant, const Tenant::AffineQueues& affine) noexcept;
+  void makeRoomFor(const Tenant& newcomer, const CoreShared* home) noexcept;
 
   Scheduler& scheduler_;
-  std::vector<Seat> seats_;
+  std::vector<RunningSlot> slots_;
   // Written under the lock, and not at all in a program with no tenants.
   std::atomic<std::size_t> movable_{0};
-  std::atomic<std::size_t> seated_{0};
+  std::atomic<std::size_t> running_{0};
   AdaptiveLock lock_;
   Tenant::Order order_;
   double present_ = 0;  // The virtual time of the last tenant to be given a turn.

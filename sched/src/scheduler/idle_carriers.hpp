@@ -24,8 +24,8 @@ namespace weft::detail {
 
 class IdleCarriers {
  public:
-  explicit IdleCarriers(const std::vector<CarrierIo*>& io) : seats_(io.size()) {
-    for (std::size_t i = 0; i < io.size(); ++i) seats_[i].io = io[i];
+  explicit IdleCarriers(const std::vector<CarrierIo*>& io) : sleepers_(io.size()) {
+    for (std::size_t i = 0; i < io.size(); ++i) sleepers_[i].io = io[i];
   }
 
   // For any thread.
@@ -49,12 +49,12 @@ class IdleCarriers {
   }
 
   [[nodiscard]] bool asleep(std::size_t carrier) const noexcept {
-    return seats_[carrier].asleep.load();
+    return sleepers_[carrier].asleep.load();
   }
 
   /// Whether some carrier is running fibers, and so may soon have work to share. A hint.
   [[nodiscard]] bool anyBusy() const noexcept {
-    return sleeping_.load() + searching_.load() < static_cast<int>(seats_.size());
+    return sleeping_.load() + searching_.load() < static_cast<int>(sleepers_.size());
   }
 
   // For the carrier concerned.
@@ -71,23 +71,25 @@ class IdleCarriers {
   void prepareToSleep(std::size_t carrier) noexcept {
     sleeping_.fetch_add(1);
     raceWindow();
-    seats_[carrier].asleep.store(true);
+    sleepers_[carrier].asleep.store(true);
     stopSearching();
   }
 
-  void sleep(std::size_t carrier) noexcept { seats_[carrier].io->sleep(seats_[carrier].asleep); }
+  void sleep(std::size_t carrier) noexcept {
+    sleepers_[carrier].io->sleep(sleepers_[carrier].asleep);
+  }
 
   /// Makes it a searcher again.
-  void leaveIdle(std::size_t carrier) noexcept { tryUnpark(seats_[carrier]); }
+  void leaveIdle(std::size_t carrier) noexcept { tryUnpark(sleepers_[carrier]); }
 
  private:
-  struct alignas(cacheLine) Seat {
-    std::atomic<bool> asleep{false};  // Set by the carrier, cleared by whoever rouses it.
+  struct alignas(cacheLine) Sleeper {
+    std::atomic<bool> asleep{false};  // Set by the carrier, cleared by whoever wakes it.
     CarrierIo* io = nullptr;
   };
 
-  bool tryUnpark(Seat& seat) noexcept {
-    if (!seat.asleep.load() || !seat.asleep.exchange(false)) return false;
+  bool tryUnpark(Sleeper& sleeper) noexcept {
+    if (!sleeper.asleep.load() || !sleeper.asleep.exchange(false)) return false;
     raceWindow();
     searching_.fetch_add(1);
     sleeping_.fetch_sub(1);
@@ -95,18 +97,18 @@ class IdleCarriers {
   }
 
   bool wake(std::size_t carrier) noexcept {
-    if (!tryUnpark(seats_[carrier])) return false;
-    seats_[carrier].io->interrupt();
+    if (!tryUnpark(sleepers_[carrier])) return false;
+    sleepers_[carrier].io->interrupt();
     return true;
   }
 
   [[gnu::noinline]] void wakeOne(std::size_t preferred) noexcept {
-    for (std::size_t i = 0; i < seats_.size(); ++i) {
-      if (wake((preferred + i) % seats_.size())) return;
+    for (std::size_t i = 0; i < sleepers_.size(); ++i) {
+      if (wake((preferred + i) % sleepers_.size())) return;
     }
   }
 
-  std::vector<Seat> seats_;
+  std::vector<Sleeper> sleepers_;
   // Written when a carrier runs out of work or gets some, and only read while all are busy.
   alignas(cacheLine) std::atomic<int> sleeping_{0};
   std::atomic<int> searching_{0};

@@ -1,6 +1,5 @@
 #include "monitor.hpp"
 
-#include "sched/src/process/runtime_hooks.hpp"
 #include "scheduler.hpp"
 
 namespace weft::detail {
@@ -14,7 +13,7 @@ constexpr auto tickTolerance = 200us;
 
 // The first quiet tick ends the slice. A fiber that ignores that for a whole tick is stuck.
 constexpr unsigned quietTicksWhenStuck = 2;
-constexpr std::uint64_t switchesWhenRapid = 100;
+constexpr std::uint64_t minHighSwitchRate = 100;
 // Carriers that were this active are probably asleep for a moment only.
 constexpr std::uint64_t switchesWorthTicking = 16;
 
@@ -48,8 +47,8 @@ RealTime Monitor::runIfDue(RealTime now) noexcept {
     std::uint64_t switches = 0;
     bool anyStuck = false;  // If it has just fallen asleep, the next tick clears that.
     for (std::size_t i = 0; i < seen_.size(); ++i) {
-      switches += observe(scheduler_.carrier(i), seen_[i], now);
-      anyStuck = anyStuck || scheduler_.carrier(i).stuck();
+      switches += observe(scheduler_.core(i), seen_[i], now);
+      anyStuck = anyStuck || scheduler_.core(i).stuck();
     }
 
     if (switches < switchesWorthTicking && !anyStuck && allAsleep()) running_.store(false);
@@ -63,56 +62,56 @@ RealTime Monitor::runIfDue(RealTime now) noexcept {
 }
 
 // Returns the carrier's switches since the last tick.
-std::uint64_t Monitor::observe(Carrier& carrier, Seen& seen, RealTime now) noexcept {
+std::uint64_t Monitor::observe(CoreShared& core, Seen& seen, RealTime now) noexcept {
   constexpr auto hint = std::memory_order_relaxed;
-  Carrier::Pulse& pulse = carrier.pulse();
-  const bool awake = !carrier.simulating() && !scheduler_.idle().asleep(carrier.index());
-  const std::uint64_t switches = pulse.switches.read() - seen.switches;
-  const std::uint64_t slices = pulse.slices.read() - seen.slices;
+  CoreShared::Activity& activity = core.activity();
+  const bool awake = !scheduler_.policyOf(core) && !scheduler_.idle().asleep(core.index());
+  const std::uint64_t switches = activity.switches.read() - seen.switches;
+  const std::uint64_t slices = activity.slices.read() - seen.slices;
   seen.switches += switches;
   seen.slices += slices;
   seen.quietTicks = awake && switches == 0 ? std::min(seen.quietTicks + 1, leastTicksOfStall) : 0;
 
-  carrier.setTime(now);
-  if (awake) pulse.maintenanceDue.store(true);
-  if (awake && slices == 0) carrier.sliceExpired.store(true, hint);
-  if (const std::uint8_t left = pulse.ticksOfKeeping.load(hint))
-    pulse.ticksOfKeeping.store(left - 1, hint);
-  pulse.rapid.store(switches >= switchesWhenRapid, hint);
-  if (const bool stuck = seen.quietTicks >= quietTicksWhenStuck; stuck != carrier.stuck()) {
-    pulse.stuckSince.store(now - quietTicksWhenStuck * tickLength);
-    pulse.stuck.store(stuck, hint);
-    carrier.io().setStuck(stuck);
-    if (stuck) seen.cpuTimeWhenStuck = carrier.cpuTime();
+  core.setTime(now);
+  if (awake) activity.maintenanceDue.store(true);
+  if (awake && slices == 0) core.sliceExpired.store(true, hint);
+  if (const std::uint8_t left = activity.stealBackOff.load(hint))
+    activity.stealBackOff.store(left - 1, hint);
+  activity.highSwitchRate.store(switches >= minHighSwitchRate, hint);
+  if (const bool stuck = seen.quietTicks >= quietTicksWhenStuck; stuck != core.stuck()) {
+    activity.stuckSince.store(now - quietTicksWhenStuck * tickLength);
+    activity.stuck.store(stuck, hint);
+    core.io().setStuck(stuck);
+    if (stuck) seen.cpuTimeWhenStuck = core.carrier().cpuTime();
     seen.ticksOfWaiting = 0;
     seen.stalled = seen.reported = false;
   }
-  if (carrier.stuck() && !seen.stalled) watchForStall(carrier, seen, now);
-  if (seen.stalled && !seen.reported) seen.reported = offerStallForReport(carrier.index());
-  // A carrier that is no longer rapid has not offered its next fiber yet. A searcher may have left
-  // that alone because of `rapid`, so this pairs with `prepareToSleep`.
+  if (core.stuck() && !seen.stalled) watchForStall(core, seen, now);
+  if (seen.stalled && !seen.reported)
+    seen.reported = scheduler_.observer().tryReportStall(core.index());
+  // A carrier whose switch rate has dropped has not offered its next fiber yet. A searcher may have
+  // left that alone because of `highSwitchRate`, so this pairs with `prepareToSleep`.
   std::atomic_thread_fence(std::memory_order_seq_cst);
-  if (carrier.hasWorkToShare()) scheduler_.idle().notifyWorkAvailable(carrier.index());
+  if (core.hasWorkToShare()) scheduler_.idle().notifyWorkAvailable(core.index());
   return switches;
 }
 
-void Monitor::watchForStall(Carrier& carrier, Seen& seen, RealTime now) noexcept {
-  const bool othersWait =
-      carrier.queue().size() != 0 || scheduler_.shares().hasWorkFor(carrier.index());
+void Monitor::watchForStall(CoreShared& core, Seen& seen, RealTime now) noexcept {
+  const bool othersWait = core.queue().size() != 0 || scheduler_.shares().hasWorkFor(core.index());
   seen.ticksOfWaiting = othersWait ? seen.ticksOfWaiting + 1 : 0;
   seen.stalled =
       seen.ticksOfWaiting >= leastTicksOfWaiting && seen.quietTicks == leastTicksOfStall &&
-      now - carrier.pulse().stuckSince.load() > stallLength && carrier.runningFiber.load() &&
-      !scheduler_.stopping() && isHeldByFiber(carrier, seen, now);
-  if (seen.stalled) countStall();
+      now - core.activity().stuckSince.load() > stallLength && core.runningFiber.load() &&
+      !scheduler_.stopping() && isHeldByFiber(core, seen, now);
+  if (seen.stalled) scheduler_.observer().stallBegan();
 }
 
 // A carrier that mostly waits for a CPU is held up by the machine, and not by its fiber.
-bool Monitor::isHeldByFiber(const Carrier& carrier, Seen& seen, RealTime now) noexcept {
-  if (carrier.cpuTime() - seen.cpuTimeWhenStuck >= stallLength / 2) return true;
+bool Monitor::isHeldByFiber(const CoreShared& core, Seen& seen, RealTime now) noexcept {
+  if (core.carrier().cpuTime() - seen.cpuTimeWhenStuck >= stallLength / 2) return true;
   if (now < seen.askedAt + leastTimeBetweenAsking) return false;
   seen.askedAt = now;
-  return !carrier.wantsCpu().value_or(carrier.heldFor() < longestStarvation);
+  return !core.carrier().wantsCpu().value_or(core.heldFor() < longestStarvation);
 }
 
 }  // namespace weft::detail

@@ -7,7 +7,7 @@
 
 namespace weft::detail {
 
-class Carrier;
+class CoreShared;
 class Scheduler;
 
 /// Looks at the carriers each millisecond while any of them is awake. It ends time slices, and
@@ -38,9 +38,9 @@ class Monitor final : public MaintenanceJob {
     bool reported = false;
   };
 
-  std::uint64_t observe(Carrier& carrier, Seen& seen, RealTime now) noexcept;
-  void watchForStall(Carrier& carrier, Seen& seen, RealTime now) noexcept;
-  static bool isHeldByFiber(const Carrier& carrier, Seen& seen, RealTime now) noexcept;
+  std::uint64_t observe(CoreShared& core, Seen& seen, RealTime now) noexcept;
+  void watchForStall(CoreShared& core, Seen& seen, RealTime now) noexcept;
+  static bool isHeldByFiber(const CoreShared& core, Seen& seen, RealTime now) noexcept;
 
   [[nodiscard]] bool allAsleep() const noexcept;
 

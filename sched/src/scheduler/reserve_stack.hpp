@@ -18,16 +18,16 @@ class ReserveStack {
 
   [[nodiscard]] Stack& stack() const noexcept { return *stack_; }
 
-  /// False if the fiber has been put in line.
-  bool takeTurn(Fiber& fiber) noexcept {
+  /// Returns false if another fiber has the stack, and this one has been queued for it.
+  bool acquire(Fiber& fiber) noexcept {
     const std::lock_guard held(lock_);
     if (!user_) user_ = &fiber;
     if (user_ != &fiber) line_.pushBack(fiber);
     return user_ == &fiber;
   }
 
-  /// Returns the fiber whose turn it is now, for the caller to queue, or null.
-  Fiber* endTurn() noexcept {
+  /// Returns the fiber that has the stack now, for the caller to queue, or null.
+  Fiber* release() noexcept {
     const std::lock_guard held(lock_);
     return user_ = line_.popFront();
   }

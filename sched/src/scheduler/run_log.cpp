@@ -1,6 +1,6 @@
 #include "run_log.hpp"
 
-#include "carrier.hpp"
+#include <bit>
 
 namespace weft::detail {
 namespace {
@@ -8,15 +8,15 @@ namespace {
 constexpr std::chrono::milliseconds samplingWindow{1};
 constexpr unsigned mostSamplesInWindow = 8;
 constexpr int greatestWeightShift = 14;
-constexpr std::uint64_t timeMask = (std::uint64_t{1} << 59) - 1;
+constexpr std::uint64_t timeMask = (std::uint64_t{1} << 60) - 1;
 
 }  // namespace
 
 void RunLog::noteQueuedAt(Fiber& fiber, RealTime time, unsigned weightShift) noexcept {
   fiber.acquireAsQueued();
-  fiber.timing_.queuedAt = static_cast<std::uint64_t>(time.time_since_epoch().count()) & timeMask;
-  fiber.timing_.weightShift = weightShift & 15U;
-  fiber.quickOn_ = 0;
+  fiber.sample_.queuedAt = static_cast<std::uint64_t>(time.time_since_epoch().count()) & timeMask;
+  fiber.sample_.weightShift = weightShift & 15U;
+  fiber.flags().set(SwitchFlags::timesQueueing);
   fiber.releaseAsQueued();
 }
 
@@ -39,58 +39,58 @@ void RunLog::noteQueuedAt(Fiber& fiber, RealTime time, unsigned weightShift) noe
 
 [[gnu::noinline]] void RunLog::begin(Fiber& fiber) noexcept {
   const RealTime began = RealClock::now();
-  Fiber::Timing& timing = fiber.timing_;
-  if (timing.queuedAt != 0) {
+  if (fiber.flags().has(SwitchFlags::timesQueueing)) {
     const auto now = static_cast<std::uint64_t>(began.time_since_epoch().count());
-    delays_.add(std::chrono::nanoseconds((now - timing.queuedAt) & timeMask),
-                std::uint64_t{1} << timing.weightShift);
-    timing.queuedAt = timing.weightShift = 0;
+    delays_.add(std::chrono::nanoseconds((now - fiber.sample_.queuedAt) & timeMask),
+                std::uint64_t{1} << fiber.sample_.weightShift);
+    fiber.flags().clear(SwitchFlags::timesQueueing);
   }
-  if (timing.timesRuns) uncountedSince_.store(began, std::memory_order_release);
+  if (fiber.flags().has(SwitchFlags::timesRuns))
+    uncountedSince_.store(began, std::memory_order_release);
   if (!tracing_.load()) return;
 
   const std::lock_guard held(lock_);
   if (!trace_.empty()) trace(fiber, began);
 }
 
-// Under the lock. A trace may begin with a turn that is just about to be noted.
+// Under the lock. A trace may begin with a run that is just about to be noted.
 void RunLog::trace(const Fiber& fiber, RealTime began) noexcept {
   if (traced_ == 1 && trace_[0].end == RealTime::max()) traced_ = 0;
-  TracedRun& turn = trace_[traced_++ % trace_.size()] = {.fiber = fiber.id(), .begin = began};
-  turn.nameSize = static_cast<std::uint8_t>(fiber.name().copy(turn.name.data(), turn.name.size()));
+  TracedRun& run = trace_[traced_++ % trace_.size()] = {.fiber = fiber.id(), .begin = began};
+  run.nameSize = static_cast<std::uint8_t>(fiber.name().copy(run.name.data(), run.name.size()));
 }
 
-[[gnu::noinline]] void RunLog::end(Fiber& fiber, SuspendReason departure) noexcept {
+[[gnu::noinline]] void RunLog::end(Fiber& fiber, SuspendReason ending) noexcept {
   const RealTime now = RealClock::now();
-  if (fiber.timing_.timesRuns)
+  if (fiber.flags().has(SwitchFlags::timesRuns))
     fiber.countRunTime(now - std::min(now, uncountedSince_.exchange(RealTime::max())));
   raceWindow();
   if (!tracing_.load()) return;
 
   const std::lock_guard held(lock_);
   if (traced_ == 0) return;
-  TracedRun& turn = trace_[(traced_ - 1) % trace_.size()];
-  if (turn.fiber != fiber.id()) return;  // The trace began in the middle of the switch.
-  turn.end = std::max(now, turn.begin);  // The trace may have begun since the clock was read.
-  turn.departure = departure;
-  turn.reason = fiber.waitReason();
+  TracedRun& run = trace_[(traced_ - 1) % trace_.size()];
+  if (run.fiber != fiber.id()) return;  // The trace began in the middle of the switch.
+  run.end = std::max(now, run.begin);   // The trace may have begun since the clock was read.
+  run.ending = ending;
+  run.reason = fiber.waitReason();
 }
 
-// If the exchange succeeds, the turn has lasted since before the fiber was read.
-void RunLog::settle(const Carrier& carrier) noexcept {
+// If the exchange succeeds, the run has lasted since before the fiber was read.
+void RunLog::settle(const CarrierHead& carrier) noexcept {
   RealTime since = uncountedSince_.load();
-  Fiber* fiber = carrier.peekRunning();
+  Fiber* fiber = static_cast<Fiber*>(carrier.runningFiber.load());
   const RealTime now = RealClock::now();
   if (!fiber || since >= now || !uncountedSince_.compare_exchange_strong(since, now)) return;
   fiber->acquireAsQueued();
   fiber->countRunTime(now - since);
 }
 
-void RunLog::startTrace(std::vector<TracedRun> room, const Carrier& carrier) noexcept {
+void RunLog::startTrace(std::vector<TracedRun> room, const CarrierHead& carrier) noexcept {
   const std::lock_guard held(lock_);
   trace_.swap(room);
   tracing_.store(true);
-  if (Fiber* fiber = carrier.peekRunning()) {
+  if (Fiber* fiber = static_cast<Fiber*>(carrier.runningFiber.load())) {
     fiber->acquireAsQueued();
     trace(*fiber, RealClock::now());
   }
@@ -99,15 +99,15 @@ void RunLog::startTrace(std::vector<TracedRun> room, const Carrier& carrier) noe
 std::vector<TracedRun> RunLog::stopTrace() noexcept {
   std::unique_lock held(lock_);
   tracing_.store(false);
-  std::vector<TracedRun> turns = std::exchange(trace_, {});
+  std::vector<TracedRun> runs = std::exchange(trace_, {});
   const std::size_t count = std::exchange(traced_, 0);
   held.unlock();
-  if (count <= turns.size()) {
-    turns.resize(count);
+  if (count <= runs.size()) {
+    runs.resize(count);
   } else {
-    std::rotate(turns.begin(), turns.begin() + std::ptrdiff_t(count % turns.size()), turns.end());
+    std::rotate(runs.begin(), runs.begin() + std::ptrdiff_t(count % runs.size()), runs.end());
   }
-  return turns;
+  return runs;
 }
 
 }  // namespace weft::detail

@@ -1,12 +1,11 @@
 #pragma once
 
-// What one carrier notes of its fibers' turns: how long they waited for them, how long those of
+// What one carrier notes of its fibers' runs: how long they waited for them, how long those of
 // executors' tasks lasted, and during a trace each single one.
 //
 // Reading the clock costs as much as a switch. So a busy carrier times one wait in so many and
-// counts it that many times, and other turns cost a countdown and two tests.
+// counts it that many times, and other runs cost a countdown and two tests.
 
-#include <bit>
 #include <vector>
 
 #include "sched/src/base/adaptive_lock.hpp"
@@ -15,14 +14,20 @@
 
 namespace weft::detail {
 
-/// The last two leave work for the carrier's own stack. `hibernate` parks.
-enum class SuspendReason : std::uint8_t { park, yield, end, errand, hibernate };
+/// Why a fiber left its carrier. The last two leave work for the system stack.
+enum class SuspendReason : std::uint8_t {
+  park,
+  yield,
+  end,
+  systemStack,  ///< It goes on once the carrier has made a call for it.
+  hibernate,    ///< It parks, and its stack is put away at once.
+};
 
 struct TracedRun {
   std::uint64_t fiber = 0;
   RealTime begin;
   RealTime end = RealTime::max();
-  SuspendReason departure{};
+  SuspendReason ending{};
   WaitReason reason{};
   std::uint8_t nameSize = 0;
   std::array<char, 37> name{};
@@ -33,21 +38,21 @@ class RunLog {
   // For the carrier.
 
   void noteQueued(Fiber& fiber) noexcept {
-    if (keepsBooks && --untilSample_ == 0) [[unlikely]]
+    if (--untilSample_ == 0) [[unlikely]]
       sample(fiber);
   }
 
   void noteBegin(Fiber& fiber) noexcept {
     // Relaxed: `begin` looks again under the lock.
-    if (keepsBooks && (std::bit_cast<std::uint64_t>(fiber.timing_) != 0 ||
-                       tracing_.load(std::memory_order_relaxed))) [[unlikely]]
+    if (fiber.flags().has(SwitchFlags::timesRuns | SwitchFlags::timesQueueing) ||
+        tracing_.load(std::memory_order_relaxed)) [[unlikely]]
       begin(fiber);
   }
 
-  void noteEnd(Fiber& fiber, SuspendReason departure) noexcept {
-    if (keepsBooks && (fiber.timing_.timesRuns || tracing_.load(std::memory_order_relaxed)))
+  void noteEnd(Fiber& fiber, SuspendReason ending) noexcept {
+    if (fiber.flags().has(SwitchFlags::timesRuns) || tracing_.load(std::memory_order_relaxed))
         [[unlikely]]
-      end(fiber, departure);
+      end(fiber, ending);
   }
 
   // For any thread.
@@ -56,11 +61,11 @@ class RunLog {
   static void noteQueuedAt(Fiber& fiber, RealTime time, unsigned weightShift = 0) noexcept;
   [[nodiscard]] const Histogram& delays() const noexcept { return delays_; }
 
-  /// The newest turns are kept, as many as `room` has. The carrier's fibers must not be freed
+  /// The newest runs are kept, as many as `room` has. The carrier's fibers must not be freed
   /// meanwhile.
-  void startTrace(std::vector<TracedRun> room, const Carrier& carrier) noexcept;
-  /// Counts the turn in progress up to now, on the same terms.
-  void settle(const Carrier& carrier) noexcept;
+  void startTrace(std::vector<TracedRun> room, const CarrierHead& carrier) noexcept;
+  /// Counts the run in progress up to now, on the same terms.
+  void settle(const CarrierHead& carrier) noexcept;
   /// Oldest first.
   std::vector<TracedRun> stopTrace() noexcept;
 
@@ -68,7 +73,7 @@ class RunLog {
   void sample(Fiber& fiber) noexcept;
   void begin(Fiber& fiber) noexcept;
   void trace(const Fiber& fiber, RealTime began) noexcept;
-  void end(Fiber& fiber, SuspendReason departure) noexcept;
+  void end(Fiber& fiber, SuspendReason ending) noexcept;
 
   std::uint32_t untilSample_ = 1;
   std::uint8_t weightShift_ = 0;

@@ -2,14 +2,13 @@
 
 #include <string>
 
+#include "core.hpp"
 #include "sched/src/base/opaque.hpp"
 #include "sched/src/process/lifecycle.hpp"
 #include "sched/src/process/runtime_hooks.hpp"
 
 namespace weft::detail {
 namespace {
-
-constexpr std::size_t mostLongWaits = 4096;
 
 // A signal handler may post a semaphore while its thread is in the middle of queueing a fiber, and
 // so holds an inbox's lock. It then leaves the fibers that it wakes here.
@@ -23,23 +22,27 @@ WEFT_THREAD_LOCAL std::size_t carrierRotation = 0;
 
 constinit std::atomic<Scheduler*> Scheduler::published{nullptr};
 
-Scheduler::Scheduler(const SchedulerSettings& settings, const std::vector<CarrierIo*>& io)
+Scheduler::Scheduler(const SchedulerSettings& settings, const std::vector<CarrierIo*>& io,
+                     SchedulerObserver& observer)
     : settings_(settings),
+      observer_(observer),
+      carriers_(settings.carriers),
       idle_(io),
       delay_(settings.carriers),
       monitor_(*this, settings.carriers),
       shares_(*this, settings.carriers),
       stacks_(delay_),
-      reserve_(stacks_, settings.stackSize),
-      blockingPool_(settings.maxBlockingThreads, simulation_),
-      longWaits_(mostLongWaits, simulation_) {
+      reserve_(stacks_, settings.stackSize) {
   for (std::size_t i = 0; i < settings.carriers; ++i) {
-    carriers_.push_back(std::make_unique<Carrier>(*this, i, *io[i]));
+    cores_.push_back(std::make_unique<Core>(*this, i, carriers_[i], *io[i]));
+    shared_.push_back(cores_.back().get());
   }
   delay_.addMaintenanceJob(monitor_);
   delay_.addMaintenanceJob(stacks_);
   delay_.addMaintenanceJob(exitWatchdog_);
 }
+
+Scheduler::~Scheduler() = default;
 
 [[gnu::noinline]] Scheduler& Scheduler::startAndGet() {
   lifecycle::refuseInForkedChild();
@@ -48,9 +51,8 @@ Scheduler::Scheduler(const SchedulerSettings& settings, const std::vector<Carrie
 }
 
 void Scheduler::addThreads(ThreadGroup& threads) {
-  for (const auto& carrier : carriers_) {
-    threads.add("weft-carrier-" + std::to_string(carrier->index()),
-                [&self = *carrier] { self.run(); });
+  for (const auto& core : cores_) {
+    threads.add("weft-carrier-" + std::to_string(core->index()), [&own = *core] { own.run(); });
   }
   threads.add("weft-delay", [this] { delay_.run(); });
 }
@@ -62,26 +64,39 @@ void Scheduler::publish() noexcept {
 
 void Scheduler::forgetAfterFork() noexcept {
   published.store(nullptr);
-  Carrier::abandonThread();
+  Core::abandonThread();
+}
+
+void Scheduler::setPolicy(SchedulingPolicy* policy) noexcept {
+  WEFT_ASSERT(hasPolicy() != (policy != nullptr));
+  policy_.store(policy);
+  for (CoreShared* core : shared_) {
+    if (policy) {
+      core->disableFastPath();
+    } else {
+      core->enableFastPath();
+    }
+  }
 }
 
 void Scheduler::start(Fiber& fiber, Placement placement) noexcept {
   fiber.releaseAsQueued();
-  Carrier* here = Carrier::current();
+  Core* here = Core::current();
   if (here) {
-    here->countStart();
+    here->counters().starts.add();
   } else if (Scheduler* scheduler = ifStarted()) {
     scheduler->startsFromOutside_.fetch_add(1);
   }
-  if (here && placement == Placement::next && !fiber.account_ && !here->scheduler().tiedTo(fiber)) {
-    here->pushNew(fiber);
+  if (here && placement == Placement::next && !fiber.account_ &&
+      !here->scheduler().affinityOf(fiber)) {
+    here->pushSpawned(fiber);
   } else {
-    resume(fiber, placement);
+    enqueue(fiber, placement);
   }
 }
 
-void Scheduler::resume(Fiber& fiber, Placement placement) noexcept {
-  if (Carrier* here = Carrier::current()) {
+void Scheduler::enqueue(Fiber& fiber, Placement placement) noexcept {
+  if (Core* here = Core::current()) {
     here->push(fiber, placement);
   } else if (Scheduler* scheduler = ifStarted()) {
     scheduler->pushFromOutside(fiber);
@@ -109,20 +124,31 @@ WEFT_OPAQUE void Scheduler::pushFromOutside(Fiber& fiber) noexcept {
   }
 }
 
-[[gnu::noinline]] void Scheduler::sendToTenant(Fiber& fiber, const Carrier* home) noexcept {
-  const std::size_t last = fiber.carrier_ ? fiber.carrier_->index() : 0;
+[[gnu::noinline]] void Scheduler::sendToTenant(Fiber& fiber, const CoreShared* home) noexcept {
+  const std::size_t last = fiber.core() ? fiber.core()->index() : 0;
   shares_.push(fiber, home);
-  home ? idle_.notifyCarrier(home->index()) : idle_.notifyWorkAvailable(last);
+  if (home) {
+    idle_.notifyCarrier(home->index());
+  } else {
+    idle_.notifyWorkAvailable(last);
+  }
+}
+
+[[gnu::noinline]] void Scheduler::sendAffine(Fiber& fiber, CoreShared& home) noexcept {
+  if (fiber.account_) return sendToTenant(fiber, &home);
+  home.queue().sendAffine(fiber);
+  idle_.notifyCarrier(home.index());
 }
 
 void Scheduler::sendFromOutside(Fiber& fiber) noexcept {
-  currentBatch ? currentBatch->sample(fiber) : RunLog::noteQueuedAt(fiber, RealClock::now());
-  if (fiber.account_) return sendToTenant(fiber, tiedTo(fiber));
-  if (Carrier* home = tiedTo(fiber)) {
-    home->sendTied(fiber);
-    return;
+  if (currentBatch) {
+    currentBatch->sample(fiber);
+  } else {
+    RunLog::noteQueuedAt(fiber, RealClock::now());
   }
-  Carrier& target = fiber.carrier_ ? responsiveCarrier(fiber.carrier_->index()) : someCarrier();
+  if (CoreShared* home = affinityOf(fiber)) return sendAffine(fiber, *home);
+  if (fiber.account_) return sendToTenant(fiber, nullptr);
+  CoreShared& target = fiber.core() ? responsiveCore(fiber.core()->index()) : someCore();
   target.queue().send(FiberList(fiber));
   if (currentBatch) {
     currentBatch->lastTarget_ = &target;
@@ -131,45 +157,44 @@ void Scheduler::sendFromOutside(Fiber& fiber) noexcept {
   }
 }
 
-Carrier& Scheduler::responsiveCarrier(std::size_t preferred) noexcept {
+CoreShared& Scheduler::responsiveCore(std::size_t preferred) noexcept {
   for (std::size_t i = 0; i < carrierCount(); ++i) {
-    Carrier& candidate = carrier((preferred + i) % carrierCount());
+    CoreShared& candidate = core((preferred + i) % carrierCount());
     if (!candidate.stuck()) return candidate;
   }
-  return carrier(preferred);
+  return core(preferred);
 }
 
-WEFT_OPAQUE Carrier& Scheduler::someCarrier() noexcept {
-  if (simulation_.active()) return carrier(TestClockDriver::carrier);
-  return responsiveCarrier(carrierRotation++ % carrierCount());
+WEFT_OPAQUE CoreShared& Scheduler::someCore() noexcept {
+  if (hasPolicy()) return core(SchedulingPolicy::carrier);
+  return responsiveCore(carrierRotation++ % carrierCount());
 }
 
-bool Scheduler::anyWorkToShareBesides(const Carrier& asker) const noexcept {
+bool Scheduler::anyWorkToShareBesides(const CoreShared& asker) const noexcept {
   return shares_.hasMovable() ||
-         std::any_of(carriers_.begin(), carriers_.end(), [&](const auto& other) {
-           return other.get() != &asker && other->hasWorkToShare();
+         std::any_of(shared_.begin(), shared_.end(), [&](const CoreShared* other) {
+           return other != &asker && other->hasWorkToShare();
          });
 }
 
 bool Scheduler::stop(RealTime limit) noexcept {
   stopping_.store(true);
-  blockingPool_.stop();
   delay_.wake();  // For the watchdog.
-  if (Carrier::current()) {
-    Carrier::abandonThread();
+  if (Core::current()) {
+    Core::abandonThread();
     carrierStopped();
   }
-  for (const auto& carrier : carriers_) {
-    carrier->pulse().maintenanceDue.store(true);
-    carrier->sliceExpired.store(true);
-    idle_.notifyCarrier(carrier->index());
+  for (CoreShared* core : shared_) {
+    core->activity().maintenanceDue.store(true);
+    core->sliceExpired.store(true);
+    idle_.notifyCarrier(core->index());
   }
   for (std::uint32_t stopped = 0; (stopped = stoppedCarriers_.load()) < carrierCount();) {
     if (RealClock::now() >= limit) return false;
     futexWait(stoppedCarriers_, stopped, limit);
   }
   tsanAcquireIfUninstrumented(&stoppedCarriers_);
-  return blockingPool_.awaitStop(limit);
+  return true;
 }
 
 void Scheduler::carrierStopped() noexcept {

@@ -4,25 +4,28 @@
 #include <memory>
 #include <vector>
 
-#include "carrier.hpp"
+#include "core_shared.hpp"
 #include "fair_shares.hpp"
 #include "idle_carriers.hpp"
 #include "monitor.hpp"
 #include "reserve_stack.hpp"
-#include "sched/src/blocking/blocking_pool.hpp"
 #include "sched/src/fiber/hibernation.hpp"
 #include "sched/src/process/exit_watchdog.hpp"
 #include "sched/src/process/os_thread.hpp"
 #include "sched/src/stack/stack_pool.hpp"
-#include "sched/src/testclock/test_clock_driver.hpp"
 #include "sched/src/time/delay_scheduler.hpp"
+#include "sched/src/time/wake_batch.hpp"
+#include "scheduler_observer.hpp"
+#include "scheduling_policy.hpp"
 
 namespace weft::detail {
+
+class Core;
 
 struct SchedulerSettings {
   std::size_t carriers;
   std::uint32_t stackSize;
-  std::size_t maxBlockingThreads;
+
   bool migrate;
 };
 
@@ -30,7 +33,9 @@ struct SchedulerSettings {
 class Scheduler {
  public:
   /// `io` has one entry for each carrier.
-  Scheduler(const SchedulerSettings& settings, const std::vector<CarrierIo*>& io);
+  Scheduler(const SchedulerSettings& settings, const std::vector<CarrierIo*>& io,
+            SchedulerObserver& observer);
+  ~Scheduler();
 
   /// Starts the runtime if need be. Throws if it cannot start, and in the child of a fork.
   static Scheduler& instance() {
@@ -51,51 +56,67 @@ class Scheduler {
 
   /// Queues a new fiber. With `next` it runs ahead of older work, once its starter parks.
   static void start(Fiber& fiber, Placement placement) noexcept;
-  /// Queues a fiber whose wait is over.
-  static void resume(Fiber& fiber, Placement placement) noexcept;
+  /// Queues a new or runnable fiber, on the caller's carrier if it has one.
+  static void enqueue(Fiber& fiber, Placement placement) noexcept;
 
-  /// For a tenant's fiber. `home` is the carrier that it is tied to, or null.
-  void sendToTenant(Fiber& fiber, const Carrier* home) noexcept;
+  /// Queues a tenant's fiber. `home` is its `affinityOf`.
+  void sendToTenant(Fiber& fiber, const CoreShared* home) noexcept;
+  /// Queues a fiber that may run only on `home`.
+  void sendAffine(Fiber& fiber, CoreShared& home) noexcept;
 
-  /// Stops each carrier at its next switch, and the blocking pool after the calls in progress.
-  /// False if user code still runs at `limit`.
+  /// Stops each carrier at its next switch. Returns false if one still runs a fiber at `limit`.
   bool stop(RealTime limit) noexcept;
   [[nodiscard]] bool stopping() const noexcept { return stopping_.load(); }
   void carrierStopped() noexcept;
 
   [[nodiscard]] const SchedulerSettings& settings() const noexcept { return settings_; }
   [[nodiscard]] std::size_t carrierCount() const noexcept { return settings_.carriers; }
-  [[nodiscard]] Carrier& carrier(std::size_t index) noexcept { return *carriers_[index]; }
+  [[nodiscard]] CoreShared& core(std::size_t index) const noexcept { return *shared_[index]; }
+  [[nodiscard]] SchedulerObserver& observer() noexcept { return observer_; }
   [[nodiscard]] IdleCarriers& idle() noexcept { return idle_; }
   [[nodiscard]] DelayScheduler& delay() noexcept { return delay_; }
   [[nodiscard]] FairShares& shares() noexcept { return shares_; }
   [[nodiscard]] Monitor& monitor() noexcept { return monitor_; }
-  [[nodiscard]] TestClockDriver& simulation() noexcept { return simulation_; }
+
   [[nodiscard]] StackPool& stacks() noexcept { return stacks_; }
   [[nodiscard]] Hibernation& hibernation() noexcept { return hibernation_; }
   [[nodiscard]] ReserveStack& reserve() noexcept { return reserve_; }
-  [[nodiscard]] BlockingPool& blockingPool() noexcept { return blockingPool_; }
-  /// See long_wait.hpp.
-  [[nodiscard]] BlockingPool& longWaits() noexcept { return longWaits_; }
+
+  /// Installs a policy, which must never be destroyed, or with null removes it.
+  void setPolicy(SchedulingPolicy* policy) noexcept;
+  /// Null unless a policy drives that carrier. Relaxed: the fibers that a policy concerns are
+  /// started after it has been installed.
+  [[nodiscard]] SchedulingPolicy* policyOf(const CoreShared& core) const noexcept {
+    SchedulingPolicy* policy = policy_.load(std::memory_order_relaxed);
+    return policy && core.index() == SchedulingPolicy::carrier ? policy : nullptr;
+  }
+  [[nodiscard]] bool hasPolicy() const noexcept { return policy_.load(std::memory_order_relaxed); }
+  /// Tells the policy, if there is one, that some thread has run out of work.
+  void notifyPolicy() noexcept {
+    if (SchedulingPolicy* policy = policy_.load()) policy->reconsider();
+  }
 
   /// The fibers that threads other than carriers have started.
   [[nodiscard]] std::uint64_t startsFromOutside() const noexcept {
     return startsFromOutside_.load();
   }
 
-  /// The only carrier on which a fiber may run, whatever the migration check would say, or null.
-  [[nodiscard]] Carrier* tiedTo(const Fiber& fiber) noexcept {
-    if (simulation_.active()) [[unlikely]] {
-      return fiber.carrier_ ? fiber.carrier_ : &carrier(TestClockDriver::carrier);
-    }
-    return fiber.pinned() || !settings_.migrate ? fiber.carrier_ : nullptr;
+  /// The only carrier on which a fiber may run, or null if any will do.
+  [[nodiscard]] CoreShared* affinityOf(const Fiber& fiber) const noexcept {
+    if (hasPolicy()) [[unlikely]]
+      return fiber.core() ? fiber.core() : &core(SchedulingPolicy::carrier);
+    return fiber.flags().pinned() || !settings_.migrate ? fiber.core() : nullptr;
   }
 
   /// The first carrier from `preferred` on that is not stuck, or `preferred` if all are.
-  [[nodiscard]] Carrier& responsiveCarrier(std::size_t preferred) noexcept;
+  [[nodiscard]] CoreShared& responsiveCore(std::size_t preferred) noexcept;
   /// A carrier for a thread that has none, a different one each time.
-  [[nodiscard]] Carrier& someCarrier() noexcept;
-  [[nodiscard]] bool anyWorkToShareBesides(const Carrier& asker) const noexcept;
+  [[nodiscard]] CoreShared& someCore() noexcept;
+  /// Whether a carrier has a fiber to run without stealing. Only that carrier may ask.
+  [[nodiscard]] bool hasRunnable(CoreShared& own) const noexcept {
+    return !own.queue().empty() || shares_.hasWorkFor(own.index());
+  }
+  [[nodiscard]] bool anyWorkToShareBesides(const CoreShared& asker) const noexcept;
 
  private:
   friend struct DebuggerLayout;
@@ -104,13 +125,16 @@ class Scheduler {
   void pushFromOutside(Fiber& fiber) noexcept;
   void sendFromOutside(Fiber& fiber) noexcept;
 
-  WEFT_FOR_HOOKS static std::atomic<Scheduler*> published;
+  static std::atomic<Scheduler*> published;
 
   SchedulerSettings settings_;
-  std::vector<std::unique_ptr<Carrier>> carriers_;
+  SchedulerObserver& observer_;
+  std::vector<Carrier> carriers_;
+  std::vector<std::unique_ptr<Core>> cores_;
+  std::vector<CoreShared*> shared_;                // Of each core.
   std::atomic<bool> stopping_{false};              // Set by the exiting thread.
   std::atomic<std::uint32_t> stoppedCarriers_{0};  // Each carrier adds itself.
-  TestClockDriver simulation_{*this};
+  std::atomic<SchedulingPolicy*> policy_{nullptr};
   IdleCarriers idle_;
   DelayScheduler delay_;
   Monitor monitor_;
@@ -119,28 +143,8 @@ class Scheduler {
   StackPool stacks_;
   Hibernation hibernation_;
   ReserveStack reserve_;
-  BlockingPool blockingPool_;
-  BlockingPool longWaits_;
+
   alignas(cacheLine) std::atomic<std::uint64_t> startsFromOutside_{0};
-};
-
-/// While one lives on a service thread, the fibers that the thread queues wake no carrier. On a
-/// single core the carrier would otherwise preempt it for each of them in turn.
-class WakeBatch {
- public:
-  WakeBatch() noexcept;
-  ~WakeBatch();
-  WakeBatch(const WakeBatch&) = delete;
-  WakeBatch& operator=(const WakeBatch&) = delete;
-
- private:
-  friend class Scheduler;
-
-  void sample(Fiber& fiber) noexcept;
-
-  unsigned queued_ = 0;
-  Carrier* lastTarget_ = nullptr;
-  RealTime began_ = RealClock::now();
 };
 
 }  // namespace weft::detail

@@ -7,7 +7,6 @@
 #include <weft/detail/wait_state.hpp>
 
 #include "packed_words.hpp"
-#include "sched/src/base/counter.hpp"
 #include "sched/src/context/context.hpp"
 
 namespace weft::detail {
@@ -48,8 +47,7 @@ struct Stack {
 
   /// Publishes the saved context.
   void markSuspended(std::uint64_t time, std::uint64_t serial) noexcept {
-    if (keepsBooks)
-      context.suspendSeq.store(time | serial % (1U << suspendTimeShift), std::memory_order_release);
+    context.suspendSeq.store(time | serial % (1U << suspendTimeShift), std::memory_order_release);
   }
 
   // The owner's state is here so that a task pays nothing for it while it is queued.

@@ -94,7 +94,7 @@ bool ChannelCore::awaitPartner(Waiter& own, bool sends, ItemLock& turn) {
 }
 
 [[gnu::flatten]] bool ChannelCore::send(void* item) {
-  Carrier::yieldIfSliceExpired();
+  yieldIfSliceExpired();
   for (;;) {
     Wakeups wakeups;
     ItemLock turn(*this, true);

@@ -3,8 +3,8 @@
 
 #include <weft/condition_variable.hpp>
 
+#include "sched/src/fiber/fiber.hpp"
 #include "sched/src/process/lifecycle.hpp"
-#include "sched/src/scheduler/carrier.hpp"
 #include "waiter.hpp"
 
 namespace weft {
@@ -21,7 +21,7 @@ bool ConditionVariable::waitOnce(const AnyLock& held, Deadline deadline) {
   lifecycle::refuseInForkedChild();
   Parker& self = Parker::current();
   const auto toItsEnd = [&](void (*step)(void*)) {
-    const Parker::Shield shield(self);
+    const CancelState::Shield shield(self.cancelState());
     step(held.object);
   };
   const std::uint64_t before = notifications_.load();
@@ -30,7 +30,7 @@ bool ConditionVariable::waitOnce(const AnyLock& held, Deadline deadline) {
   std::unique_lock queueing(lock_);
   if (notifications_.load() != before) {
     queueing.unlock();
-    Carrier::yieldIfSliceExpired();  // The notification may be the unlock's own, each time round.
+    yieldIfSliceExpired();  // The notification may be the unlock's own, each time round.
     toItsEnd(held.lock);
     throwIfCancelled();
     return !deadline.passed();

@@ -8,7 +8,7 @@
 
 #include <weft/detail/channel_core.hpp>
 
-#include "sched/src/scheduler/carrier.hpp"
+#include "sched/src/fiber/fiber.hpp"
 
 namespace weft::detail {
 

@@ -4,8 +4,9 @@
 
 #include <weft/mutex.hpp>
 
-#include "sched/src/base/clock_source.hpp"
+#include "sched/src/scheduler/core.hpp"
 #include "sched/src/scheduler/scheduler.hpp"
+#include "starvation.hpp"
 #include "waiter.hpp"
 
 namespace weft {
@@ -22,12 +23,14 @@ constexpr int longestPause = 64;
 constexpr int longestFirstPause = 512;
 constexpr auto aMomentAgo = 2us;
 
-// A waiter that has lost for this long is handed the lock. That leaves it locked until the waiter
-// runs, and sends everyone else into the queue, so it is also done no more often than this.
-constexpr auto starvation = 1ms;
+// Handing the lock to a starving waiter leaves it locked until that one runs, and sends everyone
+// else into the queue. So it is done only once in `Starvation::maxWait`, or after this many losses.
+constexpr int lossesBeforeForcedHandOver = 48;
 
-// The test clock stands still while a holder relocks in a loop, so there it goes by tries.
-constexpr int lossesWhenStarving = 4;
+bool deservesHandOver(const Starvation& waiter, Clock::time_point lastHandOver) noexcept {
+  return waiter.losses() >= lossesBeforeForcedHandOver ||
+         (waiter.starving() && Clock::now() - lastHandOver >= Starvation::maxWait);
+}
 
 }  // namespace
 
@@ -39,10 +42,10 @@ bool Mutex::try_lock() noexcept {
 }
 
 bool Mutex::spin() noexcept {
-  Carrier* here = Carrier::current();
+  Core* here = Core::current();
   if (here && here->scheduler().carrierCount() == 1) return false;
-  Carrier::LastSpin ofThread;
-  Carrier::LastSpin& last = here ? here->lastSpin() : ofThread;
+  Core::LastSpin ofThread;
+  Core::LastSpin& last = here ? here->lastSpin() : ofThread;
   const RealTime began = RealClock::now();
   const bool again = began - last.ended < aMomentAgo + 2 * last.length;
   last.firstPause = again ? std::min(2 * last.firstPause, longestFirstPause) : shortestPause;
@@ -59,21 +62,19 @@ bool Mutex::spin() noexcept {
 }
 
 void Mutex::lockSlow() noexcept {
-  Carrier::yieldIfSliceExpired();
+  yieldIfSliceExpired();
   if (try_lock() || (!(state_.load() & hasWaiters) && spin())) return;
 
-  const Clock::time_point arrived = Clock::now();
-  bool starving = false;
-  Waiter waiter(Parker::current(), &starving);
-  for (int losses = 0; !try_lock() && (losses == 0 || !spin()); ++losses) {
-    starving = (losses > 0 && Clock::now() - arrived >= starvation) ||
-               (losses >= lossesWhenStarving && clock_source::frozen());
+  Starvation starvation;
+  Waiter waiter(Parker::current(), &starvation);
+  for (bool woken = false; !try_lock() && (!woken || !spin()); woken = true) {
+    if (woken) starvation.noteLoss();
     raceWindow();
     std::unique_lock held(queueLock_);
     std::uint32_t state = state_.load();
     if (!(state & locked) || !state_.compare_exchange_strong(state, state | hasWaiters)) continue;
     waiter.ticket = waiter.parker.arm(WaitReason::mutex, Cancellable::no, &holder_);
-    if (losses == 0) {
+    if (!woken) {
       waiters_.pushBack(waiter);
     } else {
       waiters_.pushFront(waiter);
@@ -92,8 +93,8 @@ void Mutex::unlockSlow() noexcept {
   Wakeups wakeups;
   const std::lock_guard held(queueLock_);
   Waiter* next = wakeups.claimOne(waiters_);
-  const bool handOver = next && *static_cast<bool*>(next->payload) &&
-                        (clock_source::frozen() || Clock::now() - lastHandOver_ >= starvation);
+  const bool handOver =
+      next && deservesHandOver(*static_cast<Starvation*>(next->payload), lastHandOver_);
   if (handOver) {
     next->served = true;
     lastHandOver_ = Clock::now();

@@ -1,6 +1,6 @@
 #include <weft/shared_mutex.hpp>
 
-#include "sched/src/scheduler/carrier.hpp"
+#include "sched/src/fiber/fiber.hpp"
 #include "waiter.hpp"
 
 namespace weft {
@@ -26,7 +26,7 @@ bool SharedMutex::tryAcquire(Access access) noexcept {
 }
 
 void SharedMutex::acquire(Access access) noexcept {
-  Carrier::yieldIfSliceExpired();
+  yieldIfSliceExpired();
   std::unique_lock held(lock_);
   if (grantToCaller(access)) return;
   Waiter waiter(Parker::current(), &access);

@@ -2,6 +2,7 @@
 
 #include "sched/src/base/clock_source.hpp"
 #include "sched/src/base/random.hpp"
+#include "sched/src/blocking/blocking_pool.hpp"
 #include "sched/src/scheduler/scheduler.hpp"
 #include "sched/src/sync/waiter.hpp"
 
@@ -9,11 +10,10 @@ namespace weft::detail {
 
 bool TestClockDriver::begin() noexcept {
   const std::lock_guard held(lock_);
-  if (active()) return false;
+  if (scheduler_.hasPolicy()) return false;
   clock_source::freeze();
-  epoch_.store(++lastEpoch_);
-  for (std::size_t i = 0; i < scheduler_.carrierCount(); ++i)
-    scheduler_.carrier(i).forbidQuickSwitches();
+  epoch_.fetch_add(1);
+  scheduler_.setPolicy(this);
   return true;
 }
 
@@ -22,9 +22,7 @@ void TestClockDriver::end() noexcept {
   const std::lock_guard held(lock_);
   supervisor_ = nullptr;
   clock_source::thaw();
-  epoch_.store(0);
-  for (std::size_t i = 0; i < scheduler_.carrierCount(); ++i)
-    scheduler_.carrier(i).allowQuickSwitches();
+  scheduler_.setPolicy(nullptr);
   wakeups.claimAll(settling_);
   scheduler_.delay().wake();
 }
@@ -38,11 +36,10 @@ void TestClockDriver::supervise(Fiber& supervisor) noexcept {
 void TestClockDriver::settle() {
   Waiter waiter(Parker::enterWait());
   std::unique_lock held(lock_);
-  if (active()) waitIn(settling_, waiter, held, WaitReason::sleep);
+  if (scheduler_.hasPolicy()) waitIn(settling_, waiter, held, WaitReason::sleep);
 }
 
 void TestClockDriver::reconsider() noexcept {
-  if (!active()) return;
   news_.store(true);
   scheduler_.idle().notifyCarrier(carrier);
 }
@@ -51,7 +48,7 @@ bool TestClockDriver::othersAtRest() noexcept {
   for (std::size_t i = 0; i < scheduler_.carrierCount(); ++i) {
     if (i != carrier && !scheduler_.idle().asleep(i)) return false;
   }
-  return !scheduler_.blockingPool().hasJobs() && !scheduler_.longWaits().hasJobs();
+  return !pools_.calls.hasJobs() && !pools_.longWaits.hasJobs();
 }
 
 bool TestClockDriver::wakeSettling() noexcept {
@@ -65,10 +62,10 @@ bool TestClockDriver::step() noexcept {
   if (!supervisor_) return false;
   // First, since whatever they did before coming to rest must be seen below.
   const bool atRest = othersAtRest();
-  Carrier& own = scheduler_.carrier(carrier);
+  CoreShared& own = scheduler_.core(carrier);
   DelayScheduler& delay = scheduler_.delay();
   own.io().poll();
-  if (delay.expireDue(Clock::now()) != 0 || own.hasRunnable()) return true;
+  if (delay.expireDue(Clock::now()) != 0 || scheduler_.hasRunnable(own)) return true;
   if (!atRest) return false;
   if (wakeSettling()) return true;
 

@@ -12,43 +12,35 @@
 #include <cstdint>
 
 #include "sched/src/base/adaptive_lock.hpp"
+#include "sched/src/scheduler/scheduling_policy.hpp"
 
 namespace weft::detail {
 
+class BlockingPools;
 class Fiber;
 class Scheduler;
 
-class TestClockDriver {
+class TestClockDriver final : public SchedulingPolicy {
  public:
-  static constexpr std::size_t carrier = 0;
+  TestClockDriver(Scheduler& scheduler, BlockingPools& pools) noexcept
+      : scheduler_(scheduler), pools_(pools) {}
 
-  explicit TestClockDriver(Scheduler& scheduler) noexcept : scheduler_(scheduler) {}
-
-  /// Not zero during a simulation, and different for each. Relaxed: the fibers that it concerns
-  /// are started after it has changed.
-  [[nodiscard]] std::uint32_t epoch() const noexcept {
-    return epoch_.load(std::memory_order_relaxed);
-  }
-  [[nodiscard]] bool active() const noexcept { return epoch() != 0; }
-
-  /// False if one is under way.
+  /// Freezes the clock and installs the driver. Returns false if a simulation is under way.
   [[nodiscard]] bool begin() noexcept;
   void end() noexcept;
 
-  // On the simulation's carrier.
+  [[nodiscard]] std::uint32_t epoch() const noexcept override { return epoch_.load(); }
+  void reconsider() noexcept override;
+
+  // Only the simulation's carrier calls these.
 
   /// When nothing can run and no timer is set, this fiber's wait times out.
   void supervise(Fiber& supervisor) noexcept;
   /// Parks until nothing else can run at the present time. Throws `Cancelled`.
   void settle();
-  /// Whether a fiber that could give way should do so this time.
-  [[nodiscard]] bool sliceUsedUp() noexcept { return ++calls_ % callsPerSlice == 0; }
-  /// For a carrier with an empty queue. False if it has to wait for other threads.
-  bool step() noexcept;
-  [[nodiscard]] bool hasNews() const noexcept { return news_.load(); }
-
-  /// For any thread: something that kept the clock still may have ended.
-  void reconsider() noexcept;
+  [[nodiscard]] bool sliceUsedUp() noexcept override { return ++calls_ % callsPerSlice == 0; }
+  bool step() noexcept override;
+  [[nodiscard]] bool hasNews() const noexcept override { return news_.load(); }
 
  private:
   static constexpr std::uint32_t callsPerSlice = 1024;
@@ -57,10 +49,11 @@ class TestClockDriver {
   bool wakeSettling() noexcept;
 
   Scheduler& scheduler_;
+  BlockingPools& pools_;
   std::atomic<std::uint32_t> epoch_{0};  // Written under the lock.
   std::atomic<bool> news_{false};        // Set by anyone, cleared by `step`.
   AdaptiveLock lock_;
-  std::uint32_t lastEpoch_ = 0;
+
   WaitQueue settling_;
   // The carrier's.
   Fiber* supervisor_ = nullptr;

@@ -5,7 +5,8 @@
 #include <algorithm>
 
 #include "sched/src/base/clock_source.hpp"
-#include "sched/src/scheduler/scheduler.hpp"
+#include "sched/src/base/race_window.hpp"
+#include "wake_batch.hpp"
 
 namespace weft::detail {
 namespace {
@@ -105,7 +106,7 @@ void DelayScheduler::run() noexcept {
     RealTime timersAt = runTimers();
     RealTime jobsAt = RealTime::max();
     const RealTime realNow = RealClock::now();
-    for (MaintenanceJob* chore : jobs_) jobsAt = std::min(jobsAt, chore->runIfDue(realNow));
+    for (MaintenanceJob* job : jobs_) jobsAt = std::min(jobsAt, job->runIfDue(realNow));
     // If the monitor has just stopped, a carrier may have disarmed the earliest timer since.
     if (timersAt < jobsAt && timersAt - realNow > longestWaitForCompany) {
       plannedWake_.store(RealTime::max());

@@ -7,10 +7,10 @@
 #include <ucontext.h>
 
 #include <csignal>
-#include <iterator>
-#include <sstream>
 
-#include "runtime/src/diagnostics/symbols/proc_file.hpp"
+#include "sched/src/base/adaptive_lock.hpp"
+#include "sched/src/fiber/fiber.hpp"
+#include "sched/src/process/proc.hpp"
 #include "sched/src/scheduler/carrier.hpp"
 #include "system_call_name.hpp"
 
@@ -78,13 +78,6 @@ bool claimSamplingSignal() noexcept {
   return sigaction(samplingSignal, &action, nullptr) == 0;
 }
 
-// The call's number, its arguments, sp and pc. Outside a call it is -1, sp and pc.
-std::vector<std::string> kernelsView(const Carrier& carrier) {
-  std::istringstream file(
-      readProcFile("/proc/self/task/" + std::to_string(carrier.osThread()) + "/syscall"));
-  return {std::istream_iterator<std::string>(file), {}};
-}
-
 // The timer fires at a kernel tick that finds the carrier on a CPU. On a busy machine, which is
 // when stalls are reported, the carrier may have to wait long for one.
 void awaitSample(const Carrier& carrier) noexcept {
@@ -126,14 +119,14 @@ bool sampleOnCpu(const Carrier& carrier, std::uint64_t fiberId, StackImage& imag
 }
 
 bool sampleBlocked(const Carrier& carrier, const Stack& stack, CarrierSample& sample) {
-  const std::vector<std::string> view = kernelsView(carrier);
-  if (view.size() < 3) return false;
-  CarrierSample seen{.systemCall = systemCallName(std::stol(view.front())), .image = {}};
-  seen.image.pc = std::stoull(view.back(), nullptr, 16);
-  seen.image.sp = std::stoull(view[view.size() - 2], nullptr, 16);
+  const std::optional<proc::BlockedAt> blocked = proc::blockedAt(carrier.osThread());
+  if (!blocked) return false;
+  CarrierSample seen{.systemCall = systemCallName(blocked->systemCall), .image = {}};
+  seen.image.pc = blocked->pc;
+  seen.image.sp = blocked->sp;
   if (const std::lock_guard staysAsItIs(stack.hibernationLock); !stack.hibernated)
     seen.image.copyFrom(stack, StackImage::redZone);
-  if (kernelsView(carrier) != view) return false;
+  if (proc::blockedAt(carrier.osThread()) != blocked) return false;
   if (!seen.image.words.empty()) sample = std::move(seen);
   return true;
 }

@@ -19,7 +19,8 @@ void DebuggerLayout::publish(Scheduler& scheduler) {
   };
   auto address = [](const void* object) { return reinterpret_cast<std::uintptr_t>(object); };
   put("slabs", address(&scheduler.stacks().slabs_));
-  put("carriers", address(&scheduler.carriers_));
+  put("carriers", address(&scheduler.shared_));
+  put("registers", SavedRegisters::offset());
   put("stack.bytes", sizeof(Stack));
   put("fiber.open", unsigned{Parker::open});
 
@@ -32,9 +33,10 @@ void DebuggerLayout::publish(Scheduler& scheduler) {
   put("stack.owner", offsetof(Stack, owner));
   put("fiber.id", offsetof(Fiber, number));
   put("fiber.name", offsetof(Fiber, name_));
-  put("fiber.carrier", offsetof(Fiber, carrier_));
-  put("fiber.state", offsetof(Fiber, state_));
+  put("fiber.carrier", offsetof(Fiber, core_));
+  put("fiber.state", offsetof(Fiber, Parker::state_));
   put("fiber.reason", offsetof(Fiber, reason_));
+  put("core.carrier", offsetof(CoreShared, carrier_));
   put("carrier.osThread", offsetof(Carrier, osThread_));
 #pragma GCC diagnostic pop
 

@@ -8,6 +8,7 @@
 
 #include "carrier_sample.hpp"
 #include "runtime/src/diagnostics/symbols/unwinder.hpp"
+#include "sched/src/blocking/blocking_pool.hpp"
 #include "sched/src/scheduler/scheduler.hpp"
 #include "wait_graph.hpp"
 
@@ -19,9 +20,9 @@ class SnapshotBuilder {
   explicit SnapshotBuilder(Stacks wanted) : wanted_(wanted) {}
 
   ThreadSnapshot take(std::optional<std::size_t> first) && {
-    if (first) lookAtRunning(scheduler_.carrier(*first));
+    if (first) lookAtRunning(scheduler_.core(*first));
     for (std::size_t i = 0; i < scheduler_.carrierCount(); ++i) {
-      if (first.value_or(i) == i) lookIn(scheduler_.carrier(i).queue());
+      if (first.value_or(i) == i) lookIn(scheduler_.core(i).queue());
     }
     lookIn(scheduler_.shares());
     for (std::size_t i = 0, count = pool_.slabCount(); i < count; ++i) lookAt(pool_.slab(i).stacks);
@@ -45,13 +46,13 @@ class SnapshotBuilder {
     queue.showTo(*queued);
     snapshot_.queuesCutShort = snapshot_.queuesCutShort || queued->cutShort();
     for (Fiber* fiber : queued->all()) {
-      if (fiber->peekCarrier()) continue;
+      if (fiber->peekCore()) continue;
       ThreadSample seen = identify(*fiber, reclaimGuard);
       unstarted_.try_emplace(seen.info.id, std::move(seen));
     }
   }
 
-  void lookAtRunning(const Carrier& carrier) {
+  void lookAtRunning(const CoreShared& carrier) {
     const Stack* stack = nullptr;
     if (const ReclaimGuard reclaimGuard; const Fiber* fiber = carrier.peekRunning())
       stack = fiber->peekStack();
@@ -75,7 +76,7 @@ class SnapshotBuilder {
       if (!unstarted_.empty()) unstarted_.erase(seen.info.id);
       if (seen.activity == Activity::running && wanted_ != Stacks::none && seen.info.carrier) {
         CarrierSample sample =
-            sampleCarrier(scheduler_.carrier(*seen.info.carrier), *seen.stack, seen.info.id);
+            sampleCarrier(scheduler_.core(*seen.info.carrier).carrier(), *seen.stack, seen.info.id);
         sampled_.emplace_back(std::move(seen), std::move(sample));
       } else {
         add(std::move(seen), unwind(images_[i]));
@@ -143,7 +144,7 @@ void runOnOrdinaryThread(const std::function<void()>& work) {
   std::packaged_task<void()> task(work);
   CallJob job([&] { task(); });
   const Uncancellable runsItsCourse;
-  Scheduler::instance().longWaits().run(job);
+  BlockingPools::instance().longWaits.run(job);
   task.get_future().get();
 }
 

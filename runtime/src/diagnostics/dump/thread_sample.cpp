@@ -3,8 +3,10 @@
 #include <sys/uio.h>
 #include <unistd.h>
 
+#include <cstring>
+
 #include "runtime/src/task/task.hpp"
-#include "sched/src/scheduler/carrier.hpp"
+#include "sched/src/scheduler/core_shared.hpp"
 
 namespace weft::detail {
 namespace {
@@ -13,7 +15,7 @@ namespace {
 constexpr int mostLooks = 3;
 
 void copySuspended(const Stack& stack, StackImage& image) {
-  constexpr std::size_t saved = sizeof(SavedRegisters) / sizeof image.sp;
+  static const std::size_t offset = SavedRegisters::offset();
   image.sp = reinterpret_cast<std::uintptr_t>(peek(stack.context.stackPointer));
   image.suspended = true;
   if (stack.hibernated) {
@@ -24,10 +26,12 @@ void copySuspended(const Stack& stack, StackImage& image) {
   } else {
     image.copyFrom(stack, 0);
   }
-  if (image.words.size() <= saved) return image.words.clear();
-  image.framePointer = image.words[saved - 2];
-  image.pc = image.words[saved - 1];
-  image.sp += sizeof(SavedRegisters);
+  SavedRegisters saved{};
+  if (image.words.size() * sizeof image.sp <= offset + sizeof saved) return image.words.clear();
+  std::memcpy(&saved, &image.words[offset / sizeof image.sp], sizeof saved);
+  image.framePointer = saved.framePointer;
+  image.pc = saved.returnAddress;
+  image.sp += offset + sizeof saved;
 }
 
 // Through the kernel, since the waiter may have gone on and freed the mutex by now.
@@ -66,7 +70,7 @@ ThreadSample identify(Fiber& fiber, const ReclaimGuard& /*reclaimGuard*/) {
                              .carrier = {}},
                     .joinAddress = task.joinAddress(),
                     .scopeAddress = task.scopeAddress()};
-  if (const Carrier* carrier = fiber.peekCarrier()) seen.info.carrier = carrier->index();
+  if (const CoreShared* carrier = fiber.peekCore()) seen.info.carrier = carrier->index();
   return seen;
 }
 
@@ -89,13 +93,13 @@ std::optional<ThreadSample> sampleThread(const Stack& stack, const ReclaimGuard&
       const std::lock_guard staysAsItIs(stack.hibernationLock);
       copySuspended(stack, *image);
     }
-    std::atomic_thread_fence(std::memory_order_acquire);  // Pairs with `weftJump`.
+    std::atomic_thread_fence(std::memory_order_acquire);  // Pairs with `ContextSwitcher::jump`.
     if (stack.suspendSeq() != suspendSeq) continue;
     if (stack.owner.load() != fiber) return std::nullopt;
     return seen;
   }
   if (image) image->words.clear();
-  if (const Carrier* carrier = fiber->peekCarrier(); carrier && carrier->peekRunning() == fiber) {
+  if (const CoreShared* carrier = fiber->peekCore(); carrier && carrier->peekRunning() == fiber) {
     running.info.since = std::chrono::floor<std::chrono::milliseconds>(carrier->heldFor());
   }
   return running;

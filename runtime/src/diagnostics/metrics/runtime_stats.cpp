@@ -4,6 +4,7 @@
 #include "runtime/src/executor/executor_core.hpp"
 #include "runtime/src/process/runtime.hpp"
 #include "runtime/src/task/reclaim_guard.hpp"
+#include "sched/src/blocking/blocking_pool.hpp"
 #include "sched/src/scheduler/scheduler.hpp"
 
 namespace weft {
@@ -11,12 +12,11 @@ namespace {
 
 using namespace detail;
 
-CarrierLoad loadOf(Carrier& carrier) noexcept {
-  CarrierLoad load{
-      .osThread = carrier.osThread(),
-      .queued = carrier.queue().size() + carrier.scheduler().shares().tiedTo(carrier.index()),
-      .heldFor = carrier.heldFor()};
-  load.cpu = carrier.cpuTime();
+CarrierLoad loadOf(CoreShared& core) noexcept {
+  CarrierLoad load{.osThread = core.carrier().osThread(),
+                   .queued = core.queue().size() + core.scheduler().shares().affineTo(core.index()),
+                   .heldFor = core.heldFor()};
+  load.cpu = core.carrier().cpuTime();
   return load;
 }
 
@@ -24,19 +24,19 @@ void addCarriers(Scheduler& scheduler, RuntimeStats& stats) {
   stats.carriers = scheduler.carrierCount();
   std::uint64_t ended = 0;
   for (std::size_t i = 0; i < stats.carriers; ++i)
-    ended += scheduler.carrier(i).counters().ends.read();
+    ended += scheduler.core(i).counters().ends.read();
   stats.threadsStarted = scheduler.startsFromOutside();
   stats.threadsRunnable = scheduler.shares().movable();
   for (std::size_t i = 0; i < stats.carriers; ++i) {
-    Carrier& carrier = scheduler.carrier(i);
-    stats.threadsRunnable += stats.carrierLoads.emplace_back(loadOf(carrier)).queued;
-    stats.threadsRunning += carrier.peekRunning() ? 1 : 0;
-    if (carrier.stuck()) {
+    CoreShared& core = scheduler.core(i);
+    stats.threadsRunnable += stats.carrierLoads.emplace_back(loadOf(core)).queued;
+    stats.threadsRunning += core.peekRunning() ? 1 : 0;
+    if (core.stuck()) {
       const ReclaimGuard reclaimGuard;
-      carrier.turns().settle(carrier);
+      core.runLog().settle(core);
     }
-    carrier.turns().delays().addTo(stats.schedulingDelay);
-    const Carrier::Counters& counters = carrier.counters();
+    core.runLog().delays().addTo(stats.schedulingDelay);
+    const CoreShared::Counters& counters = core.counters();
     stats.threadsStarted += counters.starts.read();
     stats.steals += counters.steals.read();
     stats.migrations += counters.migrations.read();
@@ -63,7 +63,8 @@ RuntimeStats runtimeStats() {
   RuntimeStats stats;
   addCarriers(scheduler, stats);
   addIo(startedReactor(), stats);
-  for (BlockingPool* pool : {&scheduler.blockingPool(), &scheduler.longWaits()}) {
+  BlockingPools& pools = BlockingPools::instance();
+  for (BlockingPool* pool : {&pools.calls, &pools.longWaits}) {
     stats.blockingThreads += pool->threadCount();
     stats.blockingCallsQueued += pool->queuedCount();
   }

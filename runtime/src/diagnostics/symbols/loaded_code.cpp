@@ -10,8 +10,8 @@
 #include <filesystem>
 #include <sstream>
 
-#include "proc_file.hpp"
 #include "sched/src/process/loader_lock.hpp"
+#include "sched/src/process/proc.hpp"
 
 namespace weft::detail {
 namespace {
@@ -78,7 +78,7 @@ LoadedCode::LoadedCode()
 
 // As dwfl_linux_proc_report, but for its use of stdio. A module is a run of mappings of one file.
 void LoadedCode::reportModules() {
-  std::istringstream maps(readProcFile("/proc/thread-self/maps"));
+  std::istringstream maps(proc::readFile("/proc/thread-self/maps"));
   if (maps.view().empty()) throw std::runtime_error("/proc cannot be read");
   std::string module;
   Dwarf_Addr moduleStart = 0;

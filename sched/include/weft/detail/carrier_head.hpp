@@ -11,6 +11,9 @@ extern "C" [[gnu::weak]] WEFT_API void __tsan_acquire(void* address);
 namespace weft::detail {
 
 struct FiberHead {
+  /// Null on an ordinary thread.
+  static inline FiberHead* current() noexcept;
+
   [[nodiscard]] static std::uint64_t idOf(const FiberHead* fiber) noexcept {
     return fiber ? fiber->number : 0;
   }
@@ -38,10 +41,15 @@ struct CarrierHead {
     return head;
   }
 
-  std::atomic<FiberHead*> runningFiber{
-      nullptr};  // Written by the carrier. A hint to other threads.
-  // A hint, set by the monitor and by a fiber that spawns too much.
+  /// Only the carrier writes it. To other threads it is a hint.
+  std::atomic<FiberHead*> runningFiber{nullptr};
+  /// A hint, set by the monitor and by a fiber that spawns too much.
   std::atomic<bool> sliceExpired{false};
 };
+
+FiberHead* FiberHead::current() noexcept {
+  const CarrierHead* here = CarrierHead::current();
+  return here ? here->runningFiber.load(std::memory_order_relaxed) : nullptr;
+}
 
 }  // namespace weft::detail

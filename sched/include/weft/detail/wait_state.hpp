@@ -17,10 +17,14 @@ class AdaptiveLock {
   inline bool try_lock() noexcept;
   inline void unlock() noexcept;
 
+  /// For assertions. Always false in a build without them.
+  [[nodiscard]] WEFT_API static bool anyHeldByCaller() noexcept;
+
  private:
   enum State : std::uint32_t { free, held, contended };
 
   WEFT_API void lockSlow() noexcept;
+  WEFT_API static void countHeld(int change) noexcept;
 
   std::atomic<std::uint32_t> state_{free};
 };

@@ -1,0 +1,543 @@
+#include "core.hpp"
+
+#include <unistd.h>
+
+#include <bit>
+#include <cstring>
+#include <system_error>
+
+#include "sched/src/base/opaque.hpp"
+#include "sched/src/context/fcontext.hpp"
+#include "sched/src/process/loader_lock.hpp"
+#include "scheduler.hpp"
+
+namespace weft::detail {
+namespace {
+
+// The low bits of a switch's message. The rest is a core on the slow path, and otherwise the
+// suspended fiber.
+enum Message : std::uintptr_t { slowPath = 0, fastPark = 1, fastYield = 2, pathMask = 3 };
+
+// Clearing takes as long as all the rest of a short thread's life. It is left out for a body of
+// which this many in a row have ended without a switch, and so without being searched.
+constexpr unsigned briefRunsToTrust = 256;
+
+[[gnu::noinline]] std::exception_ptr noStackError(const Fiber& fiber, std::uint32_t size) noexcept
+    try {
+  return std::make_exception_ptr(
+      std::system_error(std::make_error_code(std::errc::not_enough_memory),
+                        "weft: no room for a guarded stack of " + std::to_string(size >> 10) +
+                            " KiB for virtual thread \"" + fiber.name() + "\""));
+} catch (const std::bad_alloc&) {
+  return std::current_exception();
+}
+
+void dropOwnSignalMask() noexcept {
+  discardSigpipe();  // It was this fiber's, and would end the process once it is let in.
+  setFibersSignalMask(nullptr);
+}
+
+}  // namespace
+
+// `CarrierHead::current` reads it.
+extern "C" {
+[[gnu::used]] WEFT_API WEFT_THREAD_LOCAL CarrierHead* weftCarrier = nullptr;
+}
+
+Core::Core(Scheduler& scheduler, std::size_t index, Carrier& carrier, CarrierIo& io)
+    : CoreShared(scheduler, index, carrier, io),
+      alone_(scheduler.settings().carriers == 1),
+      checksMigration_(scheduler.settings().migrate && !alone_),
+      stacks_(scheduler.stacks(), scheduler.reserve(), scheduler.settings().stackSize) {
+  if (!alone_ && !scheduler.settings().migrate) disableFastPath();  // It queues fibers as movable.
+}
+
+WEFT_OPAQUE void Core::abandonThread() noexcept { weftCarrier = nullptr; }
+
+SchedulingPolicy* Core::policy() const noexcept { return scheduler_.policyOf(*this); }
+
+void Core::run() noexcept {
+  carrier_.attach();
+  const std::span<std::byte> stack = carrier_.systemStack();
+  threadLocals_.attach(__builtin_frame_address(0), stack.data() + stack.size());
+  switcher_.attach(systemContext_);
+  scheduler_.observer().carrierStarted();
+  watchForExit(briefLoaderWait);
+  setTime(RealClock::now());
+  weftCarrier = this;
+  for (;;) {
+    if (chosen_) offerWork();
+    Fiber& fiber = chosen_ ? *std::exchange(chosen_, nullptr) : findWork();
+    if (!(fiber.account_ ? prepareTenantFiber(fiber) : prepare(fiber))) continue;
+    finishSlowSwitch(nullptr, jumpTo(&fiber, systemContext_, SuspendReason::park).stackPointer);
+  }
+}
+
+void Core::fiberMain(SwitchResult result) noexcept {
+  Core& first = *std::bit_cast<Core*>(result.message);
+  Fiber* fiber = first.chosen_;
+  first.finishSlowSwitch(fiber, result.stackPointer);
+  for (;; fiber = &of(*fiber).endRunning()) {
+    if (fiber->stackless_) [[unlikely]] {
+      fiber->failToStart(noStackError(*fiber, fiber->stackSize_));
+    } else {
+      fiber->run();
+    }
+    if (!current()) {
+      writeDiagnostic({"a virtual thread ended in the child of a fork; call exec or _exit there"});
+      _exit(EXIT_FAILURE);
+    }
+  }
+}
+
+// Returns only if the next fiber is a new one that takes over the stack, and so needs no switch.
+[[gnu::flatten, gnu::noinline]] Fiber& Core::endRunning() noexcept {
+  Fiber& self = *running();
+  // Under TSan the next fiber might free this one inside an interceptor, where atomics go unseen.
+  const bool needsSystemStack = __tsan_acquire || self.account_ || maintenanceDue();
+  if (self.flags().has(SwitchFlags::ownSignalMask)) [[unlikely]]
+    dropOwnSignalMask();
+  Fiber* next = needsSystemStack ? nullptr : pickNext();
+  if (!next || next->core_ || !StackAssigner::suits(self, *next) ||
+      (checksMigration_ && (briefRuns_ < briefRunsToTrust || lastBody_ != next->bodyType()))) {
+    switchSlow(next, SuspendReason::end);
+    fatal("a virtual thread was resumed after its end");
+  }
+  activity_.switches.add();
+  runningFiber.store(next, std::memory_order_release);
+  runLog_.noteEnd(self, SuspendReason::end);
+  Stack& stack = takeStack(self);
+  assignStack(*next, stack);
+  next->moveTo(FiberState::running);
+  runLog_.noteBegin(*next);
+  self.retire();
+  ContextSwitcher::resetThreadState();
+  return *next;
+}
+
+// Leaving a fiber
+
+bool Core::maintenanceDue() noexcept {
+  return --switchesUntilPoll_ <= 0 || activity_.maintenanceDue.load();
+}
+
+// Relaxed: whoever disables the fast path does not mind one more fast switch.
+bool Core::mayTakeFastPath(const Fiber& self) noexcept {
+  return self.flags().none() && fastPathBans_.load(std::memory_order_relaxed) == 0 &&
+         !maintenanceDue();
+}
+
+// Under a policy the slice stays expired, so that `endSlice` can ask it at every chance to yield.
+void Core::beginSlice(bool mayHavePolicy) noexcept {
+  sliceExpired.store(mayHavePolicy && policy(), std::memory_order_relaxed);
+  activity_.slices.add();
+}
+
+Fiber* Core::pickNext(bool mayHavePolicy) noexcept {
+  if (!sliceExpired.load(std::memory_order_relaxed)) {
+    if (Fiber* fiber = queue_.popFront(alone_)) return fiber;
+  }
+  beginSlice(mayHavePolicy);
+  return queue_.popBack(alone_);
+}
+
+[[gnu::flatten, gnu::noinline]] void Core::park() noexcept {
+  WEFT_ASSERT(isCurrent() && running());
+  auto& self = static_cast<Fiber&>(*runningFiber.load(std::memory_order_relaxed));
+  if (!mayTakeFastPath(self)) [[unlikely]]
+    return suspend(SuspendReason::park);
+  Fiber* next = pickNext(false);
+  if (!next) return switchSlow(nullptr, SuspendReason::park);
+  switchFast(self, *next, SuspendReason::park);
+}
+
+[[gnu::flatten, gnu::noinline]] void Core::yield() noexcept {
+  WEFT_ASSERT(isCurrent() && running());
+  auto& self = static_cast<Fiber&>(*runningFiber.load(std::memory_order_relaxed));
+  Fiber* next = mayTakeFastPath(self) ? pickNext(false) : nullptr;
+  if (!next) return yieldSlow();
+  switchFast(self, *next, SuspendReason::yield);
+}
+
+[[gnu::noinline]] void Core::yieldSlow() noexcept {
+  if (!running()->parks()) [[unlikely]]
+    return;
+  if (policy()) [[unlikely]]
+    scheduler_.delay().expireDue(Clock::now());
+  if (scheduler_.hasRunnable(*this) || maintenanceDue() || running()->account_) {
+    return suspend(SuspendReason::yield);
+  }
+  beginSlice();
+  activity_.switches.add();
+}
+
+[[gnu::noinline]] void Core::endSlice() noexcept {
+  Fiber& self = *running();
+  if (self.account_ && self.account_->overdrawnFor(self)) self.cancel(CancelReason::cpuQuota);
+  SchedulingPolicy* driver = policy();
+  if (!driver || scheduler_.stopping() || driver->sliceUsedUp()) yield();
+}
+
+void Core::callOnSystemStack(void (*call)(void*) noexcept, void* data) noexcept {
+  systemCall_ = call;
+  systemCallData_ = data;
+  suspend(SuspendReason::systemStack);
+}
+
+[[gnu::flatten, gnu::noinline]] void Core::suspend(SuspendReason reason) noexcept {
+  WEFT_ASSERT(isCurrent() && running());
+  if (running()->flags().has(SwitchFlags::ownSignalMask)) [[unlikely]]
+    return suspendWithOwnMask(reason);
+  pickAndSwitch(reason);
+}
+
+[[gnu::noinline]] void Core::suspendWithOwnMask(SuspendReason reason) noexcept {
+  const sigset_t own = *programSignalMask();
+  dropOwnSignalMask();
+  pickAndSwitch(reason);
+  setFibersSignalMask(&own);
+}
+
+void Core::pickAndSwitch(SuspendReason reason) noexcept {
+  const bool needsSystemStack =
+      reason >= SuspendReason::systemStack || maintenanceDue() || running()->account_;
+  switchSlow(needsSystemStack ? nullptr : pickNext(), reason);
+}
+
+void Core::switchFast(Fiber& self, Fiber& next, SuspendReason reason) noexcept {
+  if (switcher_.sanitized()) [[unlikely]]
+    next.acquireAsQueued();
+  if (!next.flags().none() || next.core_ != this) [[unlikely]]
+    return switchSlow(&next, reason);
+  WEFT_ASSERT(!AdaptiveLock::anyHeldByCaller());
+  activity_.switches.add();
+  const std::uintptr_t message = reinterpret_cast<std::uintptr_t>(&self) |
+                                 (reason == SuspendReason::yield ? fastYield : fastPark);
+  finishSwitch(self,
+               switcher_.switchTo(self.stack_->context, next.stack_->context, next.stack_->bytes(),
+                                  ContextSwitcher::Leaving::forNow, message));
+}
+
+// A null `next` stands for the system stack, as it does in `jumpTo` and `finishSlowSwitch`.
+[[gnu::flatten, gnu::noinline]] void Core::switchSlow(Fiber* next, SuspendReason reason) noexcept {
+  Fiber& self = *running();
+  if (next && !prepareQuickly(*next)) {
+    chosen_ = next;
+    next = nullptr;
+  }
+  suspended_ = &self;
+  reason_ = reason;
+  finishSwitch(self, jumpTo(next, self.stack_->context, reason));
+}
+
+SwitchResult Core::jumpTo(Fiber* fiber, Context& from, SuspendReason reason) noexcept {
+  using Leaving = ContextSwitcher::Leaving;
+  WEFT_ASSERT(!AdaptiveLock::anyHeldByCaller());
+  activity_.switches.add();
+  if (fiber) chosen_ = fiber;
+  return switcher_.switchTo(from, fiber ? fiber->stack_->context : systemContext_,
+                            fiber ? fiber->stack_->bytes() : carrier_.systemStack(),
+                            reason == SuspendReason::end ? Leaving::forGood : Leaving::forNow,
+                            reinterpret_cast<std::uintptr_t>(this) | slowPath);
+}
+
+// Arriving in the next one
+
+[[gnu::always_inline]] inline void Core::markSuspended(Fiber& fiber) noexcept {
+  Stack& stack = *fiber.stack_;
+  if (checksMigration_) {
+    threadLocals_.update();
+    const auto depth = stack.top() - static_cast<std::byte*>(stack.context.stackPointer);
+    if (depth > stack.staleBytes) [[unlikely]] {
+      stack.staleBytes =
+          static_cast<std::uint16_t>(std::min<std::ptrdiff_t>(depth, Stack::mostCleared));
+    }
+  }
+  stack.markSuspended(activity_.time.load(std::memory_order_relaxed), activity_.switches.read());
+}
+
+[[gnu::always_inline]] inline void Core::finishSwitch(Fiber& self, SwitchResult result) noexcept {
+  const std::uintptr_t path = result.message & pathMask;
+  if (path == slowPath) [[unlikely]]
+    return std::bit_cast<Core*>(result.message)->finishSlowSwitch(&self, result.stackPointer);
+
+  Fiber& previous = *std::bit_cast<Fiber*>(result.message - path);
+  Core& here = of(previous);
+  previous.stack_->context.stackPointer = result.stackPointer;
+  here.runningFiber.store(&self, std::memory_order_release);
+  self.moveTo(FiberState::running);
+  previous.moveTo(path == fastPark ? FiberState::parked : FiberState::runnable);
+  here.markSuspended(previous);
+  if (here.switcher_.sanitized()) [[unlikely]]
+    previous.releaseAsQueued();
+  if (path == fastPark) {
+    if (!previous.publishParked()) return;
+    previous.moveTo(FiberState::runnable);
+  }
+  here.runLog_.noteQueued(previous);
+  here.queue_.pushBack(previous);
+  here.notifyWorkAvailable();
+}
+
+[[gnu::flatten, gnu::noinline]] void Core::finishSlowSwitch(Fiber* self,
+                                                            void* stackPointer) noexcept {
+  WEFT_ASSERT(isCurrent());
+  runningFiber.store(self, std::memory_order_release);
+  Fiber* previous = std::exchange(suspended_, nullptr);
+  (previous ? previous->stack_->context : systemContext_).stackPointer = stackPointer;
+  if (previous) runLog_.noteEnd(*previous, reason_);
+  if (self) {
+    chosen_ = nullptr;
+    self->moveTo(FiberState::running);
+    runLog_.noteBegin(*self);
+  }
+  if (!previous) return;
+
+  StackGuards::leave(*previous->stack_);
+  if (previous->account_ && reason_ != SuspendReason::systemStack) [[unlikely]]
+    chargeTenant(reason_ == SuspendReason::yield);
+  if (reason_ == SuspendReason::end) return reclaim(*previous);
+
+  const bool parks = reason_ == SuspendReason::park || reason_ == SuspendReason::hibernate;
+  previous->moveTo(parks ? FiberState::parked : FiberState::runnable);
+  if (previous->flags().has(SwitchFlags::trimmed)) {
+    briefRuns_ = 0;
+    previous->setTrimmed(false);
+    counters_.untrimmed.add();
+  }
+  markSuspended(*previous);
+  if (reason_ == SuspendReason::hibernate) [[unlikely]]
+    scheduler_.hibernation().freezeNow(*previous);
+  previous->releaseAsQueued();
+  if (reason_ == SuspendReason::systemStack) {
+    systemCall_(systemCallData_);
+    chosen_ = previous;
+  } else if (!parks) {
+    push(*previous, Placement::last);
+  } else if (previous->publishParked()) {
+    resumeFiber(*previous, Placement::last);
+  }
+}
+
+Stack& Core::takeStack(Fiber& ended) noexcept {
+  ended.moveTo(FiberState::ended);
+  if (!ended.flags().has(SwitchFlags::trimmed)) {
+    ended.setTrimmed(true);
+    counters_.untrimmed.subtract();
+  }
+  Stack& stack = *std::exchange(ended.stack_, nullptr);
+  stack.epoch.store(0, std::memory_order_relaxed);
+  stack.owner.store(nullptr, std::memory_order_release);  // See `ReclaimGuard`.
+  counters_.ends.add();
+  return stack;
+}
+
+void Core::reclaim(Fiber& ended) noexcept {
+  Stack& stack = takeStack(ended);
+  switcher_.destroy(stack.context, stack.bytes());
+  if (Fiber* next = stacks_.giveBack(stack)) push(*next, Placement::last);
+  ended.retire();
+}
+
+// Making a queued fiber ready to be switched to
+
+void Core::clearStaleWords(const Fiber& fiber, Stack& stack) noexcept {
+  const void* body = fiber.bodyType();
+  briefRuns_ = lastBody_ == body ? std::min(briefRuns_ + 1, briefRunsToTrust) : 0;
+  lastBody_ = body;
+  if (briefRuns_ < briefRunsToTrust) {
+    std::memset(stack.top() - stack.staleBytes, 0, stack.staleBytes);
+    stack.staleBytes = Stack::leastCleared;
+  } else {
+    stack.staleBytes = std::max(stack.staleBytes, Stack::leastCleared);
+  }
+}
+
+void Core::assignStack(Fiber& fiber, Stack& stack) noexcept {
+  stack.owner.store(&fiber, std::memory_order_release);
+  if (const SchedulingPolicy* driver = policy()) [[unlikely]]
+    stack.epoch.store(driver->epoch());
+  fiber.stack_ = &stack;
+  fiber.core_ = this;
+  fiber.setTrimmed(true);
+  if (stack.guard.load() != Stack::Guard::permanent) fiber.flags().set(SwitchFlags::movableGuard);
+}
+
+void Core::giveStack(Fiber& fiber, Stack& stack) noexcept {
+  if (checksMigration_) clearStaleWords(fiber, stack);
+  assignStack(fiber, stack);
+  switcher_.create<fiberMain>(stack.context, stack.bytes(), fiber.name().c_str());
+}
+
+// Returns false, having changed nothing, if it would take more than a few instructions.
+bool Core::prepareQuickly(Fiber& fiber) noexcept {
+  fiber.acquireAsQueued();
+  if (fiber.core_) return fiber.core_ == this && StackGuards::tryEnter(*fiber.stack_);
+  Stack* stack = stacks_.takeQuickly(fiber);
+  if (stack) giveStack(fiber, *stack);
+  return stack != nullptr;
+}
+
+// Returns false if the fiber has been passed on, and is no longer the caller's.
+bool Core::prepare(Fiber& fiber) noexcept {
+  if (prepareQuickly(fiber)) return true;
+  if (!fiber.core_) {
+    Stack* stack = stacks_.take(fiber);
+    if (stack) giveStack(fiber, *stack);
+    return stack != nullptr;
+  }
+  if (fiber.hibernates()) scheduler_.hibernation().thaw(*fiber.stack_);
+  if (fiber.core_ != this && !migrateHere(fiber)) return false;
+  stacks_.guard(*fiber.stack_);
+  return true;
+}
+
+// A fiber that is passed on may end elsewhere at once, and its account is still to be charged.
+bool Core::prepareTenantFiber(Fiber& fiber) noexcept {
+  if (prepareQuickly(fiber)) return true;
+  Account& account = *fiber.account_;
+  account.retainAccount();
+  const bool prepared = prepare(fiber);
+  if (!prepared) chargeTenant(false);
+  account.releaseAccount();
+  return prepared;
+}
+
+bool Core::migrateHere(Fiber& fiber) noexcept {
+  auto& last = static_cast<Core&>(*fiber.core_);
+  const Stack& stack = *fiber.stack_;
+  if (last.threadLocals_.mayBeHeldBy(stack.context, stack.bytes()) ||
+      LoaderLock::mayBeHeldBy(last.carrier_.osThread(), stack.context, stack.bytes())) {
+    counters_.refusedMigrations.add();
+    scheduler_.sendAffine(fiber, last);
+    return false;
+  }
+  counters_.migrations.add();
+  fiber.core_ = this;
+  return true;
+}
+
+// Queueing, and telling idle carriers of work
+
+void Core::pushSpawned(Fiber& fiber) noexcept {
+  WEFT_ASSERT(isCurrent() && !fiber.started() && !fiber.account_);
+  runLog_.noteQueued(fiber);
+  if (!queue_.pushSpawned(fiber)) sliceExpired.store(true, std::memory_order_relaxed);
+  if (running()) notifyWorkAvailable();
+}
+
+// On its system stack the carrier notifies others once, when it has chosen a fiber for itself.
+[[gnu::flatten, gnu::noinline]] void Core::push(Fiber& fiber, Placement placement) noexcept {
+  WEFT_ASSERT(isCurrent());
+  WEFT_ASSERT(fiber.state() == FiberState::created || fiber.state() == FiberState::runnable);
+  runLog_.noteQueued(fiber);
+  CoreShared* home = scheduler_.affinityOf(fiber);
+  if (fiber.account_) [[unlikely]] {
+    if (running() || home) return scheduler_.sendToTenant(fiber, home);
+    return scheduler_.shares().push(fiber, nullptr);
+  }
+  if (home == this) return queue_.pushOwnAffine(fiber);
+  if (home) return scheduler_.sendAffine(fiber, *home);
+
+  if (running() && placement == Placement::next) {
+    queue_.pushNext(fiber);
+    if (!hasWorkToShare()) return;
+  } else {
+    queue_.pushBack(fiber);
+  }
+  if (running()) notifyWorkAvailable();
+}
+
+void Core::notifyWorkAvailable() noexcept {
+  if (!alone_ && !stealsBackedOff()) scheduler_.idle().notifyWorkAvailable(index_);
+}
+
+[[gnu::noinline]] void Core::offerWork() noexcept {
+  if (hasWorkToShare() || scheduler_.shares().hasMovable())
+    scheduler_.idle().notifyWorkAvailable(index_);
+}
+
+// On the system stack
+
+Fiber& Core::findWork() noexcept {
+  for (;;) {
+    if (maintenanceDue()) maintenance();
+    const bool tenantsWait = tenants_.timingOthers() || scheduler_.shares().hasWorkFor(index_);
+    if (Fiber* fiber = tenantsWait ? pickAmongTenantsAndOthers() : pickNext()) {
+      offerWork();
+      return *fiber;
+    }
+    if (io_.flush()) continue;
+    if (SchedulingPolicy* driver = policy(); !driver || !driver->step()) waitForWork();
+  }
+}
+
+[[gnu::noinline]] Fiber* Core::pickAmongTenantsAndOthers() noexcept {
+  FairShares& shares = scheduler_.shares();
+  tenants_.stopTimingOthers(policy() ? std::optional(FairShares::nominalSlice) : std::nullopt);
+  if (!shares.hasWorkFor(index_)) return pickNext();
+  io_.flush();
+  if (Fiber* other = tenants_.othersAreDue() ? pickNext() : nullptr) {
+    tenants_.startTimingOthers();
+    return other;
+  }
+  Fiber* tenantFiber = shares.pickNext(index_);
+  if (!tenantFiber) return pickNext();
+  beginSlice();
+  return tenantFiber;
+}
+
+[[gnu::noinline]] void Core::chargeTenant(bool yielded) noexcept {
+  tenants_.chargeTenants(scheduler_.shares().chargeAndRelease(index_, yielded));
+}
+
+void Core::maintenance() noexcept {
+  switchesUntilPoll_ = switchesPerPoll;
+  const bool ticked = activity_.maintenanceDue.load() && activity_.maintenanceDue.exchange(false);
+  io_.flush();
+  if (scheduler_.stopping()) {
+    scheduler_.carrierStopped();
+    // Ordinary threads may still use the sockets in this carrier's set.
+    for (const std::atomic<bool> forever{true};;) io_.sleep(forever);
+  }
+  io_.poll();
+  if (ticked) watchForExit();
+  if (ticked && !policy()) stealer_.balance();
+}
+
+bool Core::mustStayAwake() const noexcept {
+  const SchedulingPolicy* driver = policy();
+  return scheduler_.stopping() || (driver && driver->hasNews());
+}
+
+void Core::waitForWork() noexcept {
+  IdleCarriers& idle = scheduler_.idle();
+  stealer_.judgeLastSteal();
+  idle.startSearching();
+  while (!stealer_.search() && !mustStayAwake()) sleep();
+  idle.stopSearching();
+  // Others sent no notifications while this carrier searched.
+  if (idle.needsNotification() && scheduler_.anyWorkToShareBesides(*this)) {
+    idle.notifyWorkAvailable(index_);
+  }
+}
+
+void Core::sleep() noexcept {
+  IdleCarriers& idle = scheduler_.idle();
+  stacks_.settle();
+  idle.prepareToSleep(index_);
+  if (!scheduler_.hasRunnable(*this) && !scheduler_.anyWorkToShareBesides(*this) &&
+      !mustStayAwake()) {
+    if (!policy()) scheduler_.notifyPolicy();
+    raceWindow();
+    idle.sleep(index_);
+    switchesUntilPoll_ = switchesPerPoll;
+  }
+  idle.leaveIdle(index_);
+  watchForExit();
+  setTime(RealClock::now());
+  activity_.switches.add();
+  scheduler_.monitor().ensureRunning();
+}
+
+}  // namespace weft::detail

@@ -1,0 +1,143 @@
+#pragma once
+
+// A carrier's scheduling state, and the switch between its fibers.
+//
+// A fiber that parks, yields or ends picks its successor and jumps straight to it. What is left to
+// do for the suspended fiber (queueing it, freeing its stack) falls to the successor, because until
+// the jump its registers are not saved. Anything slow or deep goes through the carrier's system
+// stack instead: polling, stealing, sleeping and mapping stacks. That keeps fiber stacks shallow.
+//
+// A switch takes one of two paths:
+//
+//   fast:  a park or a yield between two fibers whose `SwitchFlags` are zero. The message of the
+//          switch names the suspended fiber, and the successor only publishes or queues it.
+//   slow:  all else. The message names the core, where `suspended_` and `reason_` say what to do.
+//
+// A fiber that ends just before a new one hands its stack over, and there is no switch at all.
+
+#include <csignal>
+
+#include "core_shared.hpp"
+#include "sched/src/context/thread_local_ranges.hpp"
+#include "scheduling_policy.hpp"
+#include "stack_assigner.hpp"
+#include "stealer.hpp"
+#include "tenant_arbiter.hpp"
+
+namespace weft::detail {
+
+/// Only the carrier's own thread may use a `Core`. Others hold its `CoreShared`.
+class Core final : public CoreShared {
+ public:
+  /// The carrier's last spin on a `Mutex`, which sets the length of its next one.
+  struct LastSpin {
+    RealTime ended;
+    std::chrono::nanoseconds length{};
+    int firstPause = 1;
+  };
+
+  Core(Scheduler& scheduler, std::size_t index, Carrier& carrier, CarrierIo& io);
+
+  /// Null unless the calling thread is a carrier.
+  static Core* current() noexcept { return static_cast<Core*>(CarrierHead::current()); }
+  /// The core of a fiber that is running on the calling thread.
+  static Core& of(const Fiber& running) noexcept {
+    WEFT_ASSERT(running.core() == current());
+    return static_cast<Core&>(*running.core());
+  }
+  /// Makes the calling thread an ordinary one for good. For `exit` and for the child of a fork.
+  static void abandonThread() noexcept;
+
+  /// The carrier's body.
+  [[noreturn]] void run() noexcept;
+
+  // The running fiber calls these. When one returns, the fiber may be on another carrier.
+
+  void park() noexcept;
+  void suspend(SuspendReason reason) noexcept;
+  void yield() noexcept;
+  void endSlice() noexcept;
+  void callOnSystemStack(void (*call)(void*) noexcept, void* data) noexcept;
+
+  // These do not switch.
+
+  /// Null while the carrier is on its system stack.
+  [[nodiscard]] Fiber* running() const noexcept {
+    return static_cast<Fiber*>(runningFiber.load(std::memory_order_relaxed));
+  }
+  /// The policy that drives this carrier, or null if real time does.
+  [[nodiscard]] SchedulingPolicy* policy() const noexcept;
+  [[nodiscard]] LastSpin& lastSpin() noexcept { return lastSpin_; }
+  /// Queues a fiber that has just been made, with no account, to run ahead of older work.
+  void pushSpawned(Fiber& fiber) noexcept;
+  void push(Fiber& fiber, Placement placement) noexcept;
+
+ private:
+  // A busy carrier flushes and polls its I/O after this many switches, and after each tick.
+  static constexpr int switchesPerPoll = 64;
+
+  [[nodiscard]] bool isCurrent() const noexcept { return this == current(); }
+  [[noreturn]] static void fiberMain(SwitchResult result) noexcept;
+
+  // Leaving a fiber.
+  [[nodiscard]] bool maintenanceDue() noexcept;
+  [[nodiscard]] bool mayTakeFastPath(const Fiber& self) noexcept;
+  void beginSlice(bool mayHavePolicy = true) noexcept;
+  Fiber* pickNext(bool mayHavePolicy = true) noexcept;
+  void switchFast(Fiber& self, Fiber& next, SuspendReason reason) noexcept;
+  void switchSlow(Fiber* next, SuspendReason reason) noexcept;
+  void suspendWithOwnMask(SuspendReason reason) noexcept;
+  void pickAndSwitch(SuspendReason reason) noexcept;
+  void yieldSlow() noexcept;
+  Fiber& endRunning() noexcept;
+  SwitchResult jumpTo(Fiber* fiber, Context& from, SuspendReason reason) noexcept;
+
+  // Arriving in the next one.
+  static inline void finishSwitch(Fiber& self, SwitchResult result) noexcept;
+  void finishSlowSwitch(Fiber* self, void* stackPointer) noexcept;
+  inline void markSuspended(Fiber& fiber) noexcept;
+  Stack& takeStack(Fiber& ended) noexcept;
+  void reclaim(Fiber& ended) noexcept;
+
+  // Making a queued fiber ready to be switched to.
+  bool prepareQuickly(Fiber& fiber) noexcept;
+  bool prepare(Fiber& fiber) noexcept;
+  bool prepareTenantFiber(Fiber& fiber) noexcept;
+  bool migrateHere(Fiber& fiber) noexcept;
+  void clearStaleWords(const Fiber& fiber, Stack& stack) noexcept;
+  void assignStack(Fiber& fiber, Stack& stack) noexcept;
+  void giveStack(Fiber& fiber, Stack& stack) noexcept;
+
+  // Telling idle carriers of work.
+  void notifyWorkAvailable() noexcept;
+  void offerWork() noexcept;
+
+  // On the system stack.
+  Fiber& findWork() noexcept;
+  Fiber* pickAmongTenantsAndOthers() noexcept;
+  void chargeTenant(bool yielded) noexcept;
+  void maintenance() noexcept;
+  [[nodiscard]] bool mustStayAwake() const noexcept;
+  void waitForWork() noexcept;
+  void sleep() noexcept;
+
+  alignas(cacheLine) Fiber* chosen_ = nullptr;  // Taken from the queue, and not yet running.
+  Fiber* suspended_ = nullptr;                  // Switched away from, and not yet dealt with.
+  SuspendReason reason_ = SuspendReason::park;
+  bool alone_;
+  bool checksMigration_;
+  int switchesUntilPoll_ = switchesPerPoll;
+  ContextSwitcher switcher_;
+  const void* lastBody_ = nullptr;
+  unsigned briefRuns_ = 0;
+  void (*systemCall_)(void*) noexcept = nullptr;
+  void* systemCallData_ = nullptr;
+  Context systemContext_;
+  LastSpin lastSpin_;
+  StackAssigner stacks_;
+  Stealer stealer_{*this};
+  TenantArbiter tenants_;
+  ThreadLocalRanges threadLocals_;
+};
+
+}  // namespace weft::detail
