@@ -3,6 +3,8 @@
 
 #include <sys/eventfd.h>
 
+#include <climits>
+
 #include "file_gate.hpp"
 #include "hooks/src/base/hook.hpp"
 #include "io/internal/hooks_api.hpp"

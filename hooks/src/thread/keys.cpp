@@ -44,8 +44,8 @@ class FiberValues {
 
   void set(pthread_key_t key, const void* value) {
     Entry* entry = find(key);
-    (entry ? *entry : entries_.emplace_back()) = {key, keys[key].lifetime.load(),
-                                                  const_cast<void*>(value)};
+    if (!entry) entry = &entries_.emplace_back(Entry{});
+    *entry = Entry{key, keys[key].lifetime.load(), const_cast<void*>(value)};
   }
 
   // In libc's order, and as often. A destructor may set values again.
