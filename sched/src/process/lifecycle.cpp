@@ -1,10 +1,14 @@
 #include "lifecycle.hpp"
 
+#include <stdio_ext.h>
 #include <unistd.h>
 
 #include <cstdio>
 #include <iostream>
 #include <stdexcept>
+
+// The head of glibc's list of open streams. It is exported, but no installed header declares it.
+extern "C" FILE* _IO_iter_begin() noexcept;
 
 namespace weft::detail::lifecycle {
 namespace {
@@ -79,8 +83,11 @@ void leaveNow() noexcept {
   flush(std::clog);
   flush(std::wcout);
   flush(std::wclog);
-  // The flush that exit itself does. fflush(nullptr) would wait for a thread that reads stdin.
-  fcloseall();
+  // No lock is taken. fflush(nullptr), and fcloseall from glibc 2.38, would wait for a thread that
+  // reads stdin, and an exit that already waits for such a thread holds the lock of the list.
+  for (FILE* stream = _IO_iter_begin(); stream; stream = stream->_chain) {
+    if (__fpending(stream) != 0) fflush_unlocked(stream);
+  }
   _exit(exitStatus.load());
 }
 
