@@ -23,7 +23,7 @@ void require(bool holds, const std::string& rule) {
   if (!holds) throw std::invalid_argument(rule);
 }
 
-const Scheme& schemeNamed(std::string name) {
+Scheme schemeNamed(std::string name) {
   for (char& letter : name)
     letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
   const auto* found = std::find_if(schemes.begin(), schemes.end(),
@@ -53,7 +53,7 @@ Target Target::parse(std::string_view text) {
     return target;
   }
 
-  const Scheme& scheme = schemeNamed(std::string(text.substr(0, separator)));
+  const Scheme scheme = schemeNamed(std::string(text.substr(0, separator)));
   const std::string_view rest = text.substr(0, text.find('#')).substr(separator + 3);
   target.protocol = scheme.protocol;
   target.authority = rest.substr(0, rest.find_first_of("/?"));

@@ -1,7 +1,9 @@
 #pragma once
 
+// First: Boost 1.74 uses std::exchange and 1.83 std::uint32_t without their headers.
 // clang-format off
-#include <utility>  // First: Boost 1.74 uses std::exchange without it.
+#include <cstdint>
+#include <utility>
 // clang-format on
 
 #include <boost/beast/http/message.hpp>

@@ -3,6 +3,7 @@
 #include <linux/futex.h>
 #include <semaphore.h>
 #include <sys/mman.h>
+#include <sys/syscall.h>
 #include <sys/time.h>
 #include <sys/wait.h>
 
@@ -83,7 +84,7 @@ TYPED_TEST(HeldAcrossAWait, AHolderThatLocksAgainAtOnceStarvesNobody) {
     }
   });
   holding.wait();
-  onVirtual([&] { std::lock_guard{lock}, served = true; });
+  onVirtual([&] { (void)std::lock_guard{lock}, served = true; });
   greedy.join();
 }
 
@@ -91,7 +92,8 @@ TYPED_TEST(HeldAcrossAWait, MainMayHoldItWhileItJoins) {
   TypeParam lock;
   std::unique_lock held(lock);
   std::vector<VirtualThread> waiters(20);
-  for (auto& waiter : waiters) awaitParked(waiter = startVirtual([&] { std::lock_guard{lock}; }));
+  for (auto& waiter : waiters)
+    awaitParked(waiter = startVirtual([&] { (void)std::lock_guard{lock}; }));
   onVirtual([] {});
   held.unlock();
   for (const auto& waiter : waiters) waiter.join();
@@ -101,7 +103,7 @@ TEST(AStarvingWaiter, DoesNotBlockAThreadThatHoldsItsCarrier) {
   std::mutex mutex;
   onVirtual([&] {
     std::unique_lock held(mutex);
-    const auto waiter = startVirtual([&] { std::lock_guard{mutex}; });
+    const auto waiter = startVirtual([&] { (void)std::lock_guard{mutex}; });
     for (int round = 0; round < 20; ++round) {
       std::this_thread::sleep_for(200us);
       const NoParking guard;
@@ -231,7 +233,7 @@ TEST(ConditionVariable, AnOrdinaryThreadsWaitWakesAThreadParkedOnTheMutex) {
   bool done = false;
   std::unique_lock held(mutex);
   const auto thread =
-      startVirtual([&] { std::lock_guard{mutex}, done = true, changed.notify_one(); });
+      startVirtual([&] { (void)std::lock_guard{mutex}, done = true, changed.notify_one(); });
   awaitParked(thread);
   changed.wait(held, [&] { return done; });
   held.unlock();

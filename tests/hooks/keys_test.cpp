@@ -1,5 +1,7 @@
 #include <pthread.h>
 
+#include <climits>
+
 #include "support/harness.hpp"
 
 namespace weft::test {

@@ -3,6 +3,7 @@
 
 #include <netdb.h>
 #include <poll.h>
+#include <sys/syscall.h>
 #include <sys/uio.h>
 
 #include <condition_variable>

@@ -79,7 +79,7 @@ TEST(AChild, CanUseAMutexThatForkHandlersLockAndUnlock) {
     auto pool = newVirtualThreadPool();
     for (int i = 0; i < 8; ++i) {
       pool.submit([] {
-        for (;; this_thread::sleepFor(200us)) std::lock_guard{mutex}, usleep(50);
+        for (;; this_thread::sleepFor(200us)) (void)std::lock_guard{mutex}, usleep(50);
       });
     }
     for (int round = 0; round < 20; ++round) {
@@ -179,7 +179,7 @@ TEST(Exit, LeavesIfADestructorNeedsAMutexThatAStoppedThreadHolds) {
   expectExit(3, "", [] {
     static std::mutex mutex;
     static const AtExit lock{[] { mutex.lock(); }};
-    awaitParked(startVirtual([] { std::lock_guard{mutex}, this_thread::sleepFor(1h); }));
+    awaitParked(startVirtual([] { (void)std::lock_guard{mutex}, this_thread::sleepFor(1h); }));
     std::exit(3);
   });
 }

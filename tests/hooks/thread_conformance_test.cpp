@@ -3,6 +3,7 @@
 #include <linux/futex.h>
 #include <semaphore.h>
 #include <sys/mman.h>
+#include <sys/syscall.h>
 #include <threads.h>
 
 #include "stage.hpp"

@@ -8,6 +8,7 @@
 #include <sys/eventfd.h>
 #include <sys/file.h>
 #include <sys/sendfile.h>
+#include <sys/syscall.h>
 #include <sys/uio.h>
 #include <sys/wait.h>
 
@@ -335,7 +336,7 @@ const std::vector<WaitCase> all{
        std::mutex mutex;
        pthread_mutex_init(mutex.native_handle(), &attributes);
        whileHeld(
-           run, [&](const auto& pause) { std::lock_guard{mutex}, pause(); },
+           run, [&](const auto& pause) { (void)std::lock_guard{mutex}, pause(); },
            [&] { const std::lock_guard held(mutex); });
      }},
     {"lockedStream", holdsCarrier, reading<[](int fd) {

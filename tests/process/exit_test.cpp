@@ -1,3 +1,4 @@
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 

@@ -59,9 +59,9 @@ int lockAndWait() {
   std::recursive_mutex recursive;
   std::shared_mutex shared;
   std::once_flag once;
-  int total = inTurn([&](const auto& work) { std::lock_guard{mutex}, work(); }) +
-              inTurn([&](const auto& work) { std::lock_guard{recursive}, work(); }) +
-              inTurn([&](const auto& work) { std::lock_guard{shared}, work(); }) +
+  int total = inTurn([&](const auto& work) { (void)std::lock_guard{mutex}, work(); }) +
+              inTurn([&](const auto& work) { (void)std::lock_guard{recursive}, work(); }) +
+              inTurn([&](const auto& work) { (void)std::lock_guard{shared}, work(); }) +
               inTurn([&](const auto& work) { std::call_once(once, work); }) +
               inTurn([](const auto& work) { [[maybe_unused]] static const int x = (work(), 0); });
 
@@ -75,7 +75,7 @@ int lockAndWait() {
         promise.set_value(1);
       },
       [&] {
-        std::lock_guard{mutex}, ready = true, changed.notify_one();
+        (void)std::lock_guard{mutex}, ready = true, changed.notify_one();
         total += promise.get_future().get();
       });
   return total;
@@ -89,7 +89,7 @@ std::size_t allocate() {
   auto churn = [&] {
     for (std::size_t i = 0; i < 4000; ++i) {
       std::vector<std::size_t> block(1 + i * 37 % 5000, 1 + i * 37 % 5000);
-      std::lock_guard{mutex}, block.swap(shelf[i % shelf.size()]);
+      (void)std::lock_guard{mutex}, block.swap(shelf[i % shelf.size()]);
       damaged += !block.empty() && (block.front() != block.size() || block.back() != block.size());
       if (i % 64 == 0) std::this_thread::yield();
     }

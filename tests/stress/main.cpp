@@ -2,6 +2,7 @@
 // Plays random scenes on many threads at once. The seed fixes each thread's scenes and their
 // choices, and the kernel's scheduling does the rest.
 
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <charconv>
