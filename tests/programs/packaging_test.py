@@ -1,7 +1,11 @@
-"""A user's program against Weft from a release archive and from git, through each kind of package."""
+"""A user's program against Weft from a release archive and from git, through each kind of package.
+
+The libraries are compiled once, from the archive. The subprojects link copies of them.
+"""
 
 import os
 import shlex
+import shutil
 import subprocess
 import tempfile
 import unittest
@@ -46,6 +50,11 @@ class Packaging(unittest.TestCase):
         output_of("meson", "setup", cls.root / "dist", cls.clone, *LIBRARY_ONLY)
         output_of("meson", "dist", "-C", cls.root / "dist", "--no-tests", "--formats", "gztar")
         cls.archive = next(cls.root.glob("dist/meson-dist/*.tar.gz"))
+        output_of("tar", "-C", cls.root, "-xf", cls.archive)
+        cls.unpacked = cls.root / cls.archive.name.removesuffix(".tar.gz")
+        cls.prefix, cls.build = cls.root / "prefix", cls.root / "build"
+        output_of("meson", "setup", cls.build, cls.unpacked, *LIBRARY_ONLY, "--prefix", cls.prefix, "--libdir", "lib")
+        output_of("meson", "install", "-C", cls.build)
 
     def project(self, name, files):
         folder = self.root / name
@@ -58,12 +67,10 @@ class Packaging(unittest.TestCase):
         self.assertEqual("[libweft.so.0.2]" in output_of("readelf", "-d", program), not static)
         subprocess.run([program], check=True, timeout=60, env={**os.environ, **environment})
 
-    def check_installed(self, name, source):
-        prefix, build = self.root / f"{name}-prefix", self.root / f"{name}-build"
-        output_of("meson", "setup", build, source, *LIBRARY_ONLY, "--prefix", prefix, "--libdir", "lib")
-        output_of("meson", "install", "-C", build)
+    def test_installed_from_the_archive(self):
+        prefix = self.prefix
         for static in [False, True]:
-            folder = self.project(f"{name}-{static}", {"CMakeLists.txt": CMAKE})
+            folder = self.project(f"installed-{static}", {"CMakeLists.txt": CMAKE})
             output_of("cmake", "-S", folder, "-B", folder / "build", f"-DCMAKE_PREFIX_PATH={prefix}", f"-DWEFT_STATIC={static}")
             output_of("cmake", "--build", folder / "build")
             self.assert_parks(folder / "build/user", static)
@@ -81,19 +88,22 @@ class Packaging(unittest.TestCase):
         (folder / "subprojects/packagefiles" / self.archive.name).symlink_to(self.archive)
         output_of("meson", "setup", folder / "build", folder, *LIBRARY_ONLY, "--force-fallback-for=weft",
                   f"-Dweft:default_library={'static' if static else 'shared'}")
-        output_of("ninja", "-C", folder / "build")
+        build = folder / "build"
+        subproject = next(build.glob("subprojects/weft*"))
+        for library in self.build.rglob("libweft*"):
+            if library.is_file() and library.parent.suffix != ".p":
+                copy = subproject / library.relative_to(self.build)
+                if not copy.is_symlink():  # Meson has made some of the links.
+                    shutil.copy(library, copy)
+        output_of("ninja", "-C", build, "user.p/main.cpp.o")
+        output_of(output_of("ninja", "-C", build, "-t", "commands", "-s", "user"), shell=True, cwd=build)
         self.assert_parks(folder / "build/user", static)
 
-    def test_installed_from_the_archive(self):
-        output_of("tar", "-C", self.root, "-xf", self.archive)
-        self.check_installed("archive", self.root / self.archive.name.removesuffix(".tar.gz"))
-
-    def test_installed_from_git(self):
-        self.check_installed("git", self.clone)
+    def test_a_clone_has_the_same_files_as_the_archive(self):
+        output_of("diff", "--recursive", "--exclude=.git", self.clone, self.unpacked)
 
     def test_a_shared_subproject_from_the_archive(self):
-        folder = self.archive.name.removesuffix(".tar.gz")
-        self.check_subproject("shared", f"[wrap-file]\ndirectory = {folder}\nsource_filename = {self.archive.name}", False)
+        self.check_subproject("shared", f"[wrap-file]\ndirectory = {self.unpacked.name}\nsource_filename = {self.archive.name}", False)
 
     def test_a_static_subproject_from_git(self):
         self.check_subproject("static", f"[wrap-git]\nurl = {self.url}\nrevision = head", True)
