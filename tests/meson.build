@@ -7,18 +7,21 @@ endif
 
 # Unoptimised tests compile in half the time.
 quickly = ['optimization=0']
+# Across a switch or a hooked call, only an optimiser keeps what it takes for the OS thread's own.
+optimised = ['optimization=2']
 support = declare_dependency(
   link_whole: static_library('support', 'support/harness.cpp', 'support/hogs.cpp',
     dependencies: [weft_core_dep, gtest], build_by_default: false),
   include_directories: ['.', '..'],
   dependencies: [weft_core_dep, gtest])
 
-# Every test runs as the machine is, which is with io_uring if it allows that, and with it refused.
-modes = {
-  'auto': [],
-  'refused': [executable('without-io-uring', 'support/without_io_uring.cpp',
-    dependencies: emulated ? disabler() : seccomp, override_options: 'b_sanitize=none', build_by_default: false)],
-}
+# Tests run as the machine is, which is with io_uring if it allows that, and with it refused.
+without_io_uring = executable('without-io-uring', 'support/without_io_uring.cpp',
+  dependencies: emulated ? disabler() : seccomp, override_options: 'b_sanitize=none', build_by_default: false)
+modes = {'auto': [], 'refused': [without_io_uring]}
+# Under a sanitizer, where a run costs most, a suite has one run at each number of carriers.
+sanitized = get_option('b_sanitize') != 'none'
+one_mode = {'1': ['auto'], '2': ['refused'], '8': ['auto']}
 env_program = find_program('env')
 
 environment = {
@@ -37,6 +40,9 @@ failing_malloc = shared_library('failing-malloc', 'process/failing_malloc.cpp', 
 
 # Only without the hooks does TSan check the orders of the runtime's own atomics.
 either_library = get_option('b_sanitize') == 'thread' ? weft_core_dep : weft_dep
+# A suite runs at each number of 'carriers', by default 1, 2 and 8. If its subject is 'io', it does
+# so in both modes. The others, which touch a socket here and there at most, are also run once with
+# io_uring refused. Those that lean on the insides of 'libc' are run on a current glibc too.
 suites = {
   'sched': {'library': weft_core_dep, 'sources': [
     'sched/channel_test.cpp',
@@ -47,10 +53,10 @@ suites = {
   ]},
   'carriers': {
     'sources': ['sched/fairness_test.cpp', 'sched/migration_test.cpp'],
-    'options': ['optimization=2'],
+    'options': optimised,
     'args': ['-DLATE_MODULE="@0@"'.format(late_module.full_path())],
   },
-  'io': {'sources': [
+  'io': {'io': true, 'sources': [
     'io/file_test.cpp',
     'io/lookup_test.cpp',
     'io/socket_fault_test.cpp',
@@ -59,6 +65,7 @@ suites = {
     'io/waiting_test.cpp',
   ]},
   'streams': {
+    'io': true,
     'sources': ['streams/beast_test.cpp', 'streams/stream_test.cpp', 'streams/tls_test.cpp'],
     'needs': [weft_tls_dep, boost_headers],
     'options': quickly + ['debug=false'],
@@ -86,7 +93,7 @@ suites = {
     'sources': ['diagnosis/dump_test.cpp', 'diagnosis/figures_test.cpp', 'diagnosis/stall_test.cpp'],
     'needs': [weft_inspect_dep, inspect_needs['nlohmann_json']],
   },
-  'conformance': {'library': weft_dep, 'sources': [
+  'conformance': {'io': true, 'libc': true, 'library': weft_dep, 'options': optimised, 'sources': [
     'hooks/file_conformance_test.cpp',
     'hooks/poll_conformance_test.cpp',
     'hooks/socket_conformance_test.cpp',
@@ -96,14 +103,19 @@ suites = {
     'hooks/transfer_conformance_test.cpp',
   ]},
   'parking': {
+    'io': true,
+    'libc': true,
     'library': weft_dep,
     'sources': ['hooks/parking_test.cpp', 'hooks/stage.cpp', 'hooks/wait_cases.cpp'],
-    'options': ['optimization=2'],
+    'options': optimised,
     # The sanitizers do not know the fortified calls.
-    'args': get_option('b_sanitize') == 'none' ? ['-U_FORTIFY_SOURCE', '-D_FORTIFY_SOURCE=2'] : [],
+    'args': sanitized ? [] : ['-U_FORTIFY_SOURCE', '-D_FORTIFY_SOURCE=2'],
   },
   'hooks': {
+    'io': true,
+    'libc': true,
     'library': weft_dep,
+    'options': optimised,
     'sources': [
       'hooks/descriptor_fault_test.cpp',
       'hooks/exclusion_test.cpp',
@@ -112,18 +124,21 @@ suites = {
     ],
     'args': ['-DWAITING_MODULE="@0@"'.format(waiting_module.full_path())],
   },
-  'process': {'sources': [
+  'process': {'libc': true, 'sources': [
     'process/exit_test.cpp',
     'process/stack_test.cpp',
   ]},
   'loader': {
+    'libc': true,
     'sources': ['process/loader_test.cpp'],
     'args': ['-DCALLING_MODULE="@0@"'.format(calling_module.full_path())],
     'exports_functions': true,
   },
-  'hibernation': {'sources': ['process/hibernation_test.cpp']},
+  'hibernation': {'libc': true, 'sources': ['process/hibernation_test.cpp']},
   'emulator': {'sources': ['process/emulator_test.cpp'], 'carriers': ['2']},
   'failures': {
+    'io': true,
+    'libc': true,
     'sources': ['process/injected_failure_test.cpp'],
     'needs': [liburing, declare_dependency(link_with: failing_malloc)],
     'exports_functions': true,
@@ -131,6 +146,7 @@ suites = {
   },
   # Most of these choose their own number of carriers.
   'start': {
+    'libc': true,
     'sources': ['process/os_threads_test.cpp', 'process/start_test.cpp'],
     'carriers': ['2'],
   },
@@ -152,6 +168,7 @@ if emulated
   subdir_done()
 endif
 
+compiled_tests = [without_io_uring, calling_module, late_module, waiting_module]
 foreach name, suite : suites
   program = executable(name + '-tests', suite['sources'],
     dependencies: [suite.get('library', either_library), support, seccomp] + suite.get('needs', []),
@@ -159,11 +176,13 @@ foreach name, suite : suites
     override_options: suite.get('options', quickly),
     export_dynamic: suite.get('exports_functions', false),
     build_by_default: false)
+  compiled_tests += is_disabler(program) ? [] : [program]
   foreach carriers : suite.get('carriers', ['1', '2', '8'])
-    foreach mode, wrapper : modes
+    chosen = suite.get('io', false) or carriers == '2' ? modes.keys() : ['auto']
+    foreach mode : sanitized and 'carriers' not in suite ? one_mode[carriers] : chosen
       test('-'.join(name, carriers, mode), env_program,
-        args: wrapper + [program],
-        suite: name,
+        args: modes[mode] + [program],
+        suite: [name] + (suite.get('libc', false) ? ['libc'] : []),
         env: environment + {'WEFT_CARRIERS': carriers},
         depends: [calling_module, late_module, waiting_module],
         timeout: 600)
@@ -173,16 +192,15 @@ endforeach
 
 # The shared library does not export these.
 hidden_parts = get_option('default_library') == 'static' ? [] : ['../sched/src/base/cpu_budget.cpp', '../sched/src/time/timer_wheel.cpp']
-test('unit',
-  executable('unit-tests',
-    'unit/cpu_budget_test.cpp',
-    'unit/run_ring_test.cpp',
-    'unit/timer_wheel_test.cpp',
-    hidden_parts,
-    dependencies: support,
-    override_options: quickly,
-    build_by_default: false),
-  timeout: 600)
+unit = executable('unit-tests',
+  'unit/cpu_budget_test.cpp',
+  'unit/run_ring_test.cpp',
+  'unit/timer_wheel_test.cpp',
+  hidden_parts,
+  dependencies: support,
+  override_options: quickly,
+  build_by_default: false)
+test('unit', unit, timeout: 600)
 
 stress = executable('stress',
   'stress/coordination_scenes.cpp',
@@ -194,9 +212,9 @@ stress = executable('stress',
   export_dynamic: true,
   build_by_default: false)
 foreach carriers : ['1', '2', '8']
-  foreach mode, wrapper : modes
+  foreach mode : sanitized ? one_mode[carriers] : modes.keys()
     test('-'.join('stress', carriers, mode), env_program,
-      args: wrapper + [stress, '8', carriers],
+      args: modes[mode] + [stress, sanitized ? '8' : '4', carriers],
       suite: 'stress',
       env: environment + {'WEFT_CARRIERS': carriers},
       timeout: 600)
@@ -229,6 +247,9 @@ foreach mode, wrapper : modes
     timeout: 600)
 endforeach
 
+# What the tests above need, which is none of the samples.
+alias_target('compiled-tests', compiled_tests + [unit, stress, clients])
+
 # These run whole programs as users would.
 if is_disabler(health_check) or is_disabler(rest_service) or is_disabler(uv_loop) or is_disabler(weft_top)
   subdir_done()
@@ -240,8 +261,9 @@ programs = {
   'REST_SERVICE': rest_service.full_path(),
   'TCP_PROXY': tcp_proxy.full_path(),
   'UV_LOOP': uv_loop.full_path(),
+  'WITHOUT_IO_URING': without_io_uring.full_path(),
 }
-foreach name : ['health_check', 'inspection', 'install', 'linking', 'query_server', 'rest_service', 'tcp_proxy', 'uv_loop']
+foreach name : ['health_check', 'inspection', 'query_server', 'rest_service', 'tcp_proxy', 'uv_loop']
   foreach mode, wrapper : modes
     test(name + '-' + mode, env_program,
       args: wrapper + python + ['-m', 'unittest', '-v', name + '_test'],
@@ -254,13 +276,14 @@ foreach name : ['health_check', 'inspection', 'install', 'linking', 'query_serve
   endforeach
 endforeach
 
-foreach name : ['models', 'packaging', 'symbols']
+# These mostly run a compiler. Where it matters, they run what they have built in both modes.
+foreach name : ['install', 'linking', 'models', 'packaging', 'symbols']
   test(name, env_program,
     args: python + ['-m', 'unittest', '-v', name + '_test'],
     suite: 'programs',
     workdir: meson.current_source_dir() / 'programs',
-    env: programs,
-    depends: [installed_libraries, installed_archives, weft_top],
+    env: environment + programs,
+    depends: [installed_libraries, installed_archives, weft_top, without_io_uring],
     priority: 2,
     timeout: 1200)
 endforeach

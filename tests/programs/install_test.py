@@ -11,8 +11,8 @@ USER_PROGRAM = SOURCE / "tests/programs/user_program.cpp"
 
 class Install(installed.Installed):
     def assert_runs_cleanly(self, program):
-        result = self.run_program(program)
-        self.assertEqual((result.returncode, result.stdout, result.stderr), (0, "52\n", ""))
+        for result in self.run_in_both_modes(program):
+            self.assertEqual((result.returncode, result.stdout, result.stderr), (0, "52\n", ""))
 
     def test_the_readme_program_runs_as_written(self):
         hello = SOURCE / "samples/hello/main.cpp"
@@ -29,8 +29,8 @@ class Install(installed.Installed):
         for code in programs:
             source = self.root / "from_docs.cpp"
             source.write_text(code)
-            result = self.run_program(self.build(source, "weft weft-tls weft-inspect"), cwd=self.root)
-            self.assertEqual((result.returncode, result.stderr), (0, ""), code)
+            for result in self.run_in_both_modes(self.build(source, "weft weft-tls weft-inspect"), cwd=self.root):
+                self.assertEqual((result.returncode, result.stderr), (0, ""), code)
 
     def test_the_header_shows_nothing_of_boost_or_liburing(self):
         included = output_of("c++", "-std=c++20", "-M", USER_PROGRAM, *self.flags("weft", "--cflags"))

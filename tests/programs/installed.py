@@ -39,3 +39,7 @@ class Installed(unittest.TestCase):
     def run_program(self, *command, cwd=None, **environment):
         return subprocess.run(command, capture_output=True, text=True, timeout=120, cwd=cwd,
                               env={**self.environment, **environment})
+
+    def run_in_both_modes(self, *command, **options):
+        """The results as the machine is, and with io_uring refused."""
+        return [self.run_program(*wrapper, *command, **options) for wrapper in ([], [os.environ["WITHOUT_IO_URING"]])]

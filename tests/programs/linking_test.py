@@ -23,8 +23,8 @@ class Linking(installed.Installed):
         return path
 
     def assert_parks(self, *command, **environment):
-        result = self.run_program(*command, **environment)
-        self.assertEqual((result.returncode, result.stdout, result.stderr), (0, "2 2 9 0\n", ""))
+        for result in self.run_in_both_modes(*command, **environment):
+            self.assertEqual((result.returncode, result.stdout, result.stderr), (0, "2 2 9 0\n", ""))
 
     def assert_names_the_core(self, result, reason):
         self.assertEqual(result.returncode, 0)
@@ -47,7 +47,7 @@ class Linking(installed.Installed):
     def test_from_the_archives_in_a_program_that_is_not_position_independent(self):
         program = self.root / "from_archives"
         output_of("c++", "-std=c++20", "-no-pie", "-fno-pie", PROGRAM, "-o", program, *self.flags("weft", "--cflags"),
-                  self.libraries / "libweft.a", self.libraries / "libweft-core.a", "-luring")
+                  self.libraries / "libweft.a", self.libraries / "libweft-core.a", "-lboost_context", "-luring")
         self.assert_parks(program, self.module(MODULE))
 
     def test_as_needed_keeps_the_hooks_of_a_program_that_names_none(self):
