@@ -34,7 +34,9 @@ void DebuggerLayout::publish(Scheduler& scheduler) {
   put("fiber.id", offsetof(Fiber, number));
   put("fiber.name", offsetof(Fiber, name_));
   put("fiber.carrier", offsetof(Fiber, core_));
-  put("fiber.state", offsetof(Fiber, Parker::state_));
+  // Fiber's own state_ hides the Parker's, and Clang takes no qualified name here.
+  put("fiber.state",
+      offsetof(Fiber, reason_) - offsetof(Parker, reason_) + offsetof(Parker, state_));
   put("fiber.reason", offsetof(Fiber, reason_));
   put("core.carrier", offsetof(CoreShared, carrier_));
   put("carrier.osThread", offsetof(Carrier, osThread_));
