@@ -9,7 +9,7 @@ soversion = '0.2'
 
 cpp = meson.get_compiler('cpp')
 add_project_arguments(
-  cpp.get_supported_arguments('-Wshadow', '-Wconversion', '-Wno-sign-conversion', '-Wno-tsan'),
+  cpp.get_supported_arguments('-Wshadow', '-Wconversion', '-Wno-sign-conversion', '-Wno-tsan', '-Wthread-safety'),
   language: 'cpp')
 
 if get_option('assertions')

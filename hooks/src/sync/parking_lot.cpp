@@ -12,13 +12,15 @@ constinit std::atomic<ParkingLot*> usedLots{nullptr};
 constinit std::atomic<int> forksUnderWay{0};
 constinit std::atomic<long> forkingProcess{0};
 
-Sleeper*& linkTo(ParkingLot::Bucket& bucket, const void* address) noexcept {
+Sleeper*& linkTo(ParkingLot::Bucket& bucket, const void* address) noexcept
+    WEFT_REQUIRES(bucket.lock) {
   Sleeper** link = &bucket.addresses;
   while (*link && (*link)->address != address) link = &(*link)->nextAddress;
   return *link;
 }
 
-void unlink(ParkingLot::Bucket& bucket, Sleeper*& link, Sleeper& sleeper) noexcept {
+void unlink(ParkingLot::Bucket& bucket, Sleeper*& link, Sleeper& sleeper) noexcept
+    WEFT_REQUIRES(bucket.lock) {
   sleeper.queued = false;
   bucket.sleepers.fetch_sub(1);
   if (link != &sleeper) return link->followers.remove(sleeper);
@@ -99,7 +101,7 @@ bool ParkingLot::park(Sleeper& sleeper, Deadline deadline) noexcept {
     if (sleeper.starving) bucket.overdue.store(nullptr);
     return true;
   }
-  std::unique_lock held(bucket.lock);
+  detail::UniqueLock held(bucket.lock);
   if (sleeper.queued) unlink(bucket, linkTo(bucket, sleeper.address), sleeper);
   held.unlock();
   yieldAfterTimeout();
@@ -113,7 +115,7 @@ int ParkingLot::wakeSlow(Bucket& bucket, const void* address, int most,
   int count = 0;
   {
     const SignalsHeld noHandler(signalSafe_ == SignalSafe::yes);
-    const std::lock_guard held(bucket.lock);
+    const detail::LockGuard held(bucket.lock);
     Sleeper*& link = linkTo(bucket, address);
     for (Sleeper* next = link; next && count < most;) {
       Sleeper& sleeper = *next;

@@ -46,7 +46,7 @@ class ParkingLot {
   struct Bucket {
     detail::AdaptiveLock lock;
     std::atomic<std::uint32_t> sleepers{0};  // Written under the lock.
-    Sleeper* addresses = nullptr;
+    Sleeper* addresses WEFT_GUARDED_BY(lock) = nullptr;
     std::atomic<const void*> overdue{nullptr};  // Set by a waker, cleared by the sleeper.
   };
 
@@ -66,7 +66,7 @@ class ParkingLot {
   [[nodiscard]] bool join(Sleeper& sleeper, MustWait mustWait) noexcept {
     if (!used_.load()) noteFirstUse();
     Bucket& bucket = bucketOf(sleeper.address);
-    const std::lock_guard held(bucket.lock);
+    const detail::LockGuard held(bucket.lock);
     bucket.sleepers.fetch_add(1);
     if (!mustWait()) {
       bucket.sleepers.fetch_sub(1);
@@ -101,7 +101,7 @@ class ParkingLot {
 
   void noteFirstUse() noexcept;
   static void emptyAllAfterFork() noexcept;
-  void add(Bucket& bucket, Sleeper& sleeper) noexcept;
+  void add(Bucket& bucket, Sleeper& sleeper) noexcept WEFT_REQUIRES(bucket.lock);
   int wakeSlow(Bucket& bucket, const void* address, int most, std::uint32_t mask) noexcept;
 
   Bucket* buckets_;

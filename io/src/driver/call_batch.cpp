@@ -25,7 +25,7 @@ long CallBatch::join(const Transfer& transfer) noexcept {
   Parker& self = Parker::current();
   Call call{{}, transfer, self, self.arm(WaitReason::batch, Cancellable::no)};
   {
-    const std::lock_guard held(lock_);
+    const LockGuard held(lock_);
     calls_.pushBack(call);
     pending_.store(true, std::memory_order_relaxed);  // Others take the lock before they look.
   }
@@ -54,7 +54,7 @@ std::optional<long> CallBatch::tryAccept(int listener, sockaddr* peer, socklen_t
 }
 
 CallBatch::Calls CallBatch::takeAll() noexcept {
-  const std::lock_guard held(lock_);
+  const LockGuard held(lock_);
   pending_.store(false, std::memory_order_relaxed);
   return std::exchange(calls_, {});
 }

@@ -60,7 +60,7 @@ class CallBatch {
   std::unique_ptr<Ring> ring_;
   bool usable_;
   AdaptiveLock lock_;
-  Calls calls_;
+  Calls calls_ WEFT_GUARDED_BY(lock_);
   std::atomic<bool> pending_{false};  // Written under the lock.
   Counter batches_;
   Counter batchedCalls_;

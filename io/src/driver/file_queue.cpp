@@ -26,7 +26,7 @@ struct FileQueue::Request final : RingRequest, ListLinks<Request> {
   std::optional<int> result;
 };
 
-void FileQueue::enqueue(Request& request, std::unique_lock<AdaptiveLock>& held) noexcept {
+void FileQueue::enqueue(Request& request, UniqueLock& held) noexcept {
   const bool first = queue_.empty();
   queue_.pushBack(request);
   held.unlock();
@@ -36,7 +36,7 @@ void FileQueue::enqueue(Request& request, std::unique_lock<AdaptiveLock>& held) 
 long FileQueue::perform(const FileCall& call, Deadline deadline, Epilogue& epilogue) noexcept {
   Request request(*this, call, epilogue);
   Parker& self = request.parker;
-  std::unique_lock held(lock_);
+  UniqueLock held(lock_);
   request.ticket = self.arm(WaitReason::file, Cancellable::yes);
   enqueue(request, held);
   const WaitOutcome outcome = self.park(deadline);
@@ -62,7 +62,7 @@ long FileQueue::perform(const FileCall& call, Deadline deadline, Epilogue& epilo
 }
 
 void FileQueue::fill(Ring& ring, unsigned spare) noexcept {
-  std::unique_lock held(lock_);
+  UniqueLock held(lock_);
   while (!queue_.empty() && io_uring_sq_space_left(ring.get()) > spare) {
     Request& request = *queue_.popFront();
     io_uring_sqe& entry = *io_uring_get_sqe(ring.get());
@@ -83,7 +83,7 @@ void FileQueue::fill(Ring& ring, unsigned spare) noexcept {
 }
 
 bool FileQueue::requeueCancels() noexcept {
-  const std::lock_guard held(lock_);
+  const LockGuard held(lock_);
   const bool any = !cancelling_.empty();
   while (Request* request = cancelling_.popFront()) {
     request->cancelling = false;
@@ -93,7 +93,7 @@ bool FileQueue::requeueCancels() noexcept {
 }
 
 void FileQueue::finish(Request& request, int result) noexcept {
-  std::unique_lock held(lock_);
+  UniqueLock held(lock_);
   if (auto& list = request.cancelling ? cancelling_ : queue_; list.contains(request))
     list.remove(request);
   // Also what a request gets for which the kernel could start no worker.

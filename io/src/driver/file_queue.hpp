@@ -39,13 +39,14 @@ class FileQueue {
  private:
   struct Request;
 
-  void enqueue(Request& request, std::unique_lock<AdaptiveLock>& held) noexcept;
+  void enqueue(Request& request, UniqueLock& held) noexcept WEFT_REQUIRES(lock_) WEFT_RELEASE(held);
   void finish(Request& request, int result) noexcept;
 
   const Doorbell& unblocker_;
   AdaptiveLock lock_;
-  IntrusiveList<Request> queue_;       // To be submitted, or if they have been, to be cancelled.
-  IntrusiveList<Request> cancelling_;  // Their cancels are in the ring.
+  IntrusiveList<Request> queue_
+      WEFT_GUARDED_BY(lock_);  // To be submitted, or if they have been, to be cancelled.
+  IntrusiveList<Request> cancelling_ WEFT_GUARDED_BY(lock_);  // Their cancels are in the ring.
 };
 
 }  // namespace weft::detail

@@ -16,13 +16,13 @@ class ForeignDescriptor {
     WaitQueue waiters;
   };
 
-  void forgetRegistration(Wakeups& wakeups) noexcept {
+  void forgetRegistration(Wakeups& wakeups) noexcept WEFT_REQUIRES(lock) {
     registration.fetch_add(1);
     registered = false;
     wakeups.claimAll(waiters);
   }
 
-  void forgetFile(Wakeups& wakeups) noexcept {
+  void forgetFile(Wakeups& wakeups) noexcept WEFT_REQUIRES(lock) {
     generation.fetch_add(1);
     forgetRegistration(wakeups);
     for (Turn& turn : turns) {
@@ -32,13 +32,13 @@ class ForeignDescriptor {
   }
 
   AdaptiveLock lock;
-  std::atomic<std::uint32_t> generation;    // Written under the lock.
-  std::atomic<std::uint32_t> registration;  // Likewise.
-  std::atomic<std::uint32_t> watches;       // Each watch counts itself.
-  std::uint32_t armed;                      // The events that `waiters` want.
-  bool registered;                          // As far as is known, in `poller`'s set.
-  Poller* poller;
-  WaitQueue waiters;
+  std::atomic<std::uint32_t> generation;      // Written under the lock.
+  std::atomic<std::uint32_t> registration;    // Likewise.
+  std::atomic<std::uint32_t> watches;         // Each watch counts itself.
+  std::uint32_t armed WEFT_GUARDED_BY(lock);  // The events that `waiters` want.
+  bool registered WEFT_GUARDED_BY(lock);      // As far as is known, in `poller`'s set.
+  Poller* poller WEFT_GUARDED_BY(lock);
+  WaitQueue waiters;  // Under the lock, as are the queues below.
   std::array<Turn, 2> turns;
 };
 
@@ -93,7 +93,8 @@ bool DescriptorWatch::closed() const noexcept {
 
 long DescriptorWatch::arm(Wakeups& stale) noexcept {
   ForeignDescriptor& record = *record_;
-  auto control = [&](int operation) {
+  record.lock.assertHeld();
+  auto control = [&](int operation) WEFT_REQUIRES(record.lock) {
     record.armed = (record.waiters.empty() ? 0 : record.armed) | *events_;
     return record.poller->watchOnce(operation, descriptor_, record.armed, &record);
   };
@@ -113,7 +114,7 @@ long DescriptorWatch::arm(Wakeups& stale) noexcept {
 long DescriptorWatch::enlist(Place& place) noexcept {
   if (!record_) return -ENOMEM;
   Wakeups stale;
-  const std::lock_guard held(record_->lock);
+  const LockGuard held(record_->lock);
   if (closed()) return -EBADF;
   if (!record_->poller) record_->poller = &Poller::ofCaller();
   if (const long refused = events_ ? arm(stale) : 0) return refused;
@@ -167,7 +168,7 @@ long DescriptorWatch::takeTurn(Direction direction, Deadline deadline) noexcept 
   if (!record_) return -ENOMEM;
   ForeignDescriptor::Turn& turn = record_->turns[static_cast<std::size_t>(direction)];
   Waiter waiter(Parker::current());
-  std::unique_lock held(record_->lock);
+  UniqueLock held(record_->lock);
   if (closed()) return -EBADF;
   if (!std::exchange(turn.taken, true)) return 0;
 
@@ -185,7 +186,7 @@ long DescriptorWatch::takeTurn(Direction direction, Deadline deadline) noexcept 
 void DescriptorWatch::endTurn(Direction direction) noexcept {
   ForeignDescriptor::Turn& turn = record_->turns[static_cast<std::size_t>(direction)];
   Wakeups next;
-  const std::lock_guard held(record_->lock);
+  const LockGuard held(record_->lock);
   if (!closed()) turn.taken = next.claimOne(turn.waiters) != nullptr;
 }
 
@@ -198,7 +199,7 @@ void DescriptorWatch::noteClosing(int descriptor) noexcept {
   ForeignDescriptor* record = isWatched(descriptor) ? foreignTable.find(descriptor) : nullptr;
   if (!record || systemCall(SYS_getpid) != watchingProcess.load()) return;
   Wakeups wakeups;
-  const std::lock_guard held(record->lock);
+  const LockGuard held(record->lock);
   record->forgetFile(wakeups);
 }
 
@@ -210,7 +211,7 @@ void DescriptorWatch::noteClosing(unsigned first, unsigned last) noexcept {
 bool DescriptorWatch::notify(void* tag) noexcept {
   auto& record = *static_cast<ForeignDescriptor*>(tag);
   Wakeups wakeups;
-  const std::lock_guard held(record.lock);
+  const LockGuard held(record.lock);
   const bool any = !record.waiters.empty();
   wakeups.claimAll(record.waiters);
   return any;

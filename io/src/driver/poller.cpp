@@ -81,14 +81,14 @@ bool Poller::flush() noexcept {
 
 void Poller::poll() noexcept {
   if (interests_.load() == 0) return;
-  const std::lock_guard held(collecting_);
+  const LockGuard held(collecting_);
   noteCompany(collect(EpollSet::Wait::no));
 }
 
 // The unblocker may have collected the doorbell's edge, but only before this lock was taken, and
 // `asleep` was cleared before the bell rang.
 void Poller::sleep(const std::atomic<bool>& asleep) noexcept {
-  const std::lock_guard held(collecting_);
+  const LockGuard held(collecting_);
   if (asleep.load()) noteCompany(collect(EpollSet::Wait::forever));
 }
 
@@ -100,8 +100,10 @@ void Poller::setStuck(bool stuck) noexcept {
 std::size_t Poller::takeOver() noexcept {
   const std::size_t calls = batch_.takeOver();
   raceWindow();
-  const std::unique_lock held(collecting_, std::try_to_lock);
-  return calls + (held ? collect(EpollSet::Wait::no) : 0);
+  if (!collecting_.try_lock()) return calls;
+  const std::size_t woken = collect(EpollSet::Wait::no);
+  collecting_.unlock();
+  return calls + woken;
 }
 
 }  // namespace weft::detail

@@ -50,7 +50,7 @@ class alignas(cacheLine) Poller final : public CarrierIo {
   [[nodiscard]] CallBatch& batch() noexcept { return batch_; }
 
  private:
-  std::size_t collect(EpollSet::Wait wait) noexcept;
+  std::size_t collect(EpollSet::Wait wait) noexcept WEFT_REQUIRES(collecting_);
   void noteCompany(std::size_t woken) noexcept;
 
   EpollSet set_;
@@ -66,7 +66,7 @@ class alignas(cacheLine) Poller final : public CarrierIo {
   std::atomic<bool> stuck_{false};         // Written by the monitor.
   std::atomic<std::size_t> interests_{0};  // Open sockets and waits on other descriptors.
   AdaptiveLock collecting_;                // Held by the carrier also while it sleeps.
-  std::array<epoll_event, 256> events_{};
+  std::array<epoll_event, 256> events_ WEFT_GUARDED_BY(collecting_){};
 };
 
 }  // namespace weft::detail

@@ -12,12 +12,12 @@ constexpr std::uint32_t failures = EPOLLERR | EPOLLHUP;
 constexpr std::uint32_t unusual = failures | EPOLLPRI | EPOLLRDHUP;
 
 constinit AdaptiveLock sparesLock;
-constinit Readiness* spares = nullptr;
+constinit Readiness* spares WEFT_GUARDED_BY(sparesLock) = nullptr;
 
 }  // namespace
 
 Readiness::Handle Readiness::make() {
-  std::unique_lock held(sparesLock);
+  UniqueLock held(sparesLock);
   if (!spares) {
     held.unlock();
     return Handle(new Readiness);
@@ -29,14 +29,14 @@ Readiness::Handle Readiness::make() {
 
 void Readiness::Recycle::operator()(Readiness* readiness) const noexcept {
   if (lifecycle::inForkedChild()) return;  // The lock's holder may have stayed in the parent.
-  const std::lock_guard held(sparesLock);
+  const LockGuard held(sparesLock);
   readiness->nextSpare_ = std::exchange(spares, readiness);
 }
 
 bool Readiness::wait(Direction direction, std::uint64_t seen, Deadline deadline) {
   raceWindow();
   Waiter waiter(Parker::current());
-  std::unique_lock held(lock_);
+  UniqueLock held(lock_);
   return edges(direction) != seen ||
          waitIn(side(direction).waiters, waiter, held, WaitReason::socket, deadline);
 }
@@ -50,7 +50,7 @@ bool Readiness::notify(std::uint32_t events) noexcept {
     woke = woke || !which.waiters.empty();
     wakeups.claimAll(which.waiters);
   };
-  const std::lock_guard held(lock_);
+  const LockGuard held(lock_);
   if (events & unusual) sawUnusual_.store(true);
   if (events & (EPOLLIN | unusual)) edge(side(Direction::read));
   if (events & (EPOLLOUT | failures)) edge(side(Direction::write));

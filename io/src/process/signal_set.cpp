@@ -37,7 +37,8 @@ constexpr int lastSignal = 64;
 
 constinit AdaptiveLock registryLock;
 constinit std::atomic<SignalSlot*> newestSlot{nullptr};  // Written under the lock.
-constinit std::array<struct sigaction, lastSignal + 1> earlierActions{};
+constinit std::array<struct sigaction, lastSignal + 1> earlierActions
+    WEFT_GUARDED_BY(registryLock){};
 
 constexpr Mask bitOf(int signal) noexcept { return std::rotl(Mask{1}, signal - 1); }
 
@@ -55,8 +56,8 @@ Mask wantedByAny() noexcept {
   return all;
 }
 
-// Under the lock. Installs the handler or the earlier action where that changes who wants a signal.
-void setWanted(SignalSlot& slot, Mask signals) noexcept {
+// Installs the handler or the earlier action where that changes who wants a signal.
+void setWanted(SignalSlot& slot, Mask signals) noexcept WEFT_REQUIRES(registryLock) {
   const Mask before = wantedByAny();
   slot.wanted.store(signals);
   systemCall(SYS_signalfd4, slot.blocked.get(), &signals, sizeof signals, 0);
@@ -109,7 +110,7 @@ SignalSet::SignalSet(std::initializer_list<int> signals) {
   }
   if (wanted == 0) throw std::invalid_argument("weft: a SignalSet needs at least one signal");
 
-  const std::lock_guard held(registryLock);
+  const LockGuard held(registryLock);
   for (slot_ = newestSlot.load(); slot_ && slot_->wanted.load() != 0;) slot_ = slot_->older;
   if (!slot_) {
     slot_ = new SignalSlot;
@@ -121,7 +122,7 @@ SignalSet::SignalSet(std::initializer_list<int> signals) {
 }
 
 SignalSet::~SignalSet() {
-  const std::lock_guard held(registryLock);
+  const LockGuard held(registryLock);
   setWanted(*slot_, 0);
 }
 

@@ -38,11 +38,13 @@ void Admission::runClock() noexcept {
 }
 
 void Admission::countSubmitter(int change) noexcept {
+  lock_.assertHeld();
   runClock();
   submitters_ += change;
 }
 
 void Admission::update(Member& member, std::size_t running, std::size_t queued) noexcept {
+  lock_.assertHeld();
   if (running == member.running && queued == member.queued) return;
   runClock();
   member.placeTime = placeTimeAt(contendedTime_, member);
@@ -61,6 +63,7 @@ void Admission::update(Member& member, std::size_t running, std::size_t queued) 
 }
 
 ExecutorCore* Admission::nextInTurn(bool (ExecutorCore::*wants)() const noexcept) noexcept {
+  lock_.assertHeld();
   runClock();
   Member* next = nullptr;
   double least = 0;
@@ -81,6 +84,7 @@ ExecutorCore* Admission::nextInTurn(bool (ExecutorCore::*wants)() const noexcept
 }
 
 nanoseconds Admission::oldestWait() const noexcept {
+  lock_.assertHeld();
   const Clock::time_point now = Clock::now();
   nanoseconds oldest{0};
   for (Member* member = waiting_.front(); member; member = Members::next(*member)) {
@@ -91,6 +95,7 @@ nanoseconds Admission::oldestWait() const noexcept {
 }
 
 bool Admission::mayQueue(const Member& member) const noexcept {
+  lock_.assertHeld();
   const bool tooLong = queued_ >= limits_.maxQueued;
   const bool tooSlow = limits_.limitsDelay() && oldestWait() > limits_.maxQueueDelay;
   if (!tooLong && !tooSlow) return true;
@@ -108,7 +113,7 @@ double Admission::pressure(nanoseconds oldest) const noexcept {
 }
 
 LoadSnapshot Admission::snapshot() {
-  const std::lock_guard held(lock_);
+  const LockGuard held(lock_);
   const Clock::time_point now = Clock::now();
   LoadSnapshot load{
       .running = running_, .queued = queued_, .oldestWait = oldestWait(), .tenants = {}};

@@ -59,45 +59,61 @@ class Admission {
   /// Takes the lock itself.
   LoadSnapshot snapshot();
 
-  void join(Member& member) noexcept { quiet_.pushBack(member); }
+  void join(Member& member) noexcept {
+    lock_.assertHeld();
+    quiet_.pushBack(member);
+  }
   /// For one that has no tasks.
-  void leave(Member& member) noexcept { quiet_.remove(member); }
+  void leave(Member& member) noexcept {
+    lock_.assertHeld();
+    quiet_.remove(member);
+  }
   /// Tells of a tenant's new counts.
   void update(Member& member, std::size_t running, std::size_t queued) noexcept;
 
-  [[nodiscard]] bool hasPlace() const noexcept { return running_ < limits_.maxRunning; }
+  [[nodiscard]] bool hasPlace() const noexcept {
+    lock_.assertHeld();
+    return running_ < limits_.maxRunning;
+  }
   /// Of the tenants for which `wants` is true, the one that has held places least, or null.
   ExecutorCore* nextInTurn(bool (ExecutorCore::*wants)() const noexcept) noexcept;
 
   /// False if the process is full and this tenant has its share of the queue.
   [[nodiscard]] bool mayQueue(const Member& member) const noexcept;
-  void noteRejection() noexcept { lastOverload_ = Clock::now(); }
+  void noteRejection() noexcept {
+    lock_.assertHeld();
+    lastOverload_ = Clock::now();
+  }
   /// If the process limits its places, it leaves out tenants that only their own limit holds back.
   [[nodiscard]] std::chrono::nanoseconds oldestWait() const noexcept;
 
   /// Callers of `submitWhenRoom` on any tenant, for whom another's progress may make room.
-  [[nodiscard]] bool hasSubmitters() const noexcept { return submitters_ != 0; }
+  [[nodiscard]] bool hasSubmitters() const noexcept {
+    lock_.assertHeld();
+    return submitters_ != 0;
+  }
   void countSubmitter(int change) noexcept;
 
  private:
   using Members = IntrusiveList<Member>;
 
-  void runClock() noexcept;
-  [[nodiscard]] double pressure(std::chrono::nanoseconds oldest) const noexcept;
+  void runClock() noexcept WEFT_REQUIRES(lock_);
+  [[nodiscard]] double pressure(std::chrono::nanoseconds oldest) const noexcept
+      WEFT_REQUIRES(lock_);
 
   const AdmissionLimits limits_;
   AdaptiveLock lock_;
-  Members waiting_;  // Those with queued tasks.
-  Members quiet_;
-  std::size_t running_ = 0;
-  std::size_t queued_ = 0;
-  std::ptrdiff_t submitters_ = 0;
-  std::uint64_t waitingWeight_ = 0;
+  Members waiting_ WEFT_GUARDED_BY(lock_);  // Those with queued tasks.
+  Members quiet_ WEFT_GUARDED_BY(lock_);
+  std::size_t running_ WEFT_GUARDED_BY(lock_) = 0;
+  std::size_t queued_ WEFT_GUARDED_BY(lock_) = 0;
+  std::ptrdiff_t submitters_ WEFT_GUARDED_BY(lock_) = 0;
+  std::uint64_t waitingWeight_ WEFT_GUARDED_BY(lock_) = 0;
   // Places cost something only while they are wanted: this clock runs only then.
-  std::chrono::nanoseconds contendedTime_{0};
-  Clock::time_point clockReadAt_;
-  double present_ = 0;  // The place time of the last to be given a place.
-  std::optional<Clock::time_point> lastOverload_;
+  std::chrono::nanoseconds contendedTime_ WEFT_GUARDED_BY(lock_){0};
+  Clock::time_point clockReadAt_ WEFT_GUARDED_BY(lock_);
+  double present_ WEFT_GUARDED_BY(lock_) = 0;  // The place time of the last to be given a place.
+  std::optional<Clock::time_point> lastOverload_ WEFT_GUARDED_BY(lock_);
 };
 
 }  // namespace weft::detail

@@ -18,14 +18,14 @@ ExecutorCore::ExecutorCore(Kind kind, std::string name, const Limits& limits,
       lock_(weight ? admission_->lock() : ownLock_) {
   enlist();
   if (!weight) return;
-  const Held held(lock_);
+  const LockGuard held(lock_);
   admission_->join(member_.emplace(*this, *weight));
 }
 
 ExecutorCore::~ExecutorCore() {
   if (!lifecycle::inForkedChild()) delist();
   if (member_ && !lifecycle::inForkedChild()) {
-    const Held held(lock_);
+    const LockGuard held(lock_);
     admission_->leave(*member_);
   }
   delete share_.load();
@@ -87,13 +87,19 @@ bool ExecutorCore::admit(ExecutorTask& task) noexcept {
 
 ExecutorCore::Verdict ExecutorCore::submit(ExecutorTask& task, std::optional<Deadline> patience) {
   if (patience) Parker::enterWait();
-  Held held(lock_);
+  UniqueLock held(lock_);
   if (phase_ != Phase::open) return Refusal{RejectReason::shutDown};
 
   MeteredTask* keyed = share_.load() ? task.metered() : nullptr;
   if (keyed && keyed->key().empty()) keyed = nullptr;
-  if (keyed && replaceNamesake(*keyed, held)) return std::nullopt;
-  if (!hasRoom()) return patience ? awaitRoom(task, *patience, held) : refuseAsOverloaded();
+  if (const auto old = keyed ? byKey_.find(keyed->key()) : byKey_.end(); old != byKey_.end()) {
+    replaceNamesake(*old->second, *keyed, held);
+    return std::nullopt;
+  }
+  if (!hasRoom()) {
+    if (!patience) return refuseAsOverloaded();
+    return awaitRoom(task, *patience, held);
+  }
   if (keyed) byKey_.emplace(keyed->key(), keyed);
 
   if (kind_ == Kind::caller) {
@@ -109,7 +115,8 @@ ExecutorCore::Verdict ExecutorCore::submit(ExecutorTask& task, std::optional<Dea
   return std::nullopt;
 }
 
-ExecutorCore::Verdict ExecutorCore::awaitRoom(ExecutorTask& task, Deadline patience, Held& held) {
+ExecutorCore::Verdict ExecutorCore::awaitRoom(ExecutorTask& task, Deadline patience,
+                                              UniqueLock& held) {
   Waiter waiter(Parker::current(), &task);
   waiter.ticket = waiter.parker.arm(WaitReason::executor, Cancellable::yes);
   awaitingRoom_.pushBack(waiter);
@@ -119,7 +126,7 @@ ExecutorCore::Verdict ExecutorCore::awaitRoom(ExecutorTask& task, Deadline patie
   if (waiter.served && !member_) return std::nullopt;
 
   // The task that was accepted may have ended by now, but the caller's reference to it keeps this.
-  held.lock();
+  const LockGuard relocked(held.mutex());
   if (awaitingRoom_.contains(waiter)) awaitingRoom_.remove(waiter);
   if (member_) admission_->countSubmitter(-1);
   if (outcome == WaitOutcome::cancelled) waiter.parker.throwCancelled();
@@ -128,7 +135,7 @@ ExecutorCore::Verdict ExecutorCore::awaitRoom(ExecutorTask& task, Deadline patie
 }
 
 ExecutorCore::Verdict ExecutorCore::schedule(DelayedTask& task, Deadline when) noexcept {
-  const Held held(lock_);
+  const LockGuard held(lock_);
   if (phase_ != Phase::open) return Refusal{RejectReason::shutDown};
   moveTo(task, Stage::delayed);
   task.retain();
@@ -138,7 +145,7 @@ ExecutorCore::Verdict ExecutorCore::schedule(DelayedTask& task, Deadline when) n
 
 // After a shutdown the task stays where it is, for the thread that is discarding them all.
 void ExecutorCore::timeHasCome(DelayedTask& task) noexcept {
-  Held held(lock_);
+  UniqueLock held(lock_);
   if (task.stage_ != Stage::delayed || phase_ != Phase::open || !admit(task)) return;
   held.unlock();
   Scheduler::start(task, Placement::last);
@@ -166,7 +173,7 @@ void ExecutorCore::serveSubmitter(Wakeups& submitters, FiberList& toStart) noexc
   submitter->served = true;
 }
 
-void ExecutorCore::moveAndRefill(ExecutorTask& task, Stage stage, Held& held) noexcept {
+void ExecutorCore::moveAndRefill(ExecutorTask& task, Stage stage, UniqueLock& held) noexcept {
   const bool othersMayWait = member_ && !admission_->hasPlace();
   moveTo(task, stage);
   Wakeups submitters;
@@ -176,10 +183,12 @@ void ExecutorCore::moveAndRefill(ExecutorTask& task, Stage stage, Held& held) no
   };
   while (ExecutorCore* executor =
              next(othersMayWait && admission_->hasPlace(), &ExecutorCore::canUsePlace)) {
+    executor->lock_.assertHeld();  // All tenants share one lock.
     executor->usePlace(submitters, toStart);
   }
   while (ExecutorCore* executor =
              next(member_ && admission_->hasSubmitters(), &ExecutorCore::canServeSubmitter)) {
+    executor->lock_.assertHeld();
     executor->serveSubmitter(submitters, toStart);
   }
   held.unlock();
@@ -188,7 +197,7 @@ void ExecutorCore::moveAndRefill(ExecutorTask& task, Stage stage, Held& held) no
 
 void ExecutorCore::vacate(ExecutorTask& task) noexcept {
   if (lifecycle::inForkedChild()) return;
-  Held held(lock_);
+  UniqueLock held(lock_);
   ++(task.succeeded()      ? totals_.completed
      : task.cancellation() ? totals_.cancelled
                            : totals_.failed);
@@ -198,19 +207,19 @@ void ExecutorCore::vacate(ExecutorTask& task) noexcept {
 }
 
 bool ExecutorCore::cancelling() noexcept {
-  const Held held(lock_);
+  const LockGuard held(lock_);
   return phase_ == Phase::cancelling;
 }
 
 void ExecutorCore::forget(ExecutorTask& task) noexcept {
   if (lifecycle::inForkedChild()) return;
   Wakeups wakeups;
-  const Held held(lock_);
+  const LockGuard held(lock_);
   moveTo(task, Stage::forgotten);
   if (onlyExcusedAreLeft()) wakeups.claimAll(awaitingTermination_);
 }
 
-void ExecutorCore::discard(ExecutorTask& task, CancelReason reason, Held& held) noexcept {
+void ExecutorCore::discard(ExecutorTask& task, CancelReason reason, UniqueLock& held) noexcept {
   const bool disarmed = task.stage_ == Stage::delayed &&
                         scheduler_.delay().disarm(static_cast<DelayedTask&>(task).startTimer_);
   moveAndRefill(task, Stage::onCaller, held);
@@ -221,7 +230,7 @@ void ExecutorCore::discard(ExecutorTask& task, CancelReason reason, Held& held) 
 
 void ExecutorCore::cancel(ExecutorTask& task, CancelReason reason) noexcept {
   if (lifecycle::inForkedChild()) return;
-  Held held(lock_);
+  UniqueLock held(lock_);
   if (task.stage_ == Stage::delayed || task.stage_ == Stage::queued) {
     discard(task, reason, held);
   } else {
@@ -231,12 +240,12 @@ void ExecutorCore::cancel(ExecutorTask& task, CancelReason reason) noexcept {
 }
 
 void ExecutorCore::countRejection() noexcept {
-  const Held held(lock_);
+  const LockGuard held(lock_);
   ++totals_.rejected;
 }
 
 ExecutorStats ExecutorCore::stats() noexcept {
-  const Held held(lock_);
+  const LockGuard held(lock_);
   return counts();
 }
 

@@ -88,16 +88,20 @@ class ExecutorCore : public ListLinks<ExecutorCore> {
   void vacate(ExecutorTask& task) noexcept;
   void forget(ExecutorTask& task) noexcept;
 
-  // For `Admission`, under the lock.
-  [[nodiscard]] bool hasOwnPlace() const noexcept { return running_.count < limits_.maxRunning; }
-  [[nodiscard]] bool canStartQueued() const noexcept;
-  [[nodiscard]] bool canServeSubmitter() const noexcept {
+  // For `Admission`, which holds the lock under its own name.
+  [[nodiscard]] bool hasOwnPlace() const noexcept {
+    lock_.assertHeld();
+    return running_.count < limits_.maxRunning;
+  }
+  [[nodiscard]] bool canStartQueued() const noexcept WEFT_REQUIRES(lock_);
+  [[nodiscard]] bool canServeSubmitter() const noexcept WEFT_REQUIRES(lock_) {
     return !awaitingRoom_.empty() && hasRoom();
   }
-  [[nodiscard]] bool canUsePlace() const noexcept {
+  [[nodiscard]] bool canUsePlace() const noexcept WEFT_REQUIRES(lock_) {
     return canStartQueued() || (!awaitingRoom_.empty() && hasPlace());
   }
   [[nodiscard]] std::chrono::nanoseconds oldestWait(Clock::time_point now) const noexcept {
+    lock_.assertHeld();
     return queued_.oldestWait(now);
   }
   /// Empty once it has terminated.
@@ -107,42 +111,43 @@ class ExecutorCore : public ListLinks<ExecutorCore> {
   enum class Phase : std::uint8_t { open, draining, cancelling };
   enum class Caller : bool { outsider, ownTask };
   using Stage = Standing::Stage;
-  using Held = std::unique_lock<AdaptiveLock>;
 
   struct Tasks {
     IntrusiveList<ExecutorTask> list;
     std::size_t count = 0;
   };
 
-  // Under the lock.
-  void moveTo(ExecutorTask& task, Stage stage) noexcept;
-  Tasks* tasksIn(Stage stage) noexcept;
-  bool admit(ExecutorTask& task) noexcept;
-  ExecutorTask* callersTask(bool excused) noexcept;
-  void usePlace(Wakeups& submitters, FiberList& toStart) noexcept;
-  void serveSubmitter(Wakeups& submitters, FiberList& toStart) noexcept;
-  void forgetKey(MeteredTask& task) noexcept;
-  Refusal refuseAsOverloaded() noexcept;
-  [[nodiscard]] ExecutorStats counts() const noexcept;
-  [[nodiscard]] bool hasPlace() const noexcept {
+  void moveTo(ExecutorTask& task, Stage stage) noexcept WEFT_REQUIRES(lock_);
+  Tasks* tasksIn(Stage stage) noexcept WEFT_REQUIRES(lock_);
+  bool admit(ExecutorTask& task) noexcept WEFT_REQUIRES(lock_);
+  ExecutorTask* callersTask(bool excused) noexcept WEFT_REQUIRES(lock_);
+  void usePlace(Wakeups& submitters, FiberList& toStart) noexcept WEFT_REQUIRES(lock_);
+  void serveSubmitter(Wakeups& submitters, FiberList& toStart) noexcept WEFT_REQUIRES(lock_);
+  void forgetKey(MeteredTask& task) noexcept WEFT_REQUIRES(lock_);
+  Refusal refuseAsOverloaded() noexcept WEFT_REQUIRES(lock_);
+  [[nodiscard]] ExecutorStats counts() const noexcept WEFT_REQUIRES(lock_);
+  [[nodiscard]] bool hasPlace() const noexcept WEFT_REQUIRES(lock_) {
     return hasOwnPlace() && (!member_ || admission_->hasPlace());
   }
-  [[nodiscard]] bool ownQueueHasRoom() const noexcept {
+  [[nodiscard]] bool ownQueueHasRoom() const noexcept WEFT_REQUIRES(lock_) {
     return queued_.size() < limits_.maxQueued &&
            !(limits_.limitsDelay() && oldestWait(Clock::now()) > limits_.maxQueueDelay);
   }
-  [[nodiscard]] bool hasRoom() const noexcept {
+  [[nodiscard]] bool hasRoom() const noexcept WEFT_REQUIRES(lock_) {
     return hasPlace() || (ownQueueHasRoom() && (!member_ || admission_->mayQueue(*member_)));
   }
-  [[nodiscard]] bool onlyExcusedAreLeft() const noexcept {
+  [[nodiscard]] bool onlyExcusedAreLeft() const noexcept WEFT_REQUIRES(lock_) {
     return phase_ != Phase::open && live_ == excused_;
   }
 
-  // These unlock.
-  void moveAndRefill(ExecutorTask& task, Stage stage, Held& held) noexcept;
-  void discard(ExecutorTask& task, CancelReason reason, Held& held) noexcept;
-  bool replaceNamesake(MeteredTask& task, Held& held);
-  Verdict awaitRoom(ExecutorTask& task, Deadline patience, Held& held);
+  void moveAndRefill(ExecutorTask& task, Stage stage, UniqueLock& held) noexcept
+      WEFT_REQUIRES(lock_) WEFT_RELEASE(held);
+  void discard(ExecutorTask& task, CancelReason reason, UniqueLock& held) noexcept
+      WEFT_REQUIRES(lock_) WEFT_RELEASE(held);
+  void replaceNamesake(MeteredTask& old, MeteredTask& task, UniqueLock& held) WEFT_REQUIRES(lock_)
+      WEFT_RELEASE(held);
+  Verdict awaitRoom(ExecutorTask& task, Deadline patience, UniqueLock& held) WEFT_REQUIRES(lock_)
+      WEFT_RELEASE(held);
 
   void enlist();
   void addLoadTo(ExecutorLoad& sum) noexcept;
@@ -167,18 +172,20 @@ class ExecutorCore : public ListLinks<ExecutorCore> {
   AdaptiveLock ownLock_;
   AdaptiveLock& lock_;  // For a tenant, that of `admission_`.
   std::optional<Admission::Member> member_;
-  Phase phase_ = Phase::open;
-  Tasks delayed_;
-  ExecutorQueue queued_;
-  Tasks running_;
-  Tasks unplaced_;
-  Tasks onCaller_;
-  std::size_t live_ = 0;  // Accepted, and not yet forgotten.
-  std::size_t excused_ = 0;
-  ExecutorStats totals_;
-  std::unordered_map<std::string_view, MeteredTask*> byKey_;  // Queued or running.
-  WaitQueue awaitingRoom_;  // Each with its task. Room goes straight to them, so nobody overtakes.
-  WaitQueue awaitingTermination_;
+  Phase phase_ WEFT_GUARDED_BY(lock_) = Phase::open;
+  Tasks delayed_ WEFT_GUARDED_BY(lock_);
+  ExecutorQueue queued_ WEFT_GUARDED_BY(lock_);
+  Tasks running_ WEFT_GUARDED_BY(lock_);
+  Tasks unplaced_ WEFT_GUARDED_BY(lock_);
+  Tasks onCaller_ WEFT_GUARDED_BY(lock_);
+  std::size_t live_ WEFT_GUARDED_BY(lock_) = 0;  // Accepted, and not yet forgotten.
+  std::size_t excused_ WEFT_GUARDED_BY(lock_) = 0;
+  ExecutorStats totals_ WEFT_GUARDED_BY(lock_);
+  std::unordered_map<std::string_view, MeteredTask*> byKey_
+      WEFT_GUARDED_BY(lock_);  // Queued or running.
+  WaitQueue awaitingRoom_ WEFT_GUARDED_BY(
+      lock_);  // Each with its task. Room goes straight to them, so nobody overtakes.
+  WaitQueue awaitingTermination_ WEFT_GUARDED_BY(lock_);
 };
 
 }  // namespace weft::detail

@@ -25,13 +25,13 @@ std::map<std::string, Namesakes>& executorsByName() {
 }  // namespace
 
 void ExecutorCore::enlist() {
-  const Held held(executorsLock);
+  const LockGuard held(executorsLock);
   executorsByName()[name_].living.pushBack(*this);
 }
 
 void ExecutorCore::delist() noexcept {
   ReclaimGuard::acquireEarlierGuards();  // They may have read the name.
-  const Held held(executorsLock);
+  const LockGuard held(executorsLock);
   const auto entry = executorsByName().find(name_);
   entry->second.living.remove(*this);
   entry->second.living.empty() ? void(executorsByName().erase(entry))
@@ -39,7 +39,7 @@ void ExecutorCore::delist() noexcept {
 }
 
 void ExecutorCore::addLoadTo(ExecutorLoad& sum) noexcept {
-  const Held held(lock_);
+  const LockGuard held(lock_);
   const ExecutorStats own = counts();
   using S = ExecutorStats;
   for (const auto count : {&S::delayed, &S::queued, &S::running, &S::completed, &S::failed,
@@ -52,7 +52,7 @@ void ExecutorCore::addLoadTo(ExecutorLoad& sum) noexcept {
 
 std::vector<ExecutorLoad> ExecutorCore::loads() {
   std::vector<ExecutorLoad> loads;
-  const Held held(executorsLock);
+  const LockGuard held(executorsLock);
   for (const auto& [name, namesakes] : executorsByName()) {
     ExecutorLoad& sum = loads.emplace_back(namesakes.departed);
     sum.name = name;

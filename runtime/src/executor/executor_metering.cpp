@@ -11,7 +11,7 @@ using namespace std::chrono_literals;
 Tenant& ExecutorCore::share() {
   if (Tenant* made = share_.load()) return *made;
   auto fresh = std::make_unique<Tenant>(member_ ? member_->weight : 1, scheduler_.carrierCount());
-  const Held held(lock_);
+  const LockGuard held(lock_);
   if (!share_.load()) share_.store(fresh.release());
   return *share_.load();
 }
@@ -22,12 +22,9 @@ TaskOptions ExecutorCore::withOwnQuotas(TaskOptions options) const noexcept {
   return options;
 }
 
-// False if no task has its key. Otherwise it has been accepted, and the lock is free.
-bool ExecutorCore::replaceNamesake(MeteredTask& task, Held& held) {
-  const auto found = byKey_.find(task.key());
-  if (found == byKey_.end()) return false;
-  MeteredTask& old = *found->second;
-  auto entry = byKey_.extract(found);
+// Accepts `task` in place of `old`, which has the same key, and cancels `old`.
+void ExecutorCore::replaceNamesake(MeteredTask& old, MeteredTask& task, UniqueLock& held) {
+  auto entry = byKey_.extract(old.key());
   entry.key() = task.key();
   entry.mapped() = &task;
   byKey_.insert(std::move(entry));
@@ -42,7 +39,6 @@ bool ExecutorCore::replaceNamesake(MeteredTask& task, Held& held) {
     old.cancel(CancelReason::replaced);
   }
   if (placed) Scheduler::start(task, Placement::last);
-  return true;
 }
 
 void ExecutorCore::forgetKey(MeteredTask& task) noexcept {
@@ -53,7 +49,7 @@ void ExecutorCore::forgetKey(MeteredTask& task) noexcept {
 // Ending a queued task destroys its callable, which is not for this thread to do. So it is started
 // without a place, and already cancelled.
 void ExecutorCore::expire(MeteredTask& task, CancelReason reason) noexcept {
-  Held held(lock_);
+  UniqueLock held(lock_);
   const Stage stage = task.stage_;
   if (stage != Stage::queued) {
     held.unlock();
@@ -76,6 +72,7 @@ ExecutorCore::Refusal ExecutorCore::refuseAsOverloaded() noexcept {
 }
 
 std::optional<TenantLoad> ExecutorCore::load(Clock::time_point now) const {
+  lock_.assertHeld();
   if (phase_ != Phase::open && live_ == 0) return std::nullopt;
   const Tenant* own = share_.load();
   return TenantLoad{name_, member_->weight, counts(), oldestWait(now), own ? own->used() : 0ns};

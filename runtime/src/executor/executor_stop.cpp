@@ -8,7 +8,7 @@ namespace weft::detail {
 
 void ExecutorCore::enter(Phase phase) noexcept {
   Wakeups wakeups;
-  const Held held(lock_);
+  const LockGuard held(lock_);
   phase_ = std::max(phase_, phase);
   wakeups.claimAll(awaitingRoom_);
   if (onlyExcusedAreLeft()) wakeups.claimAll(awaitingTermination_);
@@ -16,7 +16,7 @@ void ExecutorCore::enter(Phase phase) noexcept {
 
 void ExecutorCore::discardWaiting() noexcept {
   for (;;) {
-    Held held(lock_);
+    UniqueLock held(lock_);
     ExecutorTask* task = queued_.size() != 0 ? queued_.front() : delayed_.list.front();
     if (!task) return;
     discard(*task, CancelReason::shutdown, held);
@@ -35,7 +35,7 @@ void ExecutorCore::shutdownNow() noexcept {
 
 void ExecutorCore::cancelAll(Caller caller) noexcept {
   enter(Phase::cancelling);
-  Held held(lock_);
+  UniqueLock held(lock_);
   cancelEach(running_.list, running_.count, CancelReason::shutdown, held);
   if (caller == Caller::outsider)
     cancelEach(unplaced_.list, unplaced_.count, CancelReason::shutdown, held);
@@ -58,7 +58,7 @@ ExecutorTask* ExecutorCore::callersTask(bool excused) noexcept {
 }
 
 ExecutorCore::Caller ExecutorCore::excuseCallersTasks() noexcept {
-  Held held(lock_);
+  UniqueLock held(lock_);
   while (ExecutorTask* own = callersTask(false)) {
     own->excused_ = true;
     ++excused_;
@@ -71,7 +71,7 @@ ExecutorCore::Caller ExecutorCore::excuseCallersTasks() noexcept {
 
 bool ExecutorCore::awaitEnd(Caller caller, Deadline deadline) {
   for (Waiter waiter(Parker::current());;) {
-    Held held(lock_);
+    UniqueLock held(lock_);
     if (onlyExcusedAreLeft() && (live_ == 0 || caller == Caller::ownTask)) return true;
     if (!waitIn(awaitingTermination_, waiter, held, WaitReason::executor, deadline)) return false;
   }
@@ -79,7 +79,7 @@ bool ExecutorCore::awaitEnd(Caller caller, Deadline deadline) {
 
 bool ExecutorCore::awaitTermination(Deadline deadline) {
   Parker::enterWait();
-  Held held(lock_);
+  UniqueLock held(lock_);
   if (callersTask(false) || callersTask(true)) return false;
   held.unlock();
   return awaitEnd(Caller::outsider, deadline);
@@ -103,7 +103,7 @@ bool ExecutorCore::stop(Deadline grace) noexcept {
     awaitEnd(caller, {});
   }
 
-  const Held held(lock_);
+  const LockGuard held(lock_);
   for (; ExecutorTask* own = callersTask(true); --excused_) own->excused_ = false;
   return graceful;
 }

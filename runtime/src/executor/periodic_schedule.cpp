@@ -51,7 +51,7 @@ bool PeriodicSchedule::scheduleRun(Deadline beat) {
   const Deadline when = Deadline::after(beat_, nextJitter());
 
   // Under the lock, so that a cancel finds either no run or one that the executor knows.
-  const std::lock_guard held(lock_);
+  const LockGuard held(lock_);
   if (stopped_ || executor_->schedule(run, when)) return false;
   run_ = &run;
   unused.dismiss();
@@ -63,13 +63,13 @@ Deadline PeriodicSchedule::nextBeat() noexcept {
   if (options_.missedRuns == MissedRuns::makeUp) return Deadline::after(beat_, period_);
   // The first beat after this run began. If that has passed too, the next run is the late one.
   const auto missed = (std::max(started_.value_or(beat_), beat_) - beat_) / period_.nanoseconds();
-  const std::lock_guard held(lock_);
+  const LockGuard held(lock_);
   stats_.skipped += static_cast<std::uint64_t>(missed);
   return Deadline::after(beat_ + missed * period_.nanoseconds(), period_);
 }
 
 void PeriodicSchedule::countRun(std::exception_ptr error) noexcept {
-  const std::lock_guard held(lock_);
+  const LockGuard held(lock_);
   ++stats_.runs;
   if (!error) return;
   ++stats_.failures;
@@ -81,7 +81,7 @@ void PeriodicSchedule::runEnded() noexcept {
   if (lifecycle::inForkedChild()) return;
   const CompletionRef keepAlive = share();  // The next run may be the last, and end before this.
   {
-    const std::lock_guard held(lock_);
+    const LockGuard held(lock_);
     run_ = nullptr;
   }
   try {
@@ -95,7 +95,7 @@ void PeriodicSchedule::runEnded() noexcept {
 }
 
 CompletionRef PeriodicSchedule::currentRun() noexcept {
-  const std::lock_guard held(lock_);
+  const LockGuard held(lock_);
   return run_ ? run_->share() : CompletionRef();
 }
 
@@ -107,14 +107,14 @@ bool PeriodicSchedule::needsCaller() noexcept {
 void PeriodicSchedule::requestCancel(CancelReason reason) noexcept {
   if (lifecycle::inForkedChild()) return;
   {
-    const std::lock_guard held(lock_);
+    const LockGuard held(lock_);
     stopped_ = true;
   }
   if (const CompletionRef run = currentRun()) run.get()->requestCancel(reason);
 }
 
 PeriodicStats PeriodicSchedule::stats() noexcept {
-  const std::lock_guard held(lock_);
+  const LockGuard held(lock_);
   return stats_;
 }
 

@@ -42,9 +42,9 @@ class PeriodicSchedule final : public Completion {
   std::optional<Clock::time_point> started_;
 
   AdaptiveLock lock_;
-  bool stopped_ = false;
-  Completion* run_ = nullptr;  // Waiting or in progress.
-  PeriodicStats stats_;
+  bool stopped_ WEFT_GUARDED_BY(lock_) = false;
+  Completion* run_ WEFT_GUARDED_BY(lock_) = nullptr;  // Waiting or in progress.
+  PeriodicStats stats_ WEFT_GUARDED_BY(lock_);
 };
 
 }  // namespace weft::detail

@@ -33,7 +33,7 @@ class detail::CompletionQueueCore {
   [[nodiscard]] int descriptor() const noexcept { return bell_.descriptor(); }
 
   bool tryReserve() noexcept {
-    const std::lock_guard held(lock_);
+    const LockGuard held(lock_);
     if (closed_ || room_ == 0) return false;
     --room_;
     return true;
@@ -42,7 +42,7 @@ class detail::CompletionQueueCore {
   // Room goes straight to a waiter.
   bool reserve(Deadline deadline) {
     Waiter waiter(Parker::enterWait());
-    std::unique_lock held(lock_);
+    UniqueLock held(lock_);
     if (closed_) return false;
     if (room_ == 0)
       return waitIn(awaitingRoom_, waiter, held, WaitReason::send, deadline) && waiter.served;
@@ -52,7 +52,7 @@ class detail::CompletionQueueCore {
 
   void giveRoom() noexcept {
     Wakeups wakeups;
-    const std::lock_guard held(lock_);
+    const LockGuard held(lock_);
     if (Waiter* waiter = wakeups.claimOne(awaitingRoom_)) {
       waiter->served = true;
     } else {
@@ -63,7 +63,7 @@ class detail::CompletionQueueCore {
   // For the holder of a reservation. False if the queue has been closed.
   bool add(std::unique_ptr<Entry> entry) noexcept {
     const CompletionRef source = entry->delivery->source();
-    std::unique_lock held(lock_);
+    UniqueLock held(lock_);
     if (closed_) {
       held.unlock();
       const Uncancellable itMayUseTheCallersStack;
@@ -79,14 +79,14 @@ class detail::CompletionQueueCore {
   }
 
   std::unique_ptr<Entry> takeReady() noexcept {
-    const std::lock_guard held(lock_);
+    const LockGuard held(lock_);
     return std::unique_ptr<Entry>(ready_.popFront());
   }
 
   void beginDrain() const noexcept { bell_.reset(); }
 
   void endDrain() noexcept {
-    const std::lock_guard held(lock_);
+    const LockGuard held(lock_);
     if (!ready_.empty()) bell_.ring();
   }
 
@@ -96,7 +96,7 @@ class detail::CompletionQueueCore {
     std::vector<std::unique_ptr<Delivery>> callers;  // Of tasks that are destroying this queue.
     {
       Wakeups producers;
-      const std::lock_guard held(lock_);
+      const LockGuard held(lock_);
       closed_ = true;
       producers.claimAll(awaitingRoom_);
       for (Entry* next = pending_.front(); next;) {
@@ -114,8 +114,12 @@ class detail::CompletionQueueCore {
       if (task) task.get()->requestCancel(CancelReason::shutdown);
     }
     Waiter waiter(Parker::current());
-    std::unique_lock held(lock_);
-    pending_.empty() ? held.unlock() : void(waitIn(closer_, waiter, held, WaitReason::join));
+    UniqueLock held(lock_);
+    if (pending_.empty()) {
+      held.unlock();
+    } else {
+      waitIn(closer_, waiter, held, WaitReason::join);
+    }
     while (takeReady()) {
     }
   }
@@ -126,7 +130,7 @@ class detail::CompletionQueueCore {
   // It rings under the lock, after which the queue may be gone.
   void makeReady(Entry& entry) noexcept {
     Wakeups wakeups;
-    const std::lock_guard held(lock_);
+    const LockGuard held(lock_);
     pending_.remove(entry);
     if (ready_.empty()) bell_.ring();
     ready_.pushBack(entry);
@@ -135,12 +139,12 @@ class detail::CompletionQueueCore {
 
   Doorbell bell_;
   AdaptiveLock lock_;
-  std::size_t room_;
-  bool closed_ = false;
-  Entries pending_;
-  Entries ready_;
-  WaitQueue awaitingRoom_;
-  WaitQueue closer_;
+  std::size_t room_ WEFT_GUARDED_BY(lock_);
+  bool closed_ WEFT_GUARDED_BY(lock_) = false;
+  Entries pending_ WEFT_GUARDED_BY(lock_);
+  Entries ready_ WEFT_GUARDED_BY(lock_);
+  WaitQueue awaitingRoom_ WEFT_GUARDED_BY(lock_);
+  WaitQueue closer_ WEFT_GUARDED_BY(lock_);
 };
 
 CompletionQueue::CompletionQueue(std::size_t capacity)

@@ -20,7 +20,7 @@ class Continuation final : public Task, public EndObserver {
 
  private:
   CompletionRef takeSource() noexcept {
-    const std::lock_guard held(sourceLock_);
+    const LockGuard held(sourceLock_);
     return std::move(source_);
   }
 
@@ -28,7 +28,7 @@ class Continuation final : public Task, public EndObserver {
   void afterEndIsKnown() noexcept override { takeSource(); }
 
   AdaptiveLock sourceLock_;
-  CompletionRef source_;
+  CompletionRef source_ WEFT_GUARDED_BY(sourceLock_);
 };
 
 // Goes up the chain in a loop, since it may be longer than the stack is deep.

@@ -34,7 +34,7 @@ class PoolCore {
   // Returns the resource if it is not kept.
   AnyResource givePlace(AnyResource resource) noexcept {
     Wakeups wakeups;
-    const std::lock_guard held(lock_);
+    const LockGuard held(lock_);
     if (resource && !closed_) idle_.push_back(std::move(resource));
     if (wakeups.claimOne(waiters_)) {
       --waiting_;
@@ -45,20 +45,20 @@ class PoolCore {
   }
 
   std::vector<AnyResource> close() noexcept {
-    const std::lock_guard held(lock_);
+    const LockGuard held(lock_);
     closed_ = true;
     return std::move(idle_);
   }
 
   ResourcePoolStats stats() noexcept {
-    const std::lock_guard held(lock_);
+    const LockGuard held(lock_);
     return {idle_.size(), leased_, waiting_};
   }
 
  private:
   std::error_code takePlace(Deadline deadline) {
     Waiter waiter(Parker::enterWait());
-    std::unique_lock held(lock_);
+    UniqueLock held(lock_);
     if (leased_ < options_.size) {
       // So that giving a resource back never allocates.
       if (idle_.capacity() <= leased_) idle_.reserve(2 * leased_ + 1);
@@ -85,7 +85,7 @@ class PoolCore {
 
   // The newest first: it is the likeliest to be sound.
   AnyResource takeIdle() noexcept {
-    const std::lock_guard held(lock_);
+    const LockGuard held(lock_);
     if (idle_.empty()) return {nullptr, nullptr};
     AnyResource newest = std::move(idle_.back());
     idle_.pop_back();
@@ -114,11 +114,11 @@ class PoolCore {
   const std::function<AnyResource()> make_;
   const std::function<bool(void*)> isSound_;
   AdaptiveLock lock_;
-  std::vector<AnyResource> idle_;
-  WaitQueue waiters_;
-  std::size_t leased_ = 0;
-  std::size_t waiting_ = 0;
-  bool closed_ = false;
+  std::vector<AnyResource> idle_ WEFT_GUARDED_BY(lock_);
+  WaitQueue waiters_ WEFT_GUARDED_BY(lock_);
+  std::size_t leased_ WEFT_GUARDED_BY(lock_) = 0;
+  std::size_t waiting_ WEFT_GUARDED_BY(lock_) = 0;
+  bool closed_ WEFT_GUARDED_BY(lock_) = false;
 };
 
 AnyLease& AnyLease::operator=(AnyLease&& other) noexcept {

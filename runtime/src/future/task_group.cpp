@@ -25,7 +25,7 @@ class TaskGroup::Child final : public Task, public ListLinks<Child> {
   void run() noexcept override { forkedTooLate ? endCancelled() : Task::run(); }
 
   [[nodiscard]] bool beingCancelled() noexcept override {
-    const std::lock_guard held(group->lock_);
+    const LockGuard held(group->lock_);
     return cancelled() || group->cancelled_;
   }
 
@@ -63,7 +63,7 @@ ResultRef TaskGroup::fork(const Recipe& recipe) {
   ResultRef result;
   (goal_ == Goal::oneSucceeds ? child.result : result) = ResultRef(CompletionRef(&child));
 
-  std::unique_lock held(lock_);
+  UniqueLock held(lock_);
   running_.pushBack(child);
   ++runningCount_;
   ++live_;
@@ -79,7 +79,7 @@ ResultRef TaskGroup::fork(const Recipe& recipe) {
 }
 
 void TaskGroup::childEnded(Child& child) noexcept {
-  std::unique_lock held(lock_);
+  UniqueLock held(lock_);
   running_.remove(child);
   --runningCount_;
   bool decided = false;
@@ -98,13 +98,13 @@ void TaskGroup::childEnded(Child& child) noexcept {
 
 void TaskGroup::childLeft() noexcept {
   Wakeups wakeups;
-  const std::lock_guard held(lock_);
+  const LockGuard held(lock_);
   if (--live_ == 0) wakeups.claimAll(joiners_);
 }
 
 // Children that are forked from now on are cancelled already.
 void TaskGroup::cancel(CancelReason reason) noexcept {
-  std::unique_lock held(lock_);
+  UniqueLock held(lock_);
   if (cancelled_) return;
   cancelled_ = reason;
   cancelEach(running_, runningCount_, reason, held);
@@ -112,7 +112,7 @@ void TaskGroup::cancel(CancelReason reason) noexcept {
 
 void TaskGroup::expire() noexcept {
   {
-    const std::lock_guard held(lock_);
+    const LockGuard held(lock_);
     expired_ = !cancelled_;
     timedOut_ = expired_ && runningCount_ > 0;
   }
@@ -121,14 +121,14 @@ void TaskGroup::expire() noexcept {
 
 void TaskGroup::awaitChildren() {
   for (Waiter waiter(Parker::enterWait());;) {
-    std::unique_lock held(lock_);
+    UniqueLock held(lock_);
     if (live_ == 0) return;
     waitIn(joiners_, waiter, held, WaitReason::join);
   }
 }
 
 TaskGroup::Child* TaskGroup::popFailed() noexcept {
-  const std::lock_guard held(lock_);
+  const LockGuard held(lock_);
   return failed_.popFront();
 }
 
@@ -151,7 +151,7 @@ ResultRef TaskGroup::join() {
     child->unreadFailure = nullptr;
     child->release();
   }
-  const std::lock_guard held(lock_);
+  const LockGuard held(lock_);
   if (hasWinner_) return std::move(winner_);
   if (timedOut_ && (goal_ == Goal::oneSucceeds || !firstFailure_)) throw TimedOut();
   if (firstFailure_) std::rethrow_exception(firstFailure_);
@@ -174,6 +174,11 @@ void TaskGroup::close() noexcept {
     if (!child->wasRead()) reportError(child->name(), failure);
     child->release();
   }
+  dropOutcome();
+}
+
+// Takes no lock: every child has left, and the destructors that this runs are user code.
+void TaskGroup::dropOutcome() noexcept WEFT_NO_THREAD_SAFETY_ANALYSIS {
   winner_ = {};
   firstFailure_ = nullptr;
 }

@@ -39,23 +39,25 @@ class TaskGroup : public std::enable_shared_from_this<TaskGroup> {
   Child* popFailed() noexcept;
   void expire() noexcept;
   void awaitChildren();
+  void dropOutcome() noexcept;
 
   Goal goal_;
   CompletionRef watchdog_;
   std::optional<std::stop_callback<PassOnCancellation>> onOwnerCancelled_;
 
   AdaptiveLock lock_;
-  IntrusiveList<Child> running_;
-  IntrusiveList<Child> failed_;  // In order. Each has a reference, until its failure has been read.
-  std::size_t runningCount_ = 0;
-  std::size_t live_ = 0;
-  bool expired_ = false;   // The deadline is what cancelled it,
-  bool timedOut_ = false;  // and that cut some work short.
-  std::optional<CancelReason> cancelled_;
-  std::exception_ptr firstFailure_;
-  ResultRef winner_;
-  bool hasWinner_ = false;
-  WaitQueue joiners_;
+  IntrusiveList<Child> running_ WEFT_GUARDED_BY(lock_);
+  IntrusiveList<Child> failed_
+      WEFT_GUARDED_BY(lock_);  // In order. Each has a reference, until its failure has been read.
+  std::size_t runningCount_ WEFT_GUARDED_BY(lock_) = 0;
+  std::size_t live_ WEFT_GUARDED_BY(lock_) = 0;
+  bool expired_ WEFT_GUARDED_BY(lock_) = false;   // The deadline is what cancelled it,
+  bool timedOut_ WEFT_GUARDED_BY(lock_) = false;  // and that cut some work short.
+  std::optional<CancelReason> cancelled_ WEFT_GUARDED_BY(lock_);
+  std::exception_ptr firstFailure_ WEFT_GUARDED_BY(lock_);
+  ResultRef winner_ WEFT_GUARDED_BY(lock_);
+  bool hasWinner_ WEFT_GUARDED_BY(lock_) = false;
+  WaitQueue joiners_ WEFT_GUARDED_BY(lock_);
 };
 
 }  // namespace weft::detail

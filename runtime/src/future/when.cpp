@@ -30,7 +30,7 @@ class Arrivals {
   /// The index of the next to end. Empty if the time is up.
   std::optional<std::size_t> next(Deadline deadline) try {
     for (Waiter waiter(Parker::enterWait());;) {
-      std::unique_lock held(lock_);
+      UniqueLock held(lock_);
       if (taken_ < order_.size()) return order_[taken_++];
       if (!waitIn(waiters_, waiter, held, WaitReason::join, deadline)) return std::nullopt;
     }
@@ -45,7 +45,7 @@ class Arrivals {
 
     void onEnd() noexcept override {
       Wakeups wakeups;
-      const std::lock_guard held(arrivals->lock_);
+      const LockGuard held(arrivals->lock_);
       arrivals->order_.push_back(static_cast<std::size_t>(this - arrivals->observers_.data()));
       wakeups.claimAll(arrivals->waiters_);
     }
@@ -58,8 +58,8 @@ class Arrivals {
   CancelReason reason_ = CancelReason::requested;
   std::size_t taken_ = 0;
   AdaptiveLock lock_;
-  std::vector<std::size_t> order_;
-  WaitQueue waiters_;
+  std::vector<std::size_t> order_ WEFT_GUARDED_BY(lock_);
+  WaitQueue waiters_ WEFT_GUARDED_BY(lock_);
 };
 
 bool isDecisive(const Completion& task, Decisive decisive) noexcept {

@@ -10,7 +10,7 @@ namespace weft::detail {
 /// meanwhile.
 template <class Member>
 void cancelEach(IntrusiveList<Member>& tasks, std::size_t count, CancelReason reason,
-                std::unique_lock<AdaptiveLock>& held) noexcept {
+                UniqueLock& held) noexcept WEFT_REQUIRES(held) {
   for (; count > 0 && !tasks.empty(); --count) {
     Member& task = *tasks.popFront();
     tasks.pushBack(task);

@@ -66,7 +66,7 @@ bool Completion::waitFor(Deadline deadline) {
   }
   const CompletionRef keepAlive = share();  // The handle may be destroyed while this is parked.
   Waiter waiter(Parker::enterWait());
-  std::unique_lock held(lock_);
+  UniqueLock held(lock_);
   return ready() || waitIn(waiters_, waiter, held, reasonToWait(), deadline);
 }
 
@@ -107,7 +107,7 @@ void Completion::abandon() noexcept {
 }
 
 void Completion::observeEnd(EndObserver& observer) noexcept {
-  std::unique_lock held(lock_);
+  UniqueLock held(lock_);
   if (!ready()) {
     observer.nextObserver_ = std::exchange(observers_, &observer);
     return;
@@ -118,7 +118,7 @@ void Completion::observeEnd(EndObserver& observer) noexcept {
 
 [[gnu::noinline]] std::uint8_t Completion::publish() noexcept {
   Wakeups wakeups;
-  std::unique_lock held(lock_);
+  UniqueLock held(lock_);
   tsanReleaseIfUninstrumented(&flags_);
   const std::uint8_t before = flags_.fetch_or(ended);
   wakeups.claimAll(waiters_);

@@ -132,7 +132,7 @@ class Completion {
       flags_;  // `ended` is the worker's, under the lock; the rest the reader's.
   std::optional<CancelReason> cancelledBy_;
   task_memory::SizeClass sizeClass_{};
-  WaitQueue waiters_;
+  WaitQueue waiters_ WEFT_GUARDED_BY(lock_);
   union {
     EndObserver* observers_ = nullptr;
     Completion* nextDeferred_;  // Once it has no references.

@@ -43,7 +43,7 @@ void print(std::string_view subject, std::string_view threadName,
 
 void setErrorHandler(ErrorHandler handler) {
   SharedHandler next = handler ? std::make_shared<const ErrorHandler>(std::move(handler)) : nullptr;
-  const std::lock_guard held(handlerLock);
+  const LockGuard held(handlerLock);
   installedHandler().swap(next);
 }
 
@@ -53,7 +53,7 @@ void setErrorHandler(ErrorHandler handler) {
   const ErrnoGuard keepErrno;
   std::exception_ptr handlerError;
   try {
-    std::unique_lock held(handlerLock);
+    UniqueLock held(handlerLock);
     const SharedHandler handler = installedHandler();
     held.unlock();
     if (handler) return (*handler)(threadName, error);

@@ -22,13 +22,13 @@ class WEFT_API Barrier {
   void leave();
 
  private:
-  void completeRound(detail::Wakeups& wakeups) noexcept;
+  void completeRound(detail::Wakeups& wakeups) noexcept WEFT_REQUIRES(lock_);
 
   detail::AdaptiveLock lock_;
-  std::ptrdiff_t parties_;
-  std::ptrdiff_t arrived_ = 0;
-  detail::WaitQueue waiters_;
-  std::size_t round_ = 0;
+  std::ptrdiff_t parties_ WEFT_GUARDED_BY(lock_);
+  std::ptrdiff_t arrived_ WEFT_GUARDED_BY(lock_) = 0;
+  detail::WaitQueue waiters_ WEFT_GUARDED_BY(lock_);
+  std::size_t round_ WEFT_GUARDED_BY(lock_) = 0;
 };
 
 }  // namespace weft

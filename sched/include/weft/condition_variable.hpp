@@ -47,11 +47,11 @@ class WEFT_API ConditionVariable {
 
   static void throwIfCancelled();
   bool waitOnce(const AnyLock& held, Deadline deadline);
-  void countNotification() noexcept;
+  void countNotification() noexcept WEFT_REQUIRES(lock_);
 
   detail::AdaptiveLock lock_;
   std::atomic<std::uint64_t> notifications_{0};  // Written under the lock.
-  detail::WaitQueue waiters_;
+  detail::WaitQueue waiters_ WEFT_GUARDED_BY(lock_);
 };
 
 }  // namespace weft

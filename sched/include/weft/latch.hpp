@@ -27,8 +27,8 @@ class WEFT_API Latch {
   detail::AdaptiveLock lock_;
   // Waiters read this under the lock, and never the count: one that saw zero could free the latch
   // while the last countDown still used it.
-  bool open_;
-  detail::WaitQueue waiters_;
+  bool open_ WEFT_GUARDED_BY(lock_);
+  detail::WaitQueue waiters_ WEFT_GUARDED_BY(lock_);
 };
 
 }  // namespace weft

@@ -52,8 +52,8 @@ class WEFT_API Mutex {
   std::atomic<std::uint32_t> state_{0};
   detail::AdaptiveLock queueLock_;
   std::atomic<std::uint64_t> holder_{0};  // For dumps. The holder writes it.
-  detail::WaitQueue waiters_;
-  Clock::time_point lastHandOver_;
+  detail::WaitQueue waiters_ WEFT_GUARDED_BY(queueLock_);
+  Clock::time_point lastHandOver_ WEFT_GUARDED_BY(queueLock_);
 };
 
 }  // namespace weft

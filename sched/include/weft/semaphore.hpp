@@ -23,8 +23,8 @@ class WEFT_API Semaphore {
 
  private:
   detail::AdaptiveLock lock_;
-  std::ptrdiff_t permits_;
-  detail::WaitQueue waiters_;
+  std::ptrdiff_t permits_ WEFT_GUARDED_BY(lock_);
+  detail::WaitQueue waiters_ WEFT_GUARDED_BY(lock_);
 };
 
 }  // namespace weft

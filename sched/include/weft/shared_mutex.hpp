@@ -30,14 +30,14 @@ class WEFT_API SharedMutex {
   void acquire(Access access) noexcept;
   bool tryAcquire(Access access) noexcept;
   void release() noexcept;
-  bool grant(Access access) noexcept;
-  bool grantToCaller(Access access) noexcept;
+  bool grant(Access access) noexcept WEFT_REQUIRES(lock_);
+  bool grantToCaller(Access access) noexcept WEFT_REQUIRES(lock_);
 
   detail::AdaptiveLock lock_;
-  Access heldFor_ = Access::read;
-  std::size_t holders_ = 0;
-  std::uint64_t writer_ = 0;  // For dumps.
-  detail::WaitQueue waiters_;
+  Access heldFor_ WEFT_GUARDED_BY(lock_) = Access::read;
+  std::size_t holders_ WEFT_GUARDED_BY(lock_) = 0;
+  std::uint64_t writer_ WEFT_GUARDED_BY(lock_) = 0;  // For dumps.
+  detail::WaitQueue waiters_ WEFT_GUARDED_BY(lock_);
 };
 
 }  // namespace weft

@@ -24,8 +24,8 @@ class WEFT_API WaitGroup {
 
  private:
   detail::AdaptiveLock lock_;
-  std::ptrdiff_t count_ = 0;
-  detail::WaitQueue waiters_;
+  std::ptrdiff_t count_ WEFT_GUARDED_BY(lock_) = 0;
+  detail::WaitQueue waiters_ WEFT_GUARDED_BY(lock_);
 };
 
 }  // namespace weft

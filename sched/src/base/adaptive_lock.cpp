@@ -15,7 +15,8 @@ WEFT_OPAQUE WEFT_UNSANITIZED void AdaptiveLock::countHeld(int change) noexcept {
   locksHeld += change;
 }
 
-[[gnu::noinline]] void AdaptiveLock::lockSlow() noexcept {
+// Exempt from the analysis for the same reason as `lock`.
+[[gnu::noinline]] void AdaptiveLock::lockSlow() noexcept WEFT_NO_THREAD_SAFETY_ANALYSIS {
   // About as long as the longest section, so only a descheduled holder sends others to sleep.
   constexpr int spins = 200;
   for (int i = 0; i < spins; ++i) {

@@ -87,7 +87,7 @@ bool BlockingPool::runOrAbandon(const std::shared_ptr<BlockingJob>& job, Deadlin
 
 // False if the caller must run it. A pool thread that waited for the pool could deadlock it.
 bool BlockingPool::submit(BlockingJob& job) noexcept {
-  std::unique_lock held(lock_);
+  UniqueLock held(lock_);
   if (stopped_ || onThreadOf(*this)) return false;
   queue_.pushBack(job);
   ++queued_;
@@ -106,7 +106,7 @@ bool BlockingPool::submit(BlockingJob& job) noexcept {
 
 bool BlockingPool::await(BlockingJob& job, Deadline deadline) {
   Waiter waiter(Parker::current());
-  std::unique_lock held(lock_);
+  UniqueLock held(lock_);
   if (!job.done_ && !waitIn(job.caller_, waiter, held, WaitReason::blocking, deadline))
     return false;
   if (job.refusal_) std::rethrow_exception(job.refusal_);
@@ -114,7 +114,7 @@ bool BlockingPool::await(BlockingJob& job, Deadline deadline) {
 }
 
 bool BlockingPool::withdraw(BlockingJob& job) noexcept {
-  const std::lock_guard held(lock_);
+  const LockGuard held(lock_);
   if (!queue_.contains(job)) return false;
   queue_.remove(job);
   --queued_;
@@ -129,7 +129,7 @@ bool BlockingPool::needsThread() const noexcept {
 
 void BlockingPool::grow() noexcept {
   Wakeups refused;
-  std::unique_lock held(lock_);
+  UniqueLock held(lock_);
   while (needsThread()) {
     ++threads_;
     ++starting_;
@@ -153,7 +153,7 @@ void BlockingPool::grow() noexcept {
 
 void BlockingPool::work() noexcept {
   ownPool = this;
-  std::unique_lock held(lock_);
+  UniqueLock held(lock_);
   --starting_;
   do {
     while (!queue_.empty() && !stopped_) runNext(held);
@@ -161,7 +161,7 @@ void BlockingPool::work() noexcept {
   --threads_;
 }
 
-void BlockingPool::runNext(std::unique_lock<AdaptiveLock>& held) noexcept {
+void BlockingPool::runNext(UniqueLock& held) noexcept {
   BlockingJob& job = *queue_.popFront();
   --queued_;
   ++running_;
@@ -175,13 +175,14 @@ void BlockingPool::runNext(std::unique_lock<AdaptiveLock>& held) noexcept {
   job.run();
   {
     Wakeups caller;
-    const std::lock_guard relocked(lock_);
+    held.lock();
     job.done_ = true;
     caller.claimAll(job.caller_);
     if (!abandonable) userJobsRunning_.fetch_sub(1);
     if (stopped_) futexWake(&userJobsRunning_);
-    abandonable
-        .reset();  // Before the caller goes on, so that unless it has left, it frees the job.
+    // Before the caller resumes, so that the caller frees the job unless it has abandoned it.
+    abandonable.reset();
+    held.unlock();
   }
   held.lock();
   if (--running_ != 0) return;
@@ -189,7 +190,7 @@ void BlockingPool::runNext(std::unique_lock<AdaptiveLock>& held) noexcept {
 }
 
 // False if the thread is no longer needed.
-bool BlockingPool::rest(std::unique_lock<AdaptiveLock>& held) noexcept {
+bool BlockingPool::rest(UniqueLock& held) noexcept {
   IdleThread self;
   idle_.pushFront(self);
   held.unlock();
@@ -205,7 +206,7 @@ bool BlockingPool::rest(std::unique_lock<AdaptiveLock>& held) noexcept {
 }
 
 void BlockingPool::stop() noexcept {
-  const std::lock_guard held(lock_);
+  const LockGuard held(lock_);
   stopped_ = true;
 }
 
@@ -215,22 +216,22 @@ bool BlockingPool::awaitStop(RealTime limit) noexcept {
     if (RealClock::now() >= limit) return false;
     futexWait(userJobsRunning_, running, limit);
   }
-  const std::lock_guard seesWhatTheJobsDid(lock_);
+  const LockGuard seesWhatTheJobsDid(lock_);
   return true;
 }
 
 std::size_t BlockingPool::queuedCount() noexcept {
-  const std::lock_guard held(lock_);
+  const LockGuard held(lock_);
   return queued_;
 }
 
 bool BlockingPool::hasJobs() noexcept {
-  const std::lock_guard held(lock_);
+  const LockGuard held(lock_);
   return queued_ + running_ != 0;
 }
 
 std::size_t BlockingPool::threadCount() noexcept {
-  const std::lock_guard held(lock_);
+  const LockGuard held(lock_);
   return threads_;
 }
 

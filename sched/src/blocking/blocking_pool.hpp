@@ -74,21 +74,22 @@ class BlockingPool {
   bool withdraw(BlockingJob& job) noexcept;
   void grow() noexcept;
   void work() noexcept;
-  void runNext(std::unique_lock<AdaptiveLock>& held) noexcept;
-  bool rest(std::unique_lock<AdaptiveLock>& held) noexcept;
-  [[nodiscard]] bool needsThread() const noexcept;
+  void runNext(UniqueLock& held) noexcept WEFT_REQUIRES(lock_, held);
+  bool rest(UniqueLock& held) noexcept WEFT_REQUIRES(lock_, held);
+  [[nodiscard]] bool needsThread() const noexcept WEFT_REQUIRES(lock_);
 
   std::size_t maxThreads_;
 
   AdaptiveLock lock_;
-  IntrusiveList<BlockingJob> queue_;
-  IntrusiveList<IdleThread> idle_;  // Newest first, so that the surplus grows old.
-  std::size_t queued_ = 0;
-  std::size_t running_ = 0;
-  std::size_t threads_ = 0;
-  std::size_t starting_ = 0;  // Threads that have yet to look at the queue,
-  std::size_t roused_ = 0;    // new or woken.
-  bool stopped_ = false;
+  IntrusiveList<BlockingJob> queue_ WEFT_GUARDED_BY(lock_);
+  IntrusiveList<IdleThread> idle_
+      WEFT_GUARDED_BY(lock_);  // Newest first, so that the surplus grows old.
+  std::size_t queued_ WEFT_GUARDED_BY(lock_) = 0;
+  std::size_t running_ WEFT_GUARDED_BY(lock_) = 0;
+  std::size_t threads_ WEFT_GUARDED_BY(lock_) = 0;
+  std::size_t starting_ WEFT_GUARDED_BY(lock_) = 0;  // Threads that have yet to look at the queue,
+  std::size_t roused_ WEFT_GUARDED_BY(lock_) = 0;    // new or woken.
+  bool stopped_ WEFT_GUARDED_BY(lock_) = false;
   std::atomic<std::uint32_t> userJobsRunning_{0};  // Written under the lock.
 };
 

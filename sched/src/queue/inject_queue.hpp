@@ -15,7 +15,7 @@ class InjectQueue {
   [[nodiscard]] std::size_t size() const noexcept { return size_.load(std::memory_order_relaxed); }
 
   [[gnu::noinline]] void push(const FiberList& fibers) noexcept {
-    const std::lock_guard held(lock_);
+    const LockGuard held(lock_);
     fibers_.append(fibers);
     size_.store(fibers_.size(), std::memory_order_relaxed);
   }
@@ -23,7 +23,7 @@ class InjectQueue {
   /// Takes the oldest, as many as there are or `out` holds.
   std::span<Fiber*> take(std::span<Fiber*> out) noexcept {
     if (size() == 0) return {};
-    const std::lock_guard held(lock_);
+    const LockGuard held(lock_);
     out = out.first(std::min(out.size(), fibers_.size()));
     for (Fiber*& fiber : out) fiber = fibers_.popFront();
     size_.store(fibers_.size(), std::memory_order_relaxed);
@@ -31,20 +31,20 @@ class InjectQueue {
   }
 
   void showTo(QueuedFibers& seen) noexcept {
-    const std::lock_guard held(lock_);
+    const LockGuard held(lock_);
     fibers_.showTo(seen);
   }
 
   FiberList takeAll() noexcept {
     if (size() == 0) return {};
-    const std::lock_guard held(lock_);
+    const LockGuard held(lock_);
     size_.store(0, std::memory_order_relaxed);
     return std::exchange(fibers_, {});
   }
 
  private:
   AdaptiveLock lock_;
-  FiberList fibers_;
+  FiberList fibers_ WEFT_GUARDED_BY(lock_);
   std::atomic<std::size_t> size_{0};  // Written under the lock.
 };
 

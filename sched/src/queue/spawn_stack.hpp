@@ -22,7 +22,7 @@ class SpawnStack {
 
   /// For the owner. Returns how many of these siblings are waiting now, or 0 if there is no room.
   std::size_t push(Fiber& fiber) noexcept {
-    const std::lock_guard held(lock_);
+    const LockGuard held(lock_);
     if (size() == capacity) return 0;
     fibers_[size()] = &fiber;
     resize(size() + 1);
@@ -31,7 +31,7 @@ class SpawnStack {
 
   /// For the owner. The next to run, or null.
   [[gnu::noinline]] Fiber* popOne() noexcept {
-    const std::lock_guard held(lock_);
+    const LockGuard held(lock_);
     if (size() == 0) return nullptr;
     std::reverse(fibers_.begin() + ordered_, fibers_.begin() + size());
     resize(ordered_ = size() - 1);
@@ -41,7 +41,7 @@ class SpawnStack {
   /// For the owner. Takes all, the next to run first.
   std::span<Fiber*> popAll(std::span<Fiber*, capacity> out) noexcept {
     if (size() == 0) return {};
-    const std::lock_guard held(lock_);
+    const LockGuard held(lock_);
     const auto rest = std::copy(fibers_.begin() + ordered_, fibers_.begin() + size(), out.begin());
     const auto end = std::reverse_copy(fibers_.begin(), fibers_.begin() + ordered_, rest);
     resize(ordered_ = 0);
@@ -51,7 +51,7 @@ class SpawnStack {
   /// For any thread. Takes the older half, or as much of it as `out` holds.
   std::span<Fiber*> stealHalf(std::span<Fiber*> out) noexcept {
     if (size() == 0) return {};
-    const std::lock_guard held(lock_);
+    const LockGuard held(lock_);
     out = out.first(std::min(out.size(), (size() + 1) / 2));
     std::copy_n(fibers_.begin(), out.size(), out.begin());
     std::copy(fibers_.begin() + out.size(), fibers_.begin() + size(), fibers_.begin());
@@ -61,17 +61,20 @@ class SpawnStack {
   }
 
   void showTo(QueuedFibers& seen) noexcept {
-    const std::lock_guard held(lock_);
+    const LockGuard held(lock_);
     for (std::size_t i = 0; i < size(); ++i) seen.add(fibers_[i]);
   }
 
  private:
-  void resize(std::size_t size) noexcept { size_.store(size, std::memory_order_relaxed); }
+  void resize(std::size_t size) noexcept WEFT_REQUIRES(lock_) {
+    size_.store(size, std::memory_order_relaxed);
+  }
 
   AdaptiveLock lock_;
   std::atomic<std::size_t> size_{0};  // Written under the lock.
-  std::size_t ordered_ = 0;           // Those above came since the last pop, and lie in reverse.
-  std::array<Fiber*, capacity> fibers_{};
+  std::size_t ordered_ WEFT_GUARDED_BY(lock_) =
+      0;  // Those above came since the last pop, and lie in reverse.
+  std::array<Fiber*, capacity> fibers_ WEFT_GUARDED_BY(lock_){};
 };
 
 }  // namespace weft::detail

@@ -35,7 +35,7 @@ void FairShares::advance(Tenant& tenant, double virtualTime) noexcept {
 [[gnu::noinline]] void FairShares::push(Fiber& fiber, const CoreShared* home) noexcept {
   Tenant& tenant = fiber.account()->tenant_;
   const auto priority = static_cast<std::size_t>(fiber.account()->priority_);
-  const std::lock_guard held(lock_);
+  const LockGuard held(lock_);
   (home ? tenant.affine_[home->index()].fibers : tenant.movable_)[priority].pushBack(fiber);
   (home ? slots_[home->index()].affine : movable_).fetch_add(1);
   if (tenant.queued_++ != 0) return;
@@ -92,7 +92,7 @@ Fiber* FairShares::pop(Tenant& tenant, std::size_t carrier) noexcept {
 
 Fiber* FairShares::pickNext(std::size_t carrier) noexcept {
   const RealTime now = RealClock::now();
-  const std::lock_guard held(lock_);
+  const LockGuard held(lock_);
   for (Tenant* tenant : order_) {
     Fiber* fiber = pop(*tenant, carrier);
     if (!fiber) continue;
@@ -129,7 +129,7 @@ void FairShares::chargeUntilNow(RunningSlot& slot, Time refund) noexcept {
 
 Time FairShares::chargeAndRelease(std::size_t carrier, bool yielded) noexcept {
   RunningSlot& slot = slots_[carrier];
-  const std::lock_guard held(lock_);
+  const LockGuard held(lock_);
   chargeUntilNow(slot, nominalSlice);
   Time ran = slot.chargedUntil - slot.since;
   if (clock_source::frozen()) {
@@ -143,12 +143,12 @@ Time FairShares::chargeAndRelease(std::size_t carrier, bool yielded) noexcept {
 }
 
 void FairShares::settle(std::size_t carrier) noexcept {
-  const std::lock_guard held(lock_);
+  const LockGuard held(lock_);
   if (slots_[carrier].account) chargeUntilNow(slots_[carrier], {});
 }
 
 void FairShares::showTo(QueuedFibers& seen) noexcept {
-  const std::lock_guard held(lock_);
+  const LockGuard held(lock_);
   for (const Tenant* tenant : order_) {
     for (const FiberList& fibers : tenant->movable_) fibers.showTo(seen);
   }
@@ -156,7 +156,7 @@ void FairShares::showTo(QueuedFibers& seen) noexcept {
 
 void FairShares::tick() noexcept {
   if (running_.load() == 0) return;
-  const std::lock_guard held(lock_);
+  const LockGuard held(lock_);
   for (std::size_t i = 0; i < slots_.size(); ++i) {
     if (!slots_[i].account) continue;
     chargeUntilNow(slots_[i], {});

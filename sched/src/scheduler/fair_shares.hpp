@@ -110,12 +110,12 @@ class FairShares {
     RealTime chargedUntil;
   };
 
-  void advance(Tenant& tenant, double virtualTime) noexcept;
-  void charge(Account& account, Time time, Time refund) noexcept;
-  void chargeUntilNow(RunningSlot& slot, Time refund) noexcept;
-  Fiber* pop(Tenant& tenant, std::size_t carrier) noexcept;
+  void advance(Tenant& tenant, double virtualTime) noexcept WEFT_REQUIRES(lock_);
+  void charge(Account& account, Time time, Time refund) noexcept WEFT_REQUIRES(lock_);
+  void chargeUntilNow(RunningSlot& slot, Time refund) noexcept WEFT_REQUIRES(lock_);
+  Fiber* pop(Tenant& tenant, std::size_t carrier) noexcept WEFT_REQUIRES(lock_);
   static std::size_t nextPriority(Tenant& tenant, const Tenant::AffineQueues& affine) noexcept;
-  void makeRoomFor(const Tenant& newcomer, const CoreShared* home) noexcept;
+  void makeRoomFor(const Tenant& newcomer, const CoreShared* home) noexcept WEFT_REQUIRES(lock_);
 
   Scheduler& scheduler_;
   std::vector<RunningSlot> slots_;
@@ -123,8 +123,9 @@ class FairShares {
   std::atomic<std::size_t> movable_{0};
   std::atomic<std::size_t> running_{0};
   AdaptiveLock lock_;
-  Tenant::Order order_;
-  double present_ = 0;  // The virtual time of the last tenant to be given a turn.
+  Tenant::Order order_ WEFT_GUARDED_BY(lock_);
+  double present_ WEFT_GUARDED_BY(lock_) =
+      0;  // The virtual time of the last tenant to be given a turn.
 };
 
 }  // namespace weft::detail

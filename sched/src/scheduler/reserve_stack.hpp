@@ -20,7 +20,7 @@ class ReserveStack {
 
   /// Returns false if another fiber has the stack, and this one has been queued for it.
   bool acquire(Fiber& fiber) noexcept {
-    const std::lock_guard held(lock_);
+    const LockGuard held(lock_);
     if (!user_) user_ = &fiber;
     if (user_ != &fiber) line_.pushBack(fiber);
     return user_ == &fiber;
@@ -28,15 +28,15 @@ class ReserveStack {
 
   /// Returns the fiber that has the stack now, for the caller to queue, or null.
   Fiber* release() noexcept {
-    const std::lock_guard held(lock_);
+    const LockGuard held(lock_);
     return user_ = line_.popFront();
   }
 
  private:
   Stack* stack_ = nullptr;
   AdaptiveLock lock_;
-  Fiber* user_ = nullptr;
-  FiberList line_;
+  Fiber* user_ WEFT_GUARDED_BY(lock_) = nullptr;
+  FiberList line_ WEFT_GUARDED_BY(lock_);
 };
 
 }  // namespace weft::detail

@@ -49,11 +49,11 @@ void RunLog::noteQueuedAt(Fiber& fiber, RealTime time, unsigned weightShift) noe
     uncountedSince_.store(began, std::memory_order_release);
   if (!tracing_.load()) return;
 
-  const std::lock_guard held(lock_);
+  const LockGuard held(lock_);
   if (!trace_.empty()) trace(fiber, began);
 }
 
-// Under the lock. A trace may begin with a run that is just about to be noted.
+// A trace may begin with a run that is just about to be noted.
 void RunLog::trace(const Fiber& fiber, RealTime began) noexcept {
   if (traced_ == 1 && trace_[0].end == RealTime::max()) traced_ = 0;
   TracedRun& run = trace_[traced_++ % trace_.size()] = {.fiber = fiber.id(), .begin = began};
@@ -67,7 +67,7 @@ void RunLog::trace(const Fiber& fiber, RealTime began) noexcept {
   raceWindow();
   if (!tracing_.load()) return;
 
-  const std::lock_guard held(lock_);
+  const LockGuard held(lock_);
   if (traced_ == 0) return;
   TracedRun& run = trace_[(traced_ - 1) % trace_.size()];
   if (run.fiber != fiber.id()) return;  // The trace began in the middle of the switch.
@@ -87,7 +87,7 @@ void RunLog::settle(const CarrierHead& carrier) noexcept {
 }
 
 void RunLog::startTrace(std::vector<TracedRun> room, const CarrierHead& carrier) noexcept {
-  const std::lock_guard held(lock_);
+  const LockGuard held(lock_);
   trace_.swap(room);
   tracing_.store(true);
   if (Fiber* fiber = static_cast<Fiber*>(carrier.runningFiber.load())) {
@@ -97,7 +97,7 @@ void RunLog::startTrace(std::vector<TracedRun> room, const CarrierHead& carrier)
 }
 
 std::vector<TracedRun> RunLog::stopTrace() noexcept {
-  std::unique_lock held(lock_);
+  UniqueLock held(lock_);
   tracing_.store(false);
   std::vector<TracedRun> runs = std::exchange(trace_, {});
   const std::size_t count = std::exchange(traced_, 0);

@@ -72,7 +72,7 @@ class RunLog {
  private:
   void sample(Fiber& fiber) noexcept;
   void begin(Fiber& fiber) noexcept;
-  void trace(const Fiber& fiber, RealTime began) noexcept;
+  void trace(const Fiber& fiber, RealTime began) noexcept WEFT_REQUIRES(lock_);
   void end(Fiber& fiber, SuspendReason ending) noexcept;
 
   std::uint32_t untilSample_ = 1;
@@ -84,8 +84,8 @@ class RunLog {
   Histogram delays_;
 
   AdaptiveLock lock_;
-  std::vector<TracedRun> trace_;
-  std::size_t traced_ = 0;
+  std::vector<TracedRun> trace_ WEFT_GUARDED_BY(lock_);
+  std::size_t traced_ WEFT_GUARDED_BY(lock_) = 0;
 };
 
 }  // namespace weft::detail

@@ -88,7 +88,7 @@ void StackGuards::prepare(std::span<Stack* const> stacks) const noexcept {
 }
 
 bool StackGuards::enterSlow(Stack& stack) noexcept {
-  const std::lock_guard held(lock_);
+  const LockGuard held(lock_);
   if (tryEnter(stack)) return true;
   if (guarded_.size() == budget_ && !evictOne()) return false;
   while (!protect(stack, PROT_NONE)) {
@@ -102,7 +102,7 @@ bool StackGuards::enterSlow(Stack& stack) noexcept {
 
 void StackGuards::forget(Stack& stack) noexcept {
   if (stack.guard.load() == Stack::Guard::permanent) return;
-  const std::lock_guard held(lock_);
+  const LockGuard held(lock_);
   if (stack.guard.exchange(Stack::Guard::unset) == Stack::Guard::resting) unlist(stack);
 }
 

@@ -62,15 +62,15 @@ class StackGuards {
   [[nodiscard]] bool usesMarkers() const noexcept { return markers_.load(); }
 
  private:
-  bool evictOne() noexcept;
-  void unlist(Stack& stack) noexcept;
+  bool evictOne() noexcept WEFT_REQUIRES(lock_);
+  void unlist(Stack& stack) noexcept WEFT_REQUIRES(lock_);
 
   std::atomic<bool> markers_;  // Cleared by whichever carrier sees the kernel refuse them.
   bool batches_;
   std::size_t budget_;
   AdaptiveLock lock_;
-  std::vector<Stack*> guarded_;
-  std::size_t hand_ = 0;
+  std::vector<Stack*> guarded_ WEFT_GUARDED_BY(lock_);
+  std::size_t hand_ WEFT_GUARDED_BY(lock_) = 0;
 };
 
 }  // namespace weft::detail

@@ -14,7 +14,7 @@ Barrier::Barrier(std::ptrdiff_t parties) : parties_(parties) {
 bool Barrier::arriveAndWait() {
   Waiter waiter(Parker::enterWait());
   Wakeups wakeups;
-  std::unique_lock held(lock_);
+  UniqueLock held(lock_);
   if (++arrived_ >= parties_) {
     completeRound(wakeups);
     return true;
@@ -33,7 +33,7 @@ bool Barrier::arriveAndWait() {
 
 void Barrier::leave() {
   Wakeups wakeups;
-  const std::lock_guard held(lock_);
+  const LockGuard held(lock_);
   if (parties_ == 0) throw std::logic_error("weft: more threads left a Barrier than it had");
   if (arrived_ < --parties_) return;
   if (Waiter* chosen = wakeups.claimOne(waiters_)) chosen->served = true;

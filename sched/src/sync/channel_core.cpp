@@ -13,14 +13,14 @@ namespace weft::detail {
 [[gnu::noinline]] void ChannelCore::lockItems() noexcept {
   mutex_.lock();
   if (!buffer_.type().plain) return;
-  const std::lock_guard queues(queueLock_);
+  const LockGuard queues(queueLock_);
   itemsLocked_ = true;
 }
 
 // Whoever finds the flag cleared may go on to free the channel, so the mutex is free by then.
 [[gnu::noinline]] void ChannelCore::unlockItems() noexcept {
   if (!buffer_.type().plain) return mutex_.unlock();
-  const std::lock_guard queues(queueLock_);
+  const LockGuard queues(queueLock_);
   itemsLocked_ = false;
   mutex_.unlock();
 }
@@ -118,7 +118,7 @@ bool ChannelCore::awaitPartner(Waiter& own, bool sends, ItemLock& turn) {
 
 void ChannelCore::close() noexcept {
   Wakeups wakeups;
-  const std::lock_guard queues(queueLock_);
+  const LockGuard queues(queueLock_);
   closed_ = true;
   wakeups.claimAll(senders_);
   wakeups.claimAll(receivers_);

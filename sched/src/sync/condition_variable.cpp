@@ -27,7 +27,7 @@ bool ConditionVariable::waitOnce(const AnyLock& held, Deadline deadline) {
   const std::uint64_t before = notifications_.load();
   toItsEnd(held.unlock);
   raceWindow();
-  std::unique_lock queueing(lock_);
+  UniqueLock queueing(lock_);
   if (notifications_.load() != before) {
     queueing.unlock();
     yieldIfSliceExpired();  // The notification may be the unlock's own, each time round.
@@ -45,14 +45,14 @@ bool ConditionVariable::waitOnce(const AnyLock& held, Deadline deadline) {
 
 void ConditionVariable::notifyOne() noexcept {
   Wakeups wakeups;
-  const std::lock_guard held(lock_);
+  const LockGuard held(lock_);
   countNotification();
   wakeups.claimOne(waiters_);
 }
 
 void ConditionVariable::notifyAll() noexcept {
   Wakeups wakeups;
-  const std::lock_guard held(lock_);
+  const LockGuard held(lock_);
   countNotification();
   wakeups.claimAll(waiters_);
 }

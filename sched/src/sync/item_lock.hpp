@@ -12,6 +12,7 @@
 
 namespace weft::detail {
 
+// Which lock this holds is decided at run time, which the analysis cannot follow.
 class ChannelCore::ItemLock {
  public:
   /// For one who has called `lockItems`, and will call `unlockItems`.
@@ -34,7 +35,7 @@ class ChannelCore::ItemLock {
   ItemLock(const ItemLock&) = delete;
   ItemLock& operator=(const ItemLock&) = delete;
 
-  void end() noexcept {
+  void end() noexcept WEFT_NO_THREAD_SAFETY_ANALYSIS {
     if (held_ == Held::queueLock) channel_.queueLock_.unlock();
     if (held_ == Held::mutex) channel_.unlockItems();
     held_ = Held::nothing;
@@ -46,11 +47,11 @@ class ChannelCore::ItemLock {
 
   // The queues' lock, unless the turn has it anyway.
 
-  void lock() noexcept {
+  void lock() noexcept WEFT_NO_THREAD_SAFETY_ANALYSIS {
     if (held_ != Held::queueLock) channel_.queueLock_.lock();
   }
 
-  void unlock() noexcept {
+  void unlock() noexcept WEFT_NO_THREAD_SAFETY_ANALYSIS {
     if (held_ != Held::queueLock) channel_.queueLock_.unlock();
   }
 

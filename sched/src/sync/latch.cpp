@@ -16,7 +16,7 @@ void Latch::countDown() noexcept {
   if (count_.fetch_sub(1) != 1) return;
   tsanAcquireIfUninstrumented(this);
   Wakeups wakeups;
-  const std::lock_guard held(lock_);
+  const LockGuard held(lock_);
   open_ = true;
   wakeups.claimAll(waiters_);
 }
@@ -25,7 +25,7 @@ void Latch::wait() { static_cast<void>(waitFor({})); }
 
 bool Latch::waitFor(Deadline deadline) {
   Waiter waiter(Parker::enterWait());
-  std::unique_lock held(lock_);
+  UniqueLock held(lock_);
   return open_ || waitIn(waiters_, waiter, held, WaitReason::latch, deadline);
 }
 

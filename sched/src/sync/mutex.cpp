@@ -70,7 +70,7 @@ void Mutex::lockSlow() noexcept {
   for (bool woken = false; !try_lock() && (!woken || !spin()); woken = true) {
     if (woken) starvation.noteLoss();
     raceWindow();
-    std::unique_lock held(queueLock_);
+    UniqueLock held(queueLock_);
     std::uint32_t state = state_.load();
     if (!(state & locked) || !state_.compare_exchange_strong(state, state | hasWaiters)) continue;
     waiter.ticket = waiter.parker.arm(WaitReason::mutex, Cancellable::no, &holder_);
@@ -91,7 +91,7 @@ void Mutex::unlockSlow() noexcept {
   if (!(state & hasWaiters) && state_.compare_exchange_strong(state, 0)) return;
 
   Wakeups wakeups;
-  const std::lock_guard held(queueLock_);
+  const LockGuard held(queueLock_);
   Waiter* next = wakeups.claimOne(waiters_);
   const bool handOver =
       next && deservesHandOver(*static_cast<Starvation*>(next->payload), lastHandOver_);

@@ -15,7 +15,7 @@ void Semaphore::acquire() { static_cast<void>(tryAcquireFor({})); }
 
 bool Semaphore::tryAcquireFor(Deadline deadline) {
   Waiter waiter(Parker::enterWait());
-  std::unique_lock held(lock_);
+  UniqueLock held(lock_);
   if (permits_ == 0) return waitIn(waiters_, waiter, held, WaitReason::semaphore, deadline);
   --permits_;
   return true;
@@ -24,7 +24,7 @@ bool Semaphore::tryAcquireFor(Deadline deadline) {
 // A permit goes straight to a waiter, so there are none in stock for a newcomer to overtake with.
 void Semaphore::release() noexcept {
   Wakeups wakeups;
-  const std::lock_guard held(lock_);
+  const LockGuard held(lock_);
   if (!wakeups.claimOne(waiters_) && permits_ < PTRDIFF_MAX) ++permits_;
 }
 

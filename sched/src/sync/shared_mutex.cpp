@@ -21,13 +21,13 @@ bool SharedMutex::grantToCaller(Access access) noexcept {
 }
 
 bool SharedMutex::tryAcquire(Access access) noexcept {
-  const std::lock_guard held(lock_);
+  const LockGuard held(lock_);
   return grantToCaller(access);
 }
 
 void SharedMutex::acquire(Access access) noexcept {
   yieldIfSliceExpired();
-  std::unique_lock held(lock_);
+  UniqueLock held(lock_);
   if (grantToCaller(access)) return;
   Waiter waiter(Parker::current(), &access);
   waiter.ticket = waiter.parker.arm(WaitReason::mutex, Cancellable::no, &writer_);
@@ -39,7 +39,7 @@ void SharedMutex::acquire(Access access) noexcept {
 // The lock goes straight to the next writer, or to all the readers ahead of that one.
 void SharedMutex::release() noexcept {
   Wakeups wakeups;
-  const std::lock_guard held(lock_);
+  const LockGuard held(lock_);
   --holders_;
   writer_ = 0;
   while (!waiters_.empty() && grant(*static_cast<Access*>(waiters_.front()->payload))) {

@@ -9,7 +9,7 @@ using namespace detail;
 
 void WaitGroup::add(std::ptrdiff_t amount) {
   Wakeups wakeups;
-  const std::lock_guard held(lock_);
+  const LockGuard held(lock_);
   std::ptrdiff_t count = 0;
   if (__builtin_add_overflow(count_, amount, &count) || count < 0) {
     throw std::logic_error("weft: a WaitGroup got more done() than add()");
@@ -20,7 +20,7 @@ void WaitGroup::add(std::ptrdiff_t amount) {
 
 bool WaitGroup::waitFor(Deadline deadline) {
   Waiter waiter(Parker::enterWait());
-  std::unique_lock held(lock_);
+  UniqueLock held(lock_);
   return count_ == 0 || waitIn(waiters_, waiter, held, WaitReason::waitGroup, deadline);
 }
 

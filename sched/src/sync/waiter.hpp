@@ -53,18 +53,16 @@ class HibernatingWaiter {
 WEFT_FOR_HOOKS void thawClaimed(Parker& claimed) noexcept;
 
 /// For a waiter whose wait timed out or was cancelled. A waker may have taken it out already.
-template <class Lock>
-void leaveQueue(WaitQueue& queue, Waiter& waiter, Lock& lock) noexcept {
-  const std::lock_guard held(lock);
+inline void leaveQueue(WaitQueue& queue, Waiter& waiter, AdaptiveLock& lock) noexcept {
+  const LockGuard held(lock);
   if (queue.contains(waiter)) queue.remove(waiter);
 }
 
 /// Parks the waiter at the back of `queue`. `held` must be locked, and is unlocked on every way
 /// out.
-template <class Lock>
-[[gnu::always_inline]] inline WaitOutcome parkIn(WaitQueue& queue, Waiter& own,
-                                                 std::unique_lock<Lock>& held, WaitReason reason,
-                                                 Deadline deadline) {
+[[gnu::always_inline]] inline WaitOutcome parkIn(WaitQueue& queue, Waiter& own, UniqueLock& held,
+                                                 WaitReason reason, Deadline deadline)
+    WEFT_RELEASE(held) {
   own.ticket = own.parker.arm(reason, Cancellable::yes, &queue);
   // Work that is waited for may be Weft's own, and use the waiter's variables.
   const bool forWork = reason == WaitReason::join || reason == WaitReason::executor ||
@@ -74,14 +72,13 @@ template <class Lock>
   queue.pushBack(waiter);
   held.unlock();
   const WaitOutcome outcome = waiter.parker.park(deadline);
-  if (outcome != WaitOutcome::notified) leaveQueue(queue, waiter, *held.mutex());
+  if (outcome != WaitOutcome::notified) leaveQueue(queue, waiter, held.mutex());
   return outcome;
 }
 
 /// The same. False if the time is up. Throws `Cancelled`.
-template <class Lock>
-bool waitIn(WaitQueue& queue, Waiter& own, std::unique_lock<Lock>& held, WaitReason reason,
-            Deadline deadline = {}) {
+inline bool waitIn(WaitQueue& queue, Waiter& own, UniqueLock& held, WaitReason reason,
+                   Deadline deadline = {}) WEFT_RELEASE(held) {
   const WaitOutcome outcome = parkIn(queue, own, held, reason, deadline);
   if (outcome == WaitOutcome::cancelled) own.parker.throwCancelled();
   return outcome == WaitOutcome::notified;

@@ -9,7 +9,7 @@
 namespace weft::detail {
 
 bool TestClockDriver::begin() noexcept {
-  const std::lock_guard held(lock_);
+  const LockGuard held(lock_);
   if (scheduler_.hasPolicy()) return false;
   clock_source::freeze();
   epoch_.fetch_add(1);
@@ -19,7 +19,7 @@ bool TestClockDriver::begin() noexcept {
 
 void TestClockDriver::end() noexcept {
   Wakeups wakeups;
-  const std::lock_guard held(lock_);
+  const LockGuard held(lock_);
   supervisor_ = nullptr;
   clock_source::thaw();
   scheduler_.setPolicy(nullptr);
@@ -35,7 +35,7 @@ void TestClockDriver::supervise(Fiber& supervisor) noexcept {
 
 void TestClockDriver::settle() {
   Waiter waiter(Parker::enterWait());
-  std::unique_lock held(lock_);
+  UniqueLock held(lock_);
   if (scheduler_.hasPolicy()) waitIn(settling_, waiter, held, WaitReason::sleep);
 }
 
@@ -53,7 +53,7 @@ bool TestClockDriver::othersAtRest() noexcept {
 
 bool TestClockDriver::wakeSettling() noexcept {
   Wakeups wakeups;
-  const std::lock_guard held(lock_);
+  const LockGuard held(lock_);
   return wakeups.claimOne(settling_) != nullptr;
 }
 

@@ -54,7 +54,7 @@ class TestClockDriver final : public SchedulingPolicy {
   std::atomic<bool> news_{false};        // Set by anyone, cleared by `step`.
   AdaptiveLock lock_;
 
-  WaitQueue settling_;
+  WaitQueue settling_ WEFT_GUARDED_BY(lock_);
   // The carrier's.
   Fiber* supervisor_ = nullptr;
   std::uint32_t calls_ = 0;

@@ -28,7 +28,7 @@ constexpr std::chrono::nanoseconds longestWaitForCompany = 460us;
                                            std::size_t shard) noexcept {
   timer.shard_ = static_cast<std::uint16_t>(shard);
   {
-    const std::lock_guard held(shards_[shard].lock);
+    const LockGuard held(shards_[shard].lock);
     shards_[shard].wheel.insert(timer, due);
   }
   if (clock_source::toRealTime(due) < plannedWake_.load()) wake();
@@ -36,7 +36,7 @@ constexpr std::chrono::nanoseconds longestWaitForCompany = 460us;
 
 [[gnu::noinline]] bool DelayScheduler::disarm(Timer& timer) noexcept {
   Shard& shard = shards_[timer.shard_];
-  const std::lock_guard held(shard.lock);
+  const LockGuard held(shard.lock);
   return shard.wheel.remove(timer);
 }
 
@@ -49,7 +49,7 @@ std::size_t DelayScheduler::expireDue(Clock::time_point now) noexcept {
   for (Shard& shard : shards_) {
     IntrusiveList<Timer> expired;
     {
-      const std::lock_guard held(shard.lock);
+      const LockGuard held(shard.lock);
       for (std::size_t count = 0; count < batchSize; ++count, ++total) {
         Timer* timer = shard.wheel.popDue(now);
         if (!timer) break;
@@ -66,7 +66,7 @@ std::size_t DelayScheduler::expireDue(Clock::time_point now) noexcept {
 Clock::time_point DelayScheduler::earliest() noexcept {
   auto earliest = Clock::time_point::max();
   for (Shard& shard : shards_) {
-    const std::lock_guard held(shard.lock);
+    const LockGuard held(shard.lock);
     earliest = std::min(earliest, shard.wheel.earliest());
   }
   return earliest;

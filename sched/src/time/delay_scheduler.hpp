@@ -52,7 +52,7 @@ class DelayScheduler {
  private:
   struct alignas(cacheLine) Shard {
     AdaptiveLock lock;
-    TimerWheel wheel;
+    TimerWheel wheel WEFT_GUARDED_BY(lock);
     Histogram lateness;
   };
 

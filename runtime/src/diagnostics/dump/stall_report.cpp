@@ -20,11 +20,11 @@ constexpr auto leastTimeBetweenReports = 10s;
 
 struct StallReports {
   AdaptiveLock lock;
-  std::shared_ptr<const StallHandler> handler;
-  std::uint64_t count = 0;
-  std::uint64_t countAtLastReport = 0;
-  RealTime notBefore;
-  bool inProgress = false;
+  std::shared_ptr<const StallHandler> handler WEFT_GUARDED_BY(lock);
+  std::uint64_t count WEFT_GUARDED_BY(lock) = 0;
+  std::uint64_t countAtLastReport WEFT_GUARDED_BY(lock) = 0;
+  RealTime notBefore WEFT_GUARDED_BY(lock);
+  bool inProgress WEFT_GUARDED_BY(lock) = false;
 };
 
 // Never destroyed: a report may be under way at exit.
@@ -57,7 +57,7 @@ void reportStall(std::size_t carrier, std::uint64_t number) {
   std::optional<Stall> stall = investigate(carrier);
   if (!stall) return;
   StallReports& reports = stallReports();
-  std::unique_lock held(reports.lock);
+  UniqueLock held(reports.lock);
   reports.notBefore = RealClock::now() + leastTimeBetweenReports;
   stall->unreported =
       number - std::min(number, std::exchange(reports.countAtLastReport, number) + 1);
@@ -74,7 +74,7 @@ void runReporter(std::size_t carrier, std::uint64_t number) noexcept {
     reportError("weft-stall", std::current_exception());
   }
   StallReports& reports = stallReports();
-  const std::lock_guard held(reports.lock);
+  const LockGuard held(reports.lock);
   reports.inProgress = false;
 }
 
@@ -82,13 +82,13 @@ void runReporter(std::size_t carrier, std::uint64_t number) noexcept {
 
 void detail::countStall() noexcept {
   StallReports& reports = stallReports();
-  const std::lock_guard held(reports.lock);
+  const LockGuard held(reports.lock);
   ++reports.count;
 }
 
 bool detail::offerStallForReport(std::size_t carrier) noexcept {
   StallReports& reports = stallReports();
-  std::unique_lock held(reports.lock);
+  UniqueLock held(reports.lock);
   if (reports.inProgress || RealClock::now() < reports.notBefore) return false;
   const LoaderLock loader(LoaderLock::Of::threads);
   if (loader.busy()) return false;
@@ -108,14 +108,14 @@ bool detail::offerStallForReport(std::size_t carrier) noexcept {
 
 std::uint64_t detail::stallCount() noexcept {
   StallReports& reports = stallReports();
-  const std::lock_guard held(reports.lock);
+  const LockGuard held(reports.lock);
   return reports.count;
 }
 
 void setStallHandler(StallHandler handler) {
   auto next = handler ? std::make_shared<const StallHandler>(std::move(handler)) : nullptr;
   StallReports& reports = stallReports();
-  const std::lock_guard held(reports.lock);
+  const LockGuard held(reports.lock);
   reports.handler.swap(next);
   reports.notBefore = {};
   reports.countAtLastReport = reports.count;
