@@ -10,6 +10,7 @@
 #include <string>
 
 #include "sched/src/base/errno_guard.hpp"
+#include "sched/src/base/kernel.hpp"
 #include "sched/src/fiber/fiber.hpp"
 
 namespace weft::detail {

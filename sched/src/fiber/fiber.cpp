@@ -4,6 +4,7 @@
 #include <weft/pinned.hpp>
 
 #include "account.hpp"
+#include "sched/src/base/kernel.hpp"
 #include "sched/src/base/opaque.hpp"
 
 namespace weft {

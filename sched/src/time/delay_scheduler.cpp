@@ -3,6 +3,7 @@
 #include <sys/prctl.h>
 
 #include <algorithm>
+#include <weft/deadline.hpp>
 
 #include "sched/src/base/clock_source.hpp"
 #include "sched/src/base/race_window.hpp"
