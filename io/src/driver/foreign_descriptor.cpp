@@ -172,14 +172,9 @@ long DescriptorWatch::takeTurn(Direction direction, Deadline deadline) noexcept 
   if (closed()) return -EBADF;
   if (!std::exchange(turn.taken, true)) return 0;
 
-  waiter.ticket = waiter.parker.arm(WaitReason::descriptor, Cancellable::yes);
-  turn.waiters.pushBack(waiter);
-  held.unlock();
-  const long result = resultOf(waiter.parker.park(deadline));
-  if (result != 0) {
-    leaveQueue(turn.waiters, waiter, record_->lock);
-    return result;
-  }
+  const long result = resultOf(
+      parkIn(turn.waiters, waiter, held, {.reason = WaitReason::descriptor, .deadline = deadline}));
+  if (result != 0) return result;
   return closed() ? -EBADF : 0;
 }
 

@@ -118,20 +118,23 @@ ExecutorCore::Verdict ExecutorCore::submit(ExecutorTask& task, std::optional<Dea
 ExecutorCore::Verdict ExecutorCore::awaitRoom(ExecutorTask& task, Deadline patience,
                                               UniqueLock& held) {
   Waiter waiter(Parker::current(), &task);
-  waiter.ticket = waiter.parker.arm(WaitReason::executor, Cancellable::yes);
-  awaitingRoom_.pushBack(waiter);
   if (member_) admission_->countSubmitter(1);
-  held.unlock();
-  const WaitOutcome outcome = waiter.parker.park(patience);
+  const WaitOutcome outcome =
+      parkIn(awaitingRoom_, waiter, held, {.reason = WaitReason::executor, .deadline = patience});
   if (waiter.served && !member_) return std::nullopt;
 
   // The task that was accepted may have ended by now, but the caller's reference to it keeps this.
-  const LockGuard relocked(held.mutex());
-  if (awaitingRoom_.contains(waiter)) awaitingRoom_.remove(waiter);
+  held.lock();
   if (member_) admission_->countSubmitter(-1);
+  Verdict verdict;
+  if (outcome == WaitOutcome::timedOut) {
+    verdict = refuseAsOverloaded();
+  } else if (!waiter.served) {
+    verdict = Refusal{RejectReason::shutDown};
+  }
+  held.unlock();
   if (outcome == WaitOutcome::cancelled) waiter.parker.throwCancelled();
-  if (outcome == WaitOutcome::timedOut) return refuseAsOverloaded();
-  return waiter.served ? Verdict() : Refusal{RejectReason::shutDown};
+  return verdict;
 }
 
 ExecutorCore::Verdict ExecutorCore::schedule(DelayedTask& task, Deadline when) noexcept {

@@ -69,14 +69,11 @@ class PoolCore {
       return std::make_error_code(std::errc::resource_unavailable_try_again);
     }
     ++waiting_;
-    waiter.ticket = waiter.parker.arm(WaitReason::semaphore, Cancellable::yes);
-    waiters_.pushBack(waiter);
-    held.unlock();
-    const WaitOutcome outcome = waiter.parker.park(deadline);
+    const WaitOutcome outcome =
+        parkIn(waiters_, waiter, held, {.reason = WaitReason::semaphore, .deadline = deadline});
     if (outcome == WaitOutcome::notified) return {};
 
     held.lock();
-    if (waiters_.contains(waiter)) waiters_.remove(waiter);
     --waiting_;
     held.unlock();
     if (outcome == WaitOutcome::cancelled) waiter.parker.throwCancelled();

@@ -73,14 +73,11 @@ void Mutex::lockSlow() noexcept {
     UniqueLock held(queueLock_);
     std::uint32_t state = state_.load();
     if (!(state & locked) || !state_.compare_exchange_strong(state, state | hasWaiters)) continue;
-    waiter.ticket = waiter.parker.arm(WaitReason::mutex, Cancellable::no, &holder_);
-    if (!woken) {
-      waiters_.pushBack(waiter);
-    } else {
-      waiters_.pushFront(waiter);
-    }
-    held.unlock();
-    waiter.parker.park({});
+    parkIn(waiters_, waiter, held,
+           {.reason = WaitReason::mutex,
+            .cancellable = Cancellable::no,
+            .awaited = &holder_,
+            .atFront = woken});
     if (waiter.served) return setHolder(Fiber::current());
   }
 }

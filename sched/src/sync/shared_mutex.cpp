@@ -30,10 +30,8 @@ void SharedMutex::acquire(Access access) noexcept {
   UniqueLock held(lock_);
   if (grantToCaller(access)) return;
   Waiter waiter(Parker::current(), &access);
-  waiter.ticket = waiter.parker.arm(WaitReason::mutex, Cancellable::no, &writer_);
-  waiters_.pushBack(waiter);
-  held.unlock();
-  waiter.parker.park({});
+  parkIn(waiters_, waiter, held,
+         {.reason = WaitReason::mutex, .cancellable = Cancellable::no, .awaited = &writer_});
 }
 
 // The lock goes straight to the next writer, or to all the readers ahead of that one.

@@ -58,25 +58,47 @@ inline void leaveQueue(WaitQueue& queue, Waiter& waiter, AdaptiveLock& lock) noe
   if (queue.contains(waiter)) queue.remove(waiter);
 }
 
-/// Parks the waiter at the back of `queue`. `held` must be locked, and is unlocked on every way
-/// out.
+/// How `parkIn` waits.
+struct QueueWait {
+  WaitReason reason;
+  Deadline deadline{};
+  Cancellable cancellable = Cancellable::yes;
+  const void* awaited = nullptr;  ///< An address in the awaited object, for dumps.
+  bool atFront = false;           ///< Queues the waiter ahead of the others.
+  bool mayHibernate = false;      ///< Lets the fiber hibernate. See `HibernatingWaiter`.
+};
+
+/// Queues the waiter, unlocks `held` and parks. `held` must guard `queue`. On return the waiter is
+/// in no queue and `held` is unlocked.
 [[gnu::always_inline]] inline WaitOutcome parkIn(WaitQueue& queue, Waiter& own, UniqueLock& held,
-                                                 WaitReason reason, Deadline deadline)
-    WEFT_RELEASE(held) {
-  own.ticket = own.parker.arm(reason, Cancellable::yes, &queue);
-  // Work that is waited for may be Weft's own, and use the waiter's variables.
-  const bool forWork = reason == WaitReason::join || reason == WaitReason::executor ||
-                       reason == WaitReason::blocking;
-  const HibernatingWaiter resting(own, forWork ? nullptr : &queue);
-  Waiter& waiter = resting.get();
-  queue.pushBack(waiter);
+                                                 const QueueWait& wait) WEFT_RELEASE(held) {
+  own.ticket = own.parker.arm(wait.reason, wait.cancellable, wait.awaited);
+  const HibernatingWaiter record(own, wait.mayHibernate ? &queue : nullptr);
+  Waiter& waiter = record.get();
+  if (wait.atFront) {
+    queue.pushFront(waiter);
+  } else {
+    queue.pushBack(waiter);
+  }
   held.unlock();
-  const WaitOutcome outcome = waiter.parker.park(deadline);
+  const WaitOutcome outcome = waiter.parker.park(wait.deadline);
   if (outcome != WaitOutcome::notified) leaveQueue(queue, waiter, held.mutex());
   return outcome;
 }
 
-/// The same. False if the time is up. Throws `Cancelled`.
+/// The usual wait: cancellable, at the back of `queue`, and hibernating where that is safe.
+[[gnu::always_inline]] inline WaitOutcome parkIn(WaitQueue& queue, Waiter& own, UniqueLock& held,
+                                                 WaitReason reason, Deadline deadline)
+    WEFT_RELEASE(held) {
+  // The awaited work may be Weft's own, and use variables on the waiter's stack.
+  const bool forWork = reason == WaitReason::join || reason == WaitReason::executor ||
+                       reason == WaitReason::blocking;
+  return parkIn(
+      queue, own, held,
+      {.reason = reason, .deadline = deadline, .awaited = &queue, .mayHibernate = !forWork});
+}
+
+/// Calls `parkIn`, and returns false if the deadline passed. Throws `Cancelled`.
 inline bool waitIn(WaitQueue& queue, Waiter& own, UniqueLock& held, WaitReason reason,
                    Deadline deadline = {}) WEFT_RELEASE(held) {
   const WaitOutcome outcome = parkIn(queue, own, held, reason, deadline);
