@@ -83,6 +83,7 @@ void ParkingLot::emptyAllAfterFork() noexcept {
 }
 
 void ParkingLot::add(Bucket& bucket, Sleeper& sleeper) noexcept {
+  WEFT_ASSERT(signalSafe_ == SignalSafe::no || Parker::ofCurrentFiber());
   sleeper.ticket = sleeper.parker.arm(reason_, Cancellable::no);
   sleeper.queued = true;
   Sleeper*& link = linkTo(bucket, sleeper.address);
@@ -96,6 +97,7 @@ void ParkingLot::add(Bucket& bucket, Sleeper& sleeper) noexcept {
 }
 
 bool ParkingLot::park(Sleeper& sleeper, Deadline deadline) noexcept {
+  WEFT_ASSERT(&sleeper.parker == &Parker::current());
   Bucket& bucket = bucketOf(sleeper.address);
   if (sleeper.parker.park(deadline) == WaitOutcome::notified) {
     if (sleeper.starving) bucket.overdue.store(nullptr);

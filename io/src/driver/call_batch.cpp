@@ -22,6 +22,7 @@ CallBatch::CallBatch(std::unique_ptr<Ring> ring) noexcept
 CallBatch::~CallBatch() = default;
 
 long CallBatch::join(const Transfer& transfer) noexcept {
+  owner_.assertOwner();
   Parker& self = Parker::current();
   Call call{{}, transfer, self, self.arm(WaitReason::batch, Cancellable::no)};
   {
@@ -36,6 +37,7 @@ long CallBatch::join(const Transfer& transfer) noexcept {
 // accept has no MSG_DONTWAIT, but a ring's accept never blocks the thread, and can be taken back.
 std::optional<long> CallBatch::tryAccept(int listener, sockaddr* peer, socklen_t* size,
                                          int flags) noexcept {
+  owner_.assertOwner();
   if (!usable_) return std::nullopt;
   std::optional<long> result;
   io_uring_sqe* request = io_uring_get_sqe(ring_->get());
@@ -71,6 +73,7 @@ std::size_t CallBatch::takeOver() noexcept {
 }
 
 std::size_t CallBatch::flush() noexcept {
+  owner_.assertOwner();
   if (empty()) return 0;
   Calls calls = takeAll();
   std::size_t count = 0;

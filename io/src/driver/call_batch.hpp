@@ -9,6 +9,7 @@
 #include <memory>
 
 #include "sched/src/base/counter.hpp"
+#include "sched/src/queue/owner_check.hpp"
 #include "sched/src/sync/waiter.hpp"
 #include "transfer.hpp"
 
@@ -64,6 +65,7 @@ class CallBatch {
   std::atomic<bool> pending_{false};  // Written under the lock.
   Counter batches_;
   Counter batchedCalls_;
+  OwnerCheck owner_;
 };
 
 }  // namespace weft::detail

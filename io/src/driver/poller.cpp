@@ -27,6 +27,11 @@ Poller& Poller::ofCaller() noexcept {
   return of(here ? *here : Scheduler::ifStarted()->someCore());
 }
 
+bool Poller::ownedByCaller() const noexcept {
+  const Core* here = Core::current();
+  return here && &of(*here) == this;
+}
+
 long Poller::perform(const Transfer& transfer) noexcept {
   if (const Fiber* fiber = Fiber::current(); fiber && fiber->parks()) {
     Core& here = Core::of(*fiber);
@@ -74,12 +79,14 @@ void Poller::noteCompany(std::size_t woken) noexcept {
 }
 
 bool Poller::flush() noexcept {
+  WEFT_ASSERT(ownedByCaller());
   const std::size_t calls = batch_.flush();
   if (calls != 0) hasCompany_ = calls > 1 && batch_.usable();
   return calls != 0;
 }
 
 void Poller::poll() noexcept {
+  WEFT_ASSERT(ownedByCaller());
   if (interests_.load() == 0) return;
   const LockGuard held(collecting_);
   noteCompany(collect(EpollSet::Wait::no));
@@ -88,6 +95,7 @@ void Poller::poll() noexcept {
 // The unblocker may have collected the doorbell's edge, but only before this lock was taken, and
 // `asleep` was cleared before the bell rang.
 void Poller::sleep(const std::atomic<bool>& asleep) noexcept {
+  WEFT_ASSERT(ownedByCaller());
   const LockGuard held(collecting_);
   if (asleep.load()) noteCompany(collect(EpollSet::Wait::forever));
 }

@@ -50,6 +50,7 @@ class alignas(cacheLine) Poller final : public CarrierIo {
   [[nodiscard]] CallBatch& batch() noexcept { return batch_; }
 
  private:
+  [[nodiscard]] bool ownedByCaller() const noexcept;
   std::size_t collect(EpollSet::Wait wait) noexcept WEFT_REQUIRES(collecting_);
   void noteCompany(std::size_t woken) noexcept;
 

@@ -43,6 +43,7 @@ void RunQueue::showTo(QueuedFibers& seen) noexcept {
 }
 
 std::size_t RunQueue::stealFrom(RunQueue& victim) noexcept {
+  owner_.assertOwner();
   const std::span<Fiber*> room(transit_);
   auto stolen =
       victim.injected_.take(room.first(std::min(injectBatch, victim.injected_.size() / 2 + 1)));
@@ -53,6 +54,7 @@ std::size_t RunQueue::stealFrom(RunQueue& victim) noexcept {
 }
 
 std::size_t RunQueue::adoptAllOf(RunQueue& other) noexcept {
+  owner_.assertOwner();
   FiberList fibers = other.takeAllMovable();
   const std::size_t adopted = fibers.size();
   if (adopted == 0) return 0;

@@ -17,6 +17,7 @@
 #include <atomic>
 
 #include "inject_queue.hpp"
+#include "owner_check.hpp"
 #include "run_ring.hpp"
 #include "spawn_stack.hpp"
 
@@ -27,6 +28,7 @@ class RunQueue {
   // For the owner.
 
   void pushNext(Fiber& fiber) noexcept {
+    owner_.assertOwner();
     if (builtWithTsan) fiber.releaseAsQueued();
     // Release publishes the fiber. Others only ever empty the slot, so an empty one stays so.
     if (!lifoSlot_.load()) {
@@ -38,12 +40,14 @@ class RunQueue {
 
   /// False if its starter has made enough work, and should let it run.
   [[nodiscard]] bool pushSpawned(Fiber& fiber) noexcept {
+    owner_.assertOwner();
     const std::size_t siblings = spawned_.push(fiber);
     if (siblings == 0) pushBack(fiber);
     return siblings != 0 && siblings < maxSpawnBatch;
   }
 
   void pushBack(Fiber& fiber) noexcept {
+    owner_.assertOwner();
     if (builtWithTsan) {
       fiber.acquireAsQueued();
       fiber.releaseAsQueued();
@@ -52,6 +56,7 @@ class RunQueue {
   }
 
   [[gnu::noinline]] void pushOwnAffine(Fiber& fiber) noexcept {
+    owner_.assertOwner();
     ownAffine_.append(affine_.takeAll());
     ownAffine_.pushBack(fiber);
     countOwnAffine();
@@ -59,6 +64,7 @@ class RunQueue {
 
   /// Null if the front is empty or the streak is over.
   Fiber* popFront(bool noThieves) noexcept {
+    owner_.assertOwner();
     if (Fiber* next = lifoSlot_.load()) {
       if (++lifoRuns_ > lifoBudget) return nullptr;
       if (noThieves) {
@@ -74,6 +80,7 @@ class RunQueue {
 
   /// Moves the front to the back, and takes the fiber whose turn it is there.
   Fiber* popBack(bool noThieves) noexcept {
+    owner_.assertOwner();
     lifoRuns_ = 0;
     if (lifoSlot_.load() || spawned_.size() != 0) demoteFront();
     if (hasAffine() || injected_.size() != 0) return popBackSlow();
@@ -132,6 +139,7 @@ class RunQueue {
   alignas(cacheLine) SpawnStack spawned_;
   alignas(cacheLine) InjectQueue injected_;
   InjectQueue affine_;
+  OwnerCheck owner_;
   // The owner's space for moving fibers about, which must not come out of a fiber's stack.
   alignas(cacheLine) std::array<Fiber*, SpawnStack::capacity> transit_{};
 };

@@ -91,6 +91,7 @@ Fiber* FairShares::pop(Tenant& tenant, std::size_t carrier) noexcept {
 }
 
 Fiber* FairShares::pickNext(std::size_t carrier) noexcept {
+  WEFT_ASSERT(&scheduler_.core(carrier) == CarrierHead::current());
   const RealTime now = RealClock::now();
   const LockGuard held(lock_);
   for (Tenant* tenant : order_) {
@@ -128,6 +129,7 @@ void FairShares::chargeUntilNow(RunningSlot& slot, Time refund) noexcept {
 }
 
 Time FairShares::chargeAndRelease(std::size_t carrier, bool yielded) noexcept {
+  WEFT_ASSERT(&scheduler_.core(carrier) == CarrierHead::current());
   RunningSlot& slot = slots_[carrier];
   const LockGuard held(lock_);
   chargeUntilNow(slot, nominalSlice);
@@ -143,6 +145,7 @@ Time FairShares::chargeAndRelease(std::size_t carrier, bool yielded) noexcept {
 }
 
 void FairShares::settle(std::size_t carrier) noexcept {
+  WEFT_ASSERT(&scheduler_.core(carrier) == CarrierHead::current());
   const LockGuard held(lock_);
   if (slots_[carrier].account) chargeUntilNow(slots_[carrier], {});
 }

@@ -11,6 +11,7 @@
 #include "sched/src/base/adaptive_lock.hpp"
 #include "sched/src/base/histogram.hpp"
 #include "sched/src/fiber/fiber.hpp"
+#include "sched/src/queue/owner_check.hpp"
 
 namespace weft::detail {
 
@@ -38,11 +39,13 @@ class RunLog {
   // For the carrier.
 
   void noteQueued(Fiber& fiber) noexcept {
+    owner_.assertOwner();
     if (--untilSample_ == 0) [[unlikely]]
       sample(fiber);
   }
 
   void noteBegin(Fiber& fiber) noexcept {
+    owner_.assertOwner();
     // Relaxed: `begin` looks again under the lock.
     if (fiber.flags().has(SwitchFlags::timesRuns | SwitchFlags::timesQueueing) ||
         tracing_.load(std::memory_order_relaxed)) [[unlikely]]
@@ -50,6 +53,7 @@ class RunLog {
   }
 
   void noteEnd(Fiber& fiber, SuspendReason ending) noexcept {
+    owner_.assertOwner();
     if (fiber.flags().has(SwitchFlags::timesRuns) || tracing_.load(std::memory_order_relaxed))
         [[unlikely]]
       end(fiber, ending);
@@ -82,6 +86,7 @@ class RunLog {
   std::atomic<RealTime> uncountedSince_{RealTime::max()};  // Whoever moves it counts that time.
   RealTime windowBegan_;
   Histogram delays_;
+  OwnerCheck owner_;
 
   AdaptiveLock lock_;
   std::vector<TracedRun> trace_ WEFT_GUARDED_BY(lock_);

@@ -74,6 +74,7 @@ bool StackGuards::install(Stack& stack) noexcept {
 }
 
 void StackGuards::prepare(std::span<Stack* const> stacks) const noexcept {
+  WEFT_ASSERT(stacks.size() <= largestBatch);
   std::array<iovec, largestBatch> room{};
   const auto ranges = std::span(room).first(stacks.size());
   for (std::size_t i = 0; i < stacks.size(); ++i)

@@ -72,6 +72,7 @@ struct QueueWait {
 /// in no queue and `held` is unlocked.
 [[gnu::always_inline]] inline WaitOutcome parkIn(WaitQueue& queue, Waiter& own, UniqueLock& held,
                                                  const QueueWait& wait) WEFT_RELEASE(held) {
+  WEFT_ASSERT(&own.parker == &Parker::current());
   own.ticket = own.parker.arm(wait.reason, wait.cancellable, wait.awaited);
   const HibernatingWaiter record(own, wait.mayHibernate ? &queue : nullptr);
   Waiter& waiter = record.get();
@@ -81,6 +82,7 @@ struct QueueWait {
     queue.pushBack(waiter);
   }
   held.unlock();
+  WEFT_ASSERT(!AdaptiveLock::anyHeldByCaller());
   const WaitOutcome outcome = waiter.parker.park(wait.deadline);
   if (outcome != WaitOutcome::notified) leaveQueue(queue, waiter, held.mutex());
   return outcome;

@@ -28,6 +28,7 @@ void TestClockDriver::end() noexcept {
 }
 
 void TestClockDriver::supervise(Fiber& supervisor) noexcept {
+  WEFT_ASSERT(&scheduler_.core(carrier) == CarrierHead::current());
   supervisor_ = &supervisor;
   calls_ = 0;
   restartRandomBits();
@@ -58,6 +59,7 @@ bool TestClockDriver::wakeSettling() noexcept {
 }
 
 bool TestClockDriver::step() noexcept {
+  WEFT_ASSERT(&scheduler_.core(carrier) == CarrierHead::current());
   news_.store(false);
   if (!supervisor_) return false;
   // First, since whatever they did before coming to rest must be seen below.
