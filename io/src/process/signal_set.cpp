@@ -110,10 +110,12 @@ SignalSet::SignalSet(std::initializer_list<int> signals) {
   }
   if (wanted == 0) throw std::invalid_argument("weft: a SignalSet needs at least one signal");
 
-  const LockGuard held(registryLock);
+  UniqueLock held(registryLock);
   for (slot_ = newestSlot.load(); slot_ && slot_->wanted.load() != 0;) slot_ = slot_->older;
   if (!slot_) {
+    held.unlock();
     slot_ = new SignalSlot;
+    held.lock();
     slot_->older = newestSlot.load();
     newestSlot.store(slot_);
   }

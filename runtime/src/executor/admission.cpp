@@ -113,10 +113,20 @@ double Admission::pressure(nanoseconds oldest) const noexcept {
 }
 
 LoadSnapshot Admission::snapshot() {
-  const LockGuard held(lock_);
+  LoadSnapshot load;
+  std::vector<SharedName> names;
+  UniqueLock held(lock_);
+  while (names.capacity() < memberCount_) {
+    const std::size_t count = memberCount_;
+    held.unlock();
+    names.reserve(count);
+    load.tenants.reserve(names.capacity());
+    held.lock();
+  }
   const Clock::time_point now = Clock::now();
-  LoadSnapshot load{
-      .running = running_, .queued = queued_, .oldestWait = oldestWait(), .tenants = {}};
+  load.running = running_;
+  load.queued = queued_;
+  load.oldestWait = oldestWait();
   load.pressure = pressure(load.oldestWait);
   if (load.pressure >= 1) lastOverload_ = now;
   if (lastOverload_ && now - *lastOverload_ >= leastOverload && load.pressure <= calmPressure) {
@@ -125,9 +135,14 @@ LoadSnapshot Admission::snapshot() {
   load.overloaded = lastOverload_.has_value();
   for (const Members* list : {&waiting_, &quiet_}) {
     for (Member* member = list->front(); member; member = Members::next(*member)) {
-      if (auto figures = member->executor.load(now)) load.tenants.push_back(std::move(*figures));
+      std::optional<TenantLoad> figures = member->executor.load(now);
+      if (!figures) continue;
+      load.tenants.push_back(std::move(*figures));
+      names.push_back(member->executor.sharedName());
     }
   }
+  held.unlock();
+  for (std::size_t i = 0; i < names.size(); ++i) load.tenants[i].name = *names[i];
   return load;
 }
 

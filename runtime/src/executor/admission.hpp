@@ -6,6 +6,8 @@
 // A free place goes to the waiting tenant that has held places for the least time, over its weight.
 // Counting starts instead would let a tenant with long tasks end up with all the places.
 
+#include <memory>
+#include <string>
 #include <weft/configure.hpp>
 #include <weft/load.hpp>
 
@@ -14,6 +16,8 @@
 namespace weft::detail {
 
 class ExecutorCore;
+
+using SharedName = std::shared_ptr<const std::string>;
 
 /// The same three serve one executor and the process.
 struct AdmissionLimits {
@@ -62,11 +66,14 @@ class Admission {
   void join(Member& member) noexcept {
     lock_.assertHeld();
     quiet_.pushBack(member);
+    ++memberCount_;
   }
   /// For one that has no tasks.
   void leave(Member& member) noexcept {
     lock_.assertHeld();
+    WEFT_ASSERT(member.running == 0 && member.queued == 0);
     quiet_.remove(member);
+    --memberCount_;
   }
   /// Tells of a tenant's new counts.
   void update(Member& member, std::size_t running, std::size_t queued) noexcept;
@@ -105,6 +112,7 @@ class Admission {
   AdaptiveLock lock_;
   Members waiting_ WEFT_GUARDED_BY(lock_);  // Those with queued tasks.
   Members quiet_ WEFT_GUARDED_BY(lock_);
+  std::size_t memberCount_ WEFT_GUARDED_BY(lock_) = 0;
   std::size_t running_ WEFT_GUARDED_BY(lock_) = 0;
   std::size_t queued_ WEFT_GUARDED_BY(lock_) = 0;
   std::ptrdiff_t submitters_ WEFT_GUARDED_BY(lock_) = 0;

@@ -11,7 +11,7 @@ ExecutorCore::ExecutorCore(Kind kind, std::string name, const Limits& limits,
                            std::optional<unsigned> weight)
     : scheduler_(Scheduler::instance()),
       kind_(kind),
-      name_(std::move(name)),
+      name_(std::make_shared<const std::string>(std::move(name))),
       limits_(limits),
       timerShard_(scheduler_.someCore().index()),
       admission_(&Admission::instance()),
@@ -37,7 +37,7 @@ StackChoice ExecutorCore::stackChoice() const noexcept {
 
 std::string ExecutorCore::nextThreadName() {
   lifecycle::refuseInForkedChild();
-  return name_ + '-' + std::to_string(threadsNamed_.fetch_add(1) + 1);
+  return *name_ + '-' + std::to_string(threadsNamed_.fetch_add(1) + 1);
 }
 
 ExecutorCore::Tasks* ExecutorCore::tasksIn(Stage stage) noexcept {
@@ -72,7 +72,7 @@ void ExecutorCore::moveTo(ExecutorTask& task, Stage stage) noexcept {
   if (member_) admission_->update(*member_, running_.count, queued_.size());
   if (MeteredTask* metered = share_.load() ? task.metered() : nullptr) {
     if (from == Stage::fresh) metered->startQuotas(timerShard_);
-    if (stage == Stage::onCaller || stage == Stage::ending) forgetKey(*metered);
+    if (stage == Stage::onCaller || stage == Stage::ending) byKey_.remove(*metered);
   }
   if (from == Stage::fresh) ++live_;
   if (stage == Stage::forgotten) --live_;
@@ -87,20 +87,21 @@ bool ExecutorCore::admit(ExecutorTask& task) noexcept {
 
 ExecutorCore::Verdict ExecutorCore::submit(ExecutorTask& task, std::optional<Deadline> patience) {
   if (patience) Parker::enterWait();
-  UniqueLock held(lock_);
-  if (phase_ != Phase::open) return Refusal{RejectReason::shutDown};
-
   MeteredTask* keyed = share_.load() ? task.metered() : nullptr;
   if (keyed && keyed->key().empty()) keyed = nullptr;
-  if (const auto old = keyed ? byKey_.find(keyed->key()) : byKey_.end(); old != byKey_.end()) {
-    replaceNamesake(*old->second, *keyed, held);
+
+  UniqueLock held(lock_);
+  if (keyed) reserveKey(held);
+  if (phase_ != Phase::open) return Refusal{RejectReason::shutDown};
+  if (MeteredTask* old = keyed ? byKey_.find(keyed->key()) : nullptr) {
+    replaceNamesake(*old, *keyed, held);
     return std::nullopt;
   }
   if (!hasRoom()) {
     if (!patience) return refuseAsOverloaded();
     return awaitRoom(task, *patience, held);
   }
-  if (keyed) byKey_.emplace(keyed->key(), keyed);
+  if (keyed) byKey_.insert(*keyed);
 
   if (kind_ == Kind::caller) {
     moveTo(task, Stage::onCaller);

@@ -11,11 +11,11 @@
 #include <atomic>
 #include <optional>
 #include <string>
-#include <unordered_map>
 #include <weft/executor_service.hpp>
 
 #include "admission.hpp"
 #include "executor_queue.hpp"
+#include "key_index.hpp"
 #include "sched/src/fiber/fiber_list.hpp"
 #include "sched/src/sync/waiter.hpp"
 
@@ -55,7 +55,9 @@ class ExecutorCore : public ListLinks<ExecutorCore> {
   [[nodiscard]] Tenant& share();
   [[nodiscard]] TaskOptions withOwnQuotas(TaskOptions options) const noexcept;
 
-  [[nodiscard]] const std::string& name() const noexcept { return name_; }
+  [[nodiscard]] const std::string& name() const noexcept { return *name_; }
+  /// The name, for a caller that holds a lock and so must not copy a string.
+  [[nodiscard]] SharedName sharedName() const noexcept { return name_; }
   [[nodiscard]] StackChoice stackChoice() const noexcept;
   /// Throws in the child of a fork.
   [[nodiscard]] std::string nextThreadName();
@@ -104,7 +106,7 @@ class ExecutorCore : public ListLinks<ExecutorCore> {
     lock_.assertHeld();
     return queued_.oldestWait(now);
   }
-  /// Empty once it has terminated.
+  /// Leaves the name empty. Returns nothing once the executor has terminated.
   [[nodiscard]] std::optional<TenantLoad> load(Clock::time_point now) const;
 
  private:
@@ -123,7 +125,7 @@ class ExecutorCore : public ListLinks<ExecutorCore> {
   ExecutorTask* callersTask(bool excused) noexcept WEFT_REQUIRES(lock_);
   void usePlace(Wakeups& submitters, FiberList& toStart) noexcept WEFT_REQUIRES(lock_);
   void serveSubmitter(Wakeups& submitters, FiberList& toStart) noexcept WEFT_REQUIRES(lock_);
-  void forgetKey(MeteredTask& task) noexcept WEFT_REQUIRES(lock_);
+  void reserveKey(UniqueLock& held) WEFT_REQUIRES(lock_, held);
   Refusal refuseAsOverloaded() noexcept WEFT_REQUIRES(lock_);
   [[nodiscard]] ExecutorStats counts() const noexcept WEFT_REQUIRES(lock_);
   [[nodiscard]] bool hasPlace() const noexcept WEFT_REQUIRES(lock_) {
@@ -160,7 +162,7 @@ class ExecutorCore : public ListLinks<ExecutorCore> {
 
   Scheduler& scheduler_;
   Kind kind_;
-  std::string name_;
+  SharedName name_;
   Limits limits_;
   std::size_t timerShard_;  // Always the same one, which keeps equal deadlines in order.
   std::atomic<std::uint64_t> threadsNamed_{0};
@@ -181,8 +183,7 @@ class ExecutorCore : public ListLinks<ExecutorCore> {
   std::size_t live_ WEFT_GUARDED_BY(lock_) = 0;  // Accepted, and not yet forgotten.
   std::size_t excused_ WEFT_GUARDED_BY(lock_) = 0;
   ExecutorStats totals_ WEFT_GUARDED_BY(lock_);
-  std::unordered_map<std::string_view, MeteredTask*> byKey_
-      WEFT_GUARDED_BY(lock_);  // Queued or running.
+  KeyIndex byKey_ WEFT_GUARDED_BY(lock_);  // Queued or running.
   WaitQueue awaitingRoom_ WEFT_GUARDED_BY(
       lock_);  // Each with its task. Room goes straight to them, so nobody overtakes.
   WaitQueue awaitingTermination_ WEFT_GUARDED_BY(lock_);

@@ -1,4 +1,4 @@
-// All executors by name, for metrics. The lock comes before theirs.
+// All executors by name, for metrics. Take the list's lock before any executor's.
 
 #include <map>
 
@@ -9,33 +9,50 @@
 namespace weft::detail {
 namespace {
 
-struct Namesakes {
+// The executors that have one name.
+struct NameGroup {
+  SharedName name;  // Owns the characters of the group's key.
   IntrusiveList<ExecutorCore> living;
-  ExecutorLoad departed;  // So that no count falls while one of the name is left.
+  ExecutorLoad departed;  // Totals of destroyed executors, so that the group's counts never fall.
 };
 
-constinit AdaptiveLock executorsLock;
+struct ExecutorList {
+  using Groups = std::map<std::string_view, NameGroup>;
+
+  AdaptiveLock lock;
+  Groups byName WEFT_GUARDED_BY(lock);
+};
 
 // Never destroyed, since executors may be static.
-std::map<std::string, Namesakes>& executorsByName() {
-  static auto* const all = new std::map<std::string, Namesakes>;
-  return *all;
+ExecutorList& executorList() {
+  static auto* const list = new ExecutorList;
+  return *list;
 }
 
 }  // namespace
 
 void ExecutorCore::enlist() {
-  const LockGuard held(executorsLock);
-  executorsByName()[name_].living.pushBack(*this);
+  ExecutorList& list = executorList();
+  ExecutorList::Groups fresh;  // Allocated here, and if the name is known freed here, unlocked.
+  fresh[*name_].name = name_;
+  const LockGuard held(list.lock);
+  list.byName.merge(fresh);
+  list.byName.find(*name_)->second.living.pushBack(*this);
 }
 
 void ExecutorCore::delist() noexcept {
-  ReclaimGuard::acquireEarlierGuards();  // They may have read the name.
-  const LockGuard held(executorsLock);
-  const auto entry = executorsByName().find(name_);
-  entry->second.living.remove(*this);
-  entry->second.living.empty() ? void(executorsByName().erase(entry))
-                               : addLoadTo(entry->second.departed);
+  ReclaimGuard::acquireEarlierGuards();  // A dump may have read the name.
+  ExecutorList& list = executorList();
+  ExecutorList::Groups::node_type emptied;  // Freed after the unlock.
+  const LockGuard held(list.lock);
+  const auto entry = list.byName.find(*name_);
+  NameGroup& group = entry->second;
+  group.living.remove(*this);
+  if (group.living.empty()) {
+    emptied = list.byName.extract(entry);
+  } else {
+    addLoadTo(group.departed);
+  }
 }
 
 void ExecutorCore::addLoadTo(ExecutorLoad& sum) noexcept {
@@ -51,14 +68,25 @@ void ExecutorCore::addLoadTo(ExecutorLoad& sum) noexcept {
 }
 
 std::vector<ExecutorLoad> ExecutorCore::loads() {
+  ExecutorList& list = executorList();
   std::vector<ExecutorLoad> loads;
-  const LockGuard held(executorsLock);
-  for (const auto& [name, namesakes] : executorsByName()) {
-    ExecutorLoad& sum = loads.emplace_back(namesakes.departed);
-    sum.name = name;
-    for (ExecutorCore* each = namesakes.living.front(); each; each = each->listNext)
+  std::vector<SharedName> names;
+  UniqueLock held(list.lock);
+  while (names.capacity() < list.byName.size()) {
+    const std::size_t count = list.byName.size();
+    held.unlock();
+    names.reserve(count);
+    loads.reserve(names.capacity());
+    held.lock();
+  }
+  for (const auto& [key, group] : list.byName) {
+    names.push_back(group.name);
+    ExecutorLoad& sum = loads.emplace_back(group.departed);
+    for (ExecutorCore* each = group.living.front(); each; each = each->listNext)
       each->addLoadTo(sum);
   }
+  held.unlock();
+  for (std::size_t i = 0; i < names.size(); ++i) loads[i].name = *names[i];
   return loads;
 }
 

@@ -24,10 +24,8 @@ TaskOptions ExecutorCore::withOwnQuotas(TaskOptions options) const noexcept {
 
 // Accepts `task` in place of `old`, which has the same key, and cancels `old`.
 void ExecutorCore::replaceNamesake(MeteredTask& old, MeteredTask& task, UniqueLock& held) {
-  auto entry = byKey_.extract(old.key());
-  entry.key() = task.key();
-  entry.mapped() = &task;
-  byKey_.insert(std::move(entry));
+  byKey_.remove(old);
+  byKey_.insert(task);
 
   const CompletionRef keepAlive = old.share();
   const bool placed = admit(task);
@@ -41,9 +39,19 @@ void ExecutorCore::replaceNamesake(MeteredTask& old, MeteredTask& task, UniqueLo
   if (placed) Scheduler::start(task, Placement::last);
 }
 
-void ExecutorCore::forgetKey(MeteredTask& task) noexcept {
-  const auto found = task.key().empty() ? byKey_.end() : byKey_.find(task.key());
-  if (found != byKey_.end() && found->second == &task) byKey_.erase(found);
+// Returns with capacity in `byKey_` for one more key. It unlocks `held` while it allocates.
+void ExecutorCore::reserveKey(UniqueLock& held) {
+  while (byKey_.full()) {
+    const std::size_t count = byKey_.nextBucketCount();
+    held.unlock();
+    {
+      KeyIndex::Buckets buckets(count);
+      held.lock();
+      byKey_.rehash(buckets);
+      held.unlock();
+    }
+    held.lock();
+  }
 }
 
 // Ending a queued task destroys its callable, which is not for this thread to do. So it is started
@@ -75,7 +83,7 @@ std::optional<TenantLoad> ExecutorCore::load(Clock::time_point now) const {
   lock_.assertHeld();
   if (phase_ != Phase::open && live_ == 0) return std::nullopt;
   const Tenant* own = share_.load();
-  return TenantLoad{name_, member_->weight, counts(), oldestWait(now), own ? own->used() : 0ns};
+  return TenantLoad{{}, member_->weight, counts(), oldestWait(now), own ? own->used() : 0ns};
 }
 
 }  // namespace weft::detail

@@ -36,6 +36,8 @@ class MeteredTask final : public ExecutorTask, public Account {
   Clock::time_point queuedSince;
 
  private:
+  friend class KeyIndex;
+
   struct QuotaTimer final : detail::Timer {
     QuotaTimer(MeteredTask& owner, CancelReason kind) noexcept : task(owner), reason(kind) {}
     void expire() noexcept override;
@@ -49,6 +51,7 @@ class MeteredTask final : public ExecutorTask, public Account {
   [[nodiscard]] Deadline deadline() const noexcept;
 
   TaskOptions options_;
+  MeteredTask* nextInBucket_ = nullptr;  // Guarded by the executor's lock.
   Clock::time_point submitted_;
   // Written by whoever runs or ends it. Never, until then.
   std::atomic<Clock::time_point> started_{Clock::time_point::max()};

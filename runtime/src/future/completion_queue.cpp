@@ -19,7 +19,13 @@ class detail::CompletionQueueCore {
     Entry(CompletionQueueCore& owner, std::unique_ptr<Delivery> call) noexcept
         : queue(owner), delivery(std::move(call)) {}
     // With no delivery it has outlived its queue.
-    void onEnd() noexcept override { delivery ? queue.makeReady(*this) : delete this; }
+    void onEnd() noexcept override {
+      if (delivery) {
+        queue.makeReady(*this);
+      } else {
+        delete this;
+      }
+    }
 
     CompletionQueueCore& queue;
     std::unique_ptr<Delivery> delivery;
@@ -74,7 +80,11 @@ class detail::CompletionQueueCore {
     Entry& added = *entry.release();
     pending_.pushBack(added);
     held.unlock();
-    source ? source.get()->observeEnd(added) : makeReady(added);
+    if (source) {
+      source.get()->observeEnd(added);
+    } else {
+      makeReady(added);
+    }
     return true;
   }
 
@@ -94,11 +104,11 @@ class detail::CompletionQueueCore {
     const Uncancellable theyMayUseTheCallersStack;
     std::vector<CompletionRef> working;
     std::vector<std::unique_ptr<Delivery>> callers;  // Of tasks that are destroying this queue.
+    const std::size_t maxPending = refuseProducers();
+    working.reserve(maxPending);
+    callers.reserve(maxPending);
     {
-      Wakeups producers;
       const LockGuard held(lock_);
-      closed_ = true;
-      producers.claimAll(awaitingRoom_);
       for (Entry* next = pending_.front(); next;) {
         Entry& entry = *std::exchange(next, Entries::next(*next));
         CompletionRef task = entry.delivery->source();
@@ -126,6 +136,17 @@ class detail::CompletionQueueCore {
 
  private:
   using Entries = IntrusiveList<Entry>;
+
+  // Returns the number of pending entries, which can only fall from now on.
+  std::size_t refuseProducers() noexcept {
+    Wakeups producers;
+    const LockGuard held(lock_);
+    closed_ = true;
+    producers.claimAll(awaitingRoom_);
+    std::size_t count = 0;
+    for (Entry* entry = pending_.front(); entry; entry = Entries::next(*entry)) ++count;
+    return count;
+  }
 
   // It rings under the lock, after which the queue may be gone.
   void makeReady(Entry& entry) noexcept {

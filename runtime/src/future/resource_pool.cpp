@@ -56,12 +56,31 @@ class PoolCore {
   }
 
  private:
+  // Grows `idle_` for one more lease, so that giving a resource back never allocates. It unlocks
+  // `held` while it allocates.
+  void reserveIdle(UniqueLock& held) WEFT_REQUIRES(lock_, held) {
+    while (leased_ < options_.size && idle_.capacity() <= leased_) {
+      const std::size_t capacity = 2 * leased_ + 1;
+      held.unlock();
+      {
+        std::vector<AnyResource> larger;
+        larger.reserve(capacity);
+        held.lock();
+        if (idle_.capacity() < capacity) {
+          for (AnyResource& resource : idle_) larger.push_back(std::move(resource));
+          idle_.swap(larger);
+        }
+        held.unlock();
+      }
+      held.lock();
+    }
+  }
+
   std::error_code takePlace(Deadline deadline) {
     Waiter waiter(Parker::enterWait());
     UniqueLock held(lock_);
+    reserveIdle(held);
     if (leased_ < options_.size) {
-      // So that giving a resource back never allocates.
-      if (idle_.capacity() <= leased_) idle_.reserve(2 * leased_ + 1);
       ++leased_;
       return {};
     }

@@ -151,12 +151,17 @@ ResultRef TaskGroup::join() {
     child->unreadFailure = nullptr;
     child->release();
   }
-  const LockGuard held(lock_);
+  UniqueLock held(lock_);
   if (hasWinner_) return std::move(winner_);
-  if (timedOut_ && (goal_ == Goal::oneSucceeds || !firstFailure_)) throw TimedOut();
-  if (firstFailure_) std::rethrow_exception(firstFailure_);
+  const bool timedOut = timedOut_;
+  const std::exception_ptr failure = firstFailure_;
+  const std::optional<CancelReason> cancelled = cancelled_;
+  held.unlock();  // The exceptions' messages are allocated.
+
+  if (timedOut && (goal_ == Goal::oneSucceeds || !failure)) throw TimedOut();
+  if (failure) std::rethrow_exception(failure);
   if (goal_ == Goal::allSucceed) return {};
-  if (cancelled_) throw TaskCancelled(*cancelled_);
+  if (cancelled) throw TaskCancelled(*cancelled);
   throw std::logic_error("weft: this FirstSuccessScope has no child that could succeed");
 }
 

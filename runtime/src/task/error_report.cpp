@@ -16,7 +16,8 @@ using SharedHandler = std::shared_ptr<const ErrorHandler>;
 
 constinit AdaptiveLock handlerLock;
 
-// Never destroyed: a static destructor may drop a failed future.
+// Never destroyed: a static destructor may drop a failed future. The first call allocates, so
+// call it before taking `handlerLock`, which guards the result.
 SharedHandler& installedHandler() {
   static auto* const handler = new SharedHandler;
   return *handler;
@@ -43,8 +44,9 @@ void print(std::string_view subject, std::string_view threadName,
 
 void setErrorHandler(ErrorHandler handler) {
   SharedHandler next = handler ? std::make_shared<const ErrorHandler>(std::move(handler)) : nullptr;
+  SharedHandler& installed = installedHandler();
   const LockGuard held(handlerLock);
-  installedHandler().swap(next);
+  installed.swap(next);
 }
 
 [[gnu::noinline]] void detail::reportError(std::string_view threadName,
@@ -53,8 +55,9 @@ void setErrorHandler(ErrorHandler handler) {
   const ErrnoGuard keepErrno;
   std::exception_ptr handlerError;
   try {
+    const SharedHandler& installed = installedHandler();
     UniqueLock held(handlerLock);
-    const SharedHandler handler = installedHandler();
+    const SharedHandler handler = installed;
     held.unlock();
     if (handler) return (*handler)(threadName, error);
   } catch (...) {

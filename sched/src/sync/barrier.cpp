@@ -33,8 +33,11 @@ bool Barrier::arriveAndWait() {
 
 void Barrier::leave() {
   Wakeups wakeups;
-  const LockGuard held(lock_);
-  if (parties_ == 0) throw std::logic_error("weft: more threads left a Barrier than it had");
+  UniqueLock held(lock_);
+  if (parties_ == 0) {
+    held.unlock();  // The message is allocated.
+    throw std::logic_error("weft: more threads left a Barrier than it had");
+  }
   if (arrived_ < --parties_) return;
   if (Waiter* chosen = wakeups.claimOne(waiters_)) chosen->served = true;
   completeRound(wakeups);

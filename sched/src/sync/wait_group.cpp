@@ -9,9 +9,10 @@ using namespace detail;
 
 void WaitGroup::add(std::ptrdiff_t amount) {
   Wakeups wakeups;
-  const LockGuard held(lock_);
+  UniqueLock held(lock_);
   std::ptrdiff_t count = 0;
   if (__builtin_add_overflow(count_, amount, &count) || count < 0) {
+    held.unlock();  // The message is allocated.
     throw std::logic_error("weft: a WaitGroup got more done() than add()");
   }
   count_ = count;
