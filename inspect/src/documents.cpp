@@ -35,10 +35,10 @@ std::string groupJson(const StackGroup& group) {
   return jsonWithArray(std::move(json), "threads", group.threads, threadJson);
 }
 
-std::string endOf(const TraceEvent& turn) {
-  switch (turn.end) {
+std::string endOf(const TraceEvent& run) {
+  switch (run.end) {
     case TraceEvent::End::parked:
-      return "parked for " + std::string(turn.waitsFor);
+      return "parked for " + std::string(run.waitsFor);
     case TraceEvent::End::yielded:
       return "yielded";
     case TraceEvent::End::ended:
@@ -66,31 +66,31 @@ std::string threadDumpJson() {
   return text;
 }
 
-// A track for each carrier, which is named before its first turn.
-std::string traceJson(const std::vector<TraceEvent>& turns) {
+// A track for each carrier, which is named before its first run interval.
+std::string traceJson(const std::vector<TraceEvent>& runs) {
   std::string text;
   runOnOrdinaryThread([&] {
     const int process = getpid();
     std::optional<std::size_t> named;
-    auto events = [&](const TraceEvent& turn) {
+    auto events = [&](const TraceEvent& run) {
       std::string naming;
-      if (std::exchange(named, turn.carrier) != turn.carrier) {
+      if (std::exchange(named, run.carrier) != run.carrier) {
         naming = jsonText({{"ph", "M"},
                            {"name", "thread_name"},
                            {"pid", process},
-                           {"tid", turn.carrier + 1},
-                           {"args", {{"name", "weft-carrier-" + std::to_string(turn.carrier)}}}}) +
+                           {"tid", run.carrier + 1},
+                           {"args", {{"name", "weft-carrier-" + std::to_string(run.carrier)}}}}) +
                  ",\n";
       }
       return naming + jsonText({{"ph", "X"},
-                                {"name", turn.name.empty() ? "(unnamed)" : turn.name},
+                                {"name", run.name.empty() ? "(unnamed)" : run.name},
                                 {"pid", process},
-                                {"tid", turn.carrier + 1},
-                                {"ts", inMicroseconds(turn.begin.time_since_epoch())},
-                                {"dur", inMicroseconds(turn.length)},
-                                {"args", {{"thread", turn.thread}, {"then", endOf(turn)}}}});
+                                {"tid", run.carrier + 1},
+                                {"ts", inMicroseconds(run.begin.time_since_epoch())},
+                                {"dur", inMicroseconds(run.length)},
+                                {"args", {{"thread", run.thread}, {"then", endOf(run)}}}});
     };
-    text = jsonWithArray({{"displayTimeUnit", "ns"}}, "traceEvents", turns, events) + '\n';
+    text = jsonWithArray({{"displayTimeUnit", "ns"}}, "traceEvents", runs, events) + '\n';
   });
   return text;
 }

@@ -16,15 +16,15 @@ namespace {
 
 using namespace std::chrono_literals;
 
-constexpr std::size_t longestRequest = 64;
+constexpr std::size_t maxRequest = 64;
 constexpr auto timeToAsk = 2s;
 constexpr auto timeToTakeAnswer = 30s;
-constexpr auto longestTrace = 60s;
+constexpr auto maxTrace = 60s;
 constexpr auto pauseWithoutDescriptors = 1s;
 
 std::string answerTo(UnixStream& client) {
   BufferedReader reader(client);
-  const std::string request = reader.readLine(longestRequest, timeToAsk).value_or("");
+  const std::string request = reader.readLine(maxRequest, timeToAsk).value_or("");
   if (request == "overview") return detail::overviewJson();
   if (request == "dump") return threadDump();
   if (request == "json") return threadDumpJson();
@@ -33,7 +33,7 @@ std::string answerTo(UnixStream& client) {
     throw std::invalid_argument("ask for overview, dump, json, metrics or trace");
   Trace trace;
   std::error_code over;
-  reader.readLine(longestRequest, longestTrace, over);
+  reader.readLine(maxRequest, maxTrace, over);
   return traceJson(trace.stop());
 }
 

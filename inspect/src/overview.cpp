@@ -10,7 +10,7 @@
 namespace weft::detail {
 namespace {
 
-constexpr std::size_t mostKindsOfThread = 500;
+constexpr std::size_t maxKindsOfThread = 500;
 
 double secondsOf(std::chrono::duration<double> time) { return time.count(); }
 
@@ -46,7 +46,7 @@ Json kindsOfThread(const ThreadSnapshot& snapshot) {
       kind = {kind.count + 1, std::max(kind.longest, thread.since)};
     }
   }
-  std::vector<std::pair<Key, Kind>> largest(std::min(kinds.size(), mostKindsOfThread));
+  std::vector<std::pair<Key, Kind>> largest(std::min(kinds.size(), maxKindsOfThread));
   std::partial_sort_copy(
       kinds.begin(), kinds.end(), largest.begin(), largest.end(), [](const auto& a, const auto& b) {
         return std::tie(b.second.count, a.first) < std::tie(a.second.count, b.first);

@@ -1,8 +1,8 @@
 /* poller.cpp and unblocker.cpp: a carrier queues a call and sticks in a fiber until that call has
- * been made, or not at all. It then goes to sleep, and is roused. The call is made once, and the
- * unblocker, which collects the carrier's events in its place, does not swallow its doorbell.
+ * been made, or not at all. It then goes to sleep, and is woken. The call is made once, and the
+ * unblocker, which collects the carrier's events on its behalf, does not swallow its wake-up.
  *
- * BREAKS NO_BELL           the ticker does not tell the unblocker
+ * BREAKS NO_BELL           the monitor does not tell the unblocker
  * BREAKS NO_BATCH_LOCK     the batch is read and emptied in two steps
  * BREAKS NO_COLLECTING_LOCK the unblocker collects while the carrier sleeps
  * BREAKS NO_ASLEEP_CHECK   the carrier does not look at `asleep` once it has the lock

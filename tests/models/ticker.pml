@@ -1,11 +1,11 @@
-/* ticker.cpp: a thread outside the runtime queues a fiber on a sleeping carrier that is still marked
- * rapid, while the other carrier searches and goes to sleep. The searcher leaves a rapid carrier's
- * fibers alone, so the ticker must offer that one before it stops.
+/* monitor.cpp: a thread outside the runtime queues a fiber on a sleeping carrier that is marked as having
+ * a high switch rate (`rapid`), while the other carrier searches and goes to sleep. The searcher leaves
+ * such a carrier's fibers alone, so the monitor must offer that fiber before it stops.
  *
- * The ticker clears `rapid` with a relaxed store, which waits in a buffer until its fence.
+ * The monitor clears `rapid` with a relaxed store, which waits in a buffer until its fence.
  *
- * BREAKS NO_TICKERS_FENCE       the ticker reads the queue while its store is still buffered
- * BREAKS NO_TICKERS_OFFER       the ticker does not announce what a carrier has kept
+ * BREAKS NO_TICKERS_FENCE       the monitor reads the queue while its store is still buffered
+ * BREAKS NO_TICKERS_OFFER       the monitor does not announce what a carrier has kept
  * BREAKS NO_OUTSIDERS_ANNOUNCE  nobody hears of a fiber that comes when all are asleep
  */
 bool rapid = true, buffered, queued, asleep;

@@ -10,7 +10,7 @@
 namespace weft::detail {
 namespace {
 
-constexpr std::size_t longestRecord = SSL3_RT_MAX_PLAIN_LENGTH;
+constexpr std::size_t maxRecord = SSL3_RT_MAX_PLAIN_LENGTH;
 // An idle connection keeps its buffer, so that starts small.
 constexpr std::size_t firstIncoming = 2048;
 
@@ -20,12 +20,12 @@ std::error_code errorOf(std::errc code) noexcept { return std::make_error_code(c
 
 // One record's worth from the front. Small parts are joined, so as not to cost a record each.
 std::string_view nextRecord(std::span<const std::string_view> parts, std::string& joined) {
-  if (parts.size() == 1 || (!parts.empty() && parts[0].size() >= longestRecord)) {
-    return parts[0].substr(0, longestRecord);
+  if (parts.size() == 1 || (!parts.empty() && parts[0].size() >= maxRecord)) {
+    return parts[0].substr(0, maxRecord);
   }
   for (const std::string_view part : parts) {
-    joined += part.substr(0, longestRecord - joined.size());
-    if (joined.size() == longestRecord) break;
+    joined += part.substr(0, maxRecord - joined.size());
+    if (joined.size() == maxRecord) break;
   }
   return joined;
 }
@@ -76,7 +76,7 @@ std::error_code TlsSession::pull(Deadline deadline) {
   if (BIO_write(SSL_get_rbio(ssl_.get()), incoming_.data(), static_cast<int>(count)) <= 0) {
     return failure_ = errorOf(std::errc::not_enough_memory);
   }
-  if (count == incoming_.size() && count <= longestRecord) incoming_.resize(2 * count);
+  if (count == incoming_.size() && count <= maxRecord) incoming_.resize(2 * count);
   return {};
 }
 
@@ -109,7 +109,7 @@ bool TlsSession::hasOutput() {
 // For an alert, which is a courtesy.
 void TlsSession::flushIfIdle() noexcept try {
   const Uncancellable doesNotWait;
-  if (const Turn turn{writeTurn(), noTime}) flush(noTime);
+  if (const Permit permit{writePermit(), noTime}) flush(noTime);
 } catch (const std::exception&) {
 }
 
@@ -141,8 +141,8 @@ std::error_code TlsSession::shakeHands(std::optional<std::string_view> server, D
 }
 
 std::size_t TlsSession::receive(std::span<char> buffer, Deadline deadline, std::error_code& error) {
-  const Turn turn(readTurn_, deadline);
-  error = turn ? std::error_code() : errorOf(std::errc::timed_out);
+  const Permit permit(readPermit_, deadline);
+  error = permit ? std::error_code() : errorOf(std::errc::timed_out);
   // A peer may send records that hold no data for as long as it likes.
   for (int lateReads = 0; !error && !buffer.empty(); error = pull(deadline)) {
     std::size_t count = 0;
@@ -175,7 +175,7 @@ std::error_code TlsSession::send(std::span<const std::string_view> parts, Deadli
   return error;
 }
 
-// For the holder of the write turn.
+// The caller must hold the write permit.
 std::error_code TlsSession::sayFarewell(Deadline deadline) {
   std::error_code error;
   // Zero means that the peer has yet to say its own.
@@ -186,8 +186,8 @@ std::error_code TlsSession::sayFarewell(Deadline deadline) {
 }
 
 std::error_code TlsSession::shutdownWrite(Deadline deadline) {
-  const Turn turn(writeTurn(), deadline);
-  std::error_code error = turn ? sayFarewell(deadline) : errorOf(std::errc::timed_out);
+  const Permit permit(writePermit(), deadline);
+  std::error_code error = permit ? sayFarewell(deadline) : errorOf(std::errc::timed_out);
   if (!error) stream_.shutdownWrite(deadline, error);
   return error;
 }
@@ -198,7 +198,8 @@ void TlsSession::close() noexcept {
     const Uncancellable doesNotWait;
     const auto held = mayWaitForVirtualThreads() ? std::unique_lock(lock_)
                                                  : std::unique_lock(lock_, std::try_to_lock);
-    if (const Turn turn{writeTurn(), noTime}; held && turn && !writeUnfinished) sayFarewell(noTime);
+    if (const Permit permit{writePermit(), noTime}; held && permit && !writeUnfinished)
+      sayFarewell(noTime);
   } catch (const std::exception&) {
   }
   stream_.close();

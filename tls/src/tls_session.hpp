@@ -4,9 +4,9 @@
 // stream underneath, outside the lock, so that one thread can read while another is parked in a
 // write.
 //
-// The holder of the read turn feeds the incoming buffer. The holder of the write turn empties the
-// outgoing one. A record that has been made must be sent whole and in order, so what a write could
-// not send is kept for the next.
+// The holder of the read permit feeds the incoming buffer. The holder of the write permit empties
+// the outgoing one. A record that has been made must be sent whole and in order, so what a write
+// could not send is kept for the next.
 
 #include <weft/detail/transport.hpp>
 #include <weft/recursive_mutex.hpp>
@@ -20,7 +20,7 @@ class TlsSession final : public Transport {
   /// `below` is what `stream` refers to. Throws `std::bad_alloc`.
   TlsSession(Stream stream, Transport& below, std::shared_ptr<TlsContext::State> context);
 
-  /// Before any other call. `server` is set on the client's side.
+  /// Call it before any other function. `server` is set on the client's side.
   std::error_code shakeHands(std::optional<std::string_view> server, Deadline deadline);
 
   [[nodiscard]] std::string protocol();
@@ -53,9 +53,9 @@ class TlsSession final : public Transport {
   std::unique_ptr<SSL, void (*)(SSL*)> ssl_;
   std::error_code failure_;  // After one, OpenSSL must not be called again.
 
-  Semaphore readTurn_{1};
-  std::vector<char> incoming_;  // The read turn's.
-  std::string unsent_;          // The write turn's.
+  Semaphore readPermit_{1};
+  std::vector<char> incoming_;  // Guarded by the read permit.
+  std::string unsent_;          // Guarded by the write permit.
   bool farewellMade_ = false;   // Likewise.
 };
 

@@ -110,7 +110,7 @@ bool ParkingLot::park(Sleeper& sleeper, Deadline deadline) noexcept {
   return false;
 }
 
-int ParkingLot::wakeSlow(Bucket& bucket, const void* address, int most,
+int ParkingLot::wakeSlow(Bucket& bucket, const void* address, int maxCount,
                          std::uint32_t mask) noexcept {
   if (forksUnderWay.load() != 0 && systemCall(SYS_getpid) != forkingProcess.load()) return 0;
   IntrusiveList<Sleeper> claimed;
@@ -119,7 +119,7 @@ int ParkingLot::wakeSlow(Bucket& bucket, const void* address, int most,
     const SignalsHeld noHandler(signalSafe_ == SignalSafe::yes);
     const detail::LockGuard held(bucket.lock);
     Sleeper*& link = linkTo(bucket, address);
-    for (Sleeper* next = link; next && count < most;) {
+    for (Sleeper* next = link; next && count < maxCount;) {
       Sleeper& sleeper = *next;
       next = next == link ? sleeper.followers.front() : sleeper.listNext;
       if (!(sleeper.mask & mask)) continue;

@@ -1,6 +1,6 @@
 #pragma once
 
-// Queues of waiters, found by the address of an object that has no room for one.
+// Queues of waiters, found by the address of an object that has no space for one.
 //
 //   waiter:  count itself in the bucket; under its lock, look at the object once more; queue; park
 //   waker:   change the object; FENCE; if the bucket counts anyone, lock it and wake
@@ -28,11 +28,11 @@ struct Sleeper : detail::ListLinks<Sleeper> {
   explicit Sleeper(const void* object) noexcept : address(object) {}
 
   const void* address;
-  std::uint32_t mask = ~0U;  ///< It is woken only by a mask that shares a bit with this.
-  bool first = false;        ///< It goes to the front of the queue.
+  std::uint32_t mask = ~0U;  ///< The sleeper is woken only by a mask that shares a bit with this.
+  bool first = false;        ///< The sleeper goes to the front of the queue.
   bool starving = false;     ///< From its wake-up until it runs, its object is `overdue`.
 
-  // The lot's.
+  // Only the lot uses these.
   detail::Parker& parker = detail::Parker::current();
   detail::WaitTicket ticket{};
   bool queued = false;
@@ -61,7 +61,8 @@ class ParkingLot {
         reason_(reason),
         signalSafe_(signalSafe) {}
 
-  /// Queues the sleeper if `mustWait()`, which runs under the bucket's lock. After a true, `park`.
+  /// Queues the sleeper if `mustWait()`, which runs under the bucket's lock. If it returns true,
+  /// the caller must call `park`.
   template <class MustWait>
   [[nodiscard]] bool join(Sleeper& sleeper, MustWait mustWait) noexcept {
     if (!used_.load()) noteFirstUse();
@@ -76,13 +77,14 @@ class ParkingLot {
     return true;
   }
 
-  /// False at the deadline. Cancellation does not end the wait.
+  /// Parks a sleeper that has joined. Returns false at the deadline. Cancellation does not end the
+  /// wait.
   bool park(Sleeper& sleeper, Deadline deadline) noexcept;
 
-  /// Returns how many it woke.
-  int wake(const void* address, int most, std::uint32_t mask = ~0U) noexcept {
+  /// Wakes up to `maxCount` sleepers on the address, and returns how many it woke.
+  int wake(const void* address, int maxCount, std::uint32_t mask = ~0U) noexcept {
     Bucket& bucket = bucketOf(address);
-    return bucket.sleepers.load() == 0 ? 0 : wakeSlow(bucket, address, most, mask);
+    return bucket.sleepers.load() == 0 ? 0 : wakeSlow(bucket, address, maxCount, mask);
   }
 
   /// Whether a starving sleeper has been woken and has yet to run. A hint.
@@ -102,7 +104,7 @@ class ParkingLot {
   void noteFirstUse() noexcept;
   static void emptyAllAfterFork() noexcept;
   void add(Bucket& bucket, Sleeper& sleeper) noexcept WEFT_REQUIRES(bucket.lock);
-  int wakeSlow(Bucket& bucket, const void* address, int most, std::uint32_t mask) noexcept;
+  int wakeSlow(Bucket& bucket, const void* address, int maxCount, std::uint32_t mask) noexcept;
 
   Bucket* buckets_;
   int shift_;

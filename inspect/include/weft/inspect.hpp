@@ -15,7 +15,7 @@ namespace weft {
 [[nodiscard]] WEFT_API std::string threadDumpJson();
 
 /// In the Trace Event format, which Perfetto opens. A virtual thread parks meanwhile.
-[[nodiscard]] WEFT_API std::string traceJson(const std::vector<TraceEvent>& turns);
+[[nodiscard]] WEFT_API std::string traceJson(const std::vector<TraceEvent>& runs);
 
 /// While it lives, weft-top can look at this process. It answers from an OS thread of its own, and
 /// so also while every carrier is stuck, and only to the process's own user and to root.

@@ -8,7 +8,7 @@
 
 namespace weft {
 
-/// Room to read into: a span of `char` or `std::byte`, or anything that makes one.
+/// A buffer to read into: a span of `char` or `std::byte`, or anything that makes one.
 class ReadBuffer : public std::span<char> {
  public:
   using std::span<char>::span;

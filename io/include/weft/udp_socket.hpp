@@ -34,7 +34,7 @@ class WEFT_API UdpSocket : public SocketBase {
   Datagram receive(ReadBuffer buffer, Deadline deadline, std::error_code& error);
   Datagram receive(ReadBuffer buffer, std::error_code& error) { return receive(buffer, {}, error); }
 
-  /// Parks while the kernel has no room. A datagram goes whole or not at all.
+  /// Parks while the kernel has no buffer space. A datagram goes whole or not at all.
   void sendTo(std::string_view data, const Endpoint& receiver, Deadline deadline = {});
   void sendTo(std::string_view data, const Endpoint& receiver, Deadline deadline,
               std::error_code& error);

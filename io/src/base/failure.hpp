@@ -8,7 +8,7 @@
 
 namespace weft::detail {
 
-/// For a system call's negative result.
+/// Converts a system call's negative result.
 inline std::error_code errorOf(long result) noexcept {
   return {static_cast<int>(-result), std::generic_category()};
 }
@@ -17,7 +17,7 @@ inline std::error_code errorIfNegative(long result) noexcept {
   return result < 0 ? errorOf(result) : std::error_code();
 }
 
-/// The same for the result of a wait that could not throw `Cancelled`. This does.
+/// Converts the result of a `noexcept` wait, and throws `Cancelled` if the wait was cancelled.
 inline std::error_code errorOfWait(long result) {
   if (result == -ECANCELED && Parker::current().mustStop()) Parker::current().throwCancelled();
   return errorIfNegative(result);

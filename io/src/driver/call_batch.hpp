@@ -27,13 +27,13 @@ class CallBatch {
   CallBatch(const CallBatch&) = delete;
   CallBatch& operator=(const CallBatch&) = delete;
 
-  // For the carrier.
+  // Only the owning carrier may call these.
 
   [[nodiscard]] bool usable() const noexcept { return usable_; }
   [[nodiscard]] bool empty() const noexcept { return !pending_.load(); }
 
-  /// On a fiber. Parks until the next flush, whatever its deadline or cancellation, and returns the
-  /// call's result.
+  /// The caller must be a fiber. Parks until the next flush, whatever its deadline or cancellation,
+  /// and returns the call's result.
   long join(const Transfer& transfer) noexcept;
 
   /// See `Poller::tryAccept`. It is no part of the batch, but borrows its ring.
@@ -42,7 +42,7 @@ class CallBatch {
   /// Returns how many calls it made.
   std::size_t flush() noexcept;
 
-  // For any thread.
+  // Any thread may call these.
 
   /// Makes the calls one by one. Returns how many.
   std::size_t takeOver() noexcept;

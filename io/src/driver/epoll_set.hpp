@@ -9,17 +9,17 @@
 
 namespace weft::detail {
 
-/// Wakes a thread that sleeps on descriptors.
-class Doorbell {
+/// An eventfd that wakes a thread which sleeps on descriptors.
+class WakeupEvent {
  public:
   [[nodiscard]] int descriptor() const noexcept { return event_.get(); }
 
-  void ring() const noexcept {
+  void signal() const noexcept {
     const std::uint64_t one = 1;
     systemCall(SYS_write, descriptor(), &one, sizeof one);
   }
 
-  /// Not needed by a watcher that is edge-triggered: each ring is an edge.
+  /// Clears the eventfd. An edge-triggered watcher need not call it, since each signal is an edge.
   void reset() const noexcept {
     std::uint64_t count = 0;
     systemCall(SYS_read, descriptor(), &count, sizeof count);
@@ -41,14 +41,14 @@ class EpollSet {
     return systemCall(SYS_epoll_ctl, descriptor(), operation, watched, &event);
   }
 
-  /// For set-up. Throws on an error.
+  /// Adds a descriptor during set-up. Throws on an error.
   void add(int watched, std::uint32_t events, void* tag) const {
     const long result = control(EPOLL_CTL_ADD, watched, events, tag);
     if (result < 0) throw std::system_error(errorOf(result), "weft: cannot add to an epoll set");
   }
 
-  /// Returns the part of `room` that it filled.
-  std::span<epoll_event> collect(std::span<epoll_event> room, Wait wait) const noexcept;
+  /// Returns the part of `buffer` that it filled.
+  std::span<epoll_event> collect(std::span<epoll_event> buffer, Wait wait) const noexcept;
 
  private:
   Descriptor set_{systemCall(SYS_epoll_create1, EPOLL_CLOEXEC), "an epoll set"};

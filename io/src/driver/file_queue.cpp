@@ -30,7 +30,7 @@ void FileQueue::enqueue(Request& request, UniqueLock& held) noexcept {
   const bool first = queue_.empty();
   queue_.pushBack(request);
   held.unlock();
-  if (first) unblocker_.ring();
+  if (first) unblocker_.signal();
 }
 
 long FileQueue::perform(const FileCall& call, Deadline deadline, Epilogue& epilogue) noexcept {
@@ -79,7 +79,7 @@ void FileQueue::fill(Ring& ring, unsigned spare) noexcept {
   }
   const bool more = !queue_.empty();
   held.unlock();
-  if (more) unblocker_.ring();
+  if (more) unblocker_.signal();
 }
 
 bool FileQueue::requeueCancels() noexcept {

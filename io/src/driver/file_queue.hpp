@@ -22,18 +22,19 @@ class FileQueue {
   /// The entries that it wants in the ring, beyond those of others.
   static constexpr unsigned ringEntries = 64;
   /// The kernel starts a thread for each request that has to block, up to this many.
-  static constexpr unsigned mostKernelWorkers = 64;
+  static constexpr unsigned maxKernelWorkers = 64;
 
-  explicit FileQueue(const Doorbell& unblocker) noexcept : unblocker_(unblocker) {}
+  explicit FileQueue(const WakeupEvent& unblocker) noexcept : unblocker_(unblocker) {}
 
   /// As `FileCall::offload`, but it runs the epilogue only for a result that is final.
   long perform(const FileCall& call, Deadline deadline, Epilogue& epilogue) noexcept;
 
-  /// For the unblocker, after it has reset its doorbell. Leaves `spare` entries free.
+  /// Moves requests into the ring, and leaves `spare` entries free. The unblocker calls it after
+  /// resetting its wake-up eventfd.
   void fill(Ring& ring, unsigned spare) noexcept;
 
-  /// For the unblocker, when the kernel has refused what it filled in. False if no cancel is
-  /// wanted.
+  /// Queues the pending cancels again. The unblocker calls it when the kernel has refused a
+  /// submission. Returns false if there are none.
   bool requeueCancels() noexcept;
 
  private:
@@ -42,7 +43,7 @@ class FileQueue {
   void enqueue(Request& request, UniqueLock& held) noexcept WEFT_REQUIRES(lock_) WEFT_RELEASE(held);
   void finish(Request& request, int result) noexcept;
 
-  const Doorbell& unblocker_;
+  const WakeupEvent& unblocker_;
   AdaptiveLock lock_;
   IntrusiveList<Request> queue_
       WEFT_GUARDED_BY(lock_);  // To be submitted, or if they have been, to be cancelled.

@@ -11,7 +11,7 @@ namespace weft::detail {
 /// What is known of one number. All zeros is its first state.
 class ForeignDescriptor {
  public:
-  struct Turn {
+  struct Ownership {
     bool taken;
     WaitQueue waiters;
   };
@@ -25,9 +25,9 @@ class ForeignDescriptor {
   void forgetFile(Wakeups& wakeups) noexcept WEFT_REQUIRES(lock) {
     generation.fetch_add(1);
     forgetRegistration(wakeups);
-    for (Turn& turn : turns) {
-      turn.taken = false;
-      wakeups.claimAll(turn.waiters);
+    for (Ownership& ownership : ownerships) {
+      ownership.taken = false;
+      wakeups.claimAll(ownership.waiters);
     }
   }
 
@@ -39,11 +39,11 @@ class ForeignDescriptor {
   bool registered WEFT_GUARDED_BY(lock);      // As far as is known, in `poller`'s set.
   Poller* poller WEFT_GUARDED_BY(lock);
   WaitQueue waiters;  // Under the lock, as are the queues below.
-  std::array<Turn, 2> turns;
+  std::array<Ownership, 2> ownerships;
 };
 
-/// Where a watch stands during one wait.
-struct DescriptorWatch::Place {
+/// A watch's entry in its descriptor's queue during one wait.
+struct DescriptorWatch::Entry {
   std::optional<Waiter> waiter;
   Poller* poller = nullptr;  // Set while it is enlisted.
 };
@@ -111,44 +111,44 @@ long DescriptorWatch::arm(Wakeups& stale) noexcept {
   return 0;
 }
 
-long DescriptorWatch::enlist(Place& place) noexcept {
+long DescriptorWatch::enlist(Entry& entry) noexcept {
   if (!record_) return -ENOMEM;
   Wakeups stale;
   const LockGuard held(record_->lock);
   if (closed()) return -EBADF;
   if (!record_->poller) record_->poller = &Poller::ofCaller();
   if (const long refused = events_ ? arm(stale) : 0) return refused;
-  record_->waiters.pushBack(*place.waiter);
-  place.poller = record_->poller;
-  place.poller->interestBegan();
+  record_->waiters.pushBack(*entry.waiter);
+  entry.poller = record_->poller;
+  entry.poller->interestBegan();
   return 0;
 }
 
-void DescriptorWatch::withdraw(Place& place) noexcept {
-  if (!place.poller) return;
-  leaveQueue(record_->waiters, *place.waiter, record_->lock);
-  place.poller->interestEnded();
+void DescriptorWatch::withdraw(Entry& entry) noexcept {
+  if (!entry.poller) return;
+  leaveQueue(record_->waiters, *entry.waiter, record_->lock);
+  entry.poller->interestEnded();
 }
 
 long DescriptorWatch::awaitAny(std::span<DescriptorWatch> watches, Deadline deadline) noexcept {
-  std::array<Place, 2> few;
+  std::array<Entry, 2> few;
   Parker& self = Parker::current();
   const bool fit = watches.size() <= few.size() && !self.hibernates();
-  const std::unique_ptr<Place[]> many(fit ? nullptr : new (std::nothrow) Place[watches.size()]);
+  const std::unique_ptr<Entry[]> many(fit ? nullptr : new (std::nothrow) Entry[watches.size()]);
   if (!fit && !many) return -ENOMEM;
-  Place* places = fit ? few.data() : many.get();
+  Entry* entries = fit ? few.data() : many.get();
 
   const WaitTicket ticket = self.arm(WaitReason::descriptor, Cancellable::yes);
   self.allowHibernation();
   long refusal = 0;
   for (std::size_t i = 0; i < watches.size() && refusal == 0; ++i) {
-    places[i].waiter.emplace(self).ticket = ticket;
-    refusal = watches[i].enlist(places[i]);
+    entries[i].waiter.emplace(self).ticket = ticket;
+    refusal = watches[i].enlist(entries[i]);
     if (refusal == -EPERM) refusal = 0;  // A plain file, whose readiness never changes.
   }
   if (refusal != 0 && self.claim(ticket)) self.deliver(Placement::next);
   const long result = resultOf(self.park(deadline));
-  for (std::size_t i = 0; i < watches.size(); ++i) watches[i].withdraw(places[i]);
+  for (std::size_t i = 0; i < watches.size(); ++i) watches[i].withdraw(entries[i]);
   return result != 0 || refusal == -EBADF ? result : refusal;
 }
 
@@ -166,23 +166,28 @@ long DescriptorWatch::awaitThrough(int other, Deadline deadline) noexcept {
 
 long DescriptorWatch::takeTurn(Direction direction, Deadline deadline) noexcept {
   if (!record_) return -ENOMEM;
-  ForeignDescriptor::Turn& turn = record_->turns[static_cast<std::size_t>(direction)];
+  ForeignDescriptor::Ownership& ownership =
+      record_->ownerships[static_cast<std::size_t>(direction)];
   Waiter waiter(Parker::current());
   UniqueLock held(record_->lock);
   if (closed()) return -EBADF;
-  if (!std::exchange(turn.taken, true)) return 0;
+  if (!ownership.taken) {
+    ownership.taken = true;
+    return 0;
+  }
 
-  const long result = resultOf(
-      parkIn(turn.waiters, waiter, held, {.reason = WaitReason::descriptor, .deadline = deadline}));
+  const long result = resultOf(parkIn(ownership.waiters, waiter, held,
+                                      {.reason = WaitReason::descriptor, .deadline = deadline}));
   if (result != 0) return result;
   return closed() ? -EBADF : 0;
 }
 
 void DescriptorWatch::endTurn(Direction direction) noexcept {
-  ForeignDescriptor::Turn& turn = record_->turns[static_cast<std::size_t>(direction)];
+  ForeignDescriptor::Ownership& ownership =
+      record_->ownerships[static_cast<std::size_t>(direction)];
   Wakeups next;
   const LockGuard held(record_->lock);
-  if (!closed()) turn.taken = next.claimOne(turn.waiters) != nullptr;
+  if (!closed()) ownership.taken = next.claimOne(ownership.waiters) != nullptr;
 }
 
 bool DescriptorWatch::isWatched(int descriptor) noexcept {

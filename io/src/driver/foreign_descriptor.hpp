@@ -46,25 +46,27 @@ class WEFT_FOR_HOOKS DescriptorWatch {
   long awaitThrough(int other, Deadline deadline) noexcept;
 
   /// Keeps this process's other fibers out of a call that could block if two made it at once.
-  /// Returns as `await` does. After a 0, call `endTurn`.
+  /// Returns as `await` does. If it returns 0, the caller must call `endTurn`.
   long takeTurn(Direction direction, Deadline deadline) noexcept;
   void endTurn(Direction direction) noexcept;
 
   [[nodiscard]] static bool isWatched(int descriptor) noexcept;
 
-  /// For any thread, before the number is closed or replaced. Fails the calls that wait on it.
+  /// Fails the calls that wait on the number. Call it, on any thread, before closing or replacing
+  /// the descriptor.
   static void noteClosing(int descriptor) noexcept;
   static void noteClosing(unsigned first, unsigned last) noexcept;
 
-  /// For a poller that has an event with this tag. Returns whether it woke a thread.
+  /// Wakes the waiters for an event with this tag. A poller calls it. Returns whether it woke a
+  /// thread.
   static bool notify(void* tag) noexcept;
 
  private:
-  struct Place;
+  struct Entry;
 
-  long enlist(Place& place) noexcept;
+  long enlist(Entry& entry) noexcept;
   long arm(Wakeups& stale) noexcept;
-  void withdraw(Place& place) noexcept;
+  void withdraw(Entry& entry) noexcept;
 
   ForeignDescriptor* record_;  // Null if there is no memory for it.
   int descriptor_;

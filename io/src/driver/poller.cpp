@@ -8,16 +8,16 @@
 namespace weft::detail {
 namespace {
 
-// A batched call costs its fiber one more turn. Behind a longer queue than this it has left the
-// CPU's caches by then, which costs more than the system call saved.
-constexpr std::size_t longestQueueForBatches = 512;
+// A batched call costs its fiber one more pass through the run queue. Behind a longer queue than
+// this it has left the CPU's caches by then, which costs more than the system call saved.
+constexpr std::size_t maxQueueForBatches = 512;
 
 }  // namespace
 
-Poller::Poller(std::unique_ptr<Ring> ring, const Doorbell& unblocker, FileQueue* files)
+Poller::Poller(std::unique_ptr<Ring> ring, const WakeupEvent& unblocker, FileQueue* files)
     : unblocker_(unblocker), files_(files), batch_(std::move(ring)) {
   set_.add(foreignSet_.descriptor(), EPOLLIN, &foreignSet_);
-  set_.add(doorbell_.descriptor(), EPOLLIN | EPOLLET, nullptr);
+  set_.add(wakeup_.descriptor(), EPOLLIN | EPOLLET, nullptr);
 }
 
 Poller& Poller::of(const CoreShared& core) noexcept { return static_cast<Poller&>(core.io()); }
@@ -36,8 +36,8 @@ long Poller::perform(const Transfer& transfer) noexcept {
   if (const Fiber* fiber = Fiber::current(); fiber && fiber->parks()) {
     Core& here = Core::of(*fiber);
     Poller& poller = of(here);
-    if (poller.hasCompany_ && (!poller.batch_.empty() || here.scheduler().hasRunnable(here)) &&
-        here.queue().size() <= longestQueueForBatches) {
+    if (poller.batchingPays_ && (!poller.batch_.empty() || here.scheduler().hasRunnable(here)) &&
+        here.queue().size() <= maxQueueForBatches) {
       return poller.batch_.join(transfer);
     }
   }
@@ -74,14 +74,14 @@ std::size_t Poller::collect(EpollSet::Wait wait) noexcept {
   return woken;
 }
 
-void Poller::noteCompany(std::size_t woken) noexcept {
-  if (woken > 1) hasCompany_ = batch_.usable();
+void Poller::noteWoken(std::size_t woken) noexcept {
+  if (woken > 1) batchingPays_ = batch_.usable();
 }
 
 bool Poller::flush() noexcept {
   WEFT_ASSERT(ownedByCaller());
   const std::size_t calls = batch_.flush();
-  if (calls != 0) hasCompany_ = calls > 1 && batch_.usable();
+  if (calls != 0) batchingPays_ = calls > 1 && batch_.usable();
   return calls != 0;
 }
 
@@ -89,20 +89,20 @@ void Poller::poll() noexcept {
   WEFT_ASSERT(ownedByCaller());
   if (interests_.load() == 0) return;
   const LockGuard held(collecting_);
-  noteCompany(collect(EpollSet::Wait::no));
+  noteWoken(collect(EpollSet::Wait::no));
 }
 
-// The unblocker may have collected the doorbell's edge, but only before this lock was taken, and
-// `asleep` was cleared before the bell rang.
+// The unblocker may have collected the wake-up eventfd's edge, but only before this lock was taken,
+// and `asleep` was cleared before the eventfd was signalled.
 void Poller::sleep(const std::atomic<bool>& asleep) noexcept {
   WEFT_ASSERT(ownedByCaller());
   const LockGuard held(collecting_);
-  if (asleep.load()) noteCompany(collect(EpollSet::Wait::forever));
+  if (asleep.load()) noteWoken(collect(EpollSet::Wait::forever));
 }
 
 void Poller::setStuck(bool stuck) noexcept {
   stuck_.store(stuck);
-  if (stuck) unblocker_.ring();
+  if (stuck) unblocker_.signal();
 }
 
 std::size_t Poller::takeOver() noexcept {

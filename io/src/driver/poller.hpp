@@ -15,15 +15,15 @@ class CoreShared;
 class alignas(cacheLine) Poller final : public CarrierIo {
  public:
   /// Without rings, `ring` and `files` are null.
-  Poller(std::unique_ptr<Ring> ring, const Doorbell& unblocker, FileQueue* files);
+  Poller(std::unique_ptr<Ring> ring, const WakeupEvent& unblocker, FileQueue* files);
 
   static Poller& of(const CoreShared& core) noexcept;
-  /// The calling fiber's carrier's. For an ordinary thread, any.
+  /// Returns the poller of the caller's carrier, or any poller on an ordinary thread.
   static Poller& ofCaller() noexcept;
 
   [[nodiscard]] FileQueue* files() const noexcept { return files_; }
 
-  /// Makes the call, in the calling fiber's carrier's batch if that is likely to have company.
+  /// Makes the call, in the calling fiber's carrier's batch if other calls are likely to join it.
   static long perform(const Transfer& transfer) noexcept;
 
   /// Returns 0 or the negated error number. Closing the socket takes it out of the set.
@@ -37,14 +37,14 @@ class alignas(cacheLine) Poller final : public CarrierIo {
   bool flush() noexcept override;
   void poll() noexcept override;
   void sleep(const std::atomic<bool>& asleep) noexcept override;
-  void interrupt() noexcept override { doorbell_.ring(); }
+  void interrupt() noexcept override { wakeup_.signal(); }
   void setStuck(bool stuck) noexcept override;
 
-  // For the unblocker.
+  // Only the unblocker may call these.
 
   [[nodiscard]] bool stuck() const noexcept { return stuck_.load(); }
   [[nodiscard]] int descriptor() const noexcept { return set_.descriptor(); }
-  /// Flushes and polls in the carrier's place. Returns how many waits that ended.
+  /// Flushes and polls on behalf of a stuck carrier. Returns how many waits that ended.
   std::size_t takeOver() noexcept;
 
   [[nodiscard]] CallBatch& batch() noexcept { return batch_; }
@@ -52,18 +52,18 @@ class alignas(cacheLine) Poller final : public CarrierIo {
  private:
   [[nodiscard]] bool ownedByCaller() const noexcept;
   std::size_t collect(EpollSet::Wait wait) noexcept WEFT_REQUIRES(collecting_);
-  void noteCompany(std::size_t woken) noexcept;
+  void noteWoken(std::size_t woken) noexcept;
 
   EpollSet set_;
   // Inside `set_`. Apart from it, since a program may also poll one of Weft's own sockets.
   EpollSet foreignSet_;
-  Doorbell doorbell_;
-  const Doorbell& unblocker_;
+  WakeupEvent wakeup_;
+  const WakeupEvent& unblocker_;
   FileQueue* files_;
   CallBatch batch_;
-  // The carrier's. Whether sockets have lately been ready several at a time. If not, the runnable
-  // fibers have other business, and a call would wait behind them for nothing.
-  bool hasCompany_ = false;
+  // Only the carrier uses this. Whether sockets have lately been ready several at a time. If not,
+  // the runnable fibers have other business, and a call would wait behind them for nothing.
+  bool batchingPays_ = false;
   std::atomic<bool> stuck_{false};         // Written by the monitor.
   std::atomic<std::size_t> interests_{0};  // Open sockets and waits on other descriptors.
   AdaptiveLock collecting_;                // Held by the carrier also while it sleeps.

@@ -19,7 +19,7 @@ Rings makeRings(std::size_t carriers) {
     }
     rings.push_back(
         std::make_unique<Ring>(2 * (static_cast<unsigned>(carriers) + 1) + FileQueue::ringEntries));
-    rings.back()->limitWorkers(FileQueue::mostKernelWorkers);
+    rings.back()->limitWorkers(FileQueue::maxKernelWorkers);
     return rings;
   });
   auto rings = make.get_future();
@@ -44,11 +44,11 @@ Reactor::Reactor(std::size_t carriers, IoChoice choice) {
     }
   }
   for (std::size_t i = 0; i < carriers; ++i) {
-    pollers_.push_back(std::make_unique<Poller>(std::move(rings[i]), unblockerBell_,
+    pollers_.push_back(std::make_unique<Poller>(std::move(rings[i]), unblockerWakeup_,
                                                 rings.back() ? &files_ : nullptr));
   }
   unblocker_ =
-      std::make_unique<Unblocker>(pollers_, unblockerBell_, std::move(rings.back()), files_);
+      std::make_unique<Unblocker>(pollers_, unblockerWakeup_, std::move(rings.back()), files_);
 }
 
 std::vector<CarrierIo*> Reactor::carrierIo() const {

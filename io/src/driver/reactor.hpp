@@ -30,8 +30,8 @@ class Reactor {
 
  private:
   std::string whyEpoll_;
-  Doorbell unblockerBell_;
-  FileQueue files_{unblockerBell_};
+  WakeupEvent unblockerWakeup_;
+  FileQueue files_{unblockerWakeup_};
   std::vector<std::unique_ptr<Poller>> pollers_;
   std::unique_ptr<Unblocker> unblocker_;
 };

@@ -45,8 +45,8 @@ Ring::Ring(unsigned entries) {
   }
 }
 
-void Ring::limitWorkers(unsigned most) {
-  std::array<unsigned, 2> boundedAndUnbounded{most, most};
+void Ring::limitWorkers(unsigned maxWorkers) {
+  std::array<unsigned, 2> boundedAndUnbounded{maxWorkers, maxWorkers};
   const int result = io_uring_register_iowq_max_workers(&ring_, boundedAndUnbounded.data());
   if (result < 0) throw std::system_error(errorOf(result), "io_uring workers");
 }

@@ -16,7 +16,7 @@ class Ring {
   Ring& operator=(const Ring&) = delete;
 
   /// Throws `std::system_error`.
-  void limitWorkers(unsigned most);
+  void limitWorkers(unsigned maxWorkers);
 
   [[nodiscard]] io_uring* get() noexcept { return &ring_; }
 

@@ -5,11 +5,11 @@
 
 namespace weft::detail {
 
-Unblocker::Unblocker(const std::vector<std::unique_ptr<Poller>>& pollers, const Doorbell& doorbell,
+Unblocker::Unblocker(const std::vector<std::unique_ptr<Poller>>& pollers, const WakeupEvent& wakeup,
                      std::unique_ptr<Ring> ring, FileQueue& files)
-    : pollers_(pollers), doorbell_(doorbell) {
+    : pollers_(pollers), wakeup_(wakeup) {
   for (const auto& poller : pollers) watches_.emplace_back(poller->descriptor());
-  watches_.emplace_back(doorbell.descriptor());
+  watches_.emplace_back(wakeup.descriptor());
   watcher_ =
       ring ? Watcher::onRing(std::move(ring), watches_.size(), files) : Watcher::onEpoll(watches_);
 }
@@ -17,9 +17,9 @@ Unblocker::Unblocker(const std::vector<std::unique_ptr<Poller>>& pollers, const 
 // A watch on a carrier that has come unstuck is left to fire once, and is then not renewed.
 void Unblocker::run() noexcept {
   for (;;) {
-    if (Watcher::Watch& bell = watches_.back(); !bell.armed) {
-      doorbell_.reset();
-      watcher_->arm(bell);
+    if (Watcher::Watch& wakeupWatch = watches_.back(); !wakeupWatch.armed) {
+      wakeup_.reset();
+      watcher_->arm(wakeupWatch);
     }
     for (std::size_t i = 0; i < pollers_.size(); ++i) {
       if (!pollers_[i]->stuck()) continue;

@@ -13,7 +13,7 @@ namespace weft::detail {
 class Unblocker {
  public:
   /// Sleeps in epoll if `ring` is null.
-  Unblocker(const std::vector<std::unique_ptr<Poller>>& pollers, const Doorbell& doorbell,
+  Unblocker(const std::vector<std::unique_ptr<Poller>>& pollers, const WakeupEvent& wakeup,
             std::unique_ptr<Ring> ring, FileQueue& files);
 
   /// The thread's body.
@@ -24,8 +24,9 @@ class Unblocker {
 
  private:
   const std::vector<std::unique_ptr<Poller>>& pollers_;
-  const Doorbell& doorbell_;
-  std::vector<Watcher::Watch> watches_;  // One for each poller, and the last for the doorbell.
+  const WakeupEvent& wakeup_;
+  std::vector<Watcher::Watch>
+      watches_;  // One for each poller, and the last for the wake-up eventfd.
   std::unique_ptr<Watcher> watcher_;
   Counter wakeups_;
 };

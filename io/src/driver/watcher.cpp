@@ -77,8 +77,8 @@ class EpollWatcher final : public Watcher {
   }
 
   void wait() noexcept override {
-    std::array<epoll_event, 64> room{};
-    for (const epoll_event& event : set_.collect(room, EpollSet::Wait::forever)) {
+    std::array<epoll_event, 64> buffer{};
+    for (const epoll_event& event : set_.collect(buffer, EpollSet::Wait::forever)) {
       static_cast<Watch*>(event.data.ptr)->armed = false;
     }
   }

@@ -13,7 +13,7 @@ namespace weft::detail {
 namespace {
 
 // The most that one read or write moves.
-constexpr std::size_t longestTransfer = 0x7ffff000;
+constexpr std::size_t maxTransfer = 0x7ffff000;
 
 long openIfUnleased(int directory, const char* path, int flags) noexcept {
   const long result = FileCall::open(directory, path, flags | O_NONBLOCK, 0).callDirectly();
@@ -28,7 +28,7 @@ class ClaimedRange final : public Epilogue {
  public:
   ClaimedRange(const SeekableFile& file, std::size_t wanted) noexcept
       : file_(file),
-        size_(static_cast<long>(std::min(wanted, longestTransfer))),
+        size_(static_cast<long>(std::min(wanted, maxTransfer))),
         end_(systemCall(SYS_lseek, file.descriptor, size_, SEEK_CUR)) {}
 
   // A stream behind FUSE has no position.

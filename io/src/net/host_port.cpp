@@ -48,7 +48,7 @@ const std::error_category& flawCategory() {
   return *category;
 }
 
-constexpr std::size_t longestHost = 253;
+constexpr std::size_t maxHost = 253;
 
 bool isDigitOrDot(char c) { return (c >= '0' && c <= '9') || c == '.'; }
 
@@ -58,11 +58,11 @@ bool isNameCharacter(char c) {
 }
 
 bool isName(std::string_view text) {
-  return text.size() <= longestHost && std::all_of(text.begin(), text.end(), isNameCharacter);
+  return text.size() <= maxHost && std::all_of(text.begin(), text.end(), isNameCharacter);
 }
 
 bool isNumeric(std::string_view host, int family) {
-  if (host.size() > longestHost || host.find('\0') != std::string_view::npos) return false;
+  if (host.size() > maxHost || host.find('\0') != std::string_view::npos) return false;
   const auto address = Endpoint::fromNumeric({std::string(host), 0});
   return address && address->family() == family;
 }

@@ -13,7 +13,7 @@ using Parts = std::span<const std::string_view>;
 
 // Larger buffers gain little, and a proxy has two for each connection.
 constexpr std::size_t firstCopyBuffer = 2048;
-constexpr std::size_t largestCopyBuffer = std::size_t{64} << 10;
+constexpr std::size_t maxCopyBuffer = std::size_t{64} << 10;
 
 std::size_t receiveFrom(Transport* transport, ReadBuffer buffer, Deadline deadline,
                         std::error_code& error) {
@@ -25,8 +25,8 @@ std::size_t receiveFrom(Transport* transport, ReadBuffer buffer, Deadline deadli
 
 std::error_code sendAll(Transport* transport, Parts parts, Deadline deadline, std::size_t& sent) {
   if (!transport) return errorOf(-EBADF);
-  const Turn turn(transport->writeTurn(), deadline);
-  if (!turn) return errorOf(-ETIMEDOUT);
+  const Permit permit(transport->writePermit(), deadline);
+  if (!permit) return errorOf(-ETIMEDOUT);
   transport->writeUnfinished = true;
   for (std::size_t begun = 0;; Parker::enterWait()) {
     const std::string_view rest = begun != 0 ? parts.front().substr(begun) : std::string_view();
@@ -148,7 +148,7 @@ std::size_t copy(Stream& from, Stream& to, Deadline deadline, std::error_code& e
       copied += to.writeAll({buffer.data(), count}, deadline, error);
       if (!error && deadline.passed()) error = errorOf(-ETIMEDOUT);
       if (error) break;
-      if (count == buffer.size() && count < largestCopyBuffer) buffer.resize(2 * count);
+      if (count == buffer.size() && count < maxCopyBuffer) buffer.resize(2 * count);
     }
   } catch (const WriteCancelled& cancelled) {
     throw WriteCancelled(cancelled.reason(), copied + cancelled.bytesSent());

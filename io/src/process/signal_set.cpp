@@ -1,5 +1,6 @@
-// A handler marks the signal in each set that wants it, and rings that set's bell. It may still be
-// doing so when the set is destroyed, so slots and their bells are reused but never freed.
+// A handler marks the signal in each set that wants it, and signals that set's eventfd. It may
+// still be doing so when the set is destroyed, so slots and their eventfds are reused but never
+// freed.
 //
 // If all of the program's threads block a signal, no handler runs. A signalfd finds it then.
 
@@ -23,7 +24,7 @@ struct detail::SignalSlot {
 
   std::atomic<Mask> wanted{0};   // Written under `registryLock`.
   std::atomic<Mask> pending{0};  // Set by handlers, cleared by waiters.
-  Doorbell bell;
+  WakeupEvent wakeup;
   Descriptor blocked{
       systemCall(SYS_signalfd4, -1, &wanted, sizeof(Mask), SFD_CLOEXEC | SFD_NONBLOCK),
       "a signalfd"};
@@ -46,7 +47,7 @@ void announce(int signal) noexcept {
   for (SignalSlot* slot = newestSlot.load(); slot; slot = slot->older) {
     if (!(slot->wanted.load() & bitOf(signal))) continue;
     slot->pending.fetch_or(bitOf(signal));
-    slot->bell.ring();
+    slot->wakeup.signal();
   }
 }
 
@@ -89,11 +90,11 @@ int takePending(SignalSlot& slot) noexcept {
        systemCall(SYS_read, slot.blocked.get(), &facts, sizeof facts) > 0;) {
     announce(static_cast<int>(facts.ssi_signo));
   }
-  slot.bell.reset();
+  slot.wakeup.reset();
   Mask pending = slot.pending.load();
   while (!slot.pending.compare_exchange_weak(pending, pending & (pending - 1))) {
   }
-  if (!std::has_single_bit(pending) && pending != 0) slot.bell.ring();  // For another waiter.
+  if (!std::has_single_bit(pending) && pending != 0) slot.wakeup.signal();  // For another waiter.
   return pending == 0 ? 0 : std::countr_zero(pending) + 1;
 }
 
@@ -135,9 +136,10 @@ int SignalSet::wait(Deadline deadline, std::error_code& error) {
   error.clear();
   for (;;) {
     if (const int signal = takePending(slot)) return signal;
-    std::array watches{DescriptorWatch(slot.bell.descriptor(), POLLIN),
+    std::array watches{DescriptorWatch(slot.wakeup.descriptor(), POLLIN),
                        DescriptorWatch(slot.blocked.get(), POLLIN)};
-    if ((error = errorOfWait(DescriptorWatch::awaitAny(watches, deadline)))) return 0;
+    error = errorOfWait(DescriptorWatch::awaitAny(watches, deadline));
+    if (error) return 0;
   }
 }
 

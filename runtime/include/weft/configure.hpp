@@ -17,7 +17,7 @@ struct RuntimeOptions {
 
   // For the tasks of all tenants together. By default there is no limit.
 
-  /// Further tasks are queued, and free places go to tenants by weight. Zero throws.
+  /// Further tasks are queued, and free concurrency slots go to tenants by weight. Zero throws.
   std::optional<std::size_t> maxRunning{};
   /// With this many queued, a tenant that has its share of them is rejected. Zero means no queue.
   std::optional<std::size_t> maxQueued{};

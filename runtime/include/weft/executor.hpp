@@ -18,8 +18,8 @@ struct ExecutorOptions {
   std::optional<std::size_t> maxRunning{};
   /// Further tasks are rejected. Zero means no queue. The default is no limit.
   std::optional<std::size_t> maxQueued{};
-  /// Makes it a tenant. Tenants share the carriers, and the places of `RuntimeOptions::maxRunning`,
-  /// in proportion to their weights. Zero throws.
+  /// Makes it a tenant. Tenants share the carriers, and the concurrency slots of
+  /// `RuntimeOptions::maxRunning`, in proportion to their weights. Zero throws.
   std::optional<unsigned> weight{};
   /// For each task, from its submission. A queued task then never starts, and a running one is
   /// cancelled with `CancelReason::timeQuota`.
@@ -43,7 +43,7 @@ class WEFT_API Executor : public ExecutorService {
   explicit Executor(std::shared_ptr<detail::ExecutorCore> core) noexcept
       : ExecutorService(std::move(core)) {}
 
-  /// Throws `Rejected`. The caller may give way to other threads.
+  /// Throws `Rejected`. The caller may yield to other threads.
   template <detail::Callable Fn>
   Future<detail::ResultOf<Fn>> submit(Fn&& fn) & {
     return offer(std::forward<Fn>(fn), IfRejected::raise, std::nullopt);
@@ -117,15 +117,15 @@ class WEFT_API Executor : public ExecutorService {
 
   template <class Fn>
   Future<detail::ResultOf<Fn>> offer(Fn&& fn, IfRejected ifRejected,
-                                     std::optional<Deadline> patience,
+                                     std::optional<Deadline> timeout,
                                      const TaskOptions* options = nullptr) {
     using T = detail::ResultOf<Fn>;
     return Future<T>(
-        accept(detail::recipeFor<T>(std::forward<Fn>(fn)), ifRejected, patience, options));
+        accept(detail::recipeFor<T>(std::forward<Fn>(fn)), ifRejected, timeout, options));
   }
 
   detail::ResultRef accept(const detail::Recipe& recipe, IfRejected ifRejected,
-                           std::optional<Deadline> patience, const TaskOptions* options);
+                           std::optional<Deadline> timeout, const TaskOptions* options);
 };
 
 /// Gives each task a new virtual thread. Throws `std::invalid_argument` for a bad option.

@@ -39,7 +39,7 @@ class WEFT_API Rejected : public std::runtime_error {
 /// run of a periodic task is a task.
 struct ExecutorStats {
   std::size_t delayed = 0;  ///< Waiting for their time.
-  std::size_t queued = 0;   ///< Waiting for a place.
+  std::size_t queued = 0;   ///< Waiting for a concurrency slot.
   std::size_t running = 0;
   std::uint64_t completed = 0;
   std::uint64_t failed = 0;

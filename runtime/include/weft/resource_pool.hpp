@@ -41,7 +41,7 @@ class WEFT_API AnyLease {
 
   /// Gives the resource back before the destructor would.
   void release() noexcept;
-  /// Destroys a broken resource. Its place goes to a new one.
+  /// Destroys a broken resource. The pool may then make a new one.
   void discard() noexcept;
 
  protected:
@@ -50,7 +50,7 @@ class WEFT_API AnyLease {
  private:
   friend class PoolCore;
 
-  std::shared_ptr<PoolCore> pool_;  // Set while it has a place.
+  std::shared_ptr<PoolCore> pool_;  // Set while the lease holds one of the pool's slots.
   AnyResource resource_{nullptr, nullptr};
   int exceptionsBefore_ = 0;
 };

@@ -20,7 +20,7 @@ struct CarrierLoad {
   int osThread = 0;
   std::chrono::nanoseconds cpu{};
   std::size_t queued = 0;
-  std::chrono::nanoseconds heldFor{};  ///< By one thread that does not give way, or else zero.
+  std::chrono::nanoseconds heldFor{};  ///< By one thread that does not yield, or else zero.
 };
 
 /// The sum of all executors of one name, also of those that have gone while another was there.

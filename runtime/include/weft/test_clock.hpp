@@ -15,7 +15,7 @@ class WEFT_API Deadlock : public std::runtime_error {
 
 /// Simulated time for tests. `Clock` stands still while any virtual thread can run or a `blocking`
 /// call is out, and jumps to the next deadline when all are parked. The threads of a test share one
-/// carrier and take turns in a fixed order, so it gives the same result each time.
+/// carrier and run in a fixed order, so it gives the same result each time.
 class WEFT_API TestClock {
  public:
   /// Runs `body` on a virtual thread named `test`, and returns its result or rethrows its

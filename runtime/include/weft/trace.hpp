@@ -28,12 +28,12 @@ struct TraceEvent {
   std::string_view waitsFor;  ///< In words, if it parked. The text is static.
 };
 
-/// Records each turn from now until it is stopped or destroyed. There is one at a time.
+/// Records each run interval from now until it is stopped or destroyed. There is one at a time.
 class WEFT_API Trace {
  public:
-  /// Each carrier gets an equal part of the memory, and keeps its newest turns at 64 bytes each.
-  /// Throws `std::logic_error` while there is another, and `std::invalid_argument` if a carrier
-  /// would have no room for one turn.
+  /// Each carrier gets an equal part of the memory, and keeps its newest intervals at 64 bytes
+  /// each. Throws `std::logic_error` while there is another, and `std::invalid_argument` if a
+  /// carrier would have no space for one interval.
   explicit Trace(std::size_t bytes = std::size_t{8} << 20);
   ~Trace();
   Trace(const Trace&) = delete;

@@ -59,7 +59,7 @@ class WEFT_API VirtualThread {
 };
 
 /// Runs `fn` on a new virtual thread. An exception that escapes it goes to the error handler.
-/// The caller may give way to other threads.
+/// The caller may yield to other threads.
 template <detail::Callable Fn>
 VirtualThread startVirtual(ThreadOptions options, Fn&& fn) {
   return VirtualThread(detail::startThread(

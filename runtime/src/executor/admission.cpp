@@ -12,15 +12,15 @@ using std::chrono::nanoseconds;
 // What a start costs on top of its time, so that the briefest tasks are shared out by number.
 constexpr nanoseconds costOfAStart = 1ms;
 
-constexpr nanoseconds leastOverload = 1s;
+constexpr nanoseconds minOverloadTime = 1s;
 constexpr double calmPressure = 0.5;
 
 double overWeight(nanoseconds time, const Admission::Member& member) noexcept {
   return static_cast<double>(time.count()) / member.weight;
 }
 
-double placeTimeAt(nanoseconds now, const Admission::Member& member) noexcept {
-  return member.placeTime +
+double slotTimeAt(nanoseconds now, const Admission::Member& member) noexcept {
+  return member.slotTime +
          static_cast<double>(member.running) * overWeight(now - member.accruedAt, member);
 }
 
@@ -34,7 +34,7 @@ double ratio(T part, T whole) noexcept {
 void Admission::runClock() noexcept {
   if (limits_.maxRunning == SIZE_MAX) return;
   const Clock::time_point before = std::exchange(clockReadAt_, Clock::now());
-  if (!hasPlace() && (queued_ != 0 || hasSubmitters())) contendedTime_ += clockReadAt_ - before;
+  if (!hasSlot() && (queued_ != 0 || hasSubmitters())) contendedTime_ += clockReadAt_ - before;
 }
 
 void Admission::countSubmitter(int change) noexcept {
@@ -47,7 +47,7 @@ void Admission::update(Member& member, std::size_t running, std::size_t queued) 
   lock_.assertHeld();
   if (running == member.running && queued == member.queued) return;
   runClock();
-  member.placeTime = placeTimeAt(contendedTime_, member);
+  member.slotTime = slotTimeAt(contendedTime_, member);
   member.accruedAt = contendedTime_;
   if (member.queued == 0 && queued != 0) {
     quiet_.remove(member);
@@ -62,24 +62,24 @@ void Admission::update(Member& member, std::size_t running, std::size_t queued) 
   queued_ += queued - std::exchange(member.queued, queued);
 }
 
-ExecutorCore* Admission::nextInTurn(bool (ExecutorCore::*wants)() const noexcept) noexcept {
+ExecutorCore* Admission::pickNext(bool (ExecutorCore::*wants)() const noexcept) noexcept {
   lock_.assertHeld();
   runClock();
   Member* next = nullptr;
-  double least = 0;
+  double minSlotTime = 0;
   for (const Members* list : {&waiting_, &quiet_}) {
     for (Member* member = list->front(); member; member = Members::next(*member)) {
-      const double placeTime = placeTimeAt(contendedTime_, *member);
-      if ((next && placeTime >= least) || !(member->executor.*wants)()) continue;
+      const double slotTime = slotTimeAt(contendedTime_, *member);
+      if ((next && slotTime >= minSlotTime) || !(member->executor.*wants)()) continue;
       next = member;
-      least = placeTime;
+      minSlotTime = slotTime;
     }
     if (!hasSubmitters()) break;
   }
   if (!next) return nullptr;
-  // One that has not been waiting goes first this once, and banks no more than that.
-  next->placeTime += std::max(present_ - least, 0.0) + overWeight(costOfAStart, *next);
-  present_ = std::max(present_, least);
+  // A tenant that has not been waiting goes first this once, and banks no more than that.
+  next->slotTime += std::max(present_ - minSlotTime, 0.0) + overWeight(costOfAStart, *next);
+  present_ = std::max(present_, minSlotTime);
   return &next->executor;
 }
 
@@ -88,7 +88,7 @@ nanoseconds Admission::oldestWait() const noexcept {
   const Clock::time_point now = Clock::now();
   nanoseconds oldest{0};
   for (Member* member = waiting_.front(); member; member = Members::next(*member)) {
-    if (limits_.maxRunning != SIZE_MAX && !member->executor.hasOwnPlace()) continue;
+    if (limits_.maxRunning != SIZE_MAX && !member->executor.hasOwnSlot()) continue;
     oldest = std::max(oldest, member->executor.oldestWait(now));
   }
   return oldest;
@@ -129,7 +129,7 @@ LoadSnapshot Admission::snapshot() {
   load.oldestWait = oldestWait();
   load.pressure = pressure(load.oldestWait);
   if (load.pressure >= 1) lastOverload_ = now;
-  if (lastOverload_ && now - *lastOverload_ >= leastOverload && load.pressure <= calmPressure) {
+  if (lastOverload_ && now - *lastOverload_ >= minOverloadTime && load.pressure <= calmPressure) {
     lastOverload_.reset();
   }
   load.overloaded = lastOverload_.has_value();

@@ -3,8 +3,8 @@
 // The limits on all tenants' tasks together. Tenants use its lock as their own, and it guards all
 // of this.
 //
-// A free place goes to the waiting tenant that has held places for the least time, over its weight.
-// Counting starts instead would let a tenant with long tasks end up with all the places.
+// A free concurrency slot goes to the waiting tenant that has held slots for the least time, over
+// its weight. Counting starts instead would let a tenant with long tasks end up with all the slots.
 
 #include <memory>
 #include <string>
@@ -19,7 +19,7 @@ class ExecutorCore;
 
 using SharedName = std::shared_ptr<const std::string>;
 
-/// The same three serve one executor and the process.
+/// The limits of one executor, or of the process.
 struct AdmissionLimits {
   /// Throws `std::invalid_argument`.
   template <class Options>
@@ -49,7 +49,7 @@ class Admission {
     unsigned weight;
     std::size_t running = 0;
     std::size_t queued = 0;
-    double placeTime = 0;  // As of `accruedAt`.
+    double slotTime = 0;  // As of `accruedAt`.
     std::chrono::nanoseconds accruedAt{};
   };
 
@@ -60,7 +60,7 @@ class Admission {
 
   [[nodiscard]] AdaptiveLock& lock() noexcept { return lock_; }
 
-  /// Takes the lock itself.
+  /// The caller must not hold the lock. For every function below, it must.
   LoadSnapshot snapshot();
 
   void join(Member& member) noexcept {
@@ -68,33 +68,34 @@ class Admission {
     quiet_.pushBack(member);
     ++memberCount_;
   }
-  /// For one that has no tasks.
+  /// The tenant must have no tasks left.
   void leave(Member& member) noexcept {
     lock_.assertHeld();
     WEFT_ASSERT(member.running == 0 && member.queued == 0);
     quiet_.remove(member);
     --memberCount_;
   }
-  /// Tells of a tenant's new counts.
+  /// Records a tenant's new counts.
   void update(Member& member, std::size_t running, std::size_t queued) noexcept;
 
-  [[nodiscard]] bool hasPlace() const noexcept {
+  [[nodiscard]] bool hasSlot() const noexcept {
     lock_.assertHeld();
     return running_ < limits_.maxRunning;
   }
-  /// Of the tenants for which `wants` is true, the one that has held places least, or null.
-  ExecutorCore* nextInTurn(bool (ExecutorCore::*wants)() const noexcept) noexcept;
+  /// Returns the tenant with the least slot time among those for which `wants` is true, or null.
+  ExecutorCore* pickNext(bool (ExecutorCore::*wants)() const noexcept) noexcept;
 
-  /// False if the process is full and this tenant has its share of the queue.
+  /// Returns false if the process is full and this tenant has its share of the queue.
   [[nodiscard]] bool mayQueue(const Member& member) const noexcept;
   void noteRejection() noexcept {
     lock_.assertHeld();
     lastOverload_ = Clock::now();
   }
-  /// If the process limits its places, it leaves out tenants that only their own limit holds back.
+  /// Returns the longest wait of any queued task. If the process limits its slots, this leaves out
+  /// tenants that only their own limit holds back.
   [[nodiscard]] std::chrono::nanoseconds oldestWait() const noexcept;
 
-  /// Callers of `submitWhenRoom` on any tenant, for whom another's progress may make room.
+  /// Callers of `submitWhenRoom` on any tenant, for whom another's progress may free capacity.
   [[nodiscard]] bool hasSubmitters() const noexcept {
     lock_.assertHeld();
     return submitters_ != 0;
@@ -117,10 +118,11 @@ class Admission {
   std::size_t queued_ WEFT_GUARDED_BY(lock_) = 0;
   std::ptrdiff_t submitters_ WEFT_GUARDED_BY(lock_) = 0;
   std::uint64_t waitingWeight_ WEFT_GUARDED_BY(lock_) = 0;
-  // Places cost something only while they are wanted: this clock runs only then.
+  // Slots cost something only while they are wanted: this clock runs only then.
   std::chrono::nanoseconds contendedTime_ WEFT_GUARDED_BY(lock_){0};
   Clock::time_point clockReadAt_ WEFT_GUARDED_BY(lock_);
-  double present_ WEFT_GUARDED_BY(lock_) = 0;  // The place time of the last to be given a place.
+  double present_ WEFT_GUARDED_BY(lock_) =
+      0;  // The slot time of the last tenant to be given a slot.
   std::optional<Clock::time_point> lastOverload_ WEFT_GUARDED_BY(lock_);
 };
 

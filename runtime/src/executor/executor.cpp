@@ -42,7 +42,7 @@ Executor newCallerExecutor(std::string_view name) {
 }
 
 ResultRef Executor::accept(const Recipe& recipe, IfRejected ifRejected,
-                           std::optional<Deadline> patience, const TaskOptions* options) {
+                           std::optional<Deadline> timeout, const TaskOptions* options) {
   if (movedFrom() && ifRejected == IfRejected::returnEmpty) return {};
   // The task keeps the core alive. This handle may be gone as soon as the task has started.
   ExecutorCore& executor = *core();
@@ -51,7 +51,7 @@ ResultRef Executor::accept(const Recipe& recipe, IfRejected ifRejected,
                            : Completion::create<ExecutorTask>(
                                  recipe, core(), executor.nextThreadName(), HasReader::yes);
   UnusedGuard unused(task);
-  if (const auto rejection = executor.submit(task, patience)) {
+  if (const auto rejection = executor.submit(task, timeout)) {
     executor.countRejection();
     yieldIfSliceExpired();  // A caller that tries again at once must let the tasks run.
     if (ifRejected == IfRejected::returnEmpty) return {};

@@ -44,11 +44,10 @@ ExecutorCore::Tasks* ExecutorCore::tasksIn(Stage stage) noexcept {
   switch (stage) {
     case Stage::delayed:
       return &delayed_;
-
     case Stage::running:
       return &running_;
-    case Stage::unplaced:
-      return &unplaced_;
+    case Stage::slotless:
+      return &slotless_;
     case Stage::onCaller:
       return &onCaller_;
     default:
@@ -79,14 +78,14 @@ void ExecutorCore::moveTo(ExecutorTask& task, Stage stage) noexcept {
   if (stage == Stage::onCaller) task.caller_ = &Parker::current();
 }
 
-// True if it has a place, and is to be started once the lock is free.
+// Returns true if the task got a concurrency slot. The caller must then start it, after unlocking.
 bool ExecutorCore::admit(ExecutorTask& task) noexcept {
-  moveTo(task, hasPlace() ? Stage::running : Stage::queued);
+  moveTo(task, hasSlot() ? Stage::running : Stage::queued);
   return task.stage_ == Stage::running;
 }
 
-ExecutorCore::Verdict ExecutorCore::submit(ExecutorTask& task, std::optional<Deadline> patience) {
-  if (patience) Parker::enterWait();
+ExecutorCore::Verdict ExecutorCore::submit(ExecutorTask& task, std::optional<Deadline> timeout) {
+  if (timeout) Parker::enterWait();
   MeteredTask* keyed = share_.load() ? task.metered() : nullptr;
   if (keyed && keyed->key().empty()) keyed = nullptr;
 
@@ -94,12 +93,12 @@ ExecutorCore::Verdict ExecutorCore::submit(ExecutorTask& task, std::optional<Dea
   if (keyed) reserveKey(held);
   if (phase_ != Phase::open) return Refusal{RejectReason::shutDown};
   if (MeteredTask* old = keyed ? byKey_.find(keyed->key()) : nullptr) {
-    replaceNamesake(*old, *keyed, held);
+    replaceByKey(*old, *keyed, held);
     return std::nullopt;
   }
-  if (!hasRoom()) {
-    if (!patience) return refuseAsOverloaded();
-    return awaitRoom(task, *patience, held);
+  if (!hasCapacity()) {
+    if (!timeout) return refuseAsOverloaded();
+    return awaitCapacity(task, *timeout, held);
   }
   if (keyed) byKey_.insert(*keyed);
 
@@ -116,12 +115,12 @@ ExecutorCore::Verdict ExecutorCore::submit(ExecutorTask& task, std::optional<Dea
   return std::nullopt;
 }
 
-ExecutorCore::Verdict ExecutorCore::awaitRoom(ExecutorTask& task, Deadline patience,
-                                              UniqueLock& held) {
+ExecutorCore::Verdict ExecutorCore::awaitCapacity(ExecutorTask& task, Deadline timeout,
+                                                  UniqueLock& held) {
   Waiter waiter(Parker::current(), &task);
   if (member_) admission_->countSubmitter(1);
-  const WaitOutcome outcome =
-      parkIn(awaitingRoom_, waiter, held, {.reason = WaitReason::executor, .deadline = patience});
+  const WaitOutcome outcome = parkIn(awaitingCapacity_, waiter, held,
+                                     {.reason = WaitReason::executor, .deadline = timeout});
   if (waiter.served && !member_) return std::nullopt;
 
   // The task that was accepted may have ended by now, but the caller's reference to it keeps this.
@@ -158,19 +157,20 @@ void ExecutorCore::timeHasCome(DelayedTask& task) noexcept {
 bool ExecutorCore::canStartQueued() const noexcept {
   const bool startsMore =
       phase_ == Phase::open || (phase_ == Phase::draining && kind_ == Kind::pool);
-  return startsMore && queued_.size() != 0 && hasPlace();
+  return startsMore && queued_.size() != 0 && hasSlot();
 }
 
-void ExecutorCore::usePlace(Wakeups& submitters, FiberList& toStart) noexcept {
+void ExecutorCore::useSlot(Wakeups& submitters, FiberList& toStart) noexcept {
   if (!canStartQueued()) return serveSubmitter(submitters, toStart);
   ExecutorTask& next = *queued_.front();
   moveTo(next, Stage::running);
   toStart.pushBack(next);
 }
 
-// Those whose waits have ended leave the list, so this does nothing only if it empties that.
+// Accepts the task of the first submitter that still waits. If there is none, the queue is left
+// empty.
 void ExecutorCore::serveSubmitter(Wakeups& submitters, FiberList& toStart) noexcept {
-  Waiter* submitter = submitters.claimOne(awaitingRoom_);
+  Waiter* submitter = submitters.claimOne(awaitingCapacity_);
   if (!submitter) return;
   auto& waiting = *static_cast<ExecutorTask*>(submitter->payload);
   if (admit(waiting)) toStart.pushBack(waiting);
@@ -178,17 +178,17 @@ void ExecutorCore::serveSubmitter(Wakeups& submitters, FiberList& toStart) noexc
 }
 
 void ExecutorCore::moveAndRefill(ExecutorTask& task, Stage stage, UniqueLock& held) noexcept {
-  const bool othersMayWait = member_ && !admission_->hasPlace();
+  const bool othersMayWait = member_ && !admission_->hasSlot();
   moveTo(task, stage);
   Wakeups submitters;
   FiberList toStart;
   auto next = [this](bool amongAll, auto wants) {
-    return amongAll ? admission_->nextInTurn(wants) : (this->*wants)() ? this : nullptr;
+    return amongAll ? admission_->pickNext(wants) : (this->*wants)() ? this : nullptr;
   };
   while (ExecutorCore* executor =
-             next(othersMayWait && admission_->hasPlace(), &ExecutorCore::canUsePlace)) {
+             next(othersMayWait && admission_->hasSlot(), &ExecutorCore::canUseSlot)) {
     executor->lock_.assertHeld();  // All tenants share one lock.
-    executor->usePlace(submitters, toStart);
+    executor->useSlot(submitters, toStart);
   }
   while (ExecutorCore* executor =
              next(member_ && admission_->hasSubmitters(), &ExecutorCore::canServeSubmitter)) {
@@ -202,9 +202,13 @@ void ExecutorCore::moveAndRefill(ExecutorTask& task, Stage stage, UniqueLock& he
 void ExecutorCore::vacate(ExecutorTask& task) noexcept {
   if (lifecycle::inForkedChild()) return;
   UniqueLock held(lock_);
-  ++(task.succeeded()      ? totals_.completed
-     : task.cancellation() ? totals_.cancelled
-                           : totals_.failed);
+  if (task.succeeded()) {
+    ++totals_.completed;
+  } else if (task.cancellation()) {
+    ++totals_.cancelled;
+  } else {
+    ++totals_.failed;
+  }
   if (const MeteredTask* metered = task.metered(); metered && metered->overQuota())
     ++totals_.overQuota;
   if (task.stage_ != Stage::onCaller) moveAndRefill(task, Stage::ending, held);
@@ -220,7 +224,7 @@ void ExecutorCore::forget(ExecutorTask& task) noexcept {
   Wakeups wakeups;
   const LockGuard held(lock_);
   moveTo(task, Stage::forgotten);
-  if (onlyExcusedAreLeft()) wakeups.claimAll(awaitingTermination_);
+  if (onlyExemptAreLeft()) wakeups.claimAll(awaitingTermination_);
 }
 
 void ExecutorCore::discard(ExecutorTask& task, CancelReason reason, UniqueLock& held) noexcept {
@@ -257,7 +261,7 @@ ExecutorStats ExecutorCore::counts() const noexcept {
   ExecutorStats stats = totals_;
   stats.delayed = delayed_.count;
   stats.queued = queued_.size();
-  stats.running = kind_ == Kind::caller ? onCaller_.count : running_.count + unplaced_.count;
+  stats.running = kind_ == Kind::caller ? onCaller_.count : running_.count + slotless_.count;
   return stats;
 }
 

@@ -1,8 +1,8 @@
 #pragma once
 
-// What every executor is underneath. Its tasks share it, so it outlives the handle.
+// The implementation of every executor. Its tasks share it, so it outlives the handle.
 //
-//   fresh -> [delayed] -> [queued] -> running -> [unplaced] -> ending -> forgotten
+//   fresh -> [delayed] -> [queued] -> running -> [slotless] -> ending -> forgotten
 //       \_________\__________\__> onCaller -> forgotten
 //
 // No user code runs under the lock. A callable's destructor may even destroy the executor, so tasks
@@ -39,7 +39,7 @@ class ExecutorCore : public ListLinks<ExecutorCore> {
   };
   using Verdict = std::optional<Refusal>;
 
-  /// Starts the runtime. With a weight it is a tenant.
+  /// Starts the runtime. With a weight the executor is a tenant.
   ExecutorCore(Kind kind, std::string name, const Limits& limits,
                std::optional<unsigned> weight = {});
   ~ExecutorCore();
@@ -64,8 +64,8 @@ class ExecutorCore : public ListLinks<ExecutorCore> {
 
   // After a rejection or `Cancelled` the task is still the caller's.
 
-  /// With `patience`, a full executor makes the caller wait that long.
-  [[nodiscard]] Verdict submit(ExecutorTask& task, std::optional<Deadline> patience);
+  /// If the executor is full, the caller parks until `timeout`, or without one is rejected at once.
+  [[nodiscard]] Verdict submit(ExecutorTask& task, std::optional<Deadline> timeout);
   [[nodiscard]] Verdict schedule(DelayedTask& task, Deadline when) noexcept;
   void countRejection() noexcept;
 
@@ -73,34 +73,34 @@ class ExecutorCore : public ListLinks<ExecutorCore> {
   void shutdownNow() noexcept;
   bool awaitTermination(Deadline deadline);
   bool stop(Deadline grace) noexcept;
-  /// For the handle's destructor.
+  /// Stops the executor and waits for it. The handle's destructor calls it.
   void close() noexcept;
   [[nodiscard]] ExecutorStats stats() noexcept;
-  /// One for each name.
+  /// Returns the summed figures for each executor name.
   [[nodiscard]] static std::vector<ExecutorLoad> loads();
 
-  // For its tasks.
+  // The executor's tasks call these, without the lock.
   void timeHasCome(DelayedTask& task) noexcept;
   void cancel(ExecutorTask& task, CancelReason reason) noexcept;
   void expire(MeteredTask& task, CancelReason reason) noexcept;
   [[nodiscard]] bool cancelling() noexcept;
   void countRunTime(std::chrono::nanoseconds length) noexcept {
-    turnNanos_.fetch_add(length.count());
+    runNanos_.fetch_add(length.count());
   }
   void vacate(ExecutorTask& task) noexcept;
   void forget(ExecutorTask& task) noexcept;
 
   // For `Admission`, which holds the lock under its own name.
-  [[nodiscard]] bool hasOwnPlace() const noexcept {
+  [[nodiscard]] bool hasOwnSlot() const noexcept {
     lock_.assertHeld();
     return running_.count < limits_.maxRunning;
   }
   [[nodiscard]] bool canStartQueued() const noexcept WEFT_REQUIRES(lock_);
   [[nodiscard]] bool canServeSubmitter() const noexcept WEFT_REQUIRES(lock_) {
-    return !awaitingRoom_.empty() && hasRoom();
+    return !awaitingCapacity_.empty() && hasCapacity();
   }
-  [[nodiscard]] bool canUsePlace() const noexcept WEFT_REQUIRES(lock_) {
-    return canStartQueued() || (!awaitingRoom_.empty() && hasPlace());
+  [[nodiscard]] bool canUseSlot() const noexcept WEFT_REQUIRES(lock_) {
+    return canStartQueued() || (!awaitingCapacity_.empty() && hasSlot());
   }
   [[nodiscard]] std::chrono::nanoseconds oldestWait(Clock::time_point now) const noexcept {
     lock_.assertHeld();
@@ -112,7 +112,7 @@ class ExecutorCore : public ListLinks<ExecutorCore> {
  private:
   enum class Phase : std::uint8_t { open, draining, cancelling };
   enum class Caller : bool { outsider, ownTask };
-  using Stage = Standing::Stage;
+  using Stage = TaskState::Stage;
 
   struct Tasks {
     IntrusiveList<ExecutorTask> list;
@@ -122,33 +122,33 @@ class ExecutorCore : public ListLinks<ExecutorCore> {
   void moveTo(ExecutorTask& task, Stage stage) noexcept WEFT_REQUIRES(lock_);
   Tasks* tasksIn(Stage stage) noexcept WEFT_REQUIRES(lock_);
   bool admit(ExecutorTask& task) noexcept WEFT_REQUIRES(lock_);
-  ExecutorTask* callersTask(bool excused) noexcept WEFT_REQUIRES(lock_);
-  void usePlace(Wakeups& submitters, FiberList& toStart) noexcept WEFT_REQUIRES(lock_);
+  ExecutorTask* callersTask(bool exempt) noexcept WEFT_REQUIRES(lock_);
+  void useSlot(Wakeups& submitters, FiberList& toStart) noexcept WEFT_REQUIRES(lock_);
   void serveSubmitter(Wakeups& submitters, FiberList& toStart) noexcept WEFT_REQUIRES(lock_);
   void reserveKey(UniqueLock& held) WEFT_REQUIRES(lock_, held);
   Refusal refuseAsOverloaded() noexcept WEFT_REQUIRES(lock_);
   [[nodiscard]] ExecutorStats counts() const noexcept WEFT_REQUIRES(lock_);
-  [[nodiscard]] bool hasPlace() const noexcept WEFT_REQUIRES(lock_) {
-    return hasOwnPlace() && (!member_ || admission_->hasPlace());
+  [[nodiscard]] bool hasSlot() const noexcept WEFT_REQUIRES(lock_) {
+    return hasOwnSlot() && (!member_ || admission_->hasSlot());
   }
-  [[nodiscard]] bool ownQueueHasRoom() const noexcept WEFT_REQUIRES(lock_) {
+  [[nodiscard]] bool ownQueueHasCapacity() const noexcept WEFT_REQUIRES(lock_) {
     return queued_.size() < limits_.maxQueued &&
            !(limits_.limitsDelay() && oldestWait(Clock::now()) > limits_.maxQueueDelay);
   }
-  [[nodiscard]] bool hasRoom() const noexcept WEFT_REQUIRES(lock_) {
-    return hasPlace() || (ownQueueHasRoom() && (!member_ || admission_->mayQueue(*member_)));
+  [[nodiscard]] bool hasCapacity() const noexcept WEFT_REQUIRES(lock_) {
+    return hasSlot() || (ownQueueHasCapacity() && (!member_ || admission_->mayQueue(*member_)));
   }
-  [[nodiscard]] bool onlyExcusedAreLeft() const noexcept WEFT_REQUIRES(lock_) {
-    return phase_ != Phase::open && live_ == excused_;
+  [[nodiscard]] bool onlyExemptAreLeft() const noexcept WEFT_REQUIRES(lock_) {
+    return phase_ != Phase::open && live_ == exempt_;
   }
 
   void moveAndRefill(ExecutorTask& task, Stage stage, UniqueLock& held) noexcept
       WEFT_REQUIRES(lock_) WEFT_RELEASE(held);
   void discard(ExecutorTask& task, CancelReason reason, UniqueLock& held) noexcept
       WEFT_REQUIRES(lock_) WEFT_RELEASE(held);
-  void replaceNamesake(MeteredTask& old, MeteredTask& task, UniqueLock& held) WEFT_REQUIRES(lock_)
+  void replaceByKey(MeteredTask& old, MeteredTask& task, UniqueLock& held) WEFT_REQUIRES(lock_)
       WEFT_RELEASE(held);
-  Verdict awaitRoom(ExecutorTask& task, Deadline patience, UniqueLock& held) WEFT_REQUIRES(lock_)
+  Verdict awaitCapacity(ExecutorTask& task, Deadline timeout, UniqueLock& held) WEFT_REQUIRES(lock_)
       WEFT_RELEASE(held);
 
   void enlist();
@@ -157,16 +157,16 @@ class ExecutorCore : public ListLinks<ExecutorCore> {
   void enter(Phase phase) noexcept;
   void discardWaiting() noexcept;
   void cancelAll(Caller caller) noexcept;
-  Caller excuseCallersTasks() noexcept;
+  Caller exemptCallersTasks() noexcept;
   bool awaitEnd(Caller caller, Deadline deadline);
 
   Scheduler& scheduler_;
   Kind kind_;
   SharedName name_;
   Limits limits_;
-  std::size_t timerShard_;  // Always the same one, which keeps equal deadlines in order.
+  std::size_t timerShard_;  // One shard for all timers, which keeps equal deadlines in order.
   std::atomic<std::uint64_t> threadsNamed_{0};
-  std::atomic<std::int64_t> turnNanos_{0};  // Carriers add to it, unless it is a tenant.
+  std::atomic<std::int64_t> runNanos_{0};  // Carriers add to it, unless it is a tenant.
 
   std::atomic<Tenant*> share_{nullptr};  // Set once, under the lock.
   Admission* admission_;
@@ -178,14 +178,14 @@ class ExecutorCore : public ListLinks<ExecutorCore> {
   Tasks delayed_ WEFT_GUARDED_BY(lock_);
   ExecutorQueue queued_ WEFT_GUARDED_BY(lock_);
   Tasks running_ WEFT_GUARDED_BY(lock_);
-  Tasks unplaced_ WEFT_GUARDED_BY(lock_);
+  Tasks slotless_ WEFT_GUARDED_BY(lock_);
   Tasks onCaller_ WEFT_GUARDED_BY(lock_);
   std::size_t live_ WEFT_GUARDED_BY(lock_) = 0;  // Accepted, and not yet forgotten.
-  std::size_t excused_ WEFT_GUARDED_BY(lock_) = 0;
+  std::size_t exempt_ WEFT_GUARDED_BY(lock_) = 0;
   ExecutorStats totals_ WEFT_GUARDED_BY(lock_);
   KeyIndex byKey_ WEFT_GUARDED_BY(lock_);  // Queued or running.
-  WaitQueue awaitingRoom_ WEFT_GUARDED_BY(
-      lock_);  // Each with its task. Room goes straight to them, so nobody overtakes.
+  // Submitters, each with its task. Free capacity goes straight to them, so none is overtaken.
+  WaitQueue awaitingCapacity_ WEFT_GUARDED_BY(lock_);
   WaitQueue awaitingTermination_ WEFT_GUARDED_BY(lock_);
 };
 

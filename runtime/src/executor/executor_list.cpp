@@ -64,7 +64,7 @@ void ExecutorCore::addLoadTo(ExecutorLoad& sum) noexcept {
     sum.tasks.*count += own.*count;
   }
   const Tenant* tenant = isTenant() ? share_.load() : nullptr;
-  sum.cpu += tenant ? tenant->used() : std::chrono::nanoseconds(turnNanos_.load());
+  sum.cpu += tenant ? tenant->used() : std::chrono::nanoseconds(runNanos_.load());
 }
 
 std::vector<ExecutorLoad> ExecutorCore::loads() {

@@ -7,7 +7,8 @@ namespace weft::detail {
 
 using namespace std::chrono_literals;
 
-// It is no tenant if it has no weight, but its metered tasks still need turns.
+// Returns this executor's fair-queue entry, creating it on first use. An executor that is not a
+// tenant gets weight 1, so that its quotas can be enforced.
 Tenant& ExecutorCore::share() {
   if (Tenant* made = share_.load()) return *made;
   auto fresh = std::make_unique<Tenant>(member_ ? member_->weight : 1, scheduler_.carrierCount());
@@ -23,20 +24,20 @@ TaskOptions ExecutorCore::withOwnQuotas(TaskOptions options) const noexcept {
 }
 
 // Accepts `task` in place of `old`, which has the same key, and cancels `old`.
-void ExecutorCore::replaceNamesake(MeteredTask& old, MeteredTask& task, UniqueLock& held) {
+void ExecutorCore::replaceByKey(MeteredTask& old, MeteredTask& task, UniqueLock& held) {
   byKey_.remove(old);
   byKey_.insert(task);
 
   const CompletionRef keepAlive = old.share();
-  const bool placed = admit(task);
+  const bool gotSlot = admit(task);
   if (old.stage_ == Stage::queued) {
-    if (!placed) queued_.moveAheadOf(task, old);
+    if (!gotSlot) queued_.moveAheadOf(task, old);
     discard(old, CancelReason::replaced, held);
   } else {
     held.unlock();
     old.cancel(CancelReason::replaced);
   }
-  if (placed) Scheduler::start(task, Placement::last);
+  if (gotSlot) Scheduler::start(task, Placement::last);
 }
 
 // Returns with capacity in `byKey_` for one more key. It unlocks `held` while it allocates.
@@ -55,24 +56,24 @@ void ExecutorCore::reserveKey(UniqueLock& held) {
 }
 
 // Ending a queued task destroys its callable, which is not for this thread to do. So it is started
-// without a place, and already cancelled.
+// without a concurrency slot, and already cancelled.
 void ExecutorCore::expire(MeteredTask& task, CancelReason reason) noexcept {
   UniqueLock held(lock_);
   const Stage stage = task.stage_;
   if (stage != Stage::queued) {
     held.unlock();
-    if (stage == Stage::running || stage == Stage::unplaced) task.cancelForQuota(reason);
+    if (stage == Stage::running || stage == Stage::slotless) task.cancelForQuota(reason);
     return;
   }
-  moveAndRefill(task, Stage::unplaced, held);
+  moveAndRefill(task, Stage::slotless, held);
   task.cancelForQuota(reason);
   task.leaveAccount();
   Scheduler::start(task, Placement::last);
 }
 
-// What has been waiting so long will take about as long again to clear.
+// The retry hint is the oldest wait, since the queue will take about as long again to clear.
 ExecutorCore::Refusal ExecutorCore::refuseAsOverloaded() noexcept {
-  const bool byProcess = ownQueueHasRoom() && member_;
+  const bool byProcess = ownQueueHasCapacity() && member_;
   if (byProcess) admission_->noteRejection();
   const auto waited = byProcess ? admission_->oldestWait() : oldestWait(Clock::now());
   return {RejectReason::overloaded,

@@ -6,7 +6,7 @@
 
 namespace weft::detail {
 
-/// The tasks that wait for a place, by priority and then in order.
+/// The tasks that wait for a concurrency slot, by priority and then in order.
 class ExecutorQueue {
  public:
   [[nodiscard]] std::size_t size() const noexcept { return size_; }
@@ -28,7 +28,8 @@ class ExecutorQueue {
     --size_;
   }
 
-  /// Gives `task` the standing of `other`, if they have one priority. Both are in the queue.
+  /// Gives `task` the position and waiting time of `other`, if their priorities are equal. Both
+  /// must be in the queue.
   void moveAheadOf(MeteredTask& task, MeteredTask& other) noexcept {
     if (task.priority() != other.priority()) return;
     listOf(task).remove(task);
@@ -36,7 +37,7 @@ class ExecutorQueue {
     task.queuedSince = other.queuedSince;
   }
 
-  /// Zero for tasks that keep no times.
+  /// Returns zero if the oldest tasks are not metered.
   [[nodiscard]] std::chrono::nanoseconds oldestWait(Clock::time_point now) const noexcept {
     std::chrono::nanoseconds oldest{0};
     for (const auto& list : lists_) {

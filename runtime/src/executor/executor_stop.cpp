@@ -10,8 +10,8 @@ void ExecutorCore::enter(Phase phase) noexcept {
   Wakeups wakeups;
   const LockGuard held(lock_);
   phase_ = std::max(phase_, phase);
-  wakeups.claimAll(awaitingRoom_);
-  if (onlyExcusedAreLeft()) wakeups.claimAll(awaitingTermination_);
+  wakeups.claimAll(awaitingCapacity_);
+  if (onlyExemptAreLeft()) wakeups.claimAll(awaitingTermination_);
 }
 
 void ExecutorCore::discardWaiting() noexcept {
@@ -38,32 +38,33 @@ void ExecutorCore::cancelAll(Caller caller) noexcept {
   UniqueLock held(lock_);
   cancelEach(running_.list, running_.count, CancelReason::shutdown, held);
   if (caller == Caller::outsider)
-    cancelEach(unplaced_.list, unplaced_.count, CancelReason::shutdown, held);
+    cancelEach(slotless_.list, slotless_.count, CancelReason::shutdown, held);
   held.unlock();
   discardWaiting();
 }
 
-// A task that cannot end before the calling thread goes on.
-ExecutorTask* ExecutorCore::callersTask(bool excused) noexcept {
+// Returns a task that cannot end before the calling thread continues, and whose exemption from the
+// shutdown wait is as given. Returns null if there is none.
+ExecutorTask* ExecutorCore::callersTask(bool exempt) noexcept {
   auto* own = dynamic_cast<ExecutorTask*>(Fiber::current());
   if (own && own->executor_.get() == this && own->stage_ != Stage::forgotten &&
-      own->excused_ == excused) {
+      own->exempt_ == exempt) {
     return own;
   }
   for (ExecutorTask* task = onCaller_.list.front(); task;
        task = IntrusiveList<ExecutorTask>::next(*task)) {
-    if (task->caller_ == &Parker::current() && task->excused_ == excused) return task;
+    if (task->caller_ == &Parker::current() && task->exempt_ == exempt) return task;
   }
   return nullptr;
 }
 
-ExecutorCore::Caller ExecutorCore::excuseCallersTasks() noexcept {
+ExecutorCore::Caller ExecutorCore::exemptCallersTasks() noexcept {
   UniqueLock held(lock_);
   while (ExecutorTask* own = callersTask(false)) {
-    own->excused_ = true;
-    ++excused_;
+    own->exempt_ = true;
+    ++exempt_;
     if (own->stage_ != Stage::running) continue;
-    moveAndRefill(*own, Stage::unplaced, held);
+    moveAndRefill(*own, Stage::slotless, held);
     held.lock();
   }
   return callersTask(true) ? Caller::ownTask : Caller::outsider;
@@ -72,7 +73,7 @@ ExecutorCore::Caller ExecutorCore::excuseCallersTasks() noexcept {
 bool ExecutorCore::awaitEnd(Caller caller, Deadline deadline) {
   for (Waiter waiter(Parker::current());;) {
     UniqueLock held(lock_);
-    if (onlyExcusedAreLeft() && (live_ == 0 || caller == Caller::ownTask)) return true;
+    if (onlyExemptAreLeft() && (live_ == 0 || caller == Caller::ownTask)) return true;
     if (!waitIn(awaitingTermination_, waiter, held, WaitReason::executor, deadline)) return false;
   }
 }
@@ -88,7 +89,7 @@ bool ExecutorCore::awaitTermination(Deadline deadline) {
 bool ExecutorCore::stop(Deadline grace) noexcept {
   if (lifecycle::halted()) return false;
   enter(Parker::current().mustStop() ? Phase::cancelling : Phase::draining);
-  const Caller caller = excuseCallersTasks();
+  const Caller caller = exemptCallersTasks();
   shutdown();
 
   bool graceful = false;
@@ -104,7 +105,7 @@ bool ExecutorCore::stop(Deadline grace) noexcept {
   }
 
   const LockGuard held(lock_);
-  for (; ExecutorTask* own = callersTask(true); --excused_) own->excused_ = false;
+  for (; ExecutorTask* own = callersTask(true); --exempt_) own->exempt_ = false;
   return graceful;
 }
 

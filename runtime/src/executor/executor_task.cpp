@@ -18,7 +18,13 @@ void ExecutorTask::countRunTime(std::chrono::nanoseconds length) noexcept {
 
 void ExecutorTask::requestCancel(CancelReason reason) noexcept { executor_->cancel(*this, reason); }
 
-void ExecutorTask::run() noexcept { cancelled() ? endCancelled() : Task::run(); }
+void ExecutorTask::run() noexcept {
+  if (cancelled()) {
+    endCancelled();
+  } else {
+    Task::run();
+  }
+}
 
 bool ExecutorTask::beingCancelled() noexcept { return cancelled() || executor_->cancelling(); }
 
@@ -27,8 +33,8 @@ void ExecutorTask::endOnCaller() noexcept {
   retire();
 }
 
-// Whoever sees the end finds the place free, and whoever sees the executor terminated finds every
-// future ready and every failure reported.
+// Whoever sees the end finds the concurrency slot free, and whoever sees the executor terminated
+// finds every future ready and every failure reported.
 void ExecutorTask::beforeEndIsKnown() noexcept { executor_->vacate(*this); }
 
 void ExecutorTask::afterEndIsKnown() noexcept { executor_->forget(*this); }

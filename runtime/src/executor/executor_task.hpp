@@ -9,8 +9,8 @@ namespace weft::detail {
 class ExecutorCore;
 class MeteredTask;
 
-/// Where a task stands with its executor. As a base of its own it fits into the fiber's padding.
-class Standing {
+/// A task's state in its executor. As a base of its own it fits into the fiber's padding.
+class TaskState {
  private:
   friend class ExecutorCore;
 
@@ -18,19 +18,19 @@ class Standing {
     fresh,
     delayed,
     queued,
-    running,   // It holds one of the executor's places.
+    running,   // It holds one of the executor's concurrency slots.
     onCaller,  // It gets no thread of its own: `caller_` is running it or ending it.
-    unplaced,  // It runs with no place: to wait for the executor to stop, or only to end.
+    slotless,  // It runs with no slot: to wait for the executor to stop, or only to end.
     ending,
     forgotten,  // The executor no longer waits for it.
   };
 
   Stage stage_ = Stage::fresh;
-  bool excused_ = false;  // It is inside `stop`, so other tasks in there do not wait for it.
+  bool exempt_ = false;  // It is inside `stop`, so other tasks in there do not wait for it.
 };
 
 /// A task that an executor has accepted. The executor's lock guards the private fields.
-class ExecutorTask : public Task, public Standing, public ListLinks<ExecutorTask> {
+class ExecutorTask : public Task, public TaskState, public ListLinks<ExecutorTask> {
  public:
   ExecutorTask(std::shared_ptr<ExecutorCore> executor, std::string name, HasReader reader) noexcept;
 
@@ -53,7 +53,7 @@ class ExecutorTask : public Task, public Standing, public ListLinks<ExecutorTask
     return Fiber::current() == this || caller_ == &Parker::current();
   }
 
-  /// Runs it here and now, or if it has been cancelled only ends it.
+  /// Runs the task on the calling thread, or only ends it if it has been cancelled.
   void endOnCaller() noexcept;
 
   std::shared_ptr<ExecutorCore> executor_;

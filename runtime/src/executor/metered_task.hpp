@@ -25,14 +25,14 @@ class MeteredTask final : public ExecutorTask, public Account {
 
   [[nodiscard]] bool overQuota() const noexcept { return overQuota_.load(); }
 
-  /// When the executor takes it on.
+  /// Arms the quota timers. The executor calls it when it accepts the task.
   void startQuotas(std::size_t timerShard) noexcept;
-  /// Cancels it from the delay scheduler's thread, which must run no user code.
+  /// Cancels the task from the delay scheduler's thread, which must run no user code.
   void cancelForQuota(CancelReason reason) noexcept;
-  /// For one that is only to end. It then needs no turn of its tenant's.
+  /// Call it for a task that will run only to end, so that it need not wait for its tenant's share.
   void leaveAccount() noexcept { useOwnAccount(nullptr); }
 
-  /// The executor's. A task that takes another's place in the queue has been waiting as long.
+  /// Guarded by the executor's lock. A task that replaces another in the queue inherits this time.
   Clock::time_point queuedSince;
 
  private:

@@ -35,8 +35,8 @@ PeriodicSchedule::PeriodicSchedule(std::shared_ptr<ExecutorCore> executor, Durat
       options_(options) {}
 
 Duration PeriodicSchedule::nextJitter() const noexcept {
-  const auto longest = static_cast<std::uint64_t>(options_.jitter.nanoseconds().count());
-  return std::chrono::duration<std::uint64_t, std::nano>(randomBits() % (longest + 1));
+  const auto maxJitter = static_cast<std::uint64_t>(options_.jitter.nanoseconds().count());
+  return std::chrono::duration<std::uint64_t, std::nano>(randomBits() % (maxJitter + 1));
 }
 
 bool PeriodicSchedule::scheduleRun(Deadline beat) {

@@ -1,5 +1,6 @@
-// The bell rings when the list of ready calls stops being empty, and again after each drain that
-// leaves some, for a loop that is edge-triggered. A drain resets it before it looks at the list.
+// The eventfd is signalled when the list of ready calls stops being empty, and again after each
+// drain that leaves some, for a loop that is edge-triggered. A drain resets it before it looks at
+// the list.
 
 #include <weft/completion_queue.hpp>
 
@@ -31,42 +32,42 @@ class detail::CompletionQueueCore {
     std::unique_ptr<Delivery> delivery;
   };
 
-  explicit CompletionQueueCore(std::size_t capacity) : room_(capacity) {
+  explicit CompletionQueueCore(std::size_t capacity) : freeCapacity_(capacity) {
     if (capacity == 0)
       throw std::invalid_argument("weft: a CompletionQueue's capacity must not be zero");
   }
 
-  [[nodiscard]] int descriptor() const noexcept { return bell_.descriptor(); }
+  [[nodiscard]] int descriptor() const noexcept { return wakeup_.descriptor(); }
 
   bool tryReserve() noexcept {
     const LockGuard held(lock_);
-    if (closed_ || room_ == 0) return false;
-    --room_;
+    if (closed_ || freeCapacity_ == 0) return false;
+    --freeCapacity_;
     return true;
   }
 
-  // Room goes straight to a waiter.
+  // Parks until it has reserved capacity for one entry. Freed capacity goes straight to a waiter.
   bool reserve(Deadline deadline) {
     Waiter waiter(Parker::enterWait());
     UniqueLock held(lock_);
     if (closed_) return false;
-    if (room_ == 0)
-      return waitIn(awaitingRoom_, waiter, held, WaitReason::send, deadline) && waiter.served;
-    --room_;
+    if (freeCapacity_ == 0)
+      return waitIn(awaitingCapacity_, waiter, held, WaitReason::send, deadline) && waiter.served;
+    --freeCapacity_;
     return true;
   }
 
-  void giveRoom() noexcept {
+  void releaseCapacity() noexcept {
     Wakeups wakeups;
     const LockGuard held(lock_);
-    if (Waiter* waiter = wakeups.claimOne(awaitingRoom_)) {
+    if (Waiter* waiter = wakeups.claimOne(awaitingCapacity_)) {
       waiter->served = true;
     } else {
-      ++room_;
+      ++freeCapacity_;
     }
   }
 
-  // For the holder of a reservation. False if the queue has been closed.
+  // The caller must hold a reservation. Returns false if the queue has been closed.
   bool add(std::unique_ptr<Entry> entry) noexcept {
     const CompletionRef source = entry->delivery->source();
     UniqueLock held(lock_);
@@ -93,11 +94,11 @@ class detail::CompletionQueueCore {
     return std::unique_ptr<Entry>(ready_.popFront());
   }
 
-  void beginDrain() const noexcept { bell_.reset(); }
+  void beginDrain() const noexcept { wakeup_.reset(); }
 
   void endDrain() noexcept {
     const LockGuard held(lock_);
-    if (!ready_.empty()) bell_.ring();
+    if (!ready_.empty()) wakeup_.signal();
   }
 
   void close() noexcept {
@@ -142,29 +143,29 @@ class detail::CompletionQueueCore {
     Wakeups producers;
     const LockGuard held(lock_);
     closed_ = true;
-    producers.claimAll(awaitingRoom_);
+    producers.claimAll(awaitingCapacity_);
     std::size_t count = 0;
     for (Entry* entry = pending_.front(); entry; entry = Entries::next(*entry)) ++count;
     return count;
   }
 
-  // It rings under the lock, after which the queue may be gone.
+  // This signals under the lock, because after the unlock the queue may be gone.
   void makeReady(Entry& entry) noexcept {
     Wakeups wakeups;
     const LockGuard held(lock_);
     pending_.remove(entry);
-    if (ready_.empty()) bell_.ring();
+    if (ready_.empty()) wakeup_.signal();
     ready_.pushBack(entry);
     if (pending_.empty()) wakeups.claimAll(closer_);
   }
 
-  Doorbell bell_;
+  WakeupEvent wakeup_;
   AdaptiveLock lock_;
-  std::size_t room_ WEFT_GUARDED_BY(lock_);
+  std::size_t freeCapacity_ WEFT_GUARDED_BY(lock_);
   bool closed_ WEFT_GUARDED_BY(lock_) = false;
   Entries pending_ WEFT_GUARDED_BY(lock_);
   Entries ready_ WEFT_GUARDED_BY(lock_);
-  WaitQueue awaitingRoom_ WEFT_GUARDED_BY(lock_);
+  WaitQueue awaitingCapacity_ WEFT_GUARDED_BY(lock_);
   WaitQueue closer_ WEFT_GUARDED_BY(lock_);
 };
 
@@ -188,7 +189,7 @@ void CompletionQueue::submitDelivery(std::unique_ptr<Delivery> delivery,
   try {
     start();
   } catch (...) {
-    core->giveRoom();
+    core->releaseCapacity();
     throw;
   }
   core->add(std::move(entry));
@@ -206,7 +207,7 @@ std::size_t CompletionQueue::drain(DrainLimits limits) noexcept {
   std::size_t calls = 0;
   core->beginDrain();
   while (const auto entry = core->takeReady()) {
-    core->giveRoom();  // First, so that the callback can submit the next task.
+    core->releaseCapacity();  // First, so that the callback can submit the next task.
     try {
       entry->delivery->deliver();
     } catch (...) {

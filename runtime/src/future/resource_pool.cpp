@@ -1,5 +1,6 @@
-// A place goes straight to the first waiter, so there is none for a newcomer to overtake with. Its
-// holder then takes an idle resource or makes one, outside the lock.
+// The pool has one slot for each resource. A free slot goes straight to the first waiter, so a
+// newcomer cannot overtake. The slot's holder then takes an idle resource or makes one, outside the
+// lock.
 
 #include <vector>
 #include <weft/resource_pool.hpp>
@@ -19,7 +20,8 @@ class PoolCore {
 
   static AnyLease lease(std::shared_ptr<PoolCore> self, Deadline deadline, std::error_code& error) {
     AnyLease lease;
-    if ((error = self->takePlace(deadline))) return lease;
+    error = self->acquireSlot(deadline);
+    if (error) return lease;
     lease.pool_ = std::move(self);
     lease.exceptionsBefore_ = std::uncaught_exceptions();
     try {
@@ -31,8 +33,8 @@ class PoolCore {
     return lease;
   }
 
-  // Returns the resource if it is not kept.
-  AnyResource givePlace(AnyResource resource) noexcept {
+  // Frees a slot. Returns the resource if the pool does not keep it, for the caller to destroy.
+  AnyResource releaseSlot(AnyResource resource) noexcept {
     Wakeups wakeups;
     const LockGuard held(lock_);
     if (resource && !closed_) idle_.push_back(std::move(resource));
@@ -76,7 +78,7 @@ class PoolCore {
     }
   }
 
-  std::error_code takePlace(Deadline deadline) {
+  std::error_code acquireSlot(Deadline deadline) {
     Waiter waiter(Parker::enterWait());
     UniqueLock held(lock_);
     reserveIdle(held);
@@ -110,21 +112,21 @@ class PoolCore {
 
   void supply(AnyResource& resource, Deadline deadline) {
     // With its time up, a check would fail whatever the resource is like.
-    const Deadline forChecks = std::max(deadline.when(), Deadline(leastTimeToCheck).when());
+    const Deadline forChecks = std::max(deadline.when(), Deadline(minTimeToCheck).when());
     withTimeout(forChecks, [&] {
-      while ((resource = takeIdle()) && !isSound_(resource.get())) {
+      for (resource = takeIdle(); resource && !isSound_(resource.get()); resource = takeIdle()) {
         {
           const Uncancellable destructorMayWait;
           resource.reset();
         }
-        Parker::enterWait();  // A check that failed for a cancellation must not fail the others
-                              // too.
+        // A check that failed because of a cancellation must not fail the other resources too.
+        Parker::enterWait();
       }
     });
     if (!resource) withTimeout(deadline, [&] { resource = make_(); });
   }
 
-  static constexpr std::chrono::milliseconds leastTimeToCheck{100};
+  static constexpr std::chrono::milliseconds minTimeToCheck{100};
 
   const ResourcePoolOptions options_;
   const std::function<AnyResource()> make_;
@@ -150,7 +152,7 @@ void AnyLease::release() noexcept {
   if (!pool_) return;
   const Uncancellable destructorMayWait;
   if (std::uncaught_exceptions() > exceptionsBefore_) resource_.reset();
-  std::exchange(pool_, nullptr)->givePlace(std::move(resource_));
+  std::exchange(pool_, nullptr)->releaseSlot(std::move(resource_));
 }
 
 void AnyLease::discard() noexcept {

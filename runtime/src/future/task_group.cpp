@@ -22,7 +22,13 @@ class TaskGroup::Child final : public Task, public ListLinks<Child> {
   std::exception_ptr unreadFailure;
 
  private:
-  void run() noexcept override { forkedTooLate ? endCancelled() : Task::run(); }
+  void run() noexcept override {
+    if (forkedTooLate) {
+      endCancelled();
+    } else {
+      Task::run();
+    }
+  }
 
   [[nodiscard]] bool beingCancelled() noexcept override {
     const LockGuard held(group->lock_);
@@ -61,7 +67,8 @@ ResultRef TaskGroup::fork(const Recipe& recipe) {
   auto& child = Completion::create<Child>(recipe, shared_from_this(),
                                           std::string(this_thread::name()), stackSize);
   ResultRef result;
-  (goal_ == Goal::oneSucceeds ? child.result : result) = ResultRef(CompletionRef(&child));
+  ResultRef& holder = goal_ == Goal::oneSucceeds ? child.result : result;
+  holder = ResultRef(CompletionRef(&child));
 
   UniqueLock held(lock_);
   running_.pushBack(child);
@@ -88,7 +95,8 @@ void TaskGroup::childEnded(Child& child) noexcept {
     failed_.pushBack(child);
     if (!firstFailure_) firstFailure_ = child.unreadFailure;
     decided = goal_ == Goal::allSucceed;
-  } else if (goal_ == Goal::oneSucceeds && child.succeeded() && !std::exchange(hasWinner_, true)) {
+  } else if (goal_ == Goal::oneSucceeds && child.succeeded() && !hasWinner_) {
+    hasWinner_ = true;
     winner_ = std::move(child.result);
     decided = true;
   }

@@ -18,7 +18,7 @@ class TaskGroup : public std::enable_shared_from_this<TaskGroup> {
 
   explicit TaskGroup(Goal goal) noexcept : goal_(goal) {}
 
-  /// On the owner's thread, before anything else.
+  /// The scope's owner must call this before any other function.
   void open(Deadline deadline);
   ResultRef fork(const Recipe& recipe);
   ResultRef join();
@@ -51,8 +51,8 @@ class TaskGroup : public std::enable_shared_from_this<TaskGroup> {
       WEFT_GUARDED_BY(lock_);  // In order. Each has a reference, until its failure has been read.
   std::size_t runningCount_ WEFT_GUARDED_BY(lock_) = 0;
   std::size_t live_ WEFT_GUARDED_BY(lock_) = 0;
-  bool expired_ WEFT_GUARDED_BY(lock_) = false;   // The deadline is what cancelled it,
-  bool timedOut_ WEFT_GUARDED_BY(lock_) = false;  // and that cut some work short.
+  bool expired_ WEFT_GUARDED_BY(lock_) = false;   // The deadline cancelled the group.
+  bool timedOut_ WEFT_GUARDED_BY(lock_) = false;  // That cancellation cut some work short.
   std::optional<CancelReason> cancelled_ WEFT_GUARDED_BY(lock_);
   std::exception_ptr firstFailure_ WEFT_GUARDED_BY(lock_);
   ResultRef winner_ WEFT_GUARDED_BY(lock_);

@@ -6,7 +6,7 @@
 namespace weft::detail {
 
 /// Cancels the `count` tasks of a list that `held` guards. That runs their stop callbacks, so the
-/// lock is let go for each. Turning the list round once reaches them all, whatever leaves it
+/// lock is released for each. Rotating the list once reaches them all, whatever leaves it
 /// meanwhile.
 template <class Member>
 void cancelEach(IntrusiveList<Member>& tasks, std::size_t count, CancelReason reason,

@@ -23,13 +23,13 @@ namespace {
 
 std::pair<task_memory::Block, Payload*> Completion::allocate(std::size_t size,
                                                              const Recipe& recipe) {
-  std::size_t room =
+  std::size_t space =
       recipe.size + std::max(recipe.alignment, alignof(Completion)) - alignof(Completion);
-  const task_memory::Block block = task_memory::allocate(size + room);
+  const task_memory::Block block = task_memory::allocate(size + space);
   void* where = static_cast<std::byte*>(block.memory) + size;
   try {
     return {block,
-            recipe.build(std::align(recipe.alignment, recipe.size, where, room), recipe.source)};
+            recipe.build(std::align(recipe.alignment, recipe.size, where, space), recipe.source)};
   } catch (...) {
     task_memory::deallocate(block);
     throw;

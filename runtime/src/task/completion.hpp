@@ -38,7 +38,8 @@ class Completion {
     return *made;
   }
 
-  /// In place of starting the work, if nobody else has seen it. Drops both references.
+  /// Drops both references of a completion whose work will never start. No other thread may have
+  /// seen it.
   void destroyUnused() noexcept;
 
   [[nodiscard]] CompletionRef share() noexcept {
@@ -52,7 +53,7 @@ class Completion {
   virtual void requestCancel(CancelReason reason) noexcept = 0;
 
   [[nodiscard]] bool ready() const noexcept;
-  /// False if the time is up. Throws `Cancelled`.
+  /// Parks until the end. Returns false if the deadline passes first. Throws `Cancelled`.
   bool waitFor(Deadline deadline);
   /// If the caller is cancelled, passes that on and waits for the end before it throws.
   void join();
@@ -60,27 +61,27 @@ class Completion {
   /// Whether the calling thread would be waiting for itself.
   [[nodiscard]] virtual bool needsCaller() noexcept = 0;
 
-  /// Tells the observer at the end, or now if that has been.
+  /// Calls the observer when the work ends, or at once if it has ended.
   void observeEnd(EndObserver& observer) noexcept;
 
-  /// What those who wait for it give as the address that they await.
+  /// Returns the address by which dumps match joiners with this completion.
   [[nodiscard]] const void* joinAddress() const noexcept { return &waiters_; }
 
   /// The name under which a failure is reported.
   [[nodiscard]] virtual std::string_view origin() const noexcept = 0;
 
-  // For the worker, and after the end for the reader.
+  // The worker may call these at any time, and the reader after the end.
   [[nodiscard]] bool succeeded() const noexcept { return !error_ && !cancelledBy_; }
   [[nodiscard]] std::optional<CancelReason> cancellation() const noexcept { return cancelledBy_; }
 
-  /// Whether a quota has ended it. Unread, that is a failure.
+  /// Whether a quota ended the work. If nobody reads the result, that is reported as a failure.
   [[nodiscard]] bool hasExpired() const noexcept { return (flags_.load() & expired) != 0; }
   void markExpired() noexcept { flags_.fetch_or(expired); }
   [[nodiscard]] virtual std::optional<TaskTimes> times() const noexcept { return std::nullopt; }
 
   [[nodiscard]] bool wasRead() const noexcept { return (flags_.load() & read) != 0; }
 
-  // For the reader.
+  // Only the reader may call these.
   Payload& take();
   Payload& peek();
   void markRead() noexcept { flags_.fetch_or(read); }
@@ -93,12 +94,12 @@ class Completion {
 
   [[nodiscard]] virtual WaitReason reasonToWait() const noexcept { return WaitReason::join; }
 
-  // For whoever does the work.
+  // Only the worker may call these.
   [[nodiscard]] bool hasReader() const noexcept { return (flags_.load() & abandoned) == 0; }
   [[nodiscard]] const std::exception_ptr& failure() const noexcept { return error_; }
   void leaveReportingToOthers() noexcept { flags_.fetch_or(reportedElsewhere); }
   [[nodiscard]] Payload& payload() const noexcept { return *payload_; }
-  /// Its table of virtual functions, which a program without RTTI has too.
+  /// Returns the payload's table of virtual functions, which a program without RTTI has too.
   [[nodiscard]] const void* payloadType() const noexcept {
     const void* table = nullptr;
     std::memcpy(&table, static_cast<const void*>(payload_), sizeof table);
@@ -128,8 +129,8 @@ class Completion {
 
   RefCount references_{2};
   AdaptiveLock lock_;
-  std::atomic<std::uint8_t>
-      flags_;  // `ended` is the worker's, under the lock; the rest the reader's.
+  // The worker sets `ended`, under the lock if anyone may be waiting. Any holder sets the others.
+  std::atomic<std::uint8_t> flags_;
   std::optional<CancelReason> cancelledBy_;
   task_memory::SizeClass sizeClass_{};
   WaitQueue waiters_ WEFT_GUARDED_BY(lock_);

@@ -19,7 +19,7 @@ std::unique_lock<AdaptiveLock> ReclaimGuard::tryLock() noexcept {
   return {reclaimLock, std::try_to_lock};
 }
 
-ReclaimGuard::ReclaimGuard(std::unique_lock<AdaptiveLock> turn) noexcept : turn_(std::move(turn)) {
+ReclaimGuard::ReclaimGuard(std::unique_lock<AdaptiveLock> held) noexcept : held_(std::move(held)) {
   deferred.store(0);
 }
 
@@ -30,7 +30,7 @@ ReclaimGuard::~ReclaimGuard() {
   while (next) std::exchange(next, next->nextDeferred_)->destroy();
 }
 
-bool ReclaimGuard::spare(Completion& unused) noexcept {
+bool ReclaimGuard::pushDeferred(Completion& unused) noexcept {
   for (std::uintptr_t newest = deferred.load(); newest != closed;) {
     unused.nextDeferred_ = std::bit_cast<Completion*>(newest);
     tsanReleaseIfUninstrumented(&deferred);

@@ -19,7 +19,7 @@ class WEFT_API Latch {
   void countDown() noexcept;
   /// Parks until the latch is open. Throws `Cancelled`.
   void wait();
-  /// The same, but false when the time is up.
+  /// The same, but returns false if the deadline passes first.
   [[nodiscard]] bool waitFor(Deadline deadline);
 
  private:

@@ -16,7 +16,7 @@ class WEFT_API Semaphore {
 
   /// Parks until it has a permit. If it throws `Cancelled`, it took none.
   void acquire();
-  /// The same, but false when the time is up.
+  /// The same, but returns false if the deadline passes first.
   [[nodiscard]] bool tryAcquireFor(Deadline deadline);
   /// Adds a permit. Any thread may call it.
   void release() noexcept;

@@ -19,7 +19,7 @@ class WEFT_API WaitGroup {
 
   /// Parks until the count is zero. Throws `Cancelled`.
   void wait() { static_cast<void>(waitFor({})); }
-  /// The same, but false when the time is up.
+  /// The same, but returns false if the deadline passes first.
   [[nodiscard]] bool waitFor(Deadline deadline);
 
  private:

@@ -10,11 +10,11 @@ namespace {
 
 using namespace std::chrono_literals;
 
-constexpr auto longestIdleTime = 2s;
+constexpr auto maxIdleTime = 2s;
 
 // Each new thread starts further ones if they are still needed. That takes the cost off the
 // carriers, and a burst of short jobs is over before it has made many threads.
-constexpr std::size_t mostStarting = 4;
+constexpr std::size_t maxStarting = 4;
 
 constinit BlockingPools* publishedPools = nullptr;
 
@@ -25,7 +25,7 @@ WEFT_OPAQUE bool onThreadOf(const BlockingPool& pool) noexcept { return ownPool 
 }  // namespace
 
 struct BlockingPool::IdleThread : ListLinks<IdleThread> {
-  std::atomic<std::uint32_t> roused{0};  // Set under the pool's lock.
+  std::atomic<std::uint32_t> woken{0};  // Set under the pool's lock.
 };
 
 BlockingPools& BlockingPools::instance() {
@@ -85,15 +85,16 @@ bool BlockingPool::runOrAbandon(const std::shared_ptr<BlockingJob>& job, Deadlin
   return false;
 }
 
-// False if the caller must run it. A pool thread that waited for the pool could deadlock it.
+// Returns false if the caller must run the job itself. A pool thread that waited for the pool could
+// deadlock it.
 bool BlockingPool::submit(BlockingJob& job) noexcept {
   UniqueLock held(lock_);
   if (stopped_ || onThreadOf(*this)) return false;
   queue_.pushBack(job);
   ++queued_;
   if (IdleThread* thread = idle_.popFront()) {
-    ++roused_;
-    auto* word = &thread->roused;
+    ++woken_;
+    auto* word = &thread->woken;
     word->store(1);
     held.unlock();
     futexWake(word);
@@ -123,7 +124,7 @@ bool BlockingPool::withdraw(BlockingJob& job) noexcept {
 }
 
 bool BlockingPool::needsThread() const noexcept {
-  return queued_ > starting_ + roused_ && threads_ < maxThreads_ && starting_ < mostStarting &&
+  return queued_ > starting_ + woken_ && threads_ < maxThreads_ && starting_ < maxStarting &&
          !stopped_;
 }
 
@@ -157,7 +158,7 @@ void BlockingPool::work() noexcept {
   --starting_;
   do {
     while (!queue_.empty() && !stopped_) runNext(held);
-  } while (rest(held));
+  } while (awaitJob(held));
   --threads_;
 }
 
@@ -189,19 +190,19 @@ void BlockingPool::runNext(UniqueLock& held) noexcept {
   if (Scheduler* scheduler = Scheduler::ifStarted()) scheduler->notifyPolicy();
 }
 
-// False if the thread is no longer needed.
-bool BlockingPool::rest(UniqueLock& held) noexcept {
+// Sleeps until a job is submitted. Returns false if the thread timed out, and should exit.
+bool BlockingPool::awaitJob(UniqueLock& held) noexcept {
   IdleThread self;
   idle_.pushFront(self);
   held.unlock();
-  const RealTime limit = RealClock::now() + longestIdleTime;
-  while (self.roused.load() == 0 && RealClock::now() < limit) futexWait(self.roused, 0, limit);
+  const RealTime limit = RealClock::now() + maxIdleTime;
+  while (self.woken.load() == 0 && RealClock::now() < limit) futexWait(self.woken, 0, limit);
   held.lock();
-  if (self.roused.load() == 0) {
+  if (self.woken.load() == 0) {
     idle_.remove(self);
     return false;
   }
-  --roused_;
+  --woken_;
   return true;
 }
 

@@ -22,7 +22,7 @@ class BlockingJob : public ListLinks<BlockingJob> {
 
   bool done_ = false;
   WaitQueue caller_;
-  std::exception_ptr refusal_;         // Why it was never run.
+  std::exception_ptr refusal_;         // Why the job was never run.
   std::shared_ptr<BlockingJob> self_;  // Set if its caller may leave before it ends.
 };
 
@@ -48,8 +48,8 @@ class BlockingPool {
   /// if the pool has no thread and cannot start one.
   void run(BlockingJob& job);
 
-  /// The same, but a job that has started counts as done whatever came meanwhile. Only one that
-  /// never ran gives `timedOut` or `cancelled`.
+  /// Like `run`, but a job that has started counts as done despite a timeout or cancellation. Only
+  /// a job that never ran gives `timedOut` or `cancelled`.
   WaitOutcome runOrWithdraw(BlockingJob& job, Deadline deadline);
 
   /// The same as `run` for a job that uses nothing of the caller's or the program's. At the
@@ -75,7 +75,7 @@ class BlockingPool {
   void grow() noexcept;
   void work() noexcept;
   void runNext(UniqueLock& held) noexcept WEFT_REQUIRES(lock_, held);
-  bool rest(UniqueLock& held) noexcept WEFT_REQUIRES(lock_, held);
+  bool awaitJob(UniqueLock& held) noexcept WEFT_REQUIRES(lock_, held);
   [[nodiscard]] bool needsThread() const noexcept WEFT_REQUIRES(lock_);
 
   std::size_t maxThreads_;
@@ -87,8 +87,10 @@ class BlockingPool {
   std::size_t queued_ WEFT_GUARDED_BY(lock_) = 0;
   std::size_t running_ WEFT_GUARDED_BY(lock_) = 0;
   std::size_t threads_ WEFT_GUARDED_BY(lock_) = 0;
-  std::size_t starting_ WEFT_GUARDED_BY(lock_) = 0;  // Threads that have yet to look at the queue,
-  std::size_t roused_ WEFT_GUARDED_BY(lock_) = 0;    // new or woken.
+  std::size_t starting_ WEFT_GUARDED_BY(lock_) =
+      0;  // New threads that have yet to look at the queue.
+  std::size_t woken_ WEFT_GUARDED_BY(lock_) =
+      0;  // Woken threads that have yet to look at the queue.
   bool stopped_ WEFT_GUARDED_BY(lock_) = false;
   std::atomic<std::uint32_t> userJobsRunning_{0};  // Written under the lock.
 };

@@ -11,7 +11,7 @@ namespace weft::detail {
 /// A carrier's unbounded queue of runnable fibers, open to any thread.
 class InjectQueue {
  public:
-  /// A hint, unless a fence orders it with the push.
+  /// The size is a hint, unless a fence orders it with the push.
   [[nodiscard]] std::size_t size() const noexcept { return size_.load(std::memory_order_relaxed); }
 
   [[gnu::noinline]] void push(const FiberList& fibers) noexcept {
@@ -20,7 +20,7 @@ class InjectQueue {
     size_.store(fibers_.size(), std::memory_order_relaxed);
   }
 
-  /// Takes the oldest, as many as there are or `out` holds.
+  /// Moves the oldest fibers into `out`, and returns the part that it filled.
   std::span<Fiber*> take(std::span<Fiber*> out) noexcept {
     if (size() == 0) return {};
     const LockGuard held(lock_);

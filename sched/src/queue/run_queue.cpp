@@ -3,7 +3,8 @@
 namespace weft::detail {
 namespace {
 
-// The most that is taken from a backlog at once. Each one is a cache miss under the lock.
+// The maximum number of fibers taken from an inject queue at once. Each is a cache miss under the
+// lock.
 constexpr std::size_t injectBatch = 64;
 
 }  // namespace
@@ -44,11 +45,11 @@ void RunQueue::showTo(QueuedFibers& seen) noexcept {
 
 std::size_t RunQueue::stealFrom(RunQueue& victim) noexcept {
   owner_.assertOwner();
-  const std::span<Fiber*> room(transit_);
+  const std::span<Fiber*> buffer(transit_);
   auto stolen =
-      victim.injected_.take(room.first(std::min(injectBatch, victim.injected_.size() / 2 + 1)));
-  if (stolen.empty()) stolen = victim.ring_.stealHalf(room);
-  if (stolen.empty()) stolen = victim.spawned_.stealHalf(room);
+      victim.injected_.take(buffer.first(std::min(injectBatch, victim.injected_.size() / 2 + 1)));
+  if (stolen.empty()) stolen = victim.ring_.stealHalf(buffer);
+  if (stolen.empty()) stolen = victim.spawned_.stealHalf(buffer);
   for (Fiber* fiber : stolen) pushBack(*fiber);
   return stolen.size();
 }
@@ -68,10 +69,10 @@ FiberList RunQueue::takeAllMovable() noexcept {
   if (Fiber* fiber = takeNext()) all.pushBack(*fiber);
 
   // Bounded, since the owner may be running again and adding more.
-  std::array<Fiber*, injectBatch> room{};
+  std::array<Fiber*, injectBatch> buffer{};
   auto drain = [&](auto& queue) {
     for (const std::size_t goal = all.size() + queue.size(); all.size() < goal;) {
-      const auto taken = queue.stealHalf(room);
+      const auto taken = queue.stealHalf(buffer);
       if (taken.empty()) break;
       for (Fiber* fiber : taken) all.pushBack(*fiber);
     }

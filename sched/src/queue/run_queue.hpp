@@ -2,17 +2,19 @@
 
 // One carrier's runnable fibers.
 //
-//   The front shares the running fiber's time slice, and moves to the back when that is used up:
-//     lifoSlot_     the fiber it last woke, for a bounded streak
-//     spawned_  the fibers it started
-//   The back is first in, first out, and each fiber from it gets a new slice:
-//     ring_     lock-free; refilled from the backlog
-//     injected_  what did not fit, and what other threads sent. While it holds any fiber the
-//     owner's
-//               pushes go behind that one, so a busy carrier cannot starve work from outside.
-//     affine_     fibers that may run nowhere else. They take turns with the rest.
+// The front shares the running fiber's time slice, and moves to the back when that is used up:
 //
-// Other threads may take from all but the last.
+//   lifoSlot_  the fiber that the running fiber last woke, within the LIFO budget
+//   spawned_   the spawn batch: the fibers that the running fiber started
+//
+// The back is first in, first out, and each fiber from it gets a new slice:
+//
+//   ring_      lock-free, and refilled from the inject queue
+//   injected_  the ring's overflow, and fibers that other threads sent
+//   affine_    carrier-affine fibers, which alternate with the others
+//
+// While the inject queue holds a fiber the owner pushes behind that fiber, so a busy carrier cannot
+// starve work from outside. Thieves may take from every queue but the affine one.
 
 #include <atomic>
 
@@ -25,7 +27,7 @@ namespace weft::detail {
 
 class RunQueue {
  public:
-  // For the owner.
+  // Only the owning carrier may call these.
 
   void pushNext(Fiber& fiber) noexcept {
     owner_.assertOwner();
@@ -38,7 +40,7 @@ class RunQueue {
     }
   }
 
-  /// False if its starter has made enough work, and should let it run.
+  /// Queues a new fiber. Returns false if the spawn batch is full, and the spawner should yield.
   [[nodiscard]] bool pushSpawned(Fiber& fiber) noexcept {
     owner_.assertOwner();
     const std::size_t siblings = spawned_.push(fiber);
@@ -62,7 +64,7 @@ class RunQueue {
     countOwnAffine();
   }
 
-  /// Null if the front is empty or the streak is over.
+  /// Returns null if the front is empty or the LIFO budget is spent.
   Fiber* popFront(bool noThieves) noexcept {
     owner_.assertOwner();
     if (Fiber* next = lifoSlot_.load()) {
@@ -78,7 +80,7 @@ class RunQueue {
     return spawned_.popOne();
   }
 
-  /// Moves the front to the back, and takes the fiber whose turn it is there.
+  /// Moves the front to the back, and returns the next fiber from the back, or null.
   Fiber* popBack(bool noThieves) noexcept {
     owner_.assertOwner();
     lifoRuns_ = 0;
@@ -94,12 +96,12 @@ class RunQueue {
   /// Moves all that may leave the other queue to the head of this one. Returns how many.
   std::size_t adoptAllOf(RunQueue& other) noexcept;
 
-  // For any thread.
+  // Any thread may call these.
 
   void send(const FiberList& fibers) noexcept { injected_.push(fibers); }
   void sendAffine(Fiber& fiber) noexcept { affine_.push(FiberList(fiber)); }
 
-  /// How many `stealFrom` could find.
+  /// Returns how many fibers `stealFrom` could find.
   [[nodiscard]] std::size_t surplus() const noexcept {
     return ring_.size() + injected_.size() + spawned_.size();
   }
@@ -108,7 +110,7 @@ class RunQueue {
     return surplus() + (hasNext() ? 1 : 0) + affine_.size() + ownAffineCount_.load();
   }
 
-  /// All but some tied ones, which have started.
+  /// Adds the queued fibers to `seen`. It may omit carrier-affine ones, all of which have started.
   void showTo(QueuedFibers& seen) noexcept;
 
   [[nodiscard]] bool hasNext() const noexcept { return lifoSlot_.load() != nullptr; }

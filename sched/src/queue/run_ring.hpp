@@ -19,13 +19,13 @@ namespace weft::detail {
 template <class T, std::size_t Capacity>
 class RunRing {
  public:
-  /// Exact for the owner but for thefts, and a hint for others.
+  /// The size is exact for the owner, except for concurrent steals, and a hint for other threads.
   [[nodiscard]] std::size_t size() const noexcept {
     const std::uint64_t head = head_.load();  // First, so that it cannot pass the tail.
     return tail_.load() - head;
   }
 
-  /// For the owner. False if the ring is full.
+  /// Only the owner may call it. Returns false if the ring is full.
   bool push(T* item) noexcept {
     const std::uint64_t tail = tail_.load(std::memory_order_relaxed);  // The owner wrote it.
     if (tail - head_.load() == Capacity) return false;
@@ -34,7 +34,7 @@ class RunRing {
     return true;
   }
 
-  /// For the owner. Null if the ring is empty.
+  /// Only the owner may call it. Returns null if the ring is empty.
   T* pop() noexcept {
     std::uint64_t head = head_.load();
     while (head != tail_.load(std::memory_order_relaxed)) {
@@ -45,7 +45,7 @@ class RunRing {
     return nullptr;
   }
 
-  /// The same for a ring from which nobody else takes.
+  /// A cheaper `pop`. The caller must know that no other thread takes from the ring.
   T* popWithoutThieves() noexcept {
     const std::uint64_t head = head_.load(std::memory_order_relaxed);
     if (head == tail_.load(std::memory_order_relaxed)) return nullptr;
@@ -53,7 +53,7 @@ class RunRing {
     return slots_[head % Capacity].load(std::memory_order_relaxed);
   }
 
-  /// For any thread. Takes the older half, or as much of it as `out` holds.
+  /// Any thread may call it. Takes the older half, or as much of it as `out` holds.
   std::span<T*> stealHalf(std::span<T*> out) noexcept {
     for (;;) {
       std::uint64_t head = head_.load();
@@ -67,7 +67,7 @@ class RunRing {
     }
   }
 
-  /// For any thread. Each item that it visits was in the ring at some time during the call.
+  /// Any thread may call it. Each item that it visits was in the ring at some time during the call.
   template <class Visit>
   void forEach(Visit visit) const noexcept {
     const std::uint64_t head = head_.load();

@@ -17,10 +17,11 @@ class SpawnStack {
  public:
   static constexpr std::size_t capacity = 256;
 
-  /// A hint, unless a fence orders it with the push.
+  /// The size is a hint, unless a fence orders it with the push.
   [[nodiscard]] std::size_t size() const noexcept { return size_.load(std::memory_order_relaxed); }
 
-  /// For the owner. Returns how many of these siblings are waiting now, or 0 if there is no room.
+  /// Only the owner may call it. Returns the number of fibers pushed since the last pop, or 0 if
+  /// the stack is full.
   std::size_t push(Fiber& fiber) noexcept {
     const LockGuard held(lock_);
     if (size() == capacity) return 0;
@@ -29,26 +30,28 @@ class SpawnStack {
     return size() - ordered_;
   }
 
-  /// For the owner. The next to run, or null.
+  /// Only the owner may call it. Returns the next fiber to run, or null.
   [[gnu::noinline]] Fiber* popOne() noexcept {
     const LockGuard held(lock_);
     if (size() == 0) return nullptr;
     std::reverse(fibers_.begin() + ordered_, fibers_.begin() + size());
-    resize(ordered_ = size() - 1);
+    ordered_ = size() - 1;
+    resize(ordered_);
     return fibers_[ordered_];
   }
 
-  /// For the owner. Takes all, the next to run first.
+  /// Only the owner may call it. Takes all the fibers, the next to run first.
   std::span<Fiber*> popAll(std::span<Fiber*, capacity> out) noexcept {
     if (size() == 0) return {};
     const LockGuard held(lock_);
     const auto rest = std::copy(fibers_.begin() + ordered_, fibers_.begin() + size(), out.begin());
     const auto end = std::reverse_copy(fibers_.begin(), fibers_.begin() + ordered_, rest);
-    resize(ordered_ = 0);
+    ordered_ = 0;
+    resize(0);
     return {out.begin(), end};
   }
 
-  /// For any thread. Takes the older half, or as much of it as `out` holds.
+  /// Any thread may call it. Takes the older half, or as much of it as `out` holds.
   std::span<Fiber*> stealHalf(std::span<Fiber*> out) noexcept {
     if (size() == 0) return {};
     const LockGuard held(lock_);
@@ -73,7 +76,7 @@ class SpawnStack {
   AdaptiveLock lock_;
   std::atomic<std::size_t> size_{0};  // Written under the lock.
   std::size_t ordered_ WEFT_GUARDED_BY(lock_) =
-      0;  // Those above came since the last pop, and lie in reverse.
+      0;  // Fibers from this index up came since the last pop, and lie in reverse.
   std::array<Fiber*, capacity> fibers_ WEFT_GUARDED_BY(lock_){};
 };
 

@@ -9,11 +9,12 @@ namespace {
 using namespace std::chrono_literals;
 using Time = FairShares::Time;
 
-// A tenant falls behind while its fibers are tied to other carriers. It keeps only this much of
-// that.
-constexpr Time longestCredit = 20ms;
-// A started fiber may hold a lock or a place, so it is passed over for higher ones only this often.
-constexpr unsigned mostPassedOver = 16;
+// A tenant falls behind while its fibers are affine to other carriers. It keeps at most this much
+// credit.
+constexpr Time maxCredit = 20ms;
+// A started fiber may hold a lock or a concurrency slot, so higher priorities overtake it at most
+// this many times in a row.
+constexpr unsigned maxPassedOver = 16;
 
 double inVirtualTime(Time time, double weight) noexcept {
   return static_cast<double>(time.count()) / weight;
@@ -40,11 +41,11 @@ void FairShares::advance(Tenant& tenant, double virtualTime) noexcept {
   (home ? slots_[home->index()].affine : movable_).fetch_add(1);
   if (tenant.queued_++ != 0) return;
   advance(tenant, std::max(tenant.virtualTime_, present_));
-  if (tenant.running_ == 0 && tenant.position_ == order_.begin()) makeRoomFor(tenant, home);
+  if (tenant.running_ == 0 && tenant.position_ == order_.begin()) preemptFor(tenant, home);
 }
 
-// If tenants have all the carriers, the one that is furthest ahead gives way now.
-void FairShares::makeRoomFor(const Tenant& newcomer, const CoreShared* home) noexcept {
+// If tenants have all the carriers, the one that is furthest ahead is told to yield.
+void FairShares::preemptFor(const Tenant& newcomer, const CoreShared* home) noexcept {
   if (!home && running_.load() < slots_.size()) return;
   CoreShared* victim = nullptr;
   double furthest = newcomer.virtualTime_;
@@ -59,7 +60,7 @@ void FairShares::makeRoomFor(const Tenant& newcomer, const CoreShared* home) noe
   if (victim) victim->sliceExpired.store(true, std::memory_order_relaxed);
 }
 
-// Returns `priorityCount` if it has nothing for this carrier.
+// Returns `priorityCount` if the tenant has nothing for this carrier.
 std::size_t FairShares::nextPriority(Tenant& tenant, const Tenant::AffineQueues& affine) noexcept {
   std::size_t chosen = priorityCount;
   for (std::size_t priority = priorityCount; priority-- > 0;) {
@@ -69,7 +70,7 @@ std::size_t FairShares::nextPriority(Tenant& tenant, const Tenant::AffineQueues&
       if (chosen == priorityCount) {
         chosen = priority;
       } else if ((first->started() || first->cancelled()) &&
-                 ++tenant.passedOver_[priority] > mostPassedOver) {
+                 ++tenant.passedOver_[priority] > maxPassedOver) {
         tenant.passedOver_[priority] = 0;
         return priority;
       }
@@ -98,9 +99,9 @@ Fiber* FairShares::pickNext(std::size_t carrier) noexcept {
     Fiber* fiber = pop(*tenant, carrier);
     if (!fiber) continue;
     present_ = std::max(present_, tenant->virtualTime_);
-    advance(*tenant, std::max(tenant->virtualTime_,
-                              present_ - inVirtualTime(longestCredit, tenant->weight_)) +
-                         inVirtualTime(nominalSlice, tenant->weight_));
+    advance(*tenant,
+            std::max(tenant->virtualTime_, present_ - inVirtualTime(maxCredit, tenant->weight_)) +
+                inVirtualTime(nominalSlice, tenant->weight_));
     ++tenant->running_;
     running_.fetch_add(1);
     RunningSlot& slot = slots_[carrier];

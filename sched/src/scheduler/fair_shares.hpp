@@ -1,14 +1,14 @@
 #pragma once
 
-// The runnable fibers of all tenants, and whose turn it is.
+// Weighted fair queueing of all tenants' runnable fibers.
 //
 // A tenant's virtual time is the carrier time that it has had, divided by its weight. A carrier
 // takes a fiber of the tenant with the least, so the number of a tenant's fibers does not matter.
-// One that has had nothing queued starts again from the present, and so banks no credit.
+// A tenant that has had nothing queued starts again from the present, and so banks no credit.
 //
 // There is one queue and one lock for the process. With a queue for each carrier, a tenant's share
-// would depend on where its fibers happened to be. Carriers come here only from their own stacks,
-// so a fiber that has given way is in the running for the next turn, and other fibers pay nothing.
+// would depend on where its fibers happened to be. Carriers come here only from their system
+// stacks, so a fiber that has yielded competes for the next slice, and other fibers pay nothing.
 
 #include <array>
 #include <set>
@@ -23,7 +23,7 @@ namespace weft::detail {
 class CoreShared;
 class Scheduler;
 
-/// The lock of `FairShares` guards it.
+/// A tenant's entry in the fair queue. The lock of `FairShares` guards its fields.
 class Tenant {
  public:
   Tenant(unsigned weight, std::size_t carriers);
@@ -54,7 +54,7 @@ class Tenant {
   std::array<unsigned, priorityCount> passedOver_{};
   ByPriority movable_;
   std::vector<AffineQueues> affine_;  // For each carrier.
-  // It is in the order while it has fibers queued, and otherwise keeps its node here.
+  // The tenant is in the order while it has fibers queued, and otherwise keeps its node here.
   Order::iterator position_;
   Order::node_type node_;
 };
@@ -69,9 +69,10 @@ class FairShares {
   FairShares(Scheduler& scheduler, std::size_t carriers)
       : scheduler_(scheduler), slots_(carriers) {}
 
-  // For any thread.
+  // Any thread may call these.
 
-  /// The caller tells the carriers. `home` may be null.
+  /// Queues a fiber. `home` is its carrier if it is carrier-affine, or else null. The caller must
+  /// notify the carriers.
   void push(Fiber& fiber, const CoreShared* home) noexcept;
 
   // Hints, unless a fence orders them with the push.
@@ -85,21 +86,21 @@ class FairShares {
     return slots_[carrier].affine.load();
   }
 
-  /// The movable ones, among which are all that have not started.
+  /// Adds the movable fibers to `seen`. They include all that have not started.
   void showTo(QueuedFibers& seen) noexcept;
 
-  // For that carrier's thread.
+  // Only the carrier with the given index may call these.
 
-  /// The fiber whose turn it is, or null. From now until `chargeAndRelease` the carrier's time is
-  /// its account's.
+  /// Returns the next fiber to run, or null. Until `chargeAndRelease`, the carrier's time is
+  /// charged to that fiber's account.
   Fiber* pickNext(std::size_t carrier) noexcept;
-  /// Returns how long it sat. Under the test clock that is a slice if it gave way, and next to
-  /// nothing otherwise.
+  /// Frees the running slot, and returns how long the fiber ran. Under the test clock that is a
+  /// slice if it yielded, and next to nothing otherwise.
   Time chargeAndRelease(std::size_t carrier, bool yielded) noexcept;
-  /// Brings the seated fiber's account up to date.
+  /// Brings the running fiber's account up to date.
   void settle(std::size_t carrier) noexcept;
 
-  /// For the monitor. Charges the seated fibers, and ends their turns.
+  /// Charges the running fibers, and ends their slices. The monitor calls it.
   void tick() noexcept;
 
  private:
@@ -115,7 +116,7 @@ class FairShares {
   void chargeUntilNow(RunningSlot& slot, Time refund) noexcept WEFT_REQUIRES(lock_);
   Fiber* pop(Tenant& tenant, std::size_t carrier) noexcept WEFT_REQUIRES(lock_);
   static std::size_t nextPriority(Tenant& tenant, const Tenant::AffineQueues& affine) noexcept;
-  void makeRoomFor(const Tenant& newcomer, const CoreShared* home) noexcept WEFT_REQUIRES(lock_);
+  void preemptFor(const Tenant& newcomer, const CoreShared* home) noexcept WEFT_REQUIRES(lock_);
 
   Scheduler& scheduler_;
   std::vector<RunningSlot> slots_;
@@ -124,8 +125,7 @@ class FairShares {
   std::atomic<std::size_t> running_{0};
   AdaptiveLock lock_;
   Tenant::Order order_ WEFT_GUARDED_BY(lock_);
-  double present_ WEFT_GUARDED_BY(lock_) =
-      0;  // The virtual time of the last tenant to be given a turn.
+  double present_ WEFT_GUARDED_BY(lock_) = 0;  // The virtual time of the last tenant to be picked.
 };
 
 }  // namespace weft::detail

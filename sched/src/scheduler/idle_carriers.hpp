@@ -28,17 +28,17 @@ class IdleCarriers {
     for (std::size_t i = 0; i < io.size(); ++i) sleepers_[i].io = io[i];
   }
 
-  // For any thread.
+  // Any thread may call these.
 
-  /// After queueing a fiber that any carrier may run. `preferred` is woken if it is among the
-  /// choices.
+  /// Call it after queueing a fiber that any carrier may run. If a carrier must be woken,
+  /// `preferred` is tried first.
   void notifyWorkAvailable(std::size_t preferred) noexcept {
     std::atomic_thread_fence(std::memory_order_seq_cst);  // Pairs with `prepareToSleep`.
     raceWindow();
     if (needsNotification()) wakeOne(preferred);
   }
 
-  /// After giving a carrier something that only it can do.
+  /// Call it after giving a carrier something that only it can do.
   void notifyCarrier(std::size_t carrier) noexcept {
     std::atomic_thread_fence(std::memory_order_seq_cst);  // Pairs with `prepareToSleep`.
     wake(carrier);
@@ -57,7 +57,7 @@ class IdleCarriers {
     return sleeping_.load() + searching_.load() < static_cast<int>(sleepers_.size());
   }
 
-  // For the carrier concerned.
+  // A carrier may call these only for itself.
 
   void startSearching() noexcept { searching_.fetch_add(1); }
 
@@ -66,8 +66,8 @@ class IdleCarriers {
     std::atomic_thread_fence(std::memory_order_seq_cst);  // Pairs with `notifyWorkAvailable`.
   }
 
-  /// For a searcher. It must look for work once more, and then call `sleep` or not, and
-  /// `leaveIdle`.
+  /// Counts a searching carrier as asleep. The caller must look for work once more, call `sleep` if
+  /// there is none, and then call `leaveIdle` either way.
   void prepareToSleep(std::size_t carrier) noexcept {
     sleeping_.fetch_add(1);
     raceWindow();
@@ -79,7 +79,7 @@ class IdleCarriers {
     sleepers_[carrier].io->sleep(sleepers_[carrier].asleep);
   }
 
-  /// Makes it a searcher again.
+  /// Counts the carrier as searching again, unless a waker has already done so.
   void leaveIdle(std::size_t carrier) noexcept { tryUnpark(sleepers_[carrier]); }
 
  private:

@@ -18,14 +18,14 @@ constexpr std::uint64_t minHighSwitchRate = 100;
 constexpr std::uint64_t switchesWorthTicking = 16;
 
 // Time in which the whole process was stopped or throttled has no ticks, and makes no stall.
-constexpr unsigned leastTicksOfStall = 50;
+constexpr unsigned minTicksOfStall = 50;
 // By then the other carriers have taken all that they will.
-constexpr unsigned leastTicksOfWaiting = 10;
+constexpr unsigned minTicksOfWaiting = 10;
 
 // Asking the kernel whether a carrier is blocked takes a descriptor for a moment.
-constexpr auto leastTimeBetweenAsking = 50ms;
-// Without an answer, one that has had no CPU for this long is taken to be blocked.
-constexpr auto longestStarvation = 1s;
+constexpr auto minTimeBetweenAsking = 50ms;
+// Without an answer, a carrier that has had no CPU for this long is taken to be blocked.
+constexpr auto maxStarvation = 1s;
 
 }  // namespace
 
@@ -70,7 +70,7 @@ std::uint64_t Monitor::observe(CoreShared& core, Seen& seen, RealTime now) noexc
   const std::uint64_t slices = activity.slices.read() - seen.slices;
   seen.switches += switches;
   seen.slices += slices;
-  seen.quietTicks = awake && switches == 0 ? std::min(seen.quietTicks + 1, leastTicksOfStall) : 0;
+  seen.quietTicks = awake && switches == 0 ? std::min(seen.quietTicks + 1, minTicksOfStall) : 0;
 
   core.setTime(now);
   if (awake) activity.maintenanceDue.store(true);
@@ -99,19 +99,19 @@ std::uint64_t Monitor::observe(CoreShared& core, Seen& seen, RealTime now) noexc
 void Monitor::watchForStall(CoreShared& core, Seen& seen, RealTime now) noexcept {
   const bool othersWait = core.queue().size() != 0 || scheduler_.shares().hasWorkFor(core.index());
   seen.ticksOfWaiting = othersWait ? seen.ticksOfWaiting + 1 : 0;
-  seen.stalled =
-      seen.ticksOfWaiting >= leastTicksOfWaiting && seen.quietTicks == leastTicksOfStall &&
-      now - core.activity().stuckSince.load() > stallLength && core.runningFiber.load() &&
-      !scheduler_.stopping() && isHeldByFiber(core, seen, now);
+  seen.stalled = seen.ticksOfWaiting >= minTicksOfWaiting && seen.quietTicks == minTicksOfStall &&
+                 now - core.activity().stuckSince.load() > stallLength &&
+                 core.runningFiber.load() && !scheduler_.stopping() &&
+                 isHeldByFiber(core, seen, now);
   if (seen.stalled) scheduler_.observer().stallBegan();
 }
 
 // A carrier that mostly waits for a CPU is held up by the machine, and not by its fiber.
 bool Monitor::isHeldByFiber(const CoreShared& core, Seen& seen, RealTime now) noexcept {
   if (core.carrier().cpuTime() - seen.cpuTimeWhenStuck >= stallLength / 2) return true;
-  if (now < seen.askedAt + leastTimeBetweenAsking) return false;
+  if (now < seen.askedAt + minTimeBetweenAsking) return false;
   seen.askedAt = now;
-  return !core.carrier().wantsCpu().value_or(core.heldFor() < longestStarvation);
+  return !core.carrier().wantsCpu().value_or(core.heldFor() < maxStarvation);
 }
 
 }  // namespace weft::detail

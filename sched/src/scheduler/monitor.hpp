@@ -20,8 +20,9 @@ class Monitor final : public MaintenanceJob {
 
   Monitor(Scheduler& scheduler, std::size_t carriers) : scheduler_(scheduler), seen_(carriers) {}
 
-  /// For a carrier that has just got up. It has cleared its `asleep` and now reads `running_`; the
-  /// monitor clears `running_` and then reads each `asleep`. One sees the other.
+  /// A carrier must call this when it leaves the idle state. It has cleared its `asleep` and now
+  /// reads `running_`; the monitor clears `running_` and then reads each `asleep`. One sees the
+  /// other.
   void ensureRunning() noexcept;
 
   RealTime runIfDue(RealTime now) noexcept override;
@@ -31,9 +32,9 @@ class Monitor final : public MaintenanceJob {
     std::uint64_t switches = 0;
     std::uint64_t slices = 0;
     unsigned quietTicks = 0;
-    unsigned ticksOfWaiting = 0;  // In a row, at which fibers waited behind one that held it.
+    unsigned ticksOfWaiting = 0;  // Consecutive ticks at which fibers waited behind a stuck one.
     std::chrono::nanoseconds cpuTimeWhenStuck{};
-    RealTime askedAt;  // When the kernel was last asked whether it is blocked.
+    RealTime askedAt;  // When the kernel was last asked whether the carrier is blocked.
     bool stalled = false;
     bool reported = false;
   };

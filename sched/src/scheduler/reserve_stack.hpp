@@ -6,8 +6,8 @@
 
 namespace weft::detail {
 
-/// One stack, set aside at the start, on which fibers that could not get their own take turns to
-/// fail. Failing runs the error handler and destructors, which may wait, and must not block a
+/// One stack, set aside at the start, on which fibers that could not get their own fail, one at a
+/// time. Failing runs the error handler and destructors, which may wait, and must not block a
 /// carrier.
 class ReserveStack {
  public:
@@ -29,7 +29,8 @@ class ReserveStack {
   /// Returns the fiber that has the stack now, for the caller to queue, or null.
   Fiber* release() noexcept {
     const LockGuard held(lock_);
-    return user_ = line_.popFront();
+    user_ = line_.popFront();
+    return user_;
   }
 
  private:

@@ -6,8 +6,8 @@ namespace weft::detail {
 namespace {
 
 constexpr std::chrono::milliseconds samplingWindow{1};
-constexpr unsigned mostSamplesInWindow = 8;
-constexpr int greatestWeightShift = 14;
+constexpr unsigned maxSamplesInWindow = 8;
+constexpr int maxWeightShift = 14;
 constexpr std::uint64_t timeMask = (std::uint64_t{1} << 60) - 1;
 
 }  // namespace
@@ -20,16 +20,20 @@ void RunLog::noteQueuedAt(Fiber& fiber, RealTime time, unsigned weightShift) noe
   fiber.releaseAsQueued();
 }
 
-// The gaps vary around their mean, or two fibers that take turns would have only one sampled.
+// The gaps vary around their mean, or two fibers that alternate would have only one sampled.
 [[gnu::noinline]] void RunLog::sample(Fiber& fiber) noexcept {
   const RealTime now = RealClock::now();
   noteQueuedAt(fiber, now, weightShift_);
   const auto windows = static_cast<std::uint64_t>((now - windowBegan_) / samplingWindow);
-  if (windows != 0 || ++samplesInWindow_ == mostSamplesInWindow) {
-    const bool few = samplesInWindow_ < mostSamplesInWindow / 4;
-    const int change = windows == 0 ? 1 : few ? -static_cast<int>(std::bit_width(windows)) : 0;
-    weightShift_ =
-        static_cast<std::uint8_t>(std::clamp(weightShift_ + change, 0, greatestWeightShift));
+  if (windows != 0 || ++samplesInWindow_ == maxSamplesInWindow) {
+    const bool few = samplesInWindow_ < maxSamplesInWindow / 4;
+    int change = 0;
+    if (windows == 0) {
+      change = 1;
+    } else if (few) {
+      change = -static_cast<int>(std::bit_width(windows));
+    }
+    weightShift_ = static_cast<std::uint8_t>(std::clamp(weightShift_ + change, 0, maxWeightShift));
     windowBegan_ = now;
     samplesInWindow_ = 0;
   }
@@ -56,7 +60,8 @@ void RunLog::noteQueuedAt(Fiber& fiber, RealTime time, unsigned weightShift) noe
 // A trace may begin with a run that is just about to be noted.
 void RunLog::trace(const Fiber& fiber, RealTime began) noexcept {
   if (traced_ == 1 && trace_[0].end == RealTime::max()) traced_ = 0;
-  TracedRun& run = trace_[traced_++ % trace_.size()] = {.fiber = fiber.id(), .begin = began};
+  TracedRun& run = trace_[traced_++ % trace_.size()];
+  run = {.fiber = fiber.id(), .begin = began};
   run.nameSize = static_cast<std::uint8_t>(fiber.name().copy(run.name.data(), run.name.size()));
 }
 
@@ -86,9 +91,9 @@ void RunLog::settle(const CarrierHead& carrier) noexcept {
   fiber->countRunTime(now - since);
 }
 
-void RunLog::startTrace(std::vector<TracedRun> room, const CarrierHead& carrier) noexcept {
+void RunLog::startTrace(std::vector<TracedRun> buffer, const CarrierHead& carrier) noexcept {
   const LockGuard held(lock_);
-  trace_.swap(room);
+  trace_.swap(buffer);
   tracing_.store(true);
   if (Fiber* fiber = static_cast<Fiber*>(carrier.runningFiber.load())) {
     fiber->acquireAsQueued();

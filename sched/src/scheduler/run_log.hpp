@@ -36,7 +36,7 @@ struct TracedRun {
 
 class RunLog {
  public:
-  // For the carrier.
+  // Only the owning carrier may call these.
 
   void noteQueued(Fiber& fiber) noexcept {
     owner_.assertOwner();
@@ -59,18 +59,18 @@ class RunLog {
       end(fiber, ending);
   }
 
-  // For any thread.
+  // Any thread may call these.
 
-  /// For one that queues the fiber and is no carrier.
+  /// Records when a fiber was queued. A thread that is not a carrier calls it instead of
+  /// `noteQueued`.
   static void noteQueuedAt(Fiber& fiber, RealTime time, unsigned weightShift = 0) noexcept;
   [[nodiscard]] const Histogram& delays() const noexcept { return delays_; }
 
-  /// The newest runs are kept, as many as `room` has. The carrier's fibers must not be freed
-  /// meanwhile.
-  void startTrace(std::vector<TracedRun> room, const CarrierHead& carrier) noexcept;
-  /// Counts the run in progress up to now, on the same terms.
+  /// Starts a trace that keeps the newest runs in `buffer`. The caller must hold a `ReclaimGuard`.
+  void startTrace(std::vector<TracedRun> buffer, const CarrierHead& carrier) noexcept;
+  /// Counts the run in progress up to now. The caller must hold a `ReclaimGuard`.
   void settle(const CarrierHead& carrier) noexcept;
-  /// Oldest first.
+  /// Ends the trace, and returns its runs, oldest first.
   std::vector<TracedRun> stopTrace() noexcept;
 
  private:

@@ -75,8 +75,8 @@ bool StackGuards::install(Stack& stack) noexcept {
 
 void StackGuards::prepare(std::span<Stack* const> stacks) const noexcept {
   WEFT_ASSERT(stacks.size() <= largestBatch);
-  std::array<iovec, largestBatch> room{};
-  const auto ranges = std::span(room).first(stacks.size());
+  std::array<iovec, largestBatch> buffer{};
+  const auto ranges = std::span(buffer).first(stacks.size());
   for (std::size_t i = 0; i < stacks.size(); ++i)
     ranges[i] = {stacks[i]->guardBottom(), Stack::guardSize};
   if (!std::cmp_equal(adviseAll(ranges, madviseGuardInstall), stacks.size() * Stack::guardSize))

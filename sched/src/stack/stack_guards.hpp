@@ -29,15 +29,16 @@ class StackGuards {
 
   StackGuards();
 
-  /// Before a stack's first use. False if the kernel is out of memory.
+  /// Call it before a stack's first use. Returns false if the kernel is out of memory.
   [[nodiscard]] bool install(Stack& stack) noexcept;
 
-  /// For stacks that are about to be used and have no pages. Guards them and maps their top pages
+  /// Guards stacks that have no pages yet, and maps their top pages,
   /// in two system calls, if the kernel allows that.
   void prepare(std::span<Stack* const> stacks) const noexcept;
   [[nodiscard]] bool preparesBatches() const noexcept { return batches_ && usesMarkers(); }
 
-  /// Before a fiber runs on the stack. False if the guard is gone: call `enterSlow`.
+  /// Call it before a fiber runs on the stack. Returns false if the guard is gone, and the caller
+  /// must then call `enterSlow`.
   [[nodiscard]] static bool tryEnter(Stack& stack) noexcept {
     // Relaxed: `permanent` never changes, and otherwise the exchange decides.
     if (stack.guard.load(std::memory_order_relaxed) == Stack::Guard::permanent) return true;
@@ -45,10 +46,11 @@ class StackGuards {
     return stack.guard.compare_exchange_strong(expected, Stack::Guard::inUse);
   }
 
-  /// False if the process has no mapping left and no guard can be spared.
+  /// Gives the stack a guard. Returns false if the process has no mapping left and no guard can be
+  /// spared.
   [[nodiscard]] bool enterSlow(Stack& stack) noexcept;
 
-  /// After the fiber has left the stack.
+  /// Call it after the fiber has left the stack.
   static void leave(Stack& stack) noexcept {
     // Relaxed: only this carrier changes `inUse`.
     if (stack.guard.load(std::memory_order_relaxed) == Stack::Guard::inUse) [[unlikely]] {
@@ -56,7 +58,7 @@ class StackGuards {
     }
   }
 
-  /// Before the stack is unmapped.
+  /// Call it before the stack is unmapped.
   void forget(Stack& stack) noexcept;
 
   [[nodiscard]] bool usesMarkers() const noexcept { return markers_.load(); }

@@ -25,11 +25,11 @@ namespace weft::detail {
   mutex_.unlock();
 }
 
-ChannelCore::Attempt ChannelCore::trySend(void* item, Wakeups& wakeups, ItemLock& turn) {
+ChannelCore::Attempt ChannelCore::trySend(void* item, Wakeups& wakeups, ItemLock& items) {
   // Even for an item that goes straight to a receiver, or every send would seem to need this.
-  if (buffer_.type().plain && turn.mayAllocate()) [[unlikely]]
+  if (buffer_.type().plain && items.mayAllocate()) [[unlikely]]
     buffer_.grow();
-  std::unique_lock queues(turn);
+  std::unique_lock queues(items);
   if (closed_) return Attempt::closed;
   Waiter* receiver = buffer_.size() == 0 ? wakeups.claimOne(receivers_) : nullptr;
   queues.unlock();
@@ -44,11 +44,11 @@ ChannelCore::Attempt ChannelCore::trySend(void* item, Wakeups& wakeups, ItemLock
   return Attempt::done;
 }
 
-ChannelCore::Attempt ChannelCore::tryReceive(void* optional, Wakeups& wakeups, ItemLock& turn) {
+ChannelCore::Attempt ChannelCore::tryReceive(void* optional, Wakeups& wakeups, ItemLock& items) {
   const bool buffered = buffer_.size() != 0;
   if (buffered) buffer_.popInto(optional);
 
-  std::unique_lock queues(turn);
+  std::unique_lock queues(items);
   Waiter* sender = wakeups.claimOne(senders_);
   if (!sender) return buffered ? Attempt::done : closed_ ? Attempt::closed : Attempt::mustWait;
   queues.unlock();
@@ -63,16 +63,17 @@ ChannelCore::Attempt ChannelCore::tryReceive(void* optional, Wakeups& wakeups, I
     sender->served = true;
   } catch (...) {
     // This receive has its item, and the failure is the sender's. It will meet it on its own try,
-    // and may then leave the room to those behind it.
+    // and may then leave the free slot to those behind it.
     queues.lock();
     wakeups.claimAll(senders_);
   }
   return Attempt::done;
 }
 
-// After the waiter has armed. If the channel has been closed since its try, its wait ends at once.
-void ChannelCore::enqueue(WaitQueue& queue, Waiter& waiter, ItemLock& turn) noexcept {
-  const std::lock_guard queues(turn);
+// Call it after arming the waiter. If the channel has been closed since the failed attempt, the
+// wait ends at once.
+void ChannelCore::enqueue(WaitQueue& queue, Waiter& waiter, ItemLock& items) noexcept {
+  const std::lock_guard queues(items);
   if (!closed_) {
     queue.pushBack(waiter);
   } else if (waiter.parker.claim(waiter.ticket)) {
@@ -80,14 +81,14 @@ void ChannelCore::enqueue(WaitQueue& queue, Waiter& waiter, ItemLock& turn) noex
   }
 }
 
-bool ChannelCore::awaitPartner(Waiter& own, bool sends, ItemLock& turn) {
+bool ChannelCore::awaitPartner(Waiter& own, bool sends, ItemLock& items) {
   WaitQueue& queue = sends ? senders_ : receivers_;
   own.ticket =
       own.parker.arm(sends ? WaitReason::send : WaitReason::receive, Cancellable::yes, this);
   const HibernatingWaiter resting(own, this);
   Waiter& waiter = resting.get();
-  enqueue(queue, waiter, turn);
-  turn.end();
+  enqueue(queue, waiter, items);
+  items.end();
   if (waiter.parker.park({}) == WaitOutcome::notified) return waiter.served;
   leaveQueue(queue, waiter, queueLock_);
   waiter.parker.throwCancelled();
@@ -97,12 +98,12 @@ bool ChannelCore::awaitPartner(Waiter& own, bool sends, ItemLock& turn) {
   yieldIfSliceExpired();
   for (;;) {
     Wakeups wakeups;
-    ItemLock turn(*this, true);
-    const Attempt attempt = trySend(item, wakeups, turn);
+    ItemLock items(*this, true);
+    const Attempt attempt = trySend(item, wakeups, items);
     if (attempt != Attempt::mustWait) return attempt == Attempt::done;
     if (!Fiber::current()) lifecycle::refuseInForkedChild();
     Waiter waiter(Parker::current(), item);
-    if (awaitPartner(waiter, true, turn)) return true;
+    if (awaitPartner(waiter, true, items)) return true;
   }
 }
 
@@ -110,9 +111,9 @@ bool ChannelCore::awaitPartner(Waiter& own, bool sends, ItemLock& turn) {
   for (;;) {
     Waiter waiter(Parker::enterWait(), optional);
     Wakeups wakeups;
-    ItemLock turn(*this, false);
-    if (tryReceive(optional, wakeups, turn) != Attempt::mustWait) return;
-    if (awaitPartner(waiter, false, turn)) return;
+    ItemLock items(*this, false);
+    if (tryReceive(optional, wakeups, items) != Attempt::mustWait) return;
+    if (awaitPartner(waiter, false, items)) return;
   }
 }
 

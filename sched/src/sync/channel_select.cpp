@@ -1,5 +1,5 @@
 // A select locks all its channels, in order of address, and tries each case. If none can go ahead
-// it stands in every queue with one ticket, so the first waker to claim it is the only one.
+// it waits in every queue with one ticket, so the first waker to claim it is the only one.
 
 #include <algorithm>
 #include <vector>
@@ -23,7 +23,7 @@ class ChannelCore::Selection {
     forEachChannel([](ChannelCore& channel) { channel.unlockItems(); });
   }
 
-  // These need the locks.
+  // The caller of these functions must have called `lock`.
 
   Case* tryEach(Wakeups& wakeups) {
     // The ready case with the lowest draw goes first. Rotating would favour those after a gap.
@@ -32,16 +32,17 @@ class ChannelCore::Selection {
     }
     for (std::uint64_t tried = 0; Case* next = lowestDrawAbove(tried); tried = next->draw) {
       if (!next->channel) continue;
-      ItemLock turn(*next->channel, ItemLock::Borrowed());
-      const Attempt attempt = next->sends ? next->channel->trySend(next->payload, wakeups, turn)
-                                          : next->channel->tryReceive(next->payload, wakeups, turn);
+      ItemLock items(*next->channel, ItemLock::Borrowed());
+      const Attempt attempt = next->sends
+                                  ? next->channel->trySend(next->payload, wakeups, items)
+                                  : next->channel->tryReceive(next->payload, wakeups, items);
       next->closed = attempt == Attempt::closed;
       if (attempt != Attempt::mustWait) return next;
     }
     return nullptr;
   }
 
-  // Null if it must try again.
+  // Parks in every queue. Returns the chosen case, or null if the caller must try again.
   Case* wait(Parker& self, std::unique_lock<Selection>& held) {
     Case& soonest = *std::min_element(
         cases_.begin(), cases_.end(),
@@ -52,8 +53,8 @@ class ChannelCore::Selection {
     for (Case& each : cases_) {
       waiters.emplace_back(self, each.payload).ticket = ticket;
       if (!each.channel) continue;
-      ItemLock turn(*each.channel, ItemLock::Borrowed());
-      each.channel->enqueue(queueOf(each), waiters.back(), turn);
+      ItemLock items(*each.channel, ItemLock::Borrowed());
+      each.channel->enqueue(queueOf(each), waiters.back(), items);
     }
     held.unlock();
     const WaitOutcome outcome = self.park(soonest.deadline);
@@ -73,7 +74,7 @@ class ChannelCore::Selection {
     return each.sends ? each.channel->senders_ : each.channel->receivers_;
   }
 
-  // There are few cases, so these two sort by searching and need no room.
+  // There are few cases, so these two functions sort by searching and allocate nothing.
 
   template <class Visit>
   void forEachChannel(Visit visit) noexcept {

@@ -11,7 +11,7 @@ namespace weft {
 
 using namespace detail;
 
-// It does not give way, as the caller holds its lock.
+// This does not yield, since the caller holds its lock.
 void ConditionVariable::throwIfCancelled() {
   const Parker& self = Parker::current();
   if (self.mustStop()) self.throwCancelled();

@@ -15,7 +15,7 @@ namespace weft::detail {
 // Which lock this holds is decided at run time, which the analysis cannot follow.
 class ChannelCore::ItemLock {
  public:
-  /// For one who has called `lockItems`, and will call `unlockItems`.
+  /// Tag for a caller that has called `lockItems`, and will call `unlockItems` itself.
   struct Borrowed {};
 
   ItemLock(ChannelCore& channel, Borrowed /*tag*/) noexcept
@@ -45,7 +45,7 @@ class ChannelCore::ItemLock {
     return channel_.buffer_.mustGrow() && channel_.buffer_.size() < channel_.capacity_;
   }
 
-  // The queues' lock, unless the turn has it anyway.
+  // These take and release `queueLock_`, unless this guard holds it throughout.
 
   void lock() noexcept WEFT_NO_THREAD_SAFETY_ANALYSIS {
     if (held_ != Held::queueLock) channel_.queueLock_.lock();

@@ -16,11 +16,11 @@ using namespace std::chrono_literals;
 using namespace detail;
 
 // The pauses between tries double, so that a spinner leaves the holder its cache line. They begin
-// short, unless this carrier spun a moment ago: two that take turns lose more to moving the line
-// than one does by standing back.
-constexpr int shortestPause = 2;
-constexpr int longestPause = 64;
-constexpr int longestFirstPause = 512;
+// short, unless this carrier spun a moment ago: two carriers that alternate lose more to moving the
+// line than one does by standing back.
+constexpr int minPause = 2;
+constexpr int maxPause = 64;
+constexpr int maxFirstPause = 512;
 constexpr auto aMomentAgo = 2us;
 
 // Handing the lock to a starving waiter leaves it locked until that one runs, and sends everyone
@@ -48,10 +48,10 @@ bool Mutex::spin() noexcept {
   Core::LastSpin& last = here ? here->lastSpin() : ofThread;
   const RealTime began = RealClock::now();
   const bool again = began - last.ended < aMomentAgo + 2 * last.length;
-  last.firstPause = again ? std::min(2 * last.firstPause, longestFirstPause) : shortestPause;
+  last.firstPause = again ? std::min(2 * last.firstPause, maxFirstPause) : minPause;
 
   bool won = false;
-  for (int pause = last.firstPause; !won && pause <= std::max(longestPause, 4 * last.firstPause);
+  for (int pause = last.firstPause; !won && pause <= std::max(maxPause, 4 * last.firstPause);
        pause *= 2) {
     for (int i = 0; i < pause; ++i) relaxCpu();
     won = try_lock();

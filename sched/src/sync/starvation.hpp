@@ -5,7 +5,7 @@
 
 namespace weft::detail {
 
-/// Tells when a lock's waiter has been overtaken by newcomers for too long. One that wakes and
+/// Tells when a lock's waiter has been overtaken by newcomers for too long. A waiter that wakes and
 /// finds the lock taken again has lost once. Counting losses as well as time bounds the wait also
 /// while the clock stands still.
 class Starvation {

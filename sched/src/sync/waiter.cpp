@@ -9,7 +9,7 @@ namespace weft::detail {
 [[gnu::noinline]] void HibernatingWaiter::moveToHeap(const void* awaited) noexcept {
   const Stack& stack = *own_.parker.fiber()->stack();
   if (awaited >= stack.bottom && awaited < stack.top()) return;
-  // The program's operator new might wait, and the caller may hold a short lock.
+  // The program's operator new might wait, and the caller may hold an AdaptiveLock.
   if (void* memory = std::malloc(sizeof(Waiter))) {
     copy_ = ::new (memory) Waiter(own_);
     own_.parker.allowHibernation();

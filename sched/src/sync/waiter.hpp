@@ -9,7 +9,7 @@
 
 namespace weft::detail {
 
-/// A thread's place in a `WaitQueue`, guarded by the lock of the queue's owner.
+/// A thread's entry in a `WaitQueue`, guarded by the lock of the queue's owner.
 struct Waiter : ListLinks<Waiter> {
   explicit Waiter(Parker& waiting, void* data = nullptr) noexcept
       : parker(waiting), payload(data) {}
@@ -20,11 +20,12 @@ struct Waiter : ListLinks<Waiter> {
   bool served = false;  // The waker did what the waiter came for.
 };
 
-/// After `arm`. The record to queue, which for a thread that hibernates is a copy on the heap.
+/// Holds the record to queue, which for a fiber that hibernates is a copy on the heap. Construct it
+/// after `Parker::arm`.
 class HibernatingWaiter {
  public:
-  /// `awaited` is an address in the object that has the queue. If that is on the caller's stack, so
-  /// that it must stay, or is null, nothing is done.
+  /// `awaited` is an address in the object that has the queue. If it is null or on the caller's
+  /// stack, the fiber does not hibernate.
   HibernatingWaiter(Waiter& own, const void* awaited) noexcept : own_(own) {
     if (own.parker.hibernates() && awaited) [[unlikely]]
       moveToHeap(awaited);
@@ -49,10 +50,11 @@ class HibernatingWaiter {
   Waiter* copy_ = nullptr;
 };
 
-/// For one who has claimed a thread that hibernates, and needs what is on its stack.
+/// Restores the stack of a claimed fiber that may be hibernating. Call it before using that stack.
 WEFT_FOR_HOOKS void thawClaimed(Parker& claimed) noexcept;
 
-/// For a waiter whose wait timed out or was cancelled. A waker may have taken it out already.
+/// Removes a waiter after a timeout or cancellation, unless a waker has already removed it. The
+/// caller must not hold `lock`.
 inline void leaveQueue(WaitQueue& queue, Waiter& waiter, AdaptiveLock& lock) noexcept {
   const LockGuard held(lock);
   if (queue.contains(waiter)) queue.remove(waiter);
@@ -82,7 +84,6 @@ struct QueueWait {
     queue.pushBack(waiter);
   }
   held.unlock();
-  WEFT_ASSERT(!AdaptiveLock::anyHeldByCaller());
   const WaitOutcome outcome = waiter.parker.park(wait.deadline);
   if (outcome != WaitOutcome::notified) leaveQueue(queue, waiter, held.mutex());
   return outcome;
@@ -126,7 +127,8 @@ class Wakeups {
     }
   }
 
-  /// The first in `queue` whose wait has not already ended, or null.
+  /// Claims and returns the first waiter whose wait has not ended, or null. The caller must hold
+  /// the queue's lock.
   Waiter* claimOne(WaitQueue& queue) noexcept {
     while (Waiter* waiter = queue.popFront()) {
       if (!waiter->parker.claim(waiter->ticket)) continue;

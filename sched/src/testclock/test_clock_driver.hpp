@@ -2,11 +2,11 @@
 
 // The scheduler's side of the test clock.
 //
-// To give the same result each time, a simulation leaves nothing to real time or to the kernel's
-// scheduler. New fibers go to the first carrier and none migrates. Time slices are counted in
-// calls. The clock is frozen, and that carrier, not the delay scheduler's thread, expires the
-// timers: when it has nothing to run and nothing else is under way, it moves the clock to the next
-// one.
+// To give the same result each time, a run under the test clock leaves nothing to real time or to
+// the kernel's scheduler. New fibers go to the first carrier and none migrates. Time slices are
+// counted in calls. The clock is frozen, and that carrier, not the delay scheduler's thread,
+// expires the timers: when it has nothing to run and nothing else is under way, it moves the clock
+// to the next one.
 
 #include <atomic>
 #include <cstdint>
@@ -25,14 +25,14 @@ class TestClockDriver final : public SchedulingPolicy {
   TestClockDriver(Scheduler& scheduler, BlockingPools& pools) noexcept
       : scheduler_(scheduler), pools_(pools) {}
 
-  /// Freezes the clock and installs the driver. Returns false if a simulation is under way.
+  /// Freezes the clock and installs the driver. Returns false if a test clock is already running.
   [[nodiscard]] bool begin() noexcept;
   void end() noexcept;
 
   [[nodiscard]] std::uint32_t epoch() const noexcept override { return epoch_.load(); }
   void reconsider() noexcept override;
 
-  // Only the simulation's carrier calls these.
+  // Only the test clock's carrier may call these.
 
   /// When nothing can run and no timer is set, this fiber's wait times out.
   void supervise(Fiber& supervisor) noexcept;
@@ -55,7 +55,7 @@ class TestClockDriver final : public SchedulingPolicy {
   AdaptiveLock lock_;
 
   WaitQueue settling_ WEFT_GUARDED_BY(lock_);
-  // The carrier's.
+  // Only the test clock's carrier uses these.
   Fiber* supervisor_ = nullptr;
   std::uint32_t calls_ = 0;
 };

@@ -18,10 +18,10 @@ using namespace std::chrono_literals;
 constexpr std::size_t batchSize = 128;
 
 // Waking this thread and a carrier costs far more than an expiry. So after a round of n expiries
-// the next waits up to n of these for company: a lone timer is exact, and dense ones share
+// the next round is delayed by up to n of these: a lone timer is exact, and dense timers share
 // wake-ups.
 constexpr std::chrono::nanoseconds pausePerExpiry = 20us;
-constexpr std::chrono::nanoseconds longestWaitForCompany = 460us;
+constexpr std::chrono::nanoseconds maxCoalescingDelay = 460us;
 
 }  // namespace
 
@@ -82,7 +82,7 @@ void DelayScheduler::sleepUntil(RealTime time) noexcept {
   }
 }
 
-// Returns when to do so again.
+// Expires the timers that are due. Returns when to be called again.
 RealTime DelayScheduler::runTimers() noexcept {
   const Clock::time_point now = Clock::now();
   if (clock_source::frozen()) return RealTime::max();
@@ -90,7 +90,7 @@ RealTime DelayScheduler::runTimers() noexcept {
   const std::size_t expired = expireDue(now);
   Clock::time_point next = earliest();
   if (next > now && expired != 0) {
-    const auto pause = std::min(longestWaitForCompany, pausePerExpiry * static_cast<long>(expired));
+    const auto pause = std::min(maxCoalescingDelay, pausePerExpiry * static_cast<long>(expired));
     next = std::max(next, Deadline::after(now, pause).when());
   }
   // Before the batch wakes a carrier. On one core that preempts this thread, and with no plan each
@@ -109,7 +109,7 @@ void DelayScheduler::run() noexcept {
     const RealTime realNow = RealClock::now();
     for (MaintenanceJob* job : jobs_) jobsAt = std::min(jobsAt, job->runIfDue(realNow));
     // If the monitor has just stopped, a carrier may have disarmed the earliest timer since.
-    if (timersAt < jobsAt && timersAt - realNow > longestWaitForCompany) {
+    if (timersAt < jobsAt && timersAt - realNow > maxCoalescingDelay) {
       plannedWake_.store(RealTime::max());
       timersAt = std::max(timersAt, clock_source::toRealTime(earliest()));
     }

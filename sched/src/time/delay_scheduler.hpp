@@ -23,12 +23,13 @@ class DelayScheduler {
     for (Shard& shard : shards_) shard.wheel.beginAt(Clock::now());
   }
 
-  /// Before `run`. Chores run in this order, after the timers.
-  void addMaintenanceJob(MaintenanceJob& chore) { jobs_.push_back(&chore); }
+  /// Call it before `run`. Jobs run after the timers, in the order in which they were added.
+  void addMaintenanceJob(MaintenanceJob& job) { jobs_.push_back(&job); }
 
   /// Timers of one shard expire in order of time, and equal ones in order of arming.
   void arm(Timer& timer, Clock::time_point due, std::size_t shard) noexcept;
-  /// For a timer that has been armed. False if its `claimExpiry` has been called.
+  /// Removes a timer, which must have been armed. Returns false if its `claimExpiry` has been
+  /// called.
   bool disarm(Timer& timer) noexcept;
 
   [[nodiscard]] DelayHistogram lateness() const noexcept {
@@ -37,10 +38,10 @@ class DelayScheduler {
     return total;
   }
 
-  /// Makes the thread look at the clock, the timers and the chores again.
+  /// Makes the thread look at the clock, the timers and the maintenance jobs again.
   void wake() noexcept;
 
-  // For the thread, or while the clock is frozen for whoever moves it.
+  // Only the delay scheduler's thread may call these, or the test clock while time is frozen.
 
   /// Expires one batch from each shard, so that a crowded one does not hold up the others.
   std::size_t expireDue(Clock::time_point now) noexcept;

@@ -9,8 +9,8 @@ namespace weft::detail {
 /// Something that the delay scheduler does at a time. Neither step may run user code.
 class Timer : public ListLinks<Timer> {
  public:
-  /// When the time has come, under the lock that `DelayScheduler::disarm` takes. After a false,
-  /// the scheduler does not touch the timer again.
+  /// Called when the timer is due, under the lock that `DelayScheduler::disarm` takes. If it
+  /// returns false, the scheduler does not touch the timer again.
   virtual bool claimExpiry() noexcept { return true; }
 
   /// Follows a true `claimExpiry`, outside the lock. The timer must live until then.

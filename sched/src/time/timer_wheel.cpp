@@ -7,7 +7,7 @@ namespace weft::detail {
 namespace {
 
 // Up to this many timers are searched to save a wake-up for one that has been removed.
-constexpr std::uint32_t longestSearch = 256;
+constexpr std::uint32_t maxSearchLength = 256;
 
 std::uint64_t bits(Clock::time_point time) noexcept {
   return static_cast<std::uint64_t>(time.time_since_epoch().count());
@@ -75,7 +75,7 @@ Timer* TimerWheel::popDue(Clock::time_point now) noexcept {
 Clock::time_point TimerWheel::earliest() noexcept {
   Slot* slot = lowestSlot();
   if (!slot) return Clock::time_point::max();
-  if (!slot->exact && slot->count <= longestSearch) {
+  if (!slot->exact && slot->count <= maxSearchLength) {
     slot->earliest = Clock::time_point::max();
     for (Timer* timer = slot->timers.front(); timer; timer = timer->listNext) {
       slot->earliest = std::min(slot->earliest, timer->due_);

@@ -17,12 +17,13 @@ namespace weft::detail {
 
 class TimerWheel {
  public:
-  /// For an empty wheel. The nearer this is to the present, the fewer distant timers share a slot.
+  /// Sets the base of the wheel, which must be empty. The nearer `time` is to the present, the
+  /// fewer distant timers share a slot.
   void beginAt(Clock::time_point time) noexcept { base_ = time; }
 
   /// Constant time, as is `remove`.
   void insert(Timer& timer, Clock::time_point due) noexcept;
-  /// False if it is not in the wheel.
+  /// Returns false if the timer is not in the wheel.
   bool remove(Timer& timer) noexcept;
 
   /// The next timer that is due at `now`, or null.

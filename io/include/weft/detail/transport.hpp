@@ -23,14 +23,15 @@ class WEFT_API Transport {
   /// At least one byte, or 0 at the end of the stream or on an error.
   virtual std::size_t receive(std::span<char> buffer, Deadline deadline,
                               std::error_code& error) = 0;
-  /// For the holder of `writeTurn`. Adds to `sent` what it has taken of `parts`, however it ends.
+  /// The caller must hold `writePermit`. Adds to `sent` what it has taken of `parts`, however it
+  /// ends.
   virtual std::error_code send(std::span<const std::string_view> parts, Deadline deadline,
                                std::size_t& sent) = 0;
   virtual std::error_code shutdownWrite(Deadline deadline) = 0;
 
-  [[nodiscard]] Semaphore& writeTurn() noexcept { return writeTurn_; }
+  [[nodiscard]] Semaphore& writePermit() noexcept { return writePermit_; }
 
-  /// The write turn's. Whether the last write ended before all of it had been taken.
+  /// Guarded by `writePermit`. Whether the last write ended before all of it had been taken.
   bool writeUnfinished = false;
 
  protected:
@@ -38,7 +39,7 @@ class WEFT_API Transport {
   ~Transport() = default;
 
  private:
-  Semaphore writeTurn_{1};
+  Semaphore writePermit_{1};
 };
 
 /// False on a carrier that runs no other thread meanwhile: in a stop callback, or under
@@ -46,19 +47,20 @@ class WEFT_API Transport {
 WEFT_API bool mayWaitForVirtualThreads() noexcept;
 
 /// Holds a permit, if one came by the deadline.
-class Turn {
+class Permit {
  public:
-  Turn(Semaphore& turn, Deadline deadline) : turn_(turn), held_(turn.tryAcquireFor(deadline)) {}
-  ~Turn() {
-    if (held_) turn_.release();
+  Permit(Semaphore& semaphore, Deadline deadline)
+      : semaphore_(semaphore), held_(semaphore.tryAcquireFor(deadline)) {}
+  ~Permit() {
+    if (held_) semaphore_.release();
   }
-  Turn(const Turn&) = delete;
-  Turn& operator=(const Turn&) = delete;
+  Permit(const Permit&) = delete;
+  Permit& operator=(const Permit&) = delete;
 
   explicit operator bool() const noexcept { return held_; }
 
  private:
-  Semaphore& turn_;
+  Semaphore& semaphore_;
   bool held_;
 };
 

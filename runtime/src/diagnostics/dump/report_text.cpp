@@ -15,8 +15,8 @@ namespace {
 
 using namespace std::chrono_literals;
 
-constexpr std::size_t mostThreadsShown = 5;
-constexpr std::size_t longestFunctionShown = 160;
+constexpr std::size_t maxThreadsShown = 5;
+constexpr std::size_t maxFunctionShown = 160;
 
 class Report {
  public:
@@ -42,8 +42,8 @@ class Report {
   Report& operator<<(const std::vector<StackFrame>& stack) {
     for (const StackFrame& frame : stack) {
       *this << "    at "
-            << (frame.function.empty() ? "?" : frame.function.substr(0, longestFunctionShown))
-            << (frame.function.size() > longestFunctionShown ? "... (" : " (");
+            << (frame.function.empty() ? "?" : frame.function.substr(0, maxFunctionShown))
+            << (frame.function.size() > maxFunctionShown ? "... (" : " (");
       if (frame.file.empty()) {
         *this << frame.module << '+' << std::hex << std::showbase << frame.address << std::dec
               << ")\n";
@@ -56,7 +56,7 @@ class Report {
 
   /// A line for each of those that have waited longest.
   void list(const std::vector<ThreadInfo>& threads) {
-    std::vector<ThreadInfo> shown(std::min(threads.size(), mostThreadsShown));
+    std::vector<ThreadInfo> shown(std::min(threads.size(), maxThreadsShown));
     std::partial_sort_copy(threads.begin(), threads.end(), shown.begin(), shown.end(),
                            [](const ThreadInfo& a, const ThreadInfo& b) {
                              return std::pair(b.since, a.id) < std::pair(a.since, b.id);
@@ -109,7 +109,7 @@ void describeDeadlocks(const ThreadSnapshot& snapshot, Report& report) {
       if (members.contains(thread.id)) members[thread.id] = {&thread, group.waitsFor};
     }
   }
-  const std::size_t shown = std::min(snapshot.deadlocks.size(), mostThreadsShown);
+  const std::size_t shown = std::min(snapshot.deadlocks.size(), maxThreadsShown);
   for (const auto& cycle : std::span(snapshot.deadlocks).first(shown)) {
     report << "\nDeadlock:\n";
     for (std::size_t i = 0; i < cycle.size(); ++i) {

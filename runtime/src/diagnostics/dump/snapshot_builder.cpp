@@ -37,7 +37,7 @@ class SnapshotBuilder {
   }
 
  private:
-  using Place = std::tuple<Activity, WaitReason, Unwinder::Calls, std::string>;
+  using GroupKey = std::tuple<Activity, WaitReason, Unwinder::Calls, std::string>;
 
   template <class Queue>
   void lookIn(Queue& queue) {
@@ -96,13 +96,13 @@ class SnapshotBuilder {
   }
 
   void add(ThreadSample seen, Unwinder::Calls calls, std::string systemCall = {}) {
-    auto& group = places_[{seen.activity, seen.reason, calls, std::move(systemCall)}];
+    auto& group = groups_[{seen.activity, seen.reason, calls, std::move(systemCall)}];
     group.push_back(&threads_.emplace_back(std::move(seen)));
   }
 
   void formGroups() {
-    for (const auto& [place, members] : places_) {
-      const auto& [activity, reason, calls, systemCall] = place;
+    for (const auto& [key, members] : groups_) {
+      const auto& [activity, reason, calls, systemCall] = key;
       StackGroup& group = snapshot_.groups.emplace_back();
       group.activity = activity;
       group.waitsFor = activity == Activity::waiting ? toString(reason) : "";
@@ -126,10 +126,10 @@ class SnapshotBuilder {
   std::vector<StackImage> images_{StackSlab::mostStacks};
   const Stack* seenEarly_ = nullptr;
   std::unordered_map<std::uint64_t, ThreadSample> unstarted_;
-  std::vector<std::pair<ThreadSample, CarrierSample>>
-      sampled_;  // Unwound last, to see the rest sooner.
+  // Running threads. They are unwound last, so that the others are seen sooner.
+  std::vector<std::pair<ThreadSample, CarrierSample>> sampled_;
   std::deque<ThreadSample> threads_;
-  std::map<Place, std::vector<ThreadSample*>> places_;
+  std::map<GroupKey, std::vector<ThreadSample*>> groups_;
   ThreadSnapshot snapshot_;
 };
 

@@ -7,12 +7,12 @@
 
 namespace weft::detail {
 
-/// On an ordinary thread. With `first`, it looks at that carrier's running thread before the rest,
-/// and leaves out the unstarted threads in other carriers' queues.
+/// Call it on an ordinary thread. With `first`, it looks at that carrier's running thread before
+/// the rest, and leaves out the unstarted threads in other carriers' queues.
 ThreadSnapshot takeSnapshot(Stacks stacks, std::optional<std::size_t> first = {});
 
-/// For work that is too long and too deep for a fiber, and must not queue behind `blocking` calls.
-/// Rethrows.
+/// Runs work that is too long and too deep for a fiber, without queueing behind `blocking` calls.
+/// Rethrows what the work throws.
 WEFT_FOR_HOOKS void runOnOrdinaryThread(const std::function<void()>& work);
 
 }  // namespace weft::detail

@@ -16,7 +16,7 @@ namespace {
 using namespace std::chrono_literals;
 using namespace detail;
 
-constexpr auto leastTimeBetweenReports = 10s;
+constexpr auto minTimeBetweenReports = 10s;
 
 struct StallReports {
   AdaptiveLock lock;
@@ -33,7 +33,7 @@ StallReports& stallReports() {
   return *reports;
 }
 
-// Empty if it was over before the thread could be seen.
+// Returns nothing if the stall was over before the thread could be seen.
 std::optional<Stall> investigate(std::size_t carrier) {
   std::optional<Stall> stall;
   std::vector<ThreadInfo> behind;
@@ -58,13 +58,17 @@ void reportStall(std::size_t carrier, std::uint64_t number) {
   if (!stall) return;
   StallReports& reports = stallReports();
   UniqueLock held(reports.lock);
-  reports.notBefore = RealClock::now() + leastTimeBetweenReports;
+  reports.notBefore = RealClock::now() + minTimeBetweenReports;
   stall->unreported =
       number - std::min(number, std::exchange(reports.countAtLastReport, number) + 1);
   const auto handler = reports.handler;
   held.unlock();
   if (Scheduler::instance().stopping()) return;
-  handler ? (*handler)(*stall) : writeToStderr("weft: " + toString(*stall));
+  if (handler) {
+    (*handler)(*stall);
+  } else {
+    writeToStderr("weft: " + toString(*stall));
+  }
 }
 
 void runReporter(std::size_t carrier, std::uint64_t number) noexcept {
@@ -101,7 +105,7 @@ bool detail::offerStallForReport(std::size_t carrier) noexcept {
     writeDiagnostic({"a carrier is stalled, and no more can be said: ", error.what()});
     held.lock();
     reports.inProgress = false;
-    reports.notBefore = RealClock::now() + leastTimeBetweenReports;
+    reports.notBefore = RealClock::now() + minTimeBetweenReports;
   }
   return true;
 }

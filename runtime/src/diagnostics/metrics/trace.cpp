@@ -39,14 +39,14 @@ Trace::Trace(std::size_t bytes) {
   Scheduler& scheduler = Scheduler::instance();
   const std::size_t runsEach = bytes / scheduler.carrierCount() / sizeof(TracedRun);
   if (runsEach == 0) throw std::invalid_argument("weft: a Trace needs 64 bytes for each carrier");
-  std::vector<std::vector<TracedRun>> rooms(scheduler.carrierCount());
-  for (auto& room : rooms) room.resize(runsEach);
+  std::vector<std::vector<TracedRun>> buffers(scheduler.carrierCount());
+  for (auto& buffer : buffers) buffer.resize(runsEach);
   if (traceIsOn.exchange(true)) throw std::logic_error("weft: another Trace is recording");
   const ReclaimGuard reclaimGuard;
-  for (std::size_t i = 0; i < rooms.size(); ++i) {
+  for (std::size_t i = 0; i < buffers.size(); ++i) {
     CoreShared& core = scheduler.core(i);
     core.disableFastPath();
-    core.runLog().startTrace(std::move(rooms[i]), core);
+    core.runLog().startTrace(std::move(buffers[i]), core);
   }
 }
 

@@ -18,8 +18,8 @@ class LoadedCode {
   [[nodiscard]] const Libdw& libdw() const noexcept { return libdw_; }
   [[nodiscard]] Dwfl* session() const noexcept { return session_.get(); }
 
-  /// For a place and the return addresses that lead to it. It leaves out the scheduler's own
-  /// frames at either end.
+  /// Returns the frames for a program counter and the return addresses that lead to it. It leaves
+  /// out the scheduler's own frames at either end.
   std::vector<StackFrame> describe(std::span<const std::uintptr_t> calls);
 
  private:

@@ -5,9 +5,9 @@
 namespace weft::detail {
 namespace {
 
-constexpr std::size_t mostCalls = 128;
-constexpr std::size_t mostReadsPerCall = 32;
-constexpr std::size_t mostPatternsOfOneDepth = 32;
+constexpr std::size_t maxCalls = 128;
+constexpr std::size_t maxReadsPerCall = 32;
+constexpr std::size_t maxPatternsOfOneDepth = 32;
 
 // DWARF's numbers.
 #if defined(__x86_64__)
@@ -23,8 +23,8 @@ constexpr int returnAddressRegister = 30;
 }  // namespace
 
 Unwinder::Unwinder(LoadedCode& code) : code_(code) {
-  placesRead_.reserve(mostCalls * mostReadsPerCall);
-  calls_.reserve(mostCalls);
+  offsetsRead_.reserve(maxCalls * maxReadsPerCall);
+  calls_.reserve(maxCalls);
   static constexpr Dwfl_Thread_Callbacks callbacks{
       .next_thread = [](Dwfl*, void*, void**) -> pid_t { return 0; },
       .get_thread =
@@ -46,10 +46,11 @@ Unwinder::Unwinder(LoadedCode& code) : code_(code) {
 }
 
 bool Unwinder::read(Dwarf_Addr address, Dwarf_Word& word) noexcept {
-  const std::size_t place = (address - image_->start) / sizeof word;
-  if (place >= image_->words.size() || placesRead_.size() == placesRead_.capacity()) return false;
-  placesRead_.push_back(place);
-  word = image_->words[place];
+  const std::size_t offset = (address - image_->start) / sizeof word;
+  if (offset >= image_->words.size() || offsetsRead_.size() == offsetsRead_.capacity())
+    return false;
+  offsetsRead_.push_back(offset);
+  word = image_->words[offset];
   return true;
 }
 
@@ -64,21 +65,21 @@ bool Unwinder::setRegisters(Dwfl_Thread* thread) const noexcept {
 
 Unwinder::Pattern Unwinder::walk(const StackImage& image) {
   image_ = &image;
-  placesRead_.clear();
+  offsetsRead_.clear();
   calls_.clear();
   auto note = [](Dwfl_Frame* frame, void* data) -> int {
     auto& self = *static_cast<Unwinder*>(data);
     Dwarf_Addr pc = 0;
     if (!self.code_.libdw().dwfl_frame_pc(frame, &pc, nullptr)) return DWARF_CB_ABORT;
     self.calls_.push_back(pc);
-    return self.calls_.size() < mostCalls ? DWARF_CB_OK : DWARF_CB_ABORT;
+    return self.calls_.size() < maxCalls ? DWARF_CB_OK : DWARF_CB_ABORT;
   };
   code_.libdw().dwfl_getthread_frames(code_.session(), 1, note, this);
 
   Pattern pattern{.returnAddresses = {}, .calls = &*distinct_.insert(calls_).first};
-  for (const std::size_t place : placesRead_) {
-    if (std::find(calls_.begin(), calls_.end(), image.words[place]) != calls_.end()) {
-      pattern.returnAddresses.emplace_back(place, image.words[place]);
+  for (const std::size_t offset : offsetsRead_) {
+    if (std::find(calls_.begin(), calls_.end(), image.words[offset]) != calls_.end()) {
+      pattern.returnAddresses.emplace_back(offset, image.words[offset]);
     }
   }
   return pattern;
@@ -95,7 +96,7 @@ Unwinder::Calls Unwinder::unwind(const StackImage& image) {
                        [&](const auto& known) { return image.words[known.first] == known.second; });
   });
   if (match == alike.end()) {
-    if (alike.size() == mostPatternsOfOneDepth) alike.pop_back();
+    if (alike.size() == maxPatternsOfOneDepth) alike.pop_back();
     match = alike.insert(alike.end(), walk(image));
   }
   std::rotate(alike.begin(), match, match + 1);

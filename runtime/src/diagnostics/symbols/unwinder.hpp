@@ -4,7 +4,7 @@
 // torn one does no harm, and it takes none of the locks that throwing an exception does.
 //
 // It needs microseconds for a frame, which is too long for a million threads. But two images of the
-// same depth that have the same return addresses in the same places are the same stack.
+// same depth that have the same return addresses at the same offsets are the same stack.
 
 #include <map>
 #include <set>
@@ -29,7 +29,7 @@ class Unwinder {
 
  private:
   struct Pattern {
-    std::vector<std::pair<std::size_t, std::uintptr_t>> returnAddresses;  // With their places.
+    std::vector<std::pair<std::size_t, std::uintptr_t>> returnAddresses;  // With their offsets.
     Calls calls = nullptr;
   };
 
@@ -39,12 +39,13 @@ class Unwinder {
 
   LoadedCode& code_;
   std::set<std::vector<std::uintptr_t>> distinct_;
-  // By place and depth, the last used first.
+  // By program counter and depth, the last used first.
   std::map<std::pair<std::uintptr_t, std::size_t>, std::vector<Pattern>> patterns_;
 
-  // During a walk. These have their room beforehand, since nothing may throw through libdw.
+  // State of the current walk. The vectors are reserved beforehand, since nothing may throw through
+  // libdw.
   const StackImage* image_ = nullptr;
-  std::vector<std::size_t> placesRead_;
+  std::vector<std::size_t> offsetsRead_;
   std::vector<std::uintptr_t> calls_;
 };
 

@@ -70,11 +70,11 @@ class WEFT_API ChannelCore {
     void* payload = nullptr;
     Deadline deadline{};
     bool sends = false;
-    bool closed = false;  // Set for the chosen one.
+    bool closed = false;  // Set in the chosen case if its channel is closed.
     std::uint64_t draw = 0;
   };
 
-  /// Returns the index of the one that it did.
+  /// Performs one of the cases, parking if need be, and returns its index.
   static std::size_t select(std::span<Case> cases);
 
   ChannelCore(const ItemType& type, std::size_t capacity) noexcept
@@ -88,13 +88,13 @@ class WEFT_API ChannelCore {
   class Selection;
   enum class Attempt { done, closed, mustWait };
 
-  // The right to move items.
+  // A guard that gives the right to move items.
   class ItemLock;
 
-  Attempt trySend(void* item, Wakeups& wakeups, ItemLock& turn);
-  Attempt tryReceive(void* optional, Wakeups& wakeups, ItemLock& turn);
-  void enqueue(WaitQueue& queue, Waiter& waiter, ItemLock& turn) noexcept;
-  bool awaitPartner(Waiter& own, bool sends, ItemLock& turn);
+  Attempt trySend(void* item, Wakeups& wakeups, ItemLock& items);
+  Attempt tryReceive(void* optional, Wakeups& wakeups, ItemLock& items);
+  void enqueue(WaitQueue& queue, Waiter& waiter, ItemLock& items) noexcept;
+  bool awaitPartner(Waiter& own, bool sends, ItemLock& items);
   void lockItems() noexcept;
   void unlockItems() noexcept;
 
@@ -102,7 +102,7 @@ class WEFT_API ChannelCore {
   Mutex mutex_;
   std::size_t capacity_;
   ItemRing buffer_;
-  AdaptiveLock queueLock_;  // Guards the rest.
+  AdaptiveLock queueLock_;  // Guards the fields below. `ItemLock` hides that from the analysis.
   WaitQueue senders_;
   WaitQueue receivers_;
   bool closed_ = false;

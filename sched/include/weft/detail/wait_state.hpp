@@ -10,8 +10,9 @@
 
 namespace weft::detail {
 
-/// Guards a few instructions of Weft's own. It blocks the OS thread, so it is never held across
-/// a switch or around user code. It may be destroyed as soon as another thread can lock it.
+/// A lock for short sections of Weft's own code. It spins and then blocks the OS thread, so never
+/// hold it across a switch or around user code, which includes `operator new`. The lock may be
+/// destroyed as soon as another thread can take it. docs/design/locks.md gives the lock order.
 class WEFT_CAPABILITY AdaptiveLock {
  public:
   inline void lock() noexcept WEFT_ACQUIRE();
@@ -22,7 +23,8 @@ class WEFT_CAPABILITY AdaptiveLock {
   /// lock records no owner, so this asserts that it is locked and that the caller holds some lock.
   inline void assertHeld() const noexcept WEFT_ASSERT_CAPABILITY();
 
-  /// For assertions. Always false in a build without them.
+  /// Returns whether the calling OS thread holds any `AdaptiveLock`. Always false in a build
+  /// without assertions.
   [[nodiscard]] WEFT_API static bool anyHeldByCaller() noexcept;
 
  private:
