@@ -10,7 +10,7 @@ quickly = ['optimization=0']
 # Across a switch or a hooked call, only an optimiser keeps what it takes for the OS thread's own.
 optimised = ['optimization=2']
 support = declare_dependency(
-  link_whole: static_library('support', 'support/harness.cpp', 'support/hogs.cpp',
+  link_whole: static_library('support', 'support/allocation_check.cpp', 'support/harness.cpp', 'support/hogs.cpp',
     dependencies: [weft_core_dep, gtest], build_by_default: false),
   include_directories: ['.', '..'],
   dependencies: [weft_core_dep, gtest])
