@@ -12,7 +12,7 @@ namespace weft::detail {
 struct Transfer {
   static constexpr int flags = MSG_DONTWAIT | MSG_NOSIGNAL;
   /// Below what one call moves at most, so that a short result says something about the socket.
-  static constexpr std::size_t longest = std::size_t{1} << 30;
+  static constexpr std::size_t maxSize = std::size_t{1} << 30;
 
   /// Returns the bytes moved, or the negated error number.
   [[nodiscard]] long callDirectly() const noexcept {

@@ -118,7 +118,7 @@ long Socket::accept(Endpoint* peer, Deadline deadline) {
 }
 
 std::size_t Socket::receive(std::span<char> buffer, Deadline deadline, std::error_code& error) {
-  const std::size_t size = std::min(buffer.size(), Transfer::longest);
+  const std::size_t size = std::min(buffer.size(), Transfer::maxSize);
   bool first = true;
   const long result = whenReady(Direction::read, deadline, [&](int socket) -> long {
     if (size == 0) return 0;
@@ -147,7 +147,7 @@ std::error_code Socket::send(std::span<const std::string_view> parts, Deadline d
   const long result = whenReady(Direction::write, deadline, [parts](int socket) {
     if (parts.size() != 1) return sendGathered(socket, parts);
     return Poller::perform({Direction::write, socket, const_cast<char*>(parts[0].data()),
-                            std::min(parts[0].size(), Transfer::longest)});
+                            std::min(parts[0].size(), Transfer::maxSize)});
   });
   sent += static_cast<std::size_t>(std::max(result, 0L));
   return errorIfNegative(result);
