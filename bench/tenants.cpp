@@ -6,6 +6,7 @@
 #include <cstdio>
 #include <weft/weft.hpp>
 
+#include "sched/src/base/kernel.hpp"
 #include "tests/support/process_status.hpp"
 
 namespace {
@@ -59,13 +60,13 @@ void sharesBesideATiedTenant() {
   auto tied = weft::newVirtualThreadPool({.weight = 100});
   tied.submit([&] {
     const weft::Pinned pinned;
-    for (const auto carrier = gettid();;) {
+    for (const auto carrier = weft::detail::osThreadId();;) {
       weft::Promise<bool> sameCarrier;
       auto answer = sameCarrier.future();
       tied.submit([&, carrier, sameCarrier = std::move(sameCarrier)]() mutable {
         const weft::Pinned too;
-        sameCarrier.setValue(gettid() == carrier);
-        if (gettid() == carrier) burning(unused)();
+        sameCarrier.setValue(weft::detail::osThreadId() == carrier);
+        if (weft::detail::osThreadId() == carrier) burning(unused)();
       });
       if (answer.get()) burning(unused)();
     }

@@ -11,7 +11,7 @@ quickly = ['optimization=0']
 optimised = ['optimization=2']
 support = declare_dependency(
   link_whole: static_library('support', 'support/allocation_check.cpp', 'support/harness.cpp', 'support/hogs.cpp',
-    dependencies: [weft_core_dep, gtest], build_by_default: false),
+    include_directories: '..', dependencies: [weft_core_dep, gtest], build_by_default: false),
   include_directories: ['.', '..'],
   dependencies: [weft_core_dep, gtest])
 
@@ -30,7 +30,28 @@ environment = {
   'UBSAN_OPTIONS': 'halt_on_error=1:print_stacktrace=1',
 }
 
-late_module = shared_module('late', 'sched/late_module.cpp', build_by_default: false)
+descriptors = cpp.get_supported_arguments('-mtls-dialect=gnu2')
+late_modules = []
+foreach kind, args : {
+  'initial-exec': ['-ftls-model=initial-exec'],
+  'dynamic': ['-DLARGE'] + cpp.get_supported_arguments('-mtls-dialect=trad'),
+  'descriptors': descriptors,
+  'large-descriptors': ['-DLARGE'] + descriptors,
+}
+  late_modules += shared_module('late-' + kind, 'context/late_module.cpp', cpp_args: args, build_by_default: false)
+endforeach
+context_tests = {
+  'libc': true,
+  'sources': [
+    'context/hibernation_test.cpp',
+    'context/identity_test.cpp',
+    'context/keys_test.cpp',
+    'context/thread_local_test.cpp',
+    'context/whole_process_test.cpp',
+  ],
+  'options': optimised,
+  'args': ['-DMODULE_FOLDER="@0@"'.format(meson.current_build_dir())],
+}
 
 waiting_module = shared_module('waiting', 'hooks/waiting_module.cpp', build_by_default: false)
 
@@ -54,8 +75,9 @@ suites = {
   'carriers': {
     'sources': ['sched/fairness_test.cpp', 'sched/migration_test.cpp'],
     'options': optimised,
-    'args': ['-DLATE_MODULE="@0@"'.format(late_module.full_path())],
   },
+  'context': context_tests + {'library': weft_dep},
+  'systems': {'libc': true, 'sources': ['context/other_systems_test.cpp'], 'exports_functions': true, 'carriers': ['2']},
   'io': {'io': true, 'sources': [
     'io/file_test.cpp',
     'io/lookup_test.cpp',
@@ -119,7 +141,6 @@ suites = {
     'sources': [
       'hooks/descriptor_fault_test.cpp',
       'hooks/exclusion_test.cpp',
-      'hooks/keys_test.cpp',
       'hooks/process_test.cpp',
     ],
     'args': ['-DWAITING_MODULE="@0@"'.format(waiting_module.full_path())],
@@ -162,13 +183,13 @@ if emulated
         override_options: suite.get('options', quickly)),
       suite: 'emulated',
       env: {'WEFT_CARRIERS': '2', 'WEFT_TEST_EMULATED': '1'},
-      depends: late_module,
+      depends: late_modules,
       timeout: 900)
   endforeach
   subdir_done()
 endif
 
-compiled_tests = [without_io_uring, calling_module, late_module, waiting_module]
+compiled_tests = [without_io_uring, calling_module, late_modules, waiting_module]
 foreach name, suite : suites
   program = executable(name + '-tests', suite['sources'],
     dependencies: [suite.get('library', either_library), support, seccomp] + suite.get('needs', []),
@@ -184,7 +205,7 @@ foreach name, suite : suites
         args: modes[mode] + [program],
         suite: [name] + (suite.get('libc', false) ? ['libc'] : []),
         env: environment + {'WEFT_CARRIERS': carriers},
-        depends: [calling_module, late_module, waiting_module],
+        depends: [calling_module, late_modules, waiting_module],
         timeout: 600)
     endforeach
   endforeach
@@ -249,6 +270,8 @@ endforeach
 
 # What the tests above need, which is none of the samples.
 alias_target('compiled-tests', compiled_tests + [unit, stress, clients])
+
+subdir('compat')
 
 # These run whole programs as users would.
 if is_disabler(health_check) or is_disabler(rest_service) or is_disabler(uv_loop) or is_disabler(weft_top)

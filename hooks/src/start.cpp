@@ -25,8 +25,8 @@ const void* definitionOf(const char* name) noexcept {
 
 const char* findObstacle() noexcept {
   const Module program = Module::around(std::bit_cast<const void*>(getauxval(AT_PHDR)));
-  const Module glibc = Module::around(dlsym(RTLD_DEFAULT, "gnu_get_libc_version"));
-  if (glibc.contains(dlsym(RTLD_DEFAULT, "sem_clockwait"))) {
+  const Module cLibrary = Module::around(dlsym(RTLD_DEFAULT, "gnu_get_libc_version"));
+  if (cLibrary.contains(dlsym(RTLD_DEFAULT, "sem_clockwait"))) {
     dlerror();
     return "this library was loaded after libc, by dlopen or as another library's dependency. "
            "Link the program itself with weft and include <weft/weft.hpp> in one of its files";
@@ -40,12 +40,13 @@ const char* findObstacle() noexcept {
   if (!program.contains(unwinder)) systemModules.unwinder = Module::around(unwinder);
   if (Module::around(sanitizer).contains(allocator)) {
     systemModules.sanitizer = Module::around(sanitizer);
-  } else if (program.contains(allocator)) {
+    return nullptr;
+  }
+  if (program.contains(allocator)) {
     return "the program has its own malloc, whose locks cannot be told from its others. "
            "Load the allocator as a shared library";
-  } else if (!glibc.contains(allocator)) {
-    systemModules.allocator = Module::around(allocator);
   }
+  if (!cLibrary.contains(allocator)) systemModules.allocator = Module::around(allocator);
   return nullptr;
 }
 

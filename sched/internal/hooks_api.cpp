@@ -6,6 +6,8 @@ namespace weft::detail {
 
 bool runtimeStarted() noexcept { return Scheduler::ifStarted() != nullptr; }
 
-void*& keyValuesOfFiber() noexcept { return Fiber::current()->stack()->keyValues; }
+int callAsCarrier(int (*call)(void*), void* data) noexcept {
+return glibc::callAsOsThread([=] { return call(data); });
+}
 
 }  // namespace weft::detail

@@ -8,10 +8,15 @@
 #include "sched/src/base/adaptive_lock.hpp"
 #include "sched/src/base/errno_guard.hpp"
 #include "sched/src/base/fatal.hpp"
+#include "sched/src/base/thread_local.hpp"
 // Waiting, yielding, and when a lock's waiter has waited too long.
 #include "sched/src/base/clock_source.hpp"
 #include "sched/src/fiber/parker.hpp"
 #include "sched/src/sync/starvation.hpp"
+// glibc's locks, and its threads' handles and ids.
+#include "sched/src/glibc/handles.hpp"
+#include "sched/src/glibc/locks.hpp"
+#include "sched/src/glibc/thread_end.hpp"
 // Calls that only an OS thread can make.
 #include "sched/src/blocking/long_wait.hpp"
 // Signal masks, exit and fork.
@@ -24,7 +29,11 @@ namespace weft::detail {
 /// False before the first use of Weft, and in the child of a fork.
 [[nodiscard]] WEFT_FOR_HOOKS bool runtimeStarted() noexcept;
 
-/// A word that the calling fiber keeps for the hooks. It is null when the fiber starts and ends.
-[[nodiscard]] WEFT_FOR_HOOKS void*& keyValuesOfFiber() noexcept;
+/// Makes `call(data)` as the calling fiber's carrier, with its real id and robust list. The call must
+/// not park.
+WEFT_FOR_HOOKS int callAsCarrier(int (*call)(void*), void* data) noexcept;
+
+/// Whether a thread id, as glibc's locks record it, is a virtual thread's.
+constexpr bool isVirtualThreadId(pid_t id) noexcept { return id >= glibc::firstVirtualThreadId; }
 
 }  // namespace weft::detail

@@ -12,7 +12,7 @@
 
 #include "lets_others_run.hpp"
 #include "stage.hpp"
-#include "support/fate.hpp"
+#include "support/migration.hpp"
 #include "wait_cases.hpp"
 
 namespace weft::test {
@@ -22,7 +22,7 @@ using enum WaitCase::Kind;
 
 class Parks : public testing::TestWithParam<WaitCase> {};
 class HoldsItsCarrier : public testing::TestWithParam<WaitCase> {};
-class AfterAHookedWait : public Movable, public testing::WithParamInterface<WaitCase> {};
+class AfterAHookedWait : public Migration, public testing::WithParamInterface<WaitCase> {};
 
 INSTANTIATE_TEST_SUITE_P(Each, Parks, testing::ValuesIn(waitCases({fails, runsItsCourse})),
                          testing::PrintToStringParamName());
@@ -60,38 +60,36 @@ TEST_P(Parks, AndFailsOrRunsItsCourseWhenCancelled) {
 }
 
 TEST_P(AfterAHookedWait, TheThreadCanMove) {
-  GetParam().setUp(
-      [](const auto& wait, const auto& wake) { EXPECT_EQ(Fate::moved, fateOfWait(wait, wake)); });
+  GetParam().setUp([](const auto& wait, const auto& wake) { expectToMoveInWait(wait, wake); });
 }
 
-TEST_F(Movable, SoCanOneThatSleepsOrYields) {
+TEST_F(Migration, SoCanOneThatSleepsOrYields) {
   const timespec length{0, 100'000};
-  EXPECT_EQ(Fate::moved, fateOfRepeated([] { std::this_thread::sleep_for(100us); }));
-  EXPECT_EQ(Fate::moved, fateOfRepeated([] { std::this_thread::yield(); }));
-  EXPECT_EQ(Fate::moved, fateOfRepeated([] { usleep(100); }));
-  EXPECT_EQ(Fate::moved,
-            fateOfRepeated([&] { clock_nanosleep(CLOCK_MONOTONIC, 0, &length, nullptr); }));
+  expectToMoveInRepeated([] { std::this_thread::sleep_for(100us); });
+  expectToMoveInRepeated([] { std::this_thread::yield(); });
+  expectToMoveInRepeated([] { usleep(100); });
+  expectToMoveInRepeated([&] { clock_nanosleep(CLOCK_MONOTONIC, 0, &length, nullptr); });
 }
 
-TEST_F(Movable, SoCanOneThatUsesAFileOrLooksUpAName) {
+TEST_F(Migration, SoCanOneThatUsesAFileOrLooksUpAName) {
   const Scratch scratch;
   const Fd file(open((scratch / "file").c_str(), O_RDWR | O_CREAT, 0600));
-  EXPECT_EQ(Fate::moved, fateOfRepeated([&] { put(file, "x"); }));
-  EXPECT_EQ(Fate::moved, fateOfRepeated([&] { fdatasync(file); }));
-  EXPECT_EQ(Fate::moved, fateOfRepeated([] {
-              addrinfo* found = nullptr;
-              if (getaddrinfo("localhost", nullptr, nullptr, &found) == 0) freeaddrinfo(found);
-            }));
+  expectToMoveInRepeated([&] { put(file, "x"); });
+  expectToMoveInRepeated([&] { fdatasync(file); });
+  expectToMoveInRepeated([] {
+    addrinfo* found = nullptr;
+    if (getaddrinfo("localhost", nullptr, nullptr, &found) == 0) freeaddrinfo(found);
+  });
 }
 
-TEST_F(Movable, AndOneThatHoldsLocksWhichKnowTheirOwner) {
+TEST_F(Migration, AndOneThatHoldsLocksWhichKnowTheirOwner) {
   std::recursive_mutex recursive;
   std::shared_mutex shared;
-  EXPECT_EQ(Fate::moved, fateOfBody([&](const auto& park) {
-              const std::scoped_lock held(recursive, shared);
-              park();
-              const std::lock_guard again(recursive);
-            }));
+  expectToMoveInBody([&](const auto& park) {
+    const std::scoped_lock held(recursive, shared);
+    park();
+    const std::lock_guard again(recursive);
+  });
   EXPECT_EQ(std::try_lock(recursive, shared), -1);
   const std::scoped_lock held(std::adopt_lock, recursive, shared);
 }

@@ -323,7 +323,7 @@ const std::vector<WaitCase> all{
        sigemptyset(&signals);
        sigaddset(&signals, SIGUSR2);
        std::atomic<int> waiter = 0;
-       WAIT_THEN((waiter = gettid(), sigwaitinfo(&signals, nullptr)),
+       WAIT_THEN((waiter = osThreadId(), sigwaitinfo(&signals, nullptr)),
                  tgkill(getpid(), waiter, SIGUSR2));
      }},
     {"rawSystemCall", holdsCarrier,

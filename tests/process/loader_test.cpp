@@ -88,11 +88,11 @@ TEST(AnInitialiser, ThatStartedTheThreadsLeavesExitOnThemSafe) {
   }
 }
 
-TEST(AnInitialiser, ThatWaitsOnAVirtualThreadKeepsItOnItsCarrier) {
+TEST(AnInitialiser, ThatWaitsOnAVirtualThreadMayMoveWithTheLoadersLock) {
   SKIP_ON_ONE_CARRIER();
   inFreshProcess([] {
     Hogs hogs;
-    const auto before = runtimeStats();
+
     const auto loader = startVirtual([&] {
       inAnInitialiser([&] {
         hogs.takeMyCarrier();
@@ -100,9 +100,6 @@ TEST(AnInitialiser, ThatWaitsOnAVirtualThreadKeepsItOnItsCarrier) {
       });
     });
     awaitState([&] { return hogs.holding(); });
-    while (!loader.joinFor(1ms) && runtimeStats().refusedMigrations == before.refusedMigrations) {
-    }
-    hogs.letGo();
     loader.join();
     EXPECT_NE(dlopen(CALLING_MODULE, RTLD_NOW), nullptr);  // The loader's lock is free.
   });

@@ -111,8 +111,8 @@ class Inspection(installed.Installed):
         text = self.gdb(target, "weft threads", "weft bt refund", "weft bt thumbnail", "weft select 1",
                         "frame apply all -s print amount", "weft select", "thread apply all bt")
         self.assertEqual(len(re.findall(r"#\d+ 'request-\d+' waiting for an item from a channel", text)), 1200)
-        self.assertRegex(text, r"(?s)'refund' waiting for a mutex[^']*transfer \([^']*amount=[^,]*75\)[^']*weftFiberEntry \(\)[^\n]*\n#\d+ 'thumbnail'")
-        self.assertRegex(text, r"(?s)'thumbnail' running[^']*crunch \(\)[^']*weftFiberEntry \(\)[^\n]*\n#1 'payment'")
+        self.assertRegex(text, r"(?s)'refund' waiting for a mutex[^']*transfer \([^']*amount=[^,]*75\)[^']*weftFiberEntry \([^\n]*\n#\d+ 'thumbnail'")
+        self.assertRegex(text, r"(?s)'thumbnail' running[^']*crunch \(\)[^']*weftFiberEntry \([^\n]*\n#1 'payment'")
         self.assertIn("$1 = 250", text)
         begun = re.sub(r"#0 .*clone3? \(\).*\n#1 .*\n", "", text)  # gdb cannot unwind an OS thread that has yet to run.
         self.assertNotRegex(begun, r"corrupt|\?\? \(\)\n")

@@ -149,9 +149,8 @@ TEST(StuckCarrier, TheThreadThatASpinnerWokeRunsElsewhere) {
     });
     awaitParked(woken);
     onVirtual([&] {
-      const auto refused = runtimeStats().refusedMigrations;
       wake.release();
-      hogUntil(ran, refused);
+      spinUntil(ran);
     });
     woken.join();
     load.get();

@@ -3,14 +3,11 @@
 //
 // The check needs the build option `assertions`. The sanitizers replace operator new themselves.
 
-#include <gtest/gtest.h>
-
 #include <algorithm>
 #include <cstddef>
 #include <cstdio>
 #include <cstdlib>
 #include <new>
-#include <string_view>
 #include <weft/detail/carrier_head.hpp>
 #include <weft/detail/wait_state.hpp>
 
@@ -25,17 +22,8 @@
 
 namespace {
 
-// TestClock's deadlock report still fills a vector under the stack pool's lock.
-bool knownToBreakTheRule() {
-  const testing::TestInfo* test = testing::UnitTest::GetInstance()->current_test_info();
-  const std::string_view name = test ? test->name() : "";
-  return name == "ReportsADeadlockByNameAndUnwindsIt" ||
-         name == "ReportsADeadlockThatCannotBeCancelled";
-}
-
 void* allocateChecked(std::size_t size, std::size_t alignment) {
-  if (weft::detail::AdaptiveLock::anyHeldByCaller() && weft::detail::FiberHead::current() &&
-      !knownToBreakTheRule()) {
+  if (weft::detail::AdaptiveLock::anyHeldByCaller() && weft::detail::FiberHead::current()) {
     std::fputs("a fiber called operator new under an AdaptiveLock\n", stderr);
     std::abort();
   }

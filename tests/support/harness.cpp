@@ -1,11 +1,12 @@
 #include "harness.hpp"
 
 #include <sched.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <csignal>
 #include <iostream>
+
+#include "sched/src/base/kernel.hpp"
 
 namespace weft::test {
 namespace {
@@ -88,7 +89,7 @@ void spinFor(std::chrono::nanoseconds length) {
   }
 }
 
-int osThreadId() { return static_cast<int>(syscall(SYS_gettid)); }
+int osThreadId() { return detail::osThreadId(); }
 
 testing::AssertionResult contains(const std::string& text, const std::string& part) {
   if (text.find(part) != std::string::npos) return testing::AssertionSuccess();

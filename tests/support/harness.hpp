@@ -47,7 +47,7 @@ void awaitParked(const VirtualThread& thread);
 void spinUntil(const std::atomic<bool>& flag);
 void spinFor(std::chrono::nanoseconds length);
 
-/// The calling OS thread, in a way that the compiler cannot cache.
+/// The kernel's id for the calling OS thread. On a virtual thread that is its carrier.
 int osThreadId();
 
 /// The `what()` of the `Error` that `call` throws.

@@ -2,12 +2,6 @@
 
 namespace weft::test {
 
-void hogUntil(const std::atomic<bool>& flag, std::uint64_t refused) {
-  const NoParking holdsCarrier;
-  while (!flag && !(sanitized && runtimeStats().refusedMigrations > refused))
-    std::this_thread::yield();
-}
-
 // None lets go of its carrier until all have one, so each is on its own.
 Hogs::Hogs() : hogs_(runtimeStats().carriers) {
   for (Hog& hog : hogs_) {
@@ -18,7 +12,7 @@ Hogs::Hogs() : hogs_(runtimeStats().carriers) {
       spinUntil(allArrived_);
       hog.start.acquire();
       holding_ = true;
-      hogUntil(letGo_, refusedBefore_);
+      spinUntil(letGo_);
     });
   }
   for (const Hog& hog : hogs_) awaitParked(hog.thread);

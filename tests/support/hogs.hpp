@@ -6,10 +6,6 @@
 
 namespace weft::test {
 
-/// Holds the carrier until the flag is set. Under a sanitizer, whose own code can tie the thread
-/// that would set it to this carrier, a count of refused migrations above `refused` ends it too.
-void hogUntil(const std::atomic<bool>& flag, std::uint64_t refused);
-
 /// A pinned thread on each carrier, which on request holds that carrier without ever giving way.
 class Hogs {
  public:
@@ -31,7 +27,6 @@ class Hogs {
     VirtualThread thread;
   };
 
-  std::uint64_t refusedBefore_ = runtimeStats().refusedMigrations;
   std::deque<Hog> hogs_;
   std::atomic<std::size_t> arrived_{0};
   std::atomic<bool> allArrived_{false};

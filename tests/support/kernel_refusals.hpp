@@ -31,7 +31,7 @@ inline void awaitOtherOsThreadsAsleep() {
       std::string status;
       std::getline(std::ifstream(task.path() / "stat"), status);
       const bool ended = status.empty();
-      return ended || task.path().filename() == std::to_string(gettid()) ||
+      return ended || task.path().filename() == std::to_string(osThreadId()) ||
              status.find(") S ") != std::string::npos;
     });
   }

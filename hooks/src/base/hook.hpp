@@ -3,7 +3,7 @@
 // What every hook starts with: who is calling, and whether the call may park.
 //
 // A call that may not park goes to libc as it came. One that may is made with raw system calls, and
-// reaches errno only through `toLibc`, so that it leaves no thread-local address on the stack.
+// reaches errno only through `toLibc`.
 
 #include <atomic>
 #include <cerrno>
@@ -50,12 +50,12 @@ inline bool mayPark(const void* caller) noexcept {
 template <class Result = long>
 Result toLibc(long result) noexcept {
   if (result >= 0) return static_cast<Result>(result);
-  writeErrno(static_cast<int>(-result));
+  errno = static_cast<int>(-result);
   return -1;
 }
 
 /// The reverse, for a call that a pool thread makes.
-inline long fromLibc(long result) noexcept { return result < 0 ? -readErrno() : result; }
+inline long fromLibc(long result) noexcept { return result < 0 ? -errno : result; }
 
 /// For a wait that has timed out, perhaps without parking. A loop of those must let others run.
 inline void yieldAfterTimeout() noexcept { yieldIfSliceExpired(); }

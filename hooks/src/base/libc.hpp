@@ -36,7 +36,7 @@
   X(close) X(dup2) X(dup3) X(close_range) X(closefrom) X(fclose)                                   \
   X(wait) X(waitpid) X(wait3) X(wait4) X(waitid) X(system) X(popen) X(pclose)                      \
   X(posix_spawn) X(posix_spawnp) X(execve) X(execvpe) X(fexecve) X(exit)                           \
-  X(pthread_create) X(pthread_sigmask) X(sigprocmask) X(fopencookie)                               \
+  X(pthread_create) X(pthread_sigmask) X(sigprocmask)                               \
   X(pthread_mutex_lock) X(pthread_mutex_trylock) X(pthread_mutex_timedlock)                        \
   X(pthread_mutex_clocklock) X(pthread_mutex_unlock) X(pthread_spin_lock) X(pthread_spin_trylock)  \
   X(pthread_rwlock_rdlock) X(pthread_rwlock_tryrdlock) X(pthread_rwlock_clockrdlock)               \
@@ -45,8 +45,7 @@
   X(pthread_barrier_init) X(pthread_barrier_wait) X(pthread_once)                                  \
   X(sem_wait) X(sem_trywait) X(sem_clockwait) X(sem_post) X(syscall)                               \
   X(pthread_join) X(pthread_tryjoin_np) X(pthread_clockjoin_np)                                    \
-  X(pthread_key_create) X(pthread_key_delete) X(pthread_getspecific) X(pthread_setspecific)        \
-  X(sigaction) X(signal) X(dlopen) X(dlclose) X(vfork) X(flockfile) X(ftrylockfile) X(funlockfile)
+  X(sigaction) X(signal) X(dlopen) X(dlclose) X(vfork)
 
 #define WEFT_REPLACED_CONDITION_FUNCTIONS(X)                                                       \
   X(pthread_cond_wait) X(pthread_cond_signal) X(pthread_cond_broadcast)

@@ -25,7 +25,7 @@ struct SystemModules {
   Module allocator;
   Module unwinder;
   Module loader;
-  Module sanitizer;  // It passes the program's calls on, so only its keys are set apart.
+  Module sanitizer;  // It passes the program's calls on.
 };
 
 extern __attribute__((visibility("hidden"))) SystemModules systemModules;

@@ -2,7 +2,7 @@
 //
 // The allocator and the unwinder call the hooks themselves, and are told by the return address.
 // The dynamic loader, a signal handler and the child of a vfork call them through other code, and
-// may leave by longjmp or without returning here. So their hooks only mark the thread as suspect,
+// may leave by longjmp or without returning here. So their hooks only mark the thread,
 // and the next call that would park looks at its own frames to see whether that still holds.
 
 #include <unwind.h>
@@ -16,14 +16,8 @@
 namespace weft::hooks {
 namespace {
 
-// The id of the process in which it was marked, or zero.
-WEFT_THREAD_LOCAL long suspectIn = 0;
-
-WEFT_OPAQUE long exchangeSuspicion(long process) noexcept {
-  return std::exchange(suspectIn, process);
-}
-
-WEFT_OPAQUE long suspicion() noexcept { return suspectIn; }
+// The id of the process in which the thread was marked, or zero.
+WEFT_THREAD_LOCAL long markedInProcess = 0;
 
 bool insideLoaderOrHandler() noexcept {
   bool inside = false;
@@ -39,17 +33,17 @@ bool insideLoaderOrHandler() noexcept {
   return inside;
 }
 
-[[gnu::noinline]] bool suspicionHolds() noexcept {
+[[gnu::noinline]] bool inUnsafeContext() noexcept {
   // Cleared first, since the unwinder calls hooks too.
-  const long process = exchangeSuspicion(0);
+  const long process = std::exchange(markedInProcess, 0);
   const NoParking meanwhile;
   const bool holds = process != systemCall(SYS_getpid) || insideLoaderOrHandler();
-  if (holds) exchangeSuspicion(process);
+  if (holds) markedInProcess = process;
   return holds;
 }
 
-void suspectCaller() noexcept {
-  if (callingFiber()) exchangeSuspicion(systemCall(SYS_getpid));
+void markMaybeUnsafe() noexcept {
+  if (callingFiber()) markedInProcess = systemCall(SYS_getpid);
 }
 
 using Handler = void (*)(int, siginfo_t*, void*);
@@ -59,9 +53,9 @@ constinit std::array<std::atomic<Handler>, NSIG> programHandlers{};
 
 // A handler without SA_SIGINFO ignores the last two arguments.
 void handleSignal(int signal, siginfo_t* information, void* context) {
-  const long before = exchangeSuspicion(systemCall(SYS_getpid));
+  const long before = std::exchange(markedInProcess, systemCall(SYS_getpid));
   programHandlers[signal].load()(signal, information, context);
-  exchangeSuspicion(before);
+  markedInProcess = before;
 }
 
 // Calls `install(handler)`, which returns the one before, with `handleSignal` in between.
@@ -83,7 +77,7 @@ sighandler_t installWrapped(int signal, sighandler_t handler, Install install) n
 
 bool mayPark(const Parker& fiber, const void* caller) noexcept {
   return fiber.parks() && !systemModules.allocator.contains(caller) &&
-         !systemModules.unwinder.contains(caller) && (suspicion() == 0 || !suspicionHolds());
+         !systemModules.unwinder.contains(caller) && (markedInProcess == 0 || !inUnsafeContext());
 }
 
 WEFT_HOOK int sigaction(int signal, const struct sigaction* action,
@@ -109,19 +103,19 @@ WEFT_HOOK sighandler_t signal(int signal, sighandler_t handler) noexcept {
 // would overwrite a frame that the parent has yet to return through.
 
 WEFT_HOOK void* dlopen(const char* path, int flags) noexcept {
-  suspectCaller();
+  markMaybeUnsafe();
   return libc().dlopen(path, flags);
 }
 
 WEFT_HOOK pid_t forkSharingMemory() noexcept __asm__("vfork");
 
 pid_t forkSharingMemory() noexcept {
-  suspectCaller();
+  markMaybeUnsafe();
   return libc().vfork();
 }
 
 WEFT_HOOK int dlclose(void* library) noexcept {
-  suspectCaller();
+  markMaybeUnsafe();
   return libc().dlclose(library);
 }
 

@@ -27,7 +27,7 @@ struct NameLookup final : BlockingJob {
     result = libc().getnameinfo(reinterpret_cast<sockaddr*>(&address), size, host.data(),
                                 static_cast<socklen_t>(host.size()), service.data(),
                                 static_cast<socklen_t>(service.size()), flags);
-    error = readErrno();
+    error = errno;
   }
 
   sockaddr_storage address{};
@@ -40,7 +40,7 @@ struct NameLookup final : BlockingJob {
 };
 
 int failWith(int error) noexcept {
-  writeErrno(error);
+  errno = error;
   return EAI_SYSTEM;
 }
 

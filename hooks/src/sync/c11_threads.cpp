@@ -58,16 +58,6 @@ WEFT_HOOK void call_once(once_flag* flag, void (*routine)()) {
   pthread_once(&flag->__data, routine);
 }
 
-WEFT_HOOK int tss_create(tss_t* key, tss_dtor_t destructor) {
-  return toC11(pthread_key_create(key, destructor));
-}
-
-WEFT_HOOK void tss_delete(tss_t key) { pthread_key_delete(key); }
-
-WEFT_HOOK void* tss_get(tss_t key) { return pthread_getspecific(key); }
-
-WEFT_HOOK int tss_set(tss_t key, void* value) { return toC11(pthread_setspecific(key, value)); }
-
 WEFT_HOOK int thrd_sleep(const timespec* length, timespec* left) {
   const int error = clock_nanosleep(CLOCK_REALTIME, 0, length, left);
   return error == 0 ? 0 : error == EINTR ? -1 : -2;

@@ -1,15 +1,17 @@
 // Fibers wait in a parking lot and other threads in libc, and a signal goes to both.
 //
 // libc's wait unlocks its mutex by an internal call, which would wake no fiber that is parked on
-// that mutex. So libc is given a stand-in, and the real mutex goes through the hooks:
+// that mutex. So libc is given a proxy, and the real mutex goes through the hooks:
 //
-//   waiter:     lock the stand-in; unlock the mutex; wait in libc, which unlocks the stand-in
-//   signaller:  if the stand-in is locked, pass through it; signal
+//   waiter:     lock the proxy; unlock the mutex; wait in libc, which unlocks the proxy
+//   signaller:  if the proxy is locked, pass through it; signal
 //
 // A signaller that has had the mutex since the waiter therefore finds the waiter known to libc.
 
+#include "contention.hpp"
 #include "hooks/src/base/clock_limit.hpp"
 #include "hooks/src/base/hook.hpp"
+#include "kernel_mutex.hpp"
 #include "mutex.hpp"
 #include "parking_lot.hpp"
 
@@ -19,58 +21,42 @@ namespace {
 constinit Buckets<16384> conditionBuckets{};
 constinit ParkingLot conditionWaiters(conditionBuckets, WaitReason::condition);
 
-struct alignas(cacheLine) StandIn {
+struct alignas(cacheLine) Proxy {
   pthread_mutex_t mutex;
 };
 
-constinit std::array<StandIn, 127> standIns{};
+constinit std::array<Proxy, 127> proxies{};
 
-pthread_mutex_t* standInFor(const pthread_cond_t* condition) noexcept {
-  return &standIns[reinterpret_cast<std::uintptr_t>(condition) / 8 % standIns.size()].mutex;
+pthread_mutex_t* proxyFor(const pthread_cond_t* condition) noexcept {
+  return &proxies[reinterpret_cast<std::uintptr_t>(condition) / 8 % proxies.size()].mutex;
 }
 
 // Their holders stay in the parent.
-[[gnu::constructor(101)]] void freeStandInsAfterFork() noexcept {
-  pthread_atfork(nullptr, nullptr, [] { standIns = {}; });
-}
-
-// The low bits of `__wrefs` are what pthread_cond_init made of its attributes.
-unsigned attributesOf(pthread_cond_t* condition) noexcept {
-  return std::atomic_ref(condition->__data.__wrefs).load();
-}
-
-bool isProcessShared(pthread_cond_t* condition) noexcept { return attributesOf(condition) & 1; }
-
-clockid_t clockOf(pthread_cond_t* condition) noexcept {
-  return attributesOf(condition) & 2 ? CLOCK_MONOTONIC : CLOCK_REALTIME;
-}
-
-int waitInLibc(pthread_cond_t* condition, pthread_mutex_t* mutex, const ClockLimit& limit) {
-  return limit.never() ? libc().pthread_cond_wait(condition, mutex)
-                       : libc().pthread_cond_clockwait(condition, mutex, limit.clock(), limit.at());
+[[gnu::constructor(101)]] void freeProxiesAfterFork() noexcept {
+  pthread_atfork(nullptr, nullptr, [] { proxies = {}; });
 }
 
 // The mutex is locked again also when pthread_cancel unwinds the wait.
-class StandingIn {
+class ProxySwap {
  public:
-  StandingIn(pthread_mutex_t* standIn, pthread_mutex_t* mutex, int& result,
-             const void* caller) noexcept
-      : standIn_(standIn), mutex_(mutex), result_(result), caller_(caller) {
-    libc().pthread_mutex_lock(standIn_);
+  ProxySwap(pthread_mutex_t* proxy, pthread_mutex_t* mutex, int& result,
+            const void* caller) noexcept
+      : proxy_(proxy), mutex_(mutex), result_(result), caller_(caller) {
+    libc().pthread_mutex_lock(proxy_);
     result_ = unlockMutex(mutex_);
     if (result_ != 0) mutex_ = nullptr;
   }
 
-  ~StandingIn() {
-    libc().pthread_mutex_unlock(standIn_);
+  ~ProxySwap() {
+    libc().pthread_mutex_unlock(proxy_);
     if (const int relocked = mutex_ ? lockMutex(mutex_, caller_) : 0) result_ = relocked;
   }
 
-  StandingIn(const StandingIn&) = delete;
-  StandingIn& operator=(const StandingIn&) = delete;
+  ProxySwap(const ProxySwap&) = delete;
+  ProxySwap& operator=(const ProxySwap&) = delete;
 
  private:
-  pthread_mutex_t* standIn_;
+  pthread_mutex_t* proxy_;
   pthread_mutex_t* mutex_;
   int& result_;
   const void* caller_;
@@ -92,25 +78,26 @@ int waitOnFiber(pthread_cond_t* condition, pthread_mutex_t* mutex, const ClockLi
 
 int waitUntil(pthread_cond_t* condition, pthread_mutex_t* mutex, const ClockLimit& limit,
               const void* caller) {
-  if (activation.load() == Activation::off || isKernelOwned(mutex) || !limit.valid()) {
+  const bool shared = glibc::isProcessShared(*condition);
+  const bool kernelOwned = glibc::isKernelOwned(*mutex);
+  if (activation.load() == Activation::off || (kernelOwned && !callingFiber()) || !limit.valid()) {
     return waitInLibc(condition, mutex, limit);
   }
-  if (mayPark(caller) && !isProcessShared(condition)) {
-    return waitOnFiber(condition, mutex, limit, caller);
-  }
+  if (shared && kernelOwned) return kernel_mutex::wait(condition, mutex, limit, caller);
+  if (!shared && mayPark(caller)) return waitOnFiber(condition, mutex, limit, caller);
   int result = 0;
   {
-    const StandingIn swapped(standInFor(condition), mutex, result, caller);
-    if (result == 0) result = waitInLibc(condition, standInFor(condition), limit);
+    const ProxySwap swapped(proxyFor(condition), mutex, result, caller);
+    if (result == 0) result = waitInLibc(condition, proxyFor(condition), limit);
   }
   return result;
 }
 
 void awaitWaitersOnTheirWay(const pthread_cond_t* condition) noexcept {
-  pthread_mutex_t* standIn = standInFor(condition);
-  if (std::atomic_ref(standIn->__data.__lock).load() == 0) return;
-  libc().pthread_mutex_lock(standIn);
-  libc().pthread_mutex_unlock(standIn);
+  pthread_mutex_t* proxy = proxyFor(condition);
+  if (!glibc::looksLocked(*proxy)) return;
+  libc().pthread_mutex_lock(proxy);
+  libc().pthread_mutex_unlock(proxy);
 }
 
 }  // namespace
@@ -121,7 +108,7 @@ WEFT_HOOK int pthread_cond_wait(pthread_cond_t* condition, pthread_mutex_t* mute
 
 WEFT_HOOK int pthread_cond_timedwait(pthread_cond_t* condition, pthread_mutex_t* mutex,
                                      const timespec* at) {
-  return waitUntil(condition, mutex, {clockOf(condition), *at}, WEFT_CALLER);
+  return waitUntil(condition, mutex, {glibc::clockOf(*condition), *at}, WEFT_CALLER);
 }
 
 WEFT_HOOK int pthread_cond_clockwait(pthread_cond_t* condition, pthread_mutex_t* mutex,

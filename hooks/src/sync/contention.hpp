@@ -13,21 +13,17 @@
 
 namespace weft::hooks {
 
-/// Stands in a lock for the id of the OS thread that owns it, and is no thread's.
-inline constexpr int ownedByFiber = 1 << 30;
-
-/// For a lock's owner. The lock orders all that matters, and a thread finds its own id there only
-/// if it put it there.
-inline constexpr auto relaxed = std::memory_order_relaxed;
-
-/// For a fiber, which must give a lock back to its carrier before libc will unlock it.
-WEFT_OPAQUE inline int osThreadId() noexcept {
-  static WEFT_THREAD_LOCAL int id = 0;  // A carrier's never changes: in a forked child it is none.
-  if (id == 0) id = static_cast<int>(systemCall(SYS_gettid));
-  return id;
+inline int lockMutexInLibc(pthread_mutex_t* mutex, const ClockLimit& limit) noexcept {
+  return limit.never() ? libc().pthread_mutex_lock(mutex)
+                       : libc().pthread_mutex_clocklock(mutex, limit.clock(), limit.at());
 }
 
-/// Before a first try. The wait is bounded, since that waiter may be tied to a stuck carrier.
+inline int waitInLibc(pthread_cond_t* condition, pthread_mutex_t* mutex, const ClockLimit& limit) {
+  return limit.never() ? libc().pthread_cond_wait(condition, mutex)
+                       : libc().pthread_cond_clockwait(condition, mutex, limit.clock(), limit.at());
+}
+
+/// Before a first try. The wait is bounded, since that waiter may be pinned to a stuck carrier.
 [[gnu::noinline]] inline void letOverdueWaiterRun(const ParkingLot& lot, const void* address,
                                                   const void* caller) noexcept {
   if (!mayPark(caller)) return;
@@ -52,20 +48,15 @@ int contend(ParkingLot& lot, const void* address, const ClockLimit& limit, Take 
   return 0;
 }
 
-/// For an ordinary thread that is about to wait without limit for a lock that a fiber holds. If
-/// this is a static destructor, that fiber has been stopped.
-inline void leaveIfExiting() noexcept {
+/// For an ordinary thread that is about to wait without limit for a lock. If this is a static
+/// destructor and the owner is a fiber, that fiber has been stopped.
+inline void leaveIfExitingAndHeldByFiber(pid_t owner) noexcept {
+  if (!isVirtualThreadId(owner)) [[likely]]
+    return;
   if (activation.load() == Activation::on && lifecycle::halted() &&
-      lifecycle::exitingThread() == gettid()) {
+      lifecycle::exitingThread() == osThreadId() && owner != glibc::virtualThreadId()) {
     lifecycle::leaveNow();
   }
-}
-
-/// For a lock that the kernel or other processes know by its OS thread. Takes the result of locking
-/// it. Its holder does not park, so it is never held across a switch.
-inline int holdCarrierIfLocked(Parker& fiber, int result) noexcept {
-  if (result == 0 || result == EOWNERDEAD) fiber.flags().banParking();
-  return result;
 }
 
 }  // namespace weft::hooks

@@ -6,15 +6,12 @@
 
 #include "futex.hpp"
 
-
 #include "hooks/src/base/clock_limit.hpp"
 #include "hooks/src/base/hook.hpp"
 #include "parking_lot.hpp"
 
 namespace weft::hooks {
 namespace {
-
-
 
 constinit Buckets<16384> futexBuckets{};
 constinit ParkingLot futexWaiters(futexBuckets, WaitReason::futex, ParkingLot::SignalSafe::yes);
@@ -115,7 +112,8 @@ void wakeAllOn(std::atomic<std::uint32_t>& word) noexcept {
 
 long futexCall(const SystemCallArguments& with, const void* caller) noexcept {
   const int command = static_cast<int>(with[1]) & FUTEX_CMD_MASK;
-  if ((command == FUTEX_WAIT || command == FUTEX_WAIT_BITSET) && mayPark(caller)) return waitOnFiber(with);
+  if ((command == FUTEX_WAIT || command == FUTEX_WAIT_BITSET) && mayPark(caller))
+    return waitOnFiber(with);
   const long result = trap(SYS_futex, with);
   return result < 0 ? result : wakeFibers(with, result);
 }

@@ -1,8 +1,8 @@
 #pragma once
 
+#include <array>
 #include <atomic>
 #include <cstdint>
-#include <array>
 
 namespace weft::hooks {
 

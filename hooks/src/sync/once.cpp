@@ -1,7 +1,7 @@
-// libc's pthread_once links a clean-up record into its OS thread while the routine runs, so a fiber
-// cannot park in there. This one serves all threads, with libc's values in the control word.
+// libc's pthread_once waits by an internal call, and so would hold the carrier. This one serves all
+// threads, with libc's values in the control word.
 
-#include <mutex>
+#include <optional>
 #include <weft/detail/hook_linkage.hpp>
 
 #include "hooks/src/base/hook.hpp"
@@ -18,24 +18,6 @@ constinit ParkingLot onceWaiters(onceBuckets, WaitReason::once);
 
 // With the process's id, so that a forked child does not wait for a thread of its parent's.
 int runningHere() noexcept { return static_cast<int>(systemCall(SYS_getpid)) << 2 | running; }
-
-// std::call_once leaves its callable in two thread-local variables, for the routine to fetch.
-class PendingCall {
- public:
-  WEFT_OPAQUE PendingCall() noexcept : callable_(std::__once_callable), call_(std::__once_call) {}
-
-  WEFT_OPAQUE ~PendingCall() {
-    std::__once_callable = callable_;
-    std::__once_call = call_;
-  }
-
-  PendingCall(const PendingCall&) = delete;
-  PendingCall& operator=(const PendingCall&) = delete;
-
- private:
-  void* callable_;
-  void (*call_)();
-};
 
 // If the routine throws or its thread is cancelled, the next caller runs it.
 class Attempt {
@@ -61,7 +43,7 @@ void awaitOtherAttempt(int* control, int busy, const void* caller) noexcept {
     while (state.load() == busy) systemCall(SYS_sched_yield);
     return;
   }
-  const PendingCall kept;
+
   std::optional<NoParking> holdsCarrier;
   if (!mayPark(caller)) holdsCarrier.emplace();
   Sleeper sleeper(control);

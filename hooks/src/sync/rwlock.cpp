@@ -1,5 +1,4 @@
-// As mutex.cpp. libc tells a writer's unlock from a reader's by the writer's OS thread, so a fiber
-// that writes replaces that with a mark, and keeps its own id in a spare field.
+// As in mutex.cpp, the lock stays libc's, and a fiber tries it and waits in a parking lot.
 
 #include "contention.hpp"
 
@@ -13,32 +12,15 @@ constinit Buckets<1024> writerBuckets{};
 constinit ParkingLot waitingReaders(readerBuckets, WaitReason::standardMutex);
 constinit ParkingLot waitingWriters(writerBuckets, WaitReason::standardMutex);
 
-std::atomic_ref<int> writerOf(pthread_rwlock_t* lock) noexcept {
-  return std::atomic_ref(lock->__data.__cur_writer);
-}
-
-std::atomic_ref<unsigned long> writingFiberOf(pthread_rwlock_t* lock) noexcept {
-  return std::atomic_ref(lock->__data.__pad2);
-}
-
 // Counted only for a lock that prefers writers, since libc does not know of them.
 std::atomic_ref<unsigned> parkedWritersOf(pthread_rwlock_t* lock) noexcept {
-  return std::atomic_ref(lock->__data.__pad3);
+  return glibc::spareWordOf(*lock);
 }
-
-bool isProcessShared(const pthread_rwlock_t* lock) noexcept { return lock->__data.__shared != 0; }
 
 void wakeWaiters(const pthread_rwlock_t* lock) noexcept {
   fenceAfterAtomic();
   waitingWriters.wake(lock, 1);
   waitingReaders.wakeAll(lock);
-}
-
-int markIfLocked(const Parker& fiber, pthread_rwlock_t* lock, Access access, int result) noexcept {
-  if (result != 0 || access == Access::read) return result;
-  writerOf(lock).store(ownedByFiber, relaxed);
-  writingFiberOf(lock).store(fiber.id(), relaxed);
-  return 0;
 }
 
 int tryInLibc(pthread_rwlock_t* lock, Access access) noexcept {
@@ -49,8 +31,7 @@ int tryInLibc(pthread_rwlock_t* lock, Access access) noexcept {
 int lockInLibc(pthread_rwlock_t* lock, Access access, const ClockLimit& limit) noexcept {
   const bool reads = access == Access::read;
   if (limit.never()) {
-    if (writerOf(lock).load(relaxed) == ownedByFiber) [[unlikely]]
-      leaveIfExiting();
+    leaveIfExitingAndHeldByFiber(glibc::writerOf(*lock));
     return reads ? libc().pthread_rwlock_rdlock(lock) : libc().pthread_rwlock_wrlock(lock);
   }
   const int result = reads ? libc().pthread_rwlock_clockrdlock(lock, limit.clock(), limit.at())
@@ -60,35 +41,37 @@ int lockInLibc(pthread_rwlock_t* lock, Access access, const ClockLimit& limit) n
   return result;
 }
 
-int tryLock(pthread_rwlock_t* lock, Access access) noexcept {
-  const int result = tryInLibc(lock, access);
-  Parker* fiber = callingFiber();
-  if (!fiber) return result;
-  return isProcessShared(lock) ? holdCarrierIfLocked(*fiber, result)
-                               : markIfLocked(*fiber, lock, access, result);
+// Another process's unlock passes no hook. So a pool thread waits until it could have the lock.
+int awaitProcessShared(pthread_rwlock_t* lock, Access access, const ClockLimit& limit) noexcept {
+  const auto passThrough = [&] {
+    const int result = lockInLibc(lock, access, limit);
+    return result == 0 ? libc().pthread_rwlock_unlock(lock) : result;
+  };
+  for (;;) {
+    if (const auto failed = static_cast<int>(callThatMayWaitLong(passThrough))) return failed;
+    if (const int tried = tryInLibc(lock, access); tried != EBUSY) return tried;
+  }
 }
 
 int lockUntil(pthread_rwlock_t* lock, Access access, const ClockLimit& limit,
               const void* caller) noexcept {
   Parker* fiber = callingFiber();
   if (!fiber || !limit.valid()) return lockInLibc(lock, access, limit);
-  if (isProcessShared(lock)) return holdCarrierIfLocked(*fiber, lockInLibc(lock, access, limit));
+
   for (const ParkingLot* lot : {&waitingWriters, &waitingReaders}) {
     if (lot->overdue(lock)) letOverdueWaiterRun(*lot, lock, caller);
   }
   auto take = [=] {
     if (access == Access::read && parkedWritersOf(lock).load() != 0) return false;
-    return markIfLocked(*fiber, lock, access, tryInLibc(lock, access)) == 0;
+    return tryInLibc(lock, access) == 0;
   };
   if (take()) return 0;
-  if (writingFiberOf(lock).load(relaxed) == fiber->id()) return EDEADLK;
-  if (!mayPark(*fiber, caller)) {
-    return markIfLocked(*fiber, lock, access, lockInLibc(lock, access, limit));
-  }
+  if (glibc::writerOf(*lock) == glibc::virtualThreadId()) return EDEADLK;
+  if (!mayPark(*fiber, caller)) return lockInLibc(lock, access, limit);
+  if (glibc::isProcessShared(*lock)) return awaitProcessShared(lock, access, limit);
   if (access == Access::read) return contend(waitingReaders, lock, limit, take);
 
-  const unsigned holdsReadersBack =
-      lock->__data.__flags == PTHREAD_RWLOCK_PREFER_WRITER_NONRECURSIVE_NP;
+  const unsigned holdsReadersBack = glibc::prefersWriters(*lock);
   parkedWritersOf(lock).fetch_add(holdsReadersBack);
   const int result = contend(waitingWriters, lock, limit, take);
   parkedWritersOf(lock).fetch_sub(holdsReadersBack);
@@ -104,14 +87,6 @@ WEFT_HOOK int pthread_rwlock_rdlock(pthread_rwlock_t* lock) noexcept {
 
 WEFT_HOOK int pthread_rwlock_wrlock(pthread_rwlock_t* lock) noexcept {
   return lockUntil(lock, Access::write, {}, WEFT_CALLER);
-}
-
-WEFT_HOOK int pthread_rwlock_tryrdlock(pthread_rwlock_t* lock) noexcept {
-  return tryLock(lock, Access::read);
-}
-
-WEFT_HOOK int pthread_rwlock_trywrlock(pthread_rwlock_t* lock) noexcept {
-  return tryLock(lock, Access::write);
 }
 
 WEFT_HOOK int pthread_rwlock_timedrdlock(pthread_rwlock_t* lock, const timespec* at) noexcept {
@@ -133,12 +108,6 @@ WEFT_HOOK int pthread_rwlock_clockwrlock(pthread_rwlock_t* lock, clockid_t clock
 }
 
 WEFT_HOOK int pthread_rwlock_unlock(pthread_rwlock_t* lock) noexcept {
-  if (isProcessShared(lock)) {
-    if (Parker* fiber = callingFiber()) fiber->flags().liftParkingBan();
-  } else if (writerOf(lock).load(relaxed) == ownedByFiber) {
-    writingFiberOf(lock).store(0, relaxed);
-    writerOf(lock).store(callingFiber() ? osThreadId() : gettid(), relaxed);
-  }
   const int result = libc().pthread_rwlock_unlock(lock);
   wakeWaiters(lock);
   return result;

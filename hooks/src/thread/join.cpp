@@ -19,10 +19,9 @@ int joinInLibc(pthread_t thread, void** result, const ClockLimit& limit) {
                        : libc().pthread_clockjoin_np(thread, result, limit.clock(), limit.at());
 }
 
-WEFT_OPAQUE bool isCarrier(pthread_t thread) noexcept { return thread == pthread_self(); }
-
 int joinUntil(pthread_t thread, void** result, const ClockLimit& limit, const void* caller) {
-  if (!mayPark(caller) || !limit.valid() || isCarrier(thread)) {
+  // A virtual thread's handle is a detached thread's, which libc refuses to join.
+  if (!mayPark(caller) || !limit.valid() || glibc::fiberOf(thread)) {
     return joinInLibc(thread, result, limit);
   }
   // The try comes second, and so shows that the id was still that thread's.

@@ -76,7 +76,7 @@ WEFT_HOOK int pclose(FILE* stream) {
 
 // So that the carriers stop before any static is destroyed, whichever thread this is.
 WEFT_HOOK void exit(int status) noexcept {
-  if (activation.load() == Activation::on) watchThreadForExit(true);
+  if (activation.load() == Activation::on) watchThreadForExit();
   libc().exit(status);
   __builtin_unreachable();
 }

@@ -23,7 +23,7 @@ Rings makeRings(std::size_t carriers) {
     return rings;
   });
   auto rings = make.get_future();
-  startBareOsThread("weft-setup", [&make] { make(); }).join();
+  startOsThread("weft-setup", [&make] { make(); }).join();
   return rings.get();
 }
 

@@ -9,11 +9,12 @@
 #include "sched/src/base/errno_guard.hpp"
 #include "sched/src/blocking/blocking_pool.hpp"
 #include "sched/src/process/lifecycle.hpp"
-#include "sched/src/process/loader_lock.hpp"
 #include "sched/src/process/runtime_hooks.hpp"
 #include "sched/src/scheduler/stack_overflow.hpp"
 #include "settings.hpp"
 #include "stack_trimmer.hpp"
+#include "sched/src/glibc/loader_lock.hpp"
+#include "sched/src/glibc/whole_process.hpp"
 
 namespace weft {
 namespace {
@@ -34,7 +35,8 @@ struct Runtime final : SchedulerObserver {
     return offerStallForReport(carrier);
   }
 
-  Reactor reactor;
+  glibc::ThreadImage threadImage;
+Reactor reactor;
   Scheduler scheduler;
   BlockingPools pools;
   TestClockDriver testClock{scheduler, pools};
@@ -54,7 +56,8 @@ void detail::startRuntime() {
   const std::lock_guard held(startLock);
   if (runtime) return;
 
-  auto made = std::make_unique<Runtime>(resolveSettings(configured));
+  prepareExitNotice();
+auto made = std::make_unique<Runtime>(resolveSettings(configured));
   LoaderLock::prepare();
   ThreadGroup threads;
   made->scheduler.addThreads(threads);
@@ -63,6 +66,7 @@ void detail::startRuntime() {
   DebuggerLayout::publish(made->scheduler);
   runtime = made.release();
   installOverflowHandler();
+glibc::wrapSetIdHandler();
   installProcessEndHandlers();
   runtime->pools.publish();
   runtime->scheduler.publish();

@@ -7,12 +7,14 @@
 #include <stdexcept>
 
 #include "sched/src/base/cpu_budget.hpp"
+#include <cctype>
+#include <cstring>
 
 namespace weft::detail {
 namespace {
 
 constexpr std::size_t mostCarriers = 1024;
-constexpr std::size_t defaultStackSize = std::size_t{256} << 10;
+constexpr std::size_t standardStackSize = std::size_t{1} << 20;
 constexpr std::size_t defaultBlockingThreads = 512;
 
 // An empty variable counts as unset.
@@ -50,6 +52,24 @@ std::size_t defaultCarriers() {
   return count;
 }
 
+// A number of bytes, or of K, M or G, each 1,024 of the one before. "KB" and "KiB" mean the same.
+std::size_t defaultStackSize() {
+  const std::string value = variable("WEFT_STACK_SIZE");
+  if (value.empty()) return standardStackSize;
+  std::size_t count = 0;
+  const auto [digitsEnd, error] = std::from_chars(value.data(), value.data() + value.size(), count);
+  const char* unit = digitsEnd + std::strspn(digitsEnd, " ");
+  int shift = 0;
+  if (const std::size_t prefix = std::string_view("KMG").find(static_cast<char>(std::toupper(*unit))); prefix != std::string_view::npos) {
+    shift = 10 * static_cast<int>(prefix + 1);
+    unit += strcasecmp(unit + 1, "iB") == 0 ? 2 : 1;
+  }
+  if (error != std::errc() || (*unit && strcasecmp(unit, "B") != 0) || count > Stack::maxSize >> shift || count << shift < Stack::minSize) {
+    refuse("WEFT_STACK_SIZE", "a size from 16K to 1G, such as 256K or 8M");
+  }
+  return count << shift;
+}
+
 }  // namespace
 
 void validate(const RuntimeOptions& options) {
@@ -73,7 +93,7 @@ void merge(RuntimeOptions& into, const RuntimeOptions& later) {
 
 Settings resolveSettings(const RuntimeOptions& options) {
   return {{.carriers = options.carriers ? *options.carriers : defaultCarriers(),
-           .stackSize = StackPool::sizeFor(options.stackSize.value_or(defaultStackSize)),
+           .stackSize = StackPool::sizeFor(options.stackSize ? *options.stackSize : defaultStackSize()),
 
            .migrate = choose<bool>("WEFT_MIGRATE", {{"on", true}, {"off", false}})},
           options.maxBlockingThreads.value_or(defaultBlockingThreads),

@@ -20,11 +20,14 @@ Task& taskOf(const CompletionRef& thread) { return static_cast<Task&>(*thread); 
 // They all belong to the calling thread's carrier, so none of them is running.
 std::vector<CompletionRef> otherThreadsOfTheTest(Scheduler& scheduler) {
   std::vector<CompletionRef> threads;
-  scheduler.stacks().forEachStack([&](const Stack& stack) {
-    if (stack.epoch.load() == testClockDriver().epoch() && stack.owner != Fiber::current()) {
-      threads.push_back(static_cast<Task*>(stack.owner.load())->share());
+  const StackPool::Visit pool(scheduler.stacks());
+  for (std::size_t i = 0; i < pool.slabCount(); ++i) {
+    for (const Stack& stack : pool.slab(i).stacks) {
+      if (stack.epoch.load() == testClockDriver().epoch() && stack.owner != Fiber::current()) {
+        threads.push_back(static_cast<Task*>(stack.owner.load())->share());
+      }
     }
-  });
+  }
   std::sort(threads.begin(), threads.end(),
             [](const auto& a, const auto& b) { return taskOf(a).id() < taskOf(b).id(); });
   return threads;

@@ -7,7 +7,6 @@
 // that saw the second of those, and that is also when an unread failure is reported.
 
 #include <atomic>
-#include <cstring>
 #include <exception>
 #include <optional>
 #include <string_view>
@@ -99,12 +98,6 @@ class Completion {
   [[nodiscard]] const std::exception_ptr& failure() const noexcept { return error_; }
   void leaveReportingToOthers() noexcept { flags_.fetch_or(reportedElsewhere); }
   [[nodiscard]] Payload& payload() const noexcept { return *payload_; }
-  /// Returns the payload's table of virtual functions, which a program without RTTI has too.
-  [[nodiscard]] const void* payloadType() const noexcept {
-    const void* table = nullptr;
-    std::memcpy(&table, static_cast<const void*>(payload_), sizeof table);
-    return table;
-  }
   void setFailure(std::exception_ptr error) noexcept { error_ = std::move(error); }
   void setCancelled(CancelReason reason) noexcept { cancelledBy_ = reason; }
   void finish() noexcept;

@@ -1,5 +1,9 @@
 #include "task.hpp"
 
+#include <cxxabi.h>
+
+#include "sched/src/glibc/thread_end.hpp"
+
 namespace weft::detail {
 
 void Task::run() noexcept {
@@ -14,9 +18,17 @@ void Task::run() noexcept {
     endedBy(cancellation.reason(), cancelled() || Parker::current().mustStop());
   } catch (const TaskCancelled& cancellation) {
     endedBy(cancellation.reason(), beingCancelled());
+  } catch (const abi::__forced_unwind&) {
+    glibc::stopForcedUnwind();  // `pthread_exit` ends this task alone.
+    setCancelled(CancelReason::requested);
   } catch (...) {
     setFailure(std::current_exception());
   }
+  end();
+}
+
+void Task::endAfterThreadExit() noexcept {
+  setCancelled(CancelReason::requested);
   end();
 }
 
@@ -33,12 +45,19 @@ void Task::failToStart(std::exception_ptr error) noexcept {
 [[gnu::flatten, gnu::noinline]] void Task::end() noexcept {
   const CancelState::Shield destructorsMayWait(Parker::current().cancelState());
   payload().dropCallable();
-  locals().clear();
+  // A task that its caller runs has no thread of its own to end.
+  const bool hasThread = Fiber::current() == this;
+  const auto destroyNewValues = [&] {
+    if (!hasThread) return locals().clear();
+    if (hasDestructors()) runDestructors();
+  };
+  if (hasThread) runDestructors();
+  destroyNewValues();
   beforeEndIsKnown();
   finish();
-  locals().clear();  // The error handler and the result's destructor may have made more.
+  destroyNewValues();  // The error handler and the result's destructor may have made more.
   afterEndIsKnown();
-  locals().clear();
+  destroyNewValues();
 }
 
 }  // namespace weft::detail

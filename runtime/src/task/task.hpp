@@ -23,10 +23,10 @@ class Task : public Completion, public Fiber {
  protected:
   void run() noexcept override;
   void failToStart(std::exception_ptr error) noexcept override;
-  [[nodiscard]] const void* bodyType() const noexcept override { return payloadType(); }
+  void endAfterThreadExit() noexcept override;
   void retire() noexcept override { release(); }
 
-  /// Destroys the callable and the thread's `Local` values, and makes the end known.
+  /// Destroys the callable and the thread's own variables, and makes the end known.
   void end() noexcept;
   /// In place of `run`, for a task that has been cancelled.
   void endCancelled() noexcept;

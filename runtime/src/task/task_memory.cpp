@@ -5,7 +5,7 @@
 #include <utility>
 
 #include "sched/src/base/adaptive_lock.hpp"
-#include "sched/src/base/opaque.hpp"
+#include "sched/src/base/thread_local.hpp"
 #include "sched/src/process/lifecycle.hpp"
 #include "sched/src/process/os_thread.hpp"
 
@@ -14,16 +14,16 @@ namespace {
 
 constexpr std::size_t step = 32;
 constexpr std::size_t classes = 24;
-constexpr std::size_t bundleSize = 32;
-constexpr std::size_t bundlesInDepot = 16;
+constexpr std::size_t magazineSize = 32;
+constexpr std::size_t magazinesInDepot = 16;
 
 // glibc adds eight bytes to a block, and rounds up to sixteen.
 constexpr std::size_t blockSize(std::size_t index) { return index * step + 8; }
 
-class Bundle {
+class Magazine {
  public:
   [[nodiscard]] bool empty() const noexcept { return count_ == 0; }
-  [[nodiscard]] bool full() const noexcept { return count_ == bundleSize; }
+  [[nodiscard]] bool full() const noexcept { return count_ == magazineSize; }
 
   void push(void* memory) noexcept {
     first_ = ::new (memory) Link{first_};
@@ -56,100 +56,100 @@ class Bundle {
   std::size_t count_ = 0;
 };
 
-// Full bundles of one size. In a forked child its lock may be held for ever, so it is left alone.
+// Full magazines of one size. In a forked child its lock may be held for ever, so it is left alone.
 class alignas(cacheLine) Depot {
  public:
-  [[gnu::noinline]] Bundle take() noexcept {
+  [[gnu::noinline]] Magazine take() noexcept {
     if (lifecycle::inForkedChild()) return {};
     const std::lock_guard held(lock_);
-    return count_ == 0 ? Bundle() : bundles_[--count_];
+    return count_ == 0 ? Magazine() : magazines_[--count_];
   }
 
-  [[gnu::noinline]] void give(Bundle bundle) noexcept {
+  [[gnu::noinline]] void give(Magazine magazine) noexcept {
     if (!lifecycle::inForkedChild()) {
       const std::lock_guard held(lock_);
-      if (count_ < bundles_.size()) bundles_[count_++] = std::exchange(bundle, {});
+      if (count_ < magazines_.size()) magazines_[count_++] = std::exchange(magazine, {});
     }
-    bundle.freeAll();
+    magazine.freeAll();
   }
 
  private:
   AdaptiveLock lock_;
   std::size_t count_ = 0;
-  std::array<Bundle, bundlesInDepot> bundles_{};
+  std::array<Magazine, magazinesInDepot> magazines_{};
 };
 
-// With a spare bundle, a thread that hovers around a bundle's edge does not go to the depot.
-struct Shelf {
-  Bundle open;
-  Bundle spare;  // Full or empty.
+// With a spare magazine, a thread that hovers around a magazine's edge does not go to the depot.
+struct Cache {
+  Magazine open;
+  Magazine spare;  // Full or empty.
 };
 
-using Shelves = std::array<Shelf, classes>;
+using Caches = std::array<Cache, classes>;
 
 constinit std::array<Depot, classes> depots;
-WEFT_THREAD_LOCAL Shelves* ownShelves = nullptr;
+WEFT_THREAD_LOCAL PerOsThread<Caches*> threadCache;
 WEFT_THREAD_LOCAL bool threadIsEnding = false;
 
 struct FreeAtThreadEnd {
   ~FreeAtThreadEnd() {
     threadIsEnding = true;
-    for (Shelf& shelf : *ownShelves) {
-      shelf.open.freeAll();
-      shelf.spare.freeAll();
+    for (Cache& cache : **threadCache) {
+      cache.open.freeAll();
+      cache.spare.freeAll();
     }
-    delete std::exchange(ownShelves, nullptr);
+    delete std::exchange(*threadCache, nullptr);
   }
 };
 
 // A sanitizer must see every block come and go.
-Shelves* newShelves() noexcept {
-  return __asan_unpoison_memory_region || __tsan_acquire ? nullptr : new (std::nothrow) Shelves;
+Caches* newCaches() noexcept {
+  return __asan_unpoison_memory_region || __tsan_acquire ? nullptr : new (std::nothrow) Caches;
 }
 
 // Weft's own threads must not wait for the dynamic loader, as registering the cleaner does.
-WEFT_OPAQUE Shelves* makeShelves() noexcept {
+Caches* makeCaches() noexcept {
   if (threadIsEnding || onRuntimeThread()) return nullptr;
-  ownShelves = newShelves();
-  if (ownShelves) {
+  *threadCache = newCaches();
+  if (*threadCache) {
     thread_local const FreeAtThreadEnd cleaner;
   }
-  return ownShelves;
+  return *threadCache;
 }
 
-WEFT_OPAQUE Shelves* shelves() noexcept { return ownShelves ? ownShelves : makeShelves(); }
+Caches* caches() noexcept { return *threadCache ? *threadCache : makeCaches(); }
 
 }  // namespace
 
-void prepareCarrier() noexcept { ownShelves = newShelves(); }
+void prepareCarrier() noexcept { *threadCache = newCaches(); }
 
 Block allocate(std::size_t size) {
   const std::size_t index = (size + step - 1 - blockSize(0)) / step;
-  Shelves* own = index < classes ? shelves() : nullptr;
+  Caches* own = index < classes ? caches() : nullptr;
   if (!own) return {::operator new(size), SizeClass::uncached};
 
-  Shelf& shelf = (*own)[index];
-  if (shelf.open.empty()) {
-    shelf.open = shelf.spare.empty() ? depots[index].take() : std::exchange(shelf.spare, {});
+  Cache& cache = (*own)[index];
+  if (cache.open.empty()) {
+    cache.open = cache.spare.empty() ? depots[index].take() : std::exchange(cache.spare, {});
   }
-  void* memory = shelf.open.empty() ? ::operator new(blockSize(index)) : shelf.open.pop();
-  shelf.open.prefetch(size);
+  void* memory = cache.open.empty() ? ::operator new(blockSize(index)) : cache.open.pop();
+  cache.open.prefetch(size);
   return {memory, static_cast<SizeClass>(index)};
 }
 
 void deallocate(Block block) noexcept {
-  Shelves* own = block.sizeClass == SizeClass::uncached ? nullptr : shelves();
+  Caches* own = block.sizeClass == SizeClass::uncached ? nullptr : caches();
   if (!own) {
     ::operator delete(block.memory);
     return;
   }
   const auto index = static_cast<std::size_t>(block.sizeClass);
-  Shelf& shelf = (*own)[index];
-  if (shelf.open.full()) {
-    const Bundle surplus = std::exchange(shelf.spare, std::exchange(shelf.open, {}));
+  Cache& cache = (*own)[index];
+  if (cache.open.full()) {
+    const Magazine surplus = std::exchange(cache.spare, std::exchange(cache.open, {}));
     if (!surplus.empty()) depots[index].give(surplus);
   }
-  shelf.open.push(block.memory);
+  cache.open.push(block.memory);
 }
 
 }  // namespace weft::detail::task_memory

@@ -5,7 +5,7 @@
 
 /// Memory for tasks. One thread often starts tasks that another ends, and malloc then takes a lock
 /// for every block. Here each OS thread keeps a few blocks of each size, and they travel between
-/// threads in bundles. What is kept is bounded; the rest goes back to `operator delete`.
+/// threads in magazines. What is kept is bounded; the rest goes back to `operator delete`.
 namespace weft::detail::task_memory {
 
 enum class SizeClass : std::uint8_t { uncached };

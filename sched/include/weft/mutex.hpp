@@ -26,7 +26,7 @@ class WEFT_API Mutex {
         !state_.compare_exchange_strong(free, locked)) [[unlikely]] {
       return lockSlow();
     }
-    setHolder(here->runningFiber.load(std::memory_order_relaxed));
+    setHolder(detail::FiberHead::current());
   }
 
   [[nodiscard]] bool try_lock() noexcept;

@@ -1,6 +1,6 @@
 #include "adaptive_lock.hpp"
 
-#include "opaque.hpp"
+#include "thread_local.hpp"
 
 namespace weft::detail {
 namespace {
@@ -9,11 +9,9 @@ WEFT_THREAD_LOCAL int locksHeld = 0;
 
 }  // namespace
 
-WEFT_OPAQUE bool AdaptiveLock::anyHeldByCaller() noexcept { return locksHeld != 0; }
+bool AdaptiveLock::anyHeldByCaller() noexcept { return locksHeld != 0; }
 
-WEFT_OPAQUE WEFT_UNSANITIZED void AdaptiveLock::countHeld(int change) noexcept {
-  locksHeld += change;
-}
+WEFT_UNSANITIZED void AdaptiveLock::countHeld(int change) noexcept { locksHeld += change; }
 
 // Exempt from the analysis for the same reason as `lock`.
 [[gnu::noinline]] void AdaptiveLock::lockSlow() noexcept WEFT_NO_THREAD_SAFETY_ANALYSIS {

@@ -1,7 +1,7 @@
 #pragma once
 
-// System calls made without libc. They leave errno alone, so a wait does not disturb the caller's,
-// and they leave no address of errno on a fiber's stack.
+// System calls made without libc. They pass no hook, and they leave errno alone, so a wait does not
+// disturb the caller's.
 
 #include <linux/futex.h>
 #include <sys/syscall.h>
@@ -19,7 +19,7 @@ namespace weft::detail {
 using RealClock = std::chrono::steady_clock;
 using RealTime = RealClock::time_point;
 
-inline long trapToKernel(long number, long a = 0, long b = 0, long c = 0, long d = 0, long e = 0,
+[[gnu::always_inline]] inline long trapToKernel(long number, long a = 0, long b = 0, long c = 0, long d = 0, long e = 0,
                          long f = 0) noexcept {
 #if defined(__x86_64__)
   register long r10 asm("r10") = d;
@@ -62,6 +62,9 @@ template <class... Arguments>
 long systemCall(long number, Arguments... arguments) noexcept {
   return trapToKernel(number, toRegister(arguments)...);
 }
+
+/// The kernel's id for the calling OS thread. On a fiber, `gettid` gives the virtual thread's.
+[[gnu::always_inline]] inline pid_t osThreadId() noexcept { return static_cast<pid_t>(trapToKernel(SYS_gettid)); }
 
 /// Sleeps while `word` holds `expected`, at most until `limit`. May return early.
 inline void futexWait(const std::atomic<std::uint32_t>& word, std::uint32_t expected,

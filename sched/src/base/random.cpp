@@ -1,25 +1,25 @@
 #include "random.hpp"
 
 #include "kernel.hpp"
-#include "opaque.hpp"
+#include "thread_local.hpp"
 
 namespace weft::detail {
 namespace {
 
-WEFT_THREAD_LOCAL std::uint64_t randomState = 0;
+WEFT_THREAD_LOCAL PerOsThread<std::uint64_t> generatorState;
 
 }  // namespace
 
 // SplitMix64. The standard engines either are large or have weak low bits.
-WEFT_OPAQUE std::uint64_t randomBits() noexcept {
-  if (randomState == 0)
-    randomState = static_cast<std::uint64_t>(RealClock::now().time_since_epoch().count());
-  std::uint64_t bits = randomState += 0x9E3779B97F4A7C15;
+std::uint64_t randomBits() noexcept {
+  std::uint64_t& state = *generatorState;
+  if (state == 0) state = static_cast<std::uint64_t>(RealClock::now().time_since_epoch().count());
+  std::uint64_t bits = state += 0x9E3779B97F4A7C15;
   bits = (bits ^ (bits >> 30)) * 0xBF58476D1CE4E5B9;
   bits = (bits ^ (bits >> 27)) * 0x94D049BB133111EB;
   return bits ^ (bits >> 31);
 }
 
-WEFT_OPAQUE void restartRandomBits() noexcept { randomState = 1; }
+void restartRandomBits() noexcept { *generatorState = 1; }
 
 }  // namespace weft::detail

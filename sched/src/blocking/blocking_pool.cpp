@@ -1,6 +1,6 @@
 #include "blocking_pool.hpp"
 
-#include "sched/src/base/opaque.hpp"
+#include "sched/src/base/thread_local.hpp"
 #include "sched/src/process/os_thread.hpp"
 #include "sched/src/scheduler/scheduler.hpp"
 #include "sched/src/sync/waiter.hpp"
@@ -20,7 +20,7 @@ constinit BlockingPools* publishedPools = nullptr;
 
 WEFT_THREAD_LOCAL const BlockingPool* ownPool = nullptr;
 
-WEFT_OPAQUE bool onThreadOf(const BlockingPool& pool) noexcept { return ownPool == &pool; }
+bool onThreadOf(const BlockingPool& pool) noexcept { return ownPool == &pool; }
 
 }  // namespace
 
@@ -172,7 +172,6 @@ void BlockingPool::runNext(UniqueLock& held) noexcept {
   held.unlock();
 
   if (shortOfThreads) grow();
-  watchForExit();
   job.run();
   {
     Wakeups caller;

@@ -6,7 +6,9 @@
 #include <cstdint>
 #include <span>
 
+#include "floating_point.hpp"
 #include "sched/src/base/sanitizers.hpp"
+#include "sched/src/glibc/thread_pointer.hpp"
 
 namespace weft::detail {
 
@@ -30,14 +32,12 @@ struct SavedRegisters {
   static std::size_t offset() noexcept;
 };
 
-/// A suspended flow of control, with the per-thread state that it takes along.
+/// A suspended flow of control.
 struct Context {
-  void* stackPointer = nullptr;              // Boost's `fcontext_t`.
+  void* stackPointer = nullptr;  // Boost's `fcontext_t`.
+  glibc::ThreadPointer threadPointer;
   std::atomic<std::uint64_t> suspendSeq{0};  // A switch to here clears it. See `Stack`.
   void* sanitizerState = nullptr;            // ASan's fake stack, or TSan's fiber.
-  void* caughtExceptions = nullptr;
-  unsigned uncaughtExceptions = 0;
-  int savedErrno = 0;
 };
 
 /// What a context receives when it resumes. Its first duty is to store `stackPointer` in the
@@ -50,19 +50,19 @@ struct SwitchResult {
 /// As `std::uncaught_exceptions`, without its calls into the C++ library and the loader.
 int uncaughtExceptions() noexcept;
 
-/// Switches one OS thread between contexts with Boost.Context, and tells the sanitizers.
+/// Switches one OS thread between contexts: their stacks with Boost.Context, and their thread
+/// pointers, with which `errno`, exceptions and every `thread_local` go. It tells the sanitizers.
 class ContextSwitcher {
  public:
   enum class Leaving : bool { forNow, forGood };
   using Entry = void (*)(SwitchResult) noexcept;
 
   /// Call it on the thread that will switch. `own` becomes the context of its present stack.
-  void attach(Context& own) noexcept;
+  /// Every new context begins in `entry`, which must not return.
+  void attach(Context& own, Entry entry) noexcept;
 
-  /// Makes `context` call `entry` on `stack` when it is first switched to, with the floating-point
-  /// controls that the thread began with. `entry` must not return.
-  template <Entry entry>
-  void create(Context& context, std::span<std::byte> stack, const char* name) const noexcept;
+  /// Makes `context` call the entry function on `stack` when it is first switched to.
+  inline void create(Context& context, std::span<std::byte> stack, const char* name) const noexcept;
 
   /// Frees what the sanitizers hold for a context that has left for good.
   void destroy(Context& context, std::span<std::byte> stack) const noexcept {
@@ -75,30 +75,23 @@ class ContextSwitcher {
   inline SwitchResult switchTo(Context& from, Context& to, std::span<std::byte> toStack,
                                Leaving leaving, std::uintptr_t message) noexcept;
 
-  /// Gives the running context the `errno` and floating-point controls of a new one.
-  static void resetThreadState() noexcept;
+  /// Gives the running context the floating-point controls that the carrier began with.
+  void resetFloatingPoint() const noexcept { initialControls_.install(); }
 
   [[nodiscard]] bool sanitized() const noexcept { return sanitized_; }
 
  private:
-  /// The Itanium C++ ABI's per-thread exception record, as libstdc++ and libc++abi lay it out.
-  struct ExceptionState {
-    void* caught;
-    unsigned uncaught;
-  };
-  friend int uncaughtExceptions() noexcept;
-
   static void announce(Context& context, const char* name) noexcept;
   static void retract(Context& context, std::span<std::byte> stack) noexcept;
-  void swapThreadState(Context& from, const Context& to) const noexcept;
-  inline SwitchResult jump(Context& from, Context& to, std::uintptr_t message) noexcept;
-  SwitchResult jumpSanitized(Context& from, Context& to, std::span<std::byte> toStack,
-                             Leaving leaving, std::uintptr_t message) noexcept;
+  static SwitchResult switchCarefully(Context& from, Context& to, std::span<std::byte> toStack,
+                                      Leaving leaving, std::uintptr_t message) noexcept;
 
-  // These point into thread-local storage, so only opaque functions may load them.
-  int* errorNumber_ = nullptr;
-  ExceptionState* exceptions_ = nullptr;
+  // The usual case needs no loop and no call: no sanitizer, a thread pointer that user code may
+  // write, and at most these words to lend.
+  bool usual_ = false;
   bool sanitized_ = __sanitizer_start_switch_fiber || __tsan_switch_to_fiber;
+  std::array<glibc::Offset, 2> lentWords_{};
+  FloatingPointControls initialControls_;
 };
 
 }  // namespace weft::detail

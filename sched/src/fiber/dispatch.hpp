@@ -35,7 +35,7 @@ WEFT_FOR_HOOKS void setOwnSignalMask(const sigset_t& mask) noexcept;
 inline void yieldIfSliceExpired() noexcept {
   const CarrierHead* here = CarrierHead::current();
   if (here && here->sliceExpired.load(std::memory_order_relaxed)) [[unlikely]] {
-    if (here->runningFiber.load(std::memory_order_relaxed)) endSlice();
+    if (FiberHead::current()) endSlice();
   }
 }
 

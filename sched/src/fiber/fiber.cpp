@@ -5,7 +5,9 @@
 
 #include "account.hpp"
 #include "sched/src/base/kernel.hpp"
-#include "sched/src/base/opaque.hpp"
+#include "sched/src/base/thread_local.hpp"
+#include "sched/src/glibc/exit_notice.hpp"
+#include "sched/src/glibc/thread_end.hpp"
 
 namespace weft {
 namespace detail {
@@ -14,11 +16,12 @@ namespace {
 // Each OS thread takes ids in blocks, so that spawning writes no line that all carriers share.
 constexpr std::uint64_t idsPerBlock = 1024;
 constinit std::atomic<std::uint64_t> nextBlock{0};
-WEFT_THREAD_LOCAL std::uint64_t lastFiberId = 0;
+WEFT_THREAD_LOCAL PerOsThread<std::uint64_t> lastFiberId;
 
-WEFT_OPAQUE std::uint64_t newId() noexcept {
-  if (lastFiberId % idsPerBlock == 0) lastFiberId = nextBlock.fetch_add(idsPerBlock);
-  return ++lastFiberId;
+std::uint64_t newId() noexcept {
+  std::uint64_t& last = *lastFiberId;
+  if (last % idsPerBlock == 0) last = nextBlock.fetch_add(idsPerBlock);
+  return ++last;
 }
 
 }  // namespace
@@ -41,7 +44,43 @@ void Fiber::shareAccount(Account* account) noexcept {
 
 Fiber::~Fiber() {
   delete stopSource_.load();
+  delete newName_.load();
   if (account_) account_->releaseAccount();
+}
+
+// Others may hold a reference to either name. So the first stays, and the second never moves.
+void Fiber::rename(std::string_view name) {
+  std::string* present = newName_.load();
+  if (!present) {
+    auto made = std::make_unique<std::string>(name);
+    made->reserve(maxNewNameSize);
+    tsanReleaseIfUninstrumented(&newName_);
+    if (newName_.compare_exchange_strong(present, made.get()))
+      return static_cast<void>(made.release());
+  }
+  present->assign(name.substr(0, maxNewNameSize));
+}
+
+bool Fiber::hasDestructors() const noexcept {
+  return glibc::hasThreadLocalDestructors() || !locals_.empty() || glibc::hasKeyValues();
+}
+
+// A destructor of one kind may make values of another, so this goes round until none has run.
+[[gnu::noinline]] void Fiber::runDestructors() noexcept {
+  bool anyRan = false;
+  for (int round = 0; round < PTHREAD_DESTRUCTOR_ITERATIONS; ++round) {
+    if (glibc::hasThreadLocalDestructors()) {
+      glibc::runThreadLocalDestructors();
+      anyRan = true;
+    }
+    locals_.clear();
+    if (glibc::hasThreadLocalDestructors()) continue;
+    glibc::freeLibcState();  // Before the keys, among which may be an allocator's.
+    anyRan = glibc::runKeyDestructors(glibc::Keys::ofProgram) || anyRan;
+    if (!glibc::hasThreadLocalDestructors() && locals_.empty()) break;
+  }
+  glibc::abandonRobustMutexes();
+  if (anyRan) stack_->thread.reset();
 }
 
 // `cancel` marks and then looks for the source; `stopToken` stores the source and then looks for

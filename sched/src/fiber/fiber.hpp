@@ -52,7 +52,16 @@ class Fiber : private Timer, public Parker {
 
   // Any thread may call these.
 
-  [[nodiscard]] const std::string& name() const noexcept { return name_; }
+  [[nodiscard]] const std::string& name() const noexcept {
+    const std::string* newName = newName_.load();
+    if (!newName) [[likely]]
+      return name_;
+    tsanAcquireIfUninstrumented(const_cast<std::atomic<std::string*>*>(&newName_));
+    return *newName;
+  }
+  static constexpr std::size_t maxNewNameSize = 15;
+  /// For `pthread_setname_np`. Throws `std::bad_alloc`.
+  void rename(std::string_view name);
   /// Null unless the fiber belongs to a tenant.
   [[nodiscard]] Account* account() const noexcept { return account_; }
   [[nodiscard]] bool waitHasDeadline() const noexcept { return waitHasDeadline_.load(); }
@@ -113,13 +122,19 @@ class Fiber : private Timer, public Parker {
   /// What `cancel` does after `markCancelled`.
   void finishCancelling(Marked marked) noexcept;
 
-  /// The same for all fibers that run the same code.
-  [[nodiscard]] virtual const void* bodyType() const noexcept = 0;
+  /// Runs the destructors of the fiber's `thread_local` objects, `Local` values and keys. Code that
+  /// runs on it afterwards finds fresh values, never destroyed ones. Only the fiber may call it.
+  void runDestructors() noexcept;
+  /// Whether there are any to run.
+  [[nodiscard]] bool hasDestructors() const noexcept;
+
   /// The body, on the fiber's stack.
   virtual void run() noexcept = 0;
+  /// Ends the fiber, on its own stack, after `pthread_exit` has left `run` without unwinding it.
+  virtual void endAfterThreadExit() noexcept = 0;
   /// In place of `run`, on some other stack, when its own cannot be had.
   virtual void failToStart(std::exception_ptr error) noexcept = 0;
-  /// After either. The scheduler is done with the object. It must not run user code.
+  /// After those. The scheduler is done with the object. It must not run user code.
   virtual void retire() noexcept = 0;
 
  private:
@@ -148,6 +163,7 @@ class Fiber : private Timer, public Parker {
   LocalValues locals_;
   std::atomic<std::stop_source*> stopSource_{nullptr};  // Set once, by the fiber.
   std::string name_;
+  std::atomic<std::string*> newName_{nullptr};  // Set once, by `rename`.
   // Last, so that a derived class can use the padding.
   std::uint32_t stackSize_;
   std::atomic<FiberState> state_{FiberState::created};

@@ -8,7 +8,7 @@
 #include "fiber.hpp"
 #include "sched/src/base/adaptive_lock.hpp"
 #include "sched/src/base/fatal.hpp"
-#include "sched/src/context/live_words.hpp"
+#include <algorithm>
 
 namespace weft::detail {
 namespace {
@@ -33,15 +33,13 @@ std::uintptr_t endOfContexts() noexcept {
 
 void trim(Stack& stack) noexcept {
   const std::size_t live = liveWords(stack).size_bytes();
-  const std::size_t unused = (stack.size - live) / pageSize() * pageSize();
+  const std::size_t unused = (stack.usable - live) / pageSize() * pageSize();
   if (unused != 0) systemCall(SYS_madvise, stack.bottom, unused, MADV_DONTNEED);
 }
 
 void makeAccessible(Stack& stack) noexcept {
-  if (systemCall(SYS_madvise, stack.bottom, stack.size, madviseGuardRemove) != 0) {
-    fatal("cannot bring back the stack of a hibernating virtual thread");
-  }
-  const std::span<std::uintptr_t> live = liveWords(stack);
+  stack.thread.bringBack(stack.withContext());
+const std::span<std::uintptr_t> live = liveWords(stack);
   std::exchange(stack.hibernated, {}).unpack(live.data(), live.size());
 }
 
@@ -49,13 +47,12 @@ void makeAccessible(Stack& stack) noexcept {
 
 Hibernation::Hibernation() noexcept : endOfContexts_(endOfContexts()) {}
 
-// Not so in some other coroutine. That has a stack elsewhere, or one that is a variable of the
-// fiber's, with live frames below it.
+// Returns false if the fiber parked inside a user's coroutine. Memory below the saved stack pointer
+// may then be live, and must not be released.
 bool Hibernation::restsOnItsOwn(const Stack& stack) const noexcept {
   const void* pointer = stack.context.stackPointer;
   return pointer >= stack.bottom && pointer < stack.top() &&
-         !anyWordIn(pointer, stack.top(),
-                    [this](std::uintptr_t word) { return word == endOfContexts_; });
+         std::ranges::none_of(liveWords(stack), [this](const std::uintptr_t& word) { return peek(word) == endOfContexts_; });
 }
 
 // Under the stack's lock.
@@ -63,17 +60,25 @@ bool Hibernation::freeze(Stack& stack) noexcept {
   const std::span<std::uintptr_t> live = liveWords(stack);
   if (stack.guard.load() != Stack::Guard::permanent) return false;
   if (!(stack.hibernated = PackedWords::pack(live))) return false;
-  const long result = systemCall(SYS_madvise, stack.bottom, stack.size, madviseGuardInstall);
+  if (!everTried()) everTried_.store(true);
+if (!stack.thread.putAway()) {
+    stack.hibernated = {};
+    return false;
+  }
+  const std::span<std::byte> all = stack.withContext();
+  const long result = systemCall(SYS_madvise, all.data(), all.size(), madviseGuardInstall);
   if (result != 0) {
     // Locked memory is refused whole. Other failures may have taken some pages.
     if (result == -EINVAL) {
+      stack.thread.keep();
       stack.hibernated = {};
     } else {
       makeAccessible(stack);
     }
     return false;
   }
-  stack.guard.store(Stack::Guard::everywhere);
+  stack.thread.makeWritable();
+stack.guard.store(Stack::Guard::everywhere);
   hibernating_.fetch_add(1);
   return true;
 }

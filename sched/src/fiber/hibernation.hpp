@@ -2,6 +2,8 @@
 
 // Gives back the pages of a parked fiber's stack: those below its stack pointer, or if it allows
 // that, all of them. Its live words then wait on the heap, and guard markers make any touch fault.
+// Its thread context goes too, and so only while the program's variables there are unused. Another
+// thread may still touch one, and the fault handler then brings all back.
 //
 // Whoever trims or freezes has the fiber to itself. The carrier does before it has published the
 // fiber as parked, and another thread while it has taken that back (`Parker::blockResume`). Thawing
@@ -31,7 +33,9 @@ class Hibernation {
   /// Does nothing unless it hibernates.
   void thaw(Stack& stack) noexcept;
 
-  [[nodiscard]] std::size_t hibernating() const noexcept { return hibernating_.load(); }
+  /// Whether any fault could be one of its making.
+[[nodiscard]] bool everTried() const noexcept { return everTried_.load(); }
+[[nodiscard]] std::size_t hibernating() const noexcept { return hibernating_.load(); }
   /// The times that `awaitsTrim` was cleared for a living owner.
   [[nodiscard]] std::uint64_t trims() const noexcept { return trims_.load(); }
 
@@ -41,7 +45,8 @@ class Hibernation {
 
   std::uintptr_t endOfContexts_;
 
-  std::atomic<std::size_t> hibernating_{0};
+  std::atomic<bool> everTried_{false};
+std::atomic<std::size_t> hibernating_{0};
   std::atomic<std::uint64_t> trims_{0};
 };
 

@@ -7,10 +7,9 @@
 #include <weft/local.hpp>
 
 #include "fiber.hpp"
-#include "sched/src/base/opaque.hpp"
 #include "sched/src/base/ref_count.hpp"
+#include "sched/src/base/thread_local.hpp"
 #include "sched/src/process/os_thread.hpp"
-#include "sched/src/process/runtime_hooks.hpp"
 
 namespace weft::detail {
 
@@ -39,22 +38,22 @@ WEFT_THREAD_LOCAL std::array<std::byte, sizeof(LocalValues)> threadStorage align
 WEFT_THREAD_LOCAL LocalValues* threadValues = nullptr;
 
 struct ClearAtThreadEnd {
-  ~ClearAtThreadEnd() { clearOsThreadLocals(); }
+  ~ClearAtThreadEnd() { LocalValues::clearOsThread(); }
 };
 
-// Weft's own threads see to the clearing in `watchForExit`.
-WEFT_OPAQUE LocalValues& ordinaryThreadValues() noexcept {
+// On Weft's own threads the exit notice does the clearing.
+LocalValues& ordinaryThreadValues() noexcept {
   if (threadValues) return *threadValues;
   threadValues = ::new (threadStorage.data()) LocalValues;
-  if (!onRuntimeThread()) clearLocalsAtThreadEnd();
+  if (!onRuntimeThread()) {
+    thread_local const ClearAtThreadEnd clearer;
+  }
   return *threadValues;
 }
 
 }  // namespace
 
-void clearLocalsAtThreadEnd() noexcept { thread_local const ClearAtThreadEnd clearer; }
-
-void clearOsThreadLocals() noexcept {
+void LocalValues::clearOsThread() noexcept {
   if (threadValues) threadValues->clear();
 }
 

@@ -11,18 +11,21 @@ class LocalValues {
  public:
   /// The calling fiber's, or else the calling thread's.
   static LocalValues& current() noexcept;
+/// Destroys the values of the calling OS thread. Call it at that thread's end.
+static void clearOsThread() noexcept;
 
   [[nodiscard]] void* find(const LocalKey& key) const noexcept;
   void* add(LocalKey& key, void* (*make)(), void (*destroy)(void*));
 
-  [[nodiscard]] Inheritance& inheritance() noexcept { return inheritance_; }
+  [[nodiscard]] bool empty() const noexcept { return !newest_ && inheritance_.empty(); }
+[[nodiscard]] Inheritance& inheritance() noexcept { return inheritance_; }
 
   /// Destroys the values whose `Local` is gone.
   void prune() noexcept;
 
   /// Destroys all values, also those that their destructors make.
   void clear() noexcept {
-    while (newest_ || !inheritance_.empty()) {
+    while (!empty()) {
       while (newest_) erase(newest_);
       inheritance_.clear();
     }

@@ -1,7 +1,7 @@
 #include "parker.hpp"
 
 #include "fiber.hpp"
-#include "sched/src/base/opaque.hpp"
+#include "sched/src/base/thread_local.hpp"
 #include "sched/src/process/lifecycle.hpp"
 
 namespace weft::detail {
@@ -9,7 +9,7 @@ namespace {
 
 WEFT_THREAD_LOCAL Parker threadParker{0};
 
-WEFT_OPAQUE Parker& ordinaryThreadParker() noexcept { return threadParker; }
+Parker& ordinaryThreadParker() noexcept { return threadParker; }
 
 // An ordinary thread waits in real time, for as long as the deadline is away.
 RealTime realLimit(Deadline deadline) noexcept {

@@ -4,21 +4,23 @@
 
 #include <csignal>
 #include <cstring>
-#include <optional>
 #include <system_error>
 
-#include "loader_lock.hpp"
-#include "runtime_hooks.hpp"
-#include "sched/src/base/opaque.hpp"
+#include "sched/src/base/thread_local.hpp"
+#include "sched/src/glibc/exit_notice.hpp"
 
 namespace weft::detail {
 namespace {
 
-// Points into the frame of a thread that Weft started, and is null on the program's own threads.
-WEFT_THREAD_LOCAL const sigset_t* programMask = nullptr;
-WEFT_THREAD_LOCAL std::uint64_t runtimeMask = 0;
-WEFT_THREAD_LOCAL std::optional<sigset_t> fibersMask;
-WEFT_THREAD_LOCAL bool watchedForExit = false;
+struct SignalMasks {
+  // Points into the frame of a thread that Weft started, and is null on the program's own threads.
+  const sigset_t* program = nullptr;
+  std::uint64_t runtime = 0;
+  const sigset_t* ofFiber = nullptr;  // If the running fiber has its own. It is in that frame too.
+  sigset_t* roomForFiber = nullptr;
+};
+
+WEFT_THREAD_LOCAL PerOsThread<SignalMasks> masks;
 
 sigset_t asynchronousSignals() noexcept {
   sigset_t signals;
@@ -49,60 +51,42 @@ std::string kernelName(const std::string& name) { return name.substr(0, 15); }
 }  // namespace
 
 std::thread startOsThread(const std::string& name, std::function<void()> body) {
-  return startBareOsThread(name, [body = std::move(body)] {
-    watchForExit(briefLoaderWait);
-    body();
-    if (watchedForExit) {
-      watchThreadForExit(false);
-    } else {
-      clearOsThreadLocals();
-    }
-  });
-}
-
-void watchForExit(std::chrono::milliseconds timeout) noexcept {
-  if (watchedForExit) return;
-  const LoaderLock loader(LoaderLock::Of::libraries, timeout);
-  if (loader.busy()) return;
-  watchedForExit = true;
-  watchThreadForExit(true);
-  clearLocalsAtThreadEnd();
-}
-
-std::thread startBareOsThread(const std::string& name, std::function<void()> body) {
   const SignalsBlocked blocked;
-  const sigset_t mask = programMask ? *programMask : blocked.before();
+  const sigset_t mask = masks->program ? *masks->program : blocked.before();
   try {
     return std::thread([mask, shortName = kernelName(name), body = std::move(body)] {
       pthread_setname_np(pthread_self(), shortName.c_str());
-      programMask = &mask;
-      runtimeMask = exchangeSignalMask(nullptr);
+      sigset_t ofFiber{};
+      *masks = {.program = &mask, .runtime = exchangeSignalMask(nullptr), .roomForFiber = &ofFiber};
+      glibc::plantExitNotice(glibc::ThreadPointer::current());
       body();
-      programMask = nullptr;
+      weftThread.watchedForExit = false;
+      *masks = {};
     });
   } catch (const std::system_error& error) {
     throw std::system_error(error.code(), "weft: cannot start the thread " + name);
   }
 }
 
-WEFT_OPAQUE bool onRuntimeThread() noexcept { return programMask != nullptr; }
+bool onRuntimeThread() noexcept { return masks->program != nullptr; }
 
-WEFT_OPAQUE const sigset_t* programSignalMask() noexcept {
-  return fibersMask ? &*fibersMask : programMask;
+const sigset_t* programSignalMask() noexcept {
+  return masks->ofFiber ? masks->ofFiber : masks->program;
 }
 
-WEFT_OPAQUE bool isProgramsSignalMask(const sigset_t& mask) noexcept {
-  return std::memcmp(&mask, programMask, sizeof runtimeMask) == 0;
+bool isProgramsSignalMask(const sigset_t& mask) noexcept {
+  return std::memcmp(&mask, masks->program, sizeof masks->runtime) == 0;
 }
 
-WEFT_OPAQUE void setFibersSignalMask(const sigset_t* mask) noexcept {
-  fibersMask = mask ? std::optional(*mask) : std::nullopt;
+void setFibersSignalMask(const sigset_t* mask) noexcept {
+  if (mask) *masks->roomForFiber = *mask;
+  masks->ofFiber = mask ? masks->roomForFiber : nullptr;
   sigset_t blocked = asynchronousSignals();
   if (mask) sigorset(&blocked, &blocked, mask);
-  exchangeSignalMask(mask ? static_cast<const void*>(&blocked) : &runtimeMask);
+  exchangeSignalMask(mask ? static_cast<const void*>(&blocked) : &masks->runtime);
 }
 
-WEFT_OPAQUE std::uint64_t runtimeSignalMask() noexcept { return runtimeMask; }
+std::uint64_t runtimeSignalMask() noexcept { return masks->runtime; }
 
 ThreadGroup::~ThreadGroup() {
   if (threads_.empty()) return;
@@ -112,7 +96,7 @@ ThreadGroup::~ThreadGroup() {
 
 void ThreadGroup::add(const std::string& name, std::function<void()> body) {
   threads_.reserve(threads_.size() + 1);
-  threads_.push_back(startBareOsThread(name, [proceed = proceed_, body = std::move(body)] {
+  threads_.push_back(startOsThread(name, [proceed = proceed_, body = std::move(body)] {
     if (proceed.get()) body();
   }));
   // So that it has its name when the runtime has started, even if it has yet to run.

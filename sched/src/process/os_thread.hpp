@@ -1,7 +1,6 @@
 #pragma once
 
 #include <array>
-#include <chrono>
 #include <csignal>
 #include <functional>
 #include <future>
@@ -21,17 +20,6 @@ inline constexpr std::array synchronousSignals{SIGSEGV, SIGBUS,  SIGFPE,  SIGILL
 /// Starts a thread of Weft's own, which takes no asynchronous signals: those are the program's.
 /// Throws `std::system_error` with the thread's name.
 WEFT_FOR_HOOKS std::thread startOsThread(const std::string& name, std::function<void()> body);
-
-/// The same without `watchForExit`. An `exit` on it counts as one on a thread of the program's.
-std::thread startBareOsThread(const std::string& name, std::function<void()> body);
-
-/// Long enough for anything that the dynamic loader does but loading a library.
-inline constexpr std::chrono::milliseconds briefLoaderWait{50};
-
-/// Has an `exit` on this thread of Weft's stop the carriers first. That needs the dynamic loader,
-/// where an initialiser may be waiting for this very thread, so it does nothing if that stays busy.
-/// Call it again before each spell of the program's code.
-void watchForExit(std::chrono::milliseconds timeout = {}) noexcept;
 
 /// Whether Weft started the calling OS thread.
 [[nodiscard]] bool onRuntimeThread() noexcept;
@@ -61,7 +49,7 @@ inline void discardSigpipe() noexcept {
   systemCall(SYS_rt_sigtimedwait, &sigpipe, nullptr, &noTime, sizeof sigpipe);
 }
 
-/// Bare threads that start all together or not at all.
+/// Threads that start all together or not at all.
 class ThreadGroup {
  public:
   ThreadGroup() = default;

@@ -7,6 +7,7 @@
 
 #include "sched/src/base/fatal.hpp"
 #include "sched/src/process/proc.hpp"
+#include "sched/src/base/kernel.hpp"
 
 namespace weft::detail {
 namespace {
@@ -29,7 +30,7 @@ void Carrier::attach() noexcept {
   clockid_t clock{};
   pthread_getcpuclockid(pthread_self(), &clock);
   cpuClock_.store(clock);
-  osThread_.store(gettid());
+  osThread_.store(osThreadId());
 
   // The overflow handler needs a stack of its own. A sanitizer may have provided one.
   stack_t alternate{};

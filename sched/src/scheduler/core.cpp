@@ -3,12 +3,11 @@
 #include <unistd.h>
 
 #include <bit>
-#include <cstring>
+#include <cerrno>
 #include <system_error>
 
-#include "sched/src/base/opaque.hpp"
 #include "sched/src/context/fcontext.hpp"
-#include "sched/src/process/loader_lock.hpp"
+#include "sched/src/glibc/thread_end.hpp"
 #include "scheduler.hpp"
 
 namespace weft::detail {
@@ -17,10 +16,6 @@ namespace {
 // The low bits of a switch's message. The rest is a core on the slow path, and otherwise the
 // suspended fiber.
 enum Message : std::uintptr_t { slowPath = 0, fastPark = 1, fastYield = 2, pathMask = 3 };
-
-// Clearing takes as long as all the rest of a short thread's life. It is left out for a body of
-// which this many in a row have ended without a switch, and so without being searched.
-constexpr unsigned briefRunsToTrust = 256;
 
 [[gnu::noinline]] std::exception_ptr noStackError(const Fiber& fiber, std::uint32_t size) noexcept
     try {
@@ -39,32 +34,28 @@ void dropOwnSignalMask() noexcept {
 
 }  // namespace
 
-// `CarrierHead::current` reads it.
-extern "C" {
-[[gnu::used]] WEFT_API WEFT_THREAD_LOCAL CarrierHead* weftCarrier = nullptr;
-}
-
 Core::Core(Scheduler& scheduler, std::size_t index, Carrier& carrier, CarrierIo& io)
     : CoreShared(scheduler, index, carrier, io),
       alone_(scheduler.settings().carriers == 1),
-      checksMigration_(scheduler.settings().migrate && !alone_),
+
       stacks_(scheduler.stacks(), scheduler.reserve(), scheduler.settings().stackSize) {
   if (!alone_ && !scheduler.settings().migrate) disableFastPath();  // It queues fibers as movable.
 }
 
-WEFT_OPAQUE void Core::abandonThread() noexcept { weftCarrier = nullptr; }
+void Core::abandonThread() noexcept {
+  weftThread.fiber = nullptr;
+  weftThread.carrier = nullptr;
+}
 
 SchedulingPolicy* Core::policy() const noexcept { return scheduler_.policyOf(*this); }
 
 void Core::run() noexcept {
   carrier_.attach();
-  const std::span<std::byte> stack = carrier_.systemStack();
-  threadLocals_.attach(__builtin_frame_address(0), stack.data() + stack.size());
-  switcher_.attach(systemContext_);
+  switcher_.attach(systemContext_, fiberMain);
   scheduler_.observer().carrierStarted();
-  watchForExit(briefLoaderWait);
+
   setTime(RealClock::now());
-  weftCarrier = this;
+  weftThread.carrier = this;
   for (;;) {
     if (chosen_) offerWork();
     Fiber& fiber = chosen_ ? *std::exchange(chosen_, nullptr) : findWork();
@@ -75,9 +66,18 @@ void Core::run() noexcept {
 
 void Core::fiberMain(SwitchResult result) noexcept {
   Core& first = *std::bit_cast<Core*>(result.message);
-  Fiber* fiber = first.chosen_;
-  first.finishSlowSwitch(fiber, result.stackPointer);
-  for (;; fiber = &of(*fiber).endRunning()) {
+  first.finishSlowSwitch(first.chosen_, result.stackPointer);
+  first.switcher_.resetFloatingPoint();
+  glibc::ExitPoint exitPoint;
+  if (WEFT_SET_EXIT_POINT(exitPoint)) [[unlikely]] {
+    Fiber::current()->endAfterThreadExit();
+    current()->endRunning();
+  }
+  runFibers();
+}
+
+[[gnu::noinline]] void Core::runFibers() noexcept {
+  for (Fiber* fiber = Fiber::current();; fiber = &of(*fiber).endRunning()) {
     if (fiber->stackless_) [[unlikely]] {
       fiber->failToStart(noStackError(*fiber, fiber->stackSize_));
     } else {
@@ -97,9 +97,9 @@ void Core::fiberMain(SwitchResult result) noexcept {
   const bool needsSystemStack = __tsan_acquire || self.account_ || maintenanceDue();
   if (self.flags().has(SwitchFlags::ownSignalMask)) [[unlikely]]
     dropOwnSignalMask();
+  self.stack_->thread.reset();
   Fiber* next = needsSystemStack ? nullptr : pickNext();
-  if (!next || next->core_ || !StackAssigner::suits(self, *next) ||
-      (checksMigration_ && (briefRuns_ < briefRunsToTrust || lastBody_ != next->bodyType()))) {
+  if (!next || next->core_ || !StackAssigner::suits(self, *next)) {
     switchSlow(next, SuspendReason::end);
     fatal("a virtual thread was resumed after its end");
   }
@@ -111,7 +111,8 @@ void Core::fiberMain(SwitchResult result) noexcept {
   next->moveTo(FiberState::running);
   runLog_.noteBegin(*next);
   self.retire();
-  ContextSwitcher::resetThreadState();
+  switcher_.resetFloatingPoint();
+  errno = 0;  // The allocator may have set it since the reset.
   return *next;
 }
 
@@ -244,16 +245,8 @@ SwitchResult Core::jumpTo(Fiber* fiber, Context& from, SuspendReason reason) noe
 // Arriving in the next one
 
 [[gnu::always_inline]] inline void Core::markSuspended(Fiber& fiber) noexcept {
-  Stack& stack = *fiber.stack_;
-  if (checksMigration_) {
-    threadLocals_.update();
-    const auto depth = stack.top() - static_cast<std::byte*>(stack.context.stackPointer);
-    if (depth > stack.staleBytes) [[unlikely]] {
-      stack.staleBytes =
-          static_cast<std::uint16_t>(std::min<std::ptrdiff_t>(depth, Stack::mostCleared));
-    }
-  }
-  stack.markSuspended(activity_.time.load(std::memory_order_relaxed), activity_.switches.read());
+  fiber.stack_->markSuspended(activity_.time.load(std::memory_order_relaxed),
+                              activity_.switches.read());
 }
 
 [[gnu::always_inline]] inline void Core::finishSwitch(Fiber& self, SwitchResult result) noexcept {
@@ -301,7 +294,6 @@ SwitchResult Core::jumpTo(Fiber* fiber, Context& from, SuspendReason reason) noe
   const bool parks = reason_ == SuspendReason::park || reason_ == SuspendReason::hibernate;
   previous->moveTo(parks ? FiberState::parked : FiberState::runnable);
   if (previous->flags().has(SwitchFlags::trimmed)) {
-    briefRuns_ = 0;
     previous->setTrimmed(false);
     counters_.untrimmed.add();
   }
@@ -334,6 +326,7 @@ Stack& Core::takeStack(Fiber& ended) noexcept {
 
 void Core::reclaim(Fiber& ended) noexcept {
   Stack& stack = takeStack(ended);
+  stack.context.threadPointer.copyOf(weftThread).fiber = nullptr;
   switcher_.destroy(stack.context, stack.bytes());
   if (Fiber* next = stacks_.giveBack(stack)) push(*next, Placement::last);
   ended.retire();
@@ -341,16 +334,15 @@ void Core::reclaim(Fiber& ended) noexcept {
 
 // Making a queued fiber ready to be switched to
 
-void Core::clearStaleWords(const Fiber& fiber, Stack& stack) noexcept {
-  const void* body = fiber.bodyType();
-  briefRuns_ = lastBody_ == body ? std::min(briefRuns_ + 1, briefRunsToTrust) : 0;
-  lastBody_ = body;
-  if (briefRuns_ < briefRunsToTrust) {
-    std::memset(stack.top() - stack.staleBytes, 0, stack.staleBytes);
-    stack.staleBytes = Stack::leastCleared;
-  } else {
-    stack.staleBytes = std::max(stack.staleBytes, Stack::leastCleared);
-  }
+// Makes the fiber's own storage lead to this carrier.
+void Core::adopt(Fiber& fiber) noexcept {
+  const glibc::ThreadPointer thread = fiber.stack_->context.threadPointer;
+  ThreadHead& head = thread.copyOf(weftThread);
+  head.fiber = &fiber;
+  head.carrier = this;
+  head.toOsThread =
+      static_cast<glibc::Offset>(systemContext_.threadPointer.address() - thread.address());
+  fiber.core_ = this;
 }
 
 void Core::assignStack(Fiber& fiber, Stack& stack) noexcept {
@@ -358,21 +350,24 @@ void Core::assignStack(Fiber& fiber, Stack& stack) noexcept {
   if (const SchedulingPolicy* driver = policy()) [[unlikely]]
     stack.epoch.store(driver->epoch());
   fiber.stack_ = &stack;
-  fiber.core_ = this;
+  adopt(fiber);
   fiber.setTrimmed(true);
   if (stack.guard.load() != Stack::Guard::permanent) fiber.flags().set(SwitchFlags::movableGuard);
 }
 
 void Core::giveStack(Fiber& fiber, Stack& stack) noexcept {
-  if (checksMigration_) clearStaleWords(fiber, stack);
   assignStack(fiber, stack);
-  switcher_.create<fiberMain>(stack.context, stack.bytes(), fiber.name().c_str());
+  switcher_.create(stack.context, stack.bytes(), fiber.name().c_str());
 }
 
 // Returns false, having changed nothing, if it would take more than a few instructions.
 bool Core::prepareQuickly(Fiber& fiber) noexcept {
   fiber.acquireAsQueued();
-  if (fiber.core_) return fiber.core_ == this && StackGuards::tryEnter(*fiber.stack_);
+  if (fiber.core_) {
+    if (!StackGuards::tryEnter(*fiber.stack_)) return false;
+    if (fiber.core_ != this) migrateHere(fiber);
+    return true;
+  }
   Stack* stack = stacks_.takeQuickly(fiber);
   if (stack) giveStack(fiber, *stack);
   return stack != nullptr;
@@ -387,7 +382,7 @@ bool Core::prepare(Fiber& fiber) noexcept {
     return stack != nullptr;
   }
   if (fiber.hibernates()) scheduler_.hibernation().thaw(*fiber.stack_);
-  if (fiber.core_ != this && !migrateHere(fiber)) return false;
+  if (fiber.core_ != this) migrateHere(fiber);
   stacks_.guard(*fiber.stack_);
   return true;
 }
@@ -403,18 +398,10 @@ bool Core::prepareTenantFiber(Fiber& fiber) noexcept {
   return prepared;
 }
 
-bool Core::migrateHere(Fiber& fiber) noexcept {
-  auto& last = static_cast<Core&>(*fiber.core_);
-  const Stack& stack = *fiber.stack_;
-  if (last.threadLocals_.mayBeHeldBy(stack.context, stack.bytes()) ||
-      LoaderLock::mayBeHeldBy(last.carrier_.osThread(), stack.context, stack.bytes())) {
-    counters_.refusedMigrations.add();
-    scheduler_.sendAffine(fiber, last);
-    return false;
-  }
+void Core::migrateHere(Fiber& fiber) noexcept {
+  WEFT_ASSERT(!fiber.flags().pinned());
   counters_.migrations.add();
-  fiber.core_ = this;
-  return true;
+  adopt(fiber);
 }
 
 // Queueing, and telling idle carriers of work
@@ -501,7 +488,7 @@ void Core::maintenance() noexcept {
     for (const std::atomic<bool> forever{true};;) io_.sleep(forever);
   }
   io_.poll();
-  if (ticked) watchForExit();
+
   if (ticked && !policy()) stealer_.balance();
 }
 
@@ -534,7 +521,7 @@ void Core::sleep() noexcept {
     switchesUntilPoll_ = switchesPerPoll;
   }
   idle.leaveIdle(index_);
-  watchForExit();
+
   setTime(RealClock::now());
   activity_.switches.add();
   scheduler_.monitor().ensureRunning();

@@ -18,7 +18,6 @@
 #include <csignal>
 
 #include "core_shared.hpp"
-#include "sched/src/context/thread_local_ranges.hpp"
 #include "scheduling_policy.hpp"
 #include "stack_assigner.hpp"
 #include "stealer.hpp"
@@ -78,6 +77,7 @@ class Core final : public CoreShared {
 
   [[nodiscard]] bool isCurrent() const noexcept { return this == current(); }
   [[noreturn]] static void fiberMain(SwitchResult result) noexcept;
+[[noreturn]] static void runFibers() noexcept;
 
   // Leaving a fiber.
   [[nodiscard]] bool maintenanceDue() noexcept;
@@ -103,8 +103,8 @@ class Core final : public CoreShared {
   bool prepareQuickly(Fiber& fiber) noexcept;
   bool prepare(Fiber& fiber) noexcept;
   bool prepareTenantFiber(Fiber& fiber) noexcept;
-  bool migrateHere(Fiber& fiber) noexcept;
-  void clearStaleWords(const Fiber& fiber, Stack& stack) noexcept;
+  void migrateHere(Fiber& fiber) noexcept;
+void adopt(Fiber& fiber) noexcept;
   void assignStack(Fiber& fiber, Stack& stack) noexcept;
   void giveStack(Fiber& fiber, Stack& stack) noexcept;
 
@@ -125,11 +125,10 @@ class Core final : public CoreShared {
   Fiber* suspended_ = nullptr;                  // Switched away from, and not yet dealt with.
   SuspendReason reason_ = SuspendReason::park;
   bool alone_;
-  bool checksMigration_;
+  
   int switchesUntilPoll_ = switchesPerPoll;
   ContextSwitcher switcher_;
-  const void* lastBody_ = nullptr;
-  unsigned briefRuns_ = 0;
+  
   void (*systemCall_)(void*) noexcept = nullptr;
   void* systemCallData_ = nullptr;
   Context systemContext_;
@@ -137,7 +136,7 @@ class Core final : public CoreShared {
   StackAssigner stacks_;
   Stealer stealer_{*this};
   TenantArbiter tenants_;
-  ThreadLocalRanges threadLocals_;
+  
 };
 
 }  // namespace weft::detail

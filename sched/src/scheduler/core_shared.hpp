@@ -41,7 +41,7 @@ class alignas(cacheLine) CoreShared : public CarrierHead {
     Counter untrimmed;  ///< Stacks for which `awaitsTrim` was set, less those that ended with it.
     Counter steals;
     Counter migrations;
-    Counter refusedMigrations;
+    
   };
 
   CoreShared(const CoreShared&) = delete;

@@ -3,7 +3,7 @@
 #include <string>
 
 #include "core.hpp"
-#include "sched/src/base/opaque.hpp"
+#include "sched/src/base/thread_local.hpp"
 #include "sched/src/process/lifecycle.hpp"
 #include "sched/src/process/runtime_hooks.hpp"
 
@@ -16,7 +16,7 @@ WEFT_THREAD_LOCAL std::atomic<bool> pushing{false};
 WEFT_THREAD_LOCAL std::atomic<Fiber*> leftByHandlers{nullptr};
 
 WEFT_THREAD_LOCAL WakeBatch* currentBatch = nullptr;
-WEFT_THREAD_LOCAL std::size_t carrierRotation = 0;
+WEFT_THREAD_LOCAL PerOsThread<std::size_t> carrierRotation;
 
 }  // namespace
 
@@ -104,7 +104,7 @@ void Scheduler::enqueue(Fiber& fiber, Placement placement) noexcept {
 }
 
 // Relaxed, with fences for the compiler: only this thread and its signal handlers take part.
-WEFT_OPAQUE void Scheduler::pushFromOutside(Fiber& fiber) noexcept {
+void Scheduler::pushFromOutside(Fiber& fiber) noexcept {
   constexpr auto relaxed = std::memory_order_relaxed;
   if (pushing.load(relaxed)) [[unlikely]] {
     fiber.nextReady_ = leftByHandlers.load();
@@ -135,6 +135,7 @@ WEFT_OPAQUE void Scheduler::pushFromOutside(Fiber& fiber) noexcept {
 }
 
 [[gnu::noinline]] void Scheduler::sendAffine(Fiber& fiber, CoreShared& home) noexcept {
+  if (home.stuck()) refusedMigrations_.fetch_add(1);
   if (fiber.account_) return sendToTenant(fiber, &home);
   home.queue().sendAffine(fiber);
   idle_.notifyCarrier(home.index());
@@ -165,9 +166,9 @@ CoreShared& Scheduler::responsiveCore(std::size_t preferred) noexcept {
   return core(preferred);
 }
 
-WEFT_OPAQUE CoreShared& Scheduler::someCore() noexcept {
+CoreShared& Scheduler::someCore() noexcept {
   if (hasPolicy()) return core(SchedulingPolicy::carrier);
-  return responsiveCore(carrierRotation++ % carrierCount());
+  return responsiveCore((*carrierRotation)++ % carrierCount());
 }
 
 bool Scheduler::anyWorkToShareBesides(const CoreShared& asker) const noexcept {

@@ -101,6 +101,11 @@ class Scheduler {
     return startsFromOutside_.load();
   }
 
+  /// The times that a fiber was queued for a stuck carrier, because it could run on no other.
+  [[nodiscard]] std::uint64_t refusedMigrations() const noexcept {
+    return refusedMigrations_.load();
+  }
+
   /// The only carrier on which a fiber may run, or null if any will do.
   [[nodiscard]] CoreShared* affinityOf(const Fiber& fiber) const noexcept {
     if (hasPolicy()) [[unlikely]]
@@ -145,6 +150,7 @@ class Scheduler {
   ReserveStack reserve_;
 
   alignas(cacheLine) std::atomic<std::uint64_t> startsFromOutside_{0};
+  std::atomic<std::uint64_t> refusedMigrations_{0};
 };
 
 }  // namespace weft::detail

@@ -11,7 +11,7 @@ Stack* StackAssigner::take(Fiber& fiber) noexcept {
       fiber.stackless_ = true;
       stack = cache_.take(defaultSize_);  // Any stack will do to fail on.
     }
-    if (stack && tryGuard(*stack)) return stack;
+    if (stack && stack->ensureContext() && tryGuard(*stack)) return stack;
     if (stack) cache_.give(*stack);
     fiber.stackless_ = true;
   }

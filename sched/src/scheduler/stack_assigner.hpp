@@ -12,15 +12,15 @@ class StackAssigner {
   StackAssigner(StackPool& pool, ReserveStack& reserve, std::uint32_t defaultSize) noexcept
       : pool_(pool), reserve_(reserve), cache_(pool, defaultSize), defaultSize_(defaultSize) {}
 
-  /// Returns a guarded stack if that takes only a few instructions, and otherwise null.
+  /// Returns a stack with its guard and thread context if that takes only a few instructions, and otherwise null.
   Stack* takeQuickly(const Fiber& fiber) noexcept {
     Stack* stack = fiber.stackless_ ? nullptr : cache_.takeCached(fiber.stackSize_);
-    if (!stack || StackGuards::tryEnter(*stack)) return stack;
+    if (!stack || (stack->thread.exists() && StackGuards::tryEnter(*stack))) return stack;
     cache_.give(*stack);
     return nullptr;
   }
 
-  /// Returns a guarded stack. If the fiber's own cannot be had, the fiber is marked to fail and
+  /// Returns such a stack. If the fiber's own cannot be had, the fiber is marked to fail and
   /// gets any other. Null means that it waits for the reserve stack, and is no longer the caller's.
   Stack* take(Fiber& fiber) noexcept;
 

@@ -6,6 +6,8 @@
 
 #include "sched/src/base/fatal.hpp"
 #include "scheduler.hpp"
+#include <bit>
+#include "sched/src/base/errno_guard.hpp"
 
 namespace weft::detail {
 namespace {
@@ -25,16 +27,24 @@ void report(const Fiber& fiber) noexcept {
                    fiber.name(),
                    "\" overflowed its stack of ",
                    {digits.data(), end},
-                   " KiB; raise stackSize in ThreadOptions or RuntimeOptions"});
+                   " KiB; raise stackSize in ThreadOptions or RuntimeOptions, or WEFT_STACK_SIZE"});
 }
 
 // It may have woken since the fault, so this does not ask whether it still hibernates.
-const Fiber* hibernatorAt(const siginfo_t& info) noexcept {
+Stack* hibernatorAt(const siginfo_t& info) noexcept {
   Scheduler* scheduler = Scheduler::ifStarted();
-  if (!scheduler || info.si_code <= 0) return nullptr;
-  const Stack* stack = scheduler->stacks().stackAt(static_cast<const std::byte*>(info.si_addr));
-  const Fiber* owner = stack ? stack->owner.load() : nullptr;
-  return owner && owner->hibernates() ? owner : nullptr;
+  if (!scheduler || info.si_code <= 0 || !scheduler->hibernation().everTried()) return nullptr;
+  return scheduler->stacks().stackAt(static_cast<const std::byte*>(info.si_addr));
+}
+
+// Whether the fault came from running the address as code, which no thaw would cure.
+bool jumpedThere(const siginfo_t& info, const void* context) noexcept {
+  const mcontext_t& registers = static_cast<const ucontext_t*>(context)->uc_mcontext;
+#if defined(__x86_64__)
+  return std::bit_cast<void*>(registers.gregs[REG_RIP]) == info.si_addr;
+#else
+  return std::bit_cast<void*>(registers.pc) == info.si_addr;
+#endif
 }
 
 // The signal stays blocked until the handler returns, and then ends the process where it arose.
@@ -44,11 +54,19 @@ void dieOnReturn() noexcept {
 }
 
 void onFault(int signal, siginfo_t* info, void* context) {
-  const Fiber* fiber = Fiber::current();
+  const ErrnoGuard keepErrno;
+  // In the middle of a switch, the thread pointer is already the next fiber's.
+  const CarrierHead* carrier = CarrierHead::current();
+  const auto* fiber = static_cast<const Fiber*>(carrier ? carrier->runningFiber.load() : nullptr);
   if (overflowed(fiber, *info)) {
     report(*fiber);
-    dieOnReturn();
-  } else if (const Fiber* sleeper = hibernatorAt(*info)) {
+    return dieOnReturn();
+  }
+  Stack* stack = hibernatorAt(*info);
+  const Fiber* sleeper = stack ? stack->owner.load() : nullptr;
+  if (stack && info->si_addr >= stack->top() && !jumpedThere(*info, context)) {
+    Scheduler::ifStarted()->hibernation().thaw(*stack);
+  } else if (sleeper && sleeper->hibernates()) {
     writeDiagnostic(
         {"another thread touched the stack of virtual thread \"", sleeper->name(),
          "\" while it hibernated; move what they share to the heap, or do not set hibernate"});

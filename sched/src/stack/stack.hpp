@@ -8,22 +8,20 @@
 
 #include "packed_words.hpp"
 #include "sched/src/context/context.hpp"
+#include "sched/src/glibc/thread_context.hpp"
+#include "sched/src/base/kernel.hpp"
 
 namespace weft::detail {
 
 class Fiber;
 struct StackSlab;
 
-/// One fiber stack, above its guard. The record lives in the stack's slab.
+/// One fiber stack, between its guard and its thread context. The record lives in the stack's slab.
 struct Stack {
   static constexpr std::size_t guardSize = std::size_t{64} << 10;
-  static constexpr std::size_t minSize = std::size_t{16} << 10;
+  static constexpr std::size_t maxColour = 1024;
+static constexpr std::size_t minSize = std::size_t{16} << 10;
   static constexpr std::size_t maxSize = std::size_t{1} << 30;
-
-  // A word that the last owner of a stack left behind could pin the next one. So the top of a used
-  // stack is cleared, as far down as that owner was when it parked, within these bounds.
-  static constexpr std::uint16_t leastCleared = 4096;
-  static constexpr std::uint16_t mostCleared = 16384;
 
   enum class Guard : std::uint8_t {
     unset,       // Never used.
@@ -34,9 +32,30 @@ struct Stack {
     inUse,
   };
 
-  [[nodiscard]] std::byte* top() const noexcept { return bottom + size; }
+  /// What a stack of this size takes above its guard, with its thread context, in whole pages.
+  static std::size_t extentFor(std::size_t size) noexcept {
+    const std::size_t context = glibc::ThreadContext::footprint() + maxColour;
+    return size + (context + pageSize() - 1) / pageSize() * pageSize();
+  }
+
+  /// Sets the stack's place. Neighbours should have different `colour`s, which shift their tops, or
+  /// the hot words of all stacks would compete for the same few sets of the CPU's cache.
+  void place(std::byte* guardStart, std::size_t nominalSize, std::size_t colour) noexcept {
+    bottom = guardStart + guardSize;
+    size = static_cast<std::uint32_t>(nominalSize);
+    std::byte* contextStart = thread.placeBelow(end() - colour * cacheLine % maxColour);
+    usable = static_cast<std::uint32_t>(contextStart - bottom) / 16 * 16;
+    context.threadPointer = thread.pointer();
+  }
+
+  /// Call it before a fiber starts here, off any fiber. Returns false if there is no memory.
+[[nodiscard]] bool ensureContext() noexcept { return thread.exists() || thread.create(withContext()); }
+
+[[nodiscard]] std::byte* top() const noexcept { return bottom + usable; }
+  [[nodiscard]] std::byte* end() const noexcept { return bottom + extentFor(size); }
+  [[nodiscard]] std::span<std::byte> withContext() const noexcept { return {bottom, end()}; }
   [[nodiscard]] std::byte* guardBottom() const noexcept { return bottom - guardSize; }
-  [[nodiscard]] std::span<std::byte> bytes() const noexcept { return {bottom, size}; }
+  [[nodiscard]] std::span<std::byte> bytes() const noexcept { return {bottom, usable}; }
 
   /// The lower bits of a suspendSeq tell apart those of one millisecond.
   static constexpr unsigned suspendTimeShift = 20;
@@ -53,18 +72,19 @@ struct Stack {
   // The owner's state is here so that a task pays nothing for it while it is queued.
   Context context;
   std::byte* bottom = nullptr;
-  std::uint32_t size = 0;
-  std::uint16_t staleBytes = 0;  // How much of the top the next owner should clear.
-  std::atomic<Guard> guard{Guard::unset};
-  bool awaitsTrim = false;  // Its owner has run since the last trim. For whoever has the owner.
+  std::uint32_t size = 0;    // As asked for.
+std::uint32_t usable = 0;  // A little more, up to the thread context.
+
 
   std::atomic<Fiber*> owner{nullptr};  // Written by its carrier.
-  void* keyValues = nullptr;           // The owner's, for the hooks.
+  glibc::ThreadContext thread;
   PackedWords hibernated;              // Its live words, while it hibernates.
   StackSlab* slab = nullptr;
   mutable AdaptiveLock hibernationLock;  // Guards `hibernated`, and whether the stack can be read.
   std::uint32_t guardIndex = 0;          // Its place in `StackGuards`.
-  // Of the simulation whose fiber owns it. Its carrier writes it.
+  std::atomic<Guard> guard{Guard::unset};
+bool awaitsTrim = false;  // Its owner has run since the last trim. See `Fiber::setTrimmed`.
+// Of the simulation whose fiber owns it. Its carrier writes it.
   std::atomic<std::uint32_t> epoch{0};
 };
 

@@ -89,15 +89,16 @@ std::size_t StackPool::take(std::uint32_t size, std::span<Stack*> out, Demand de
   return count;
 }
 
-const Stack* StackPool::stackAt(const std::byte* address) noexcept {
-  constexpr int mostTries = 1'000'000;
-  std::unique_lock held(lock_, std::defer_lock);
-  for (int tries = 0; tries < mostTries && !held.try_lock(); ++tries) relaxCpu();
-  if (!held) return nullptr;
+Stack* StackPool::stackAt(const std::byte* address) noexcept {
+  // The caller may have faulted with the lock held.
+const RealTime limit = RealClock::now() + 5s;
+std::unique_lock held(lock_, std::defer_lock);
+while (!held.try_lock() && RealClock::now() < limit) systemCall(SYS_sched_yield);
+if (!held) return nullptr;
   for (const auto& slab : slabs_) {
-    if (address < slab->bytes().data() || address >= slab->stacks.back().top()) continue;
-    for (const Stack& stack : slab->stacks) {
-      if (address >= stack.bottom && address < stack.top()) return &stack;
+    if (address < slab->bytes().data() || address >= slab->stacks.back().end()) continue;
+    for (Stack& stack : slab->stacks) {
+      if (address >= stack.bottom && address < stack.end()) return &stack;
     }
   }
   return nullptr;

@@ -44,7 +44,7 @@ class StackPool final : public MaintenanceJob {
   }
 
   /// For a signal handler. Null if there is none, or if the lock is not to be had.
-  [[nodiscard]] const Stack* stackAt(const std::byte* address) noexcept;
+  [[nodiscard]] Stack* stackAt(const std::byte* address) noexcept;
 
   /// While one lives, slabs stay mapped and keep their numbers.
   class Visit {

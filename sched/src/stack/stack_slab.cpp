@@ -10,11 +10,11 @@
 namespace weft::detail {
 namespace {
 
-constexpr std::size_t slabBytes = std::size_t{32} << 20;
+constexpr std::size_t slabBytes = std::size_t{72} << 20;
 
 std::unique_ptr<StackSlab> mapStacks(std::size_t stackSize, std::size_t count) {
   auto slab = std::make_unique<StackSlab>(count);
-  const std::size_t stride = Stack::guardSize + stackSize;
+  const std::size_t stride = Stack::guardSize + Stack::extentFor(stackSize);
   void* mapping = mmap(nullptr, stride * count, PROT_READ | PROT_WRITE,
                        MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_STACK, -1, 0);
   if (mapping == MAP_FAILED) return nullptr;
@@ -22,8 +22,7 @@ std::unique_ptr<StackSlab> mapStacks(std::size_t stackSize, std::size_t count) {
 
   auto* next = static_cast<std::byte*>(mapping);
   for (Stack& stack : slab->stacks) {
-    stack.bottom = next + Stack::guardSize;
-    stack.size = static_cast<std::uint32_t>(stackSize);
+    stack.place(next, stackSize, static_cast<std::size_t>(&stack - slab->stacks.data()));
     stack.slab = slab.get();
     next += stride;
   }
@@ -35,14 +34,14 @@ std::unique_ptr<StackSlab> mapStacks(std::size_t stackSize, std::size_t count) {
 }
 
 std::size_t extent(const Stack& first, const Stack& last) noexcept {
-  return static_cast<std::size_t>(last.top() - first.guardBottom());
+  return static_cast<std::size_t>(last.end() - first.guardBottom());
 }
 
 }  // namespace
 
 std::unique_ptr<StackSlab> StackSlab::map(std::size_t stackSize) noexcept try {
   const auto count =
-      std::clamp<std::size_t>(slabBytes / (Stack::guardSize + stackSize), 1, mostStacks);
+      std::clamp<std::size_t>(slabBytes / (Stack::guardSize + Stack::extentFor(stackSize)), 1, mostStacks);
   auto slab = mapStacks(stackSize, count);
   return slab ? std::move(slab) : mapStacks(stackSize, 1);
 } catch (const std::bad_alloc&) {
@@ -50,6 +49,7 @@ std::unique_ptr<StackSlab> StackSlab::map(std::size_t stackSize) noexcept try {
 }
 
 StackSlab::~StackSlab() {
+for (Stack& stack : stacks) stack.thread.release();
   if (stacks.front().bottom) munmap(bytes().data(), bytes().size());
 }
 
@@ -61,7 +61,7 @@ std::size_t StackSlab::residentBytes() const {
   for (const Stack& stack : stacks) {
     if (stack.guard.load() == Stack::Guard::everywhere) continue;
     const auto first = static_cast<std::size_t>(stack.bottom - bytes().data()) / pageSize();
-    for (const unsigned char page : std::span(pages).subspan(first, stack.size / pageSize())) {
+    for (const unsigned char page : std::span(pages).subspan(first, stack.withContext().size() / pageSize())) {
       count += page & 1U;
     }
   }
@@ -72,13 +72,12 @@ void StackSlab::discardPages(std::uint64_t mask) noexcept {
   while (mask != 0) {
     const auto first = static_cast<std::size_t>(std::countr_zero(mask));
     const auto end = first + static_cast<std::size_t>(std::countr_one(mask >> first));
-    const bool discarded = madvise(stacks[first].guardBottom(),
-                                   extent(stacks[first], stacks[end - 1]), MADV_DONTNEED) == 0;
     for (std::size_t i = first; i < end; ++i) {
-      if (discarded) stacks[i].staleBytes = 0;
+      stacks[i].thread.release();
       mask &= ~bitOf(stacks[i]);
     }
-  }
+    madvise(stacks[first].guardBottom(), extent(stacks[first], stacks[end - 1]), MADV_DONTNEED);
+}
 }
 
 }  // namespace weft::detail

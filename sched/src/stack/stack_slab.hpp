@@ -31,11 +31,11 @@ struct StackSlab : ListLinks<StackSlab> {
 
   /// The whole mapping.
   [[nodiscard]] std::span<std::byte> bytes() const noexcept {
-    return {stacks.front().guardBottom(), stacks.back().top()};
+    return {stacks.front().guardBottom(), stacks.back().end()};
   }
   [[nodiscard]] std::size_t residentBytes() const;
 
-  /// Gives the pages of these stacks back to the kernel. Their guards stay.
+  /// Releases the thread contexts of these stacks, and gives their pages back to the kernel. Their guards stay.
   void discardPages(std::uint64_t mask) noexcept;
 
   std::vector<Stack> stacks;

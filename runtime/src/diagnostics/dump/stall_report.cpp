@@ -6,7 +6,7 @@
 
 #include "runtime/src/task/error_report.hpp"
 #include "sched/src/base/fatal.hpp"
-#include "sched/src/process/loader_lock.hpp"
+#include "sched/src/glibc/loader_lock.hpp"
 #include "sched/src/scheduler/scheduler.hpp"
 #include "snapshot_builder.hpp"
 

@@ -28,7 +28,6 @@ void dumpOnSignal(int signal, std::function<std::string()> dump) {
   const auto signals = std::make_shared<SignalSet>(std::initializer_list<int>{signal});
   startOsThread("weft-dump", [signals, dump = std::move(dump)] {
     for (std::error_code error; signals->wait(error) != 0;) {
-      watchForExit();
       try {
         writeToStderr(dump());
       } catch (...) {

@@ -114,7 +114,7 @@ void addThreads(Page& page, const RuntimeStats& stats) {
            stats.stackTrims);
   page.add("weft_steals_total", "Threads that a carrier took from another's queue.", stats.steals);
   page.add("weft_migrations_total", "Started threads that changed carrier.", stats.migrations);
-  page.add("weft_refused_migrations_total", "Times that one stayed for a thread-local address.",
+  page.add("weft_refused_migrations_total", "Times that a pinned one woke for a stuck carrier.",
            stats.refusedMigrations);
   page.add("weft_stalls_total",
            "Times that a thread held its carrier for over 100 ms while others waited.",

@@ -26,6 +26,7 @@ void addCarriers(Scheduler& scheduler, RuntimeStats& stats) {
   for (std::size_t i = 0; i < stats.carriers; ++i)
     ended += scheduler.core(i).counters().ends.read();
   stats.threadsStarted = scheduler.startsFromOutside();
+  stats.refusedMigrations = scheduler.refusedMigrations();
   stats.threadsRunnable = scheduler.shares().movable();
   for (std::size_t i = 0; i < stats.carriers; ++i) {
     CoreShared& core = scheduler.core(i);
@@ -40,7 +41,6 @@ void addCarriers(Scheduler& scheduler, RuntimeStats& stats) {
     stats.threadsStarted += counters.starts.read();
     stats.steals += counters.steals.read();
     stats.migrations += counters.migrations.read();
-    stats.refusedMigrations += counters.refusedMigrations.read();
   }
   const std::uint64_t notWaiting = ended + stats.threadsRunning + stats.threadsRunnable;
   stats.threadsWaiting = stats.threadsStarted - std::min(stats.threadsStarted, notWaiting);

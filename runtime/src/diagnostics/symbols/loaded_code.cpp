@@ -10,7 +10,7 @@
 #include <filesystem>
 #include <sstream>
 
-#include "sched/src/process/loader_lock.hpp"
+#include "sched/src/glibc/loader_lock.hpp"
 #include "sched/src/process/proc.hpp"
 
 namespace weft::detail {
@@ -53,13 +53,15 @@ int openDebuggingFile(Arguments... arguments) {
 constexpr Dwfl_Callbacks fileFinders{openModule, openDebuggingFile, nullptr, nullptr};
 
 bool isSchedulers(const StackFrame& frame) {
-  static constexpr std::array<std::string_view, 11> prefixes{"weftJump",
+  static constexpr std::array<std::string_view, 13> prefixes{"weft::detail::jumpBalanced(",
+                                                             "weft::detail::switchStacks(",
                                                              "weftFiberEntry",
-                                                             "weftEnterFiber",
+                                                             "weft::detail::parkFiber(",
+                                                             "weft::detail::parkIn(",
                                                              "weft::detail::ContextSwitcher::",
-                                                             "weft::detail::Carrier::",
+                                                             "weft::detail::Core::",
                                                              "weft::detail::Parker::",
-                                                             "bool weft::detail::waitIn<",
+                                                             "weft::detail::waitIn(",
                                                              "weft::detail::Task::run(",
                                                              "weft::detail::ExecutorTask::run(",
                                                              "weft::detail::MeteredTask::run(",

@@ -1,8 +1,9 @@
 #pragma once
 
-// What inline code knows of the calling thread's carrier.
+// What inline code knows of the calling thread and its carrier.
 
 #include <atomic>
+#include <cstddef>
 #include <cstdint>
 #include <weft/detail/export.hpp>
 
@@ -10,9 +11,27 @@ extern "C" [[gnu::weak]] WEFT_API void __tsan_acquire(void* address);
 
 namespace weft::detail {
 
+struct CarrierHead;
+struct FiberHead;
+
+/// The runtime's own words in each thread's storage. All are zero on an ordinary thread.
+struct ThreadHead {
+  FiberHead* fiber;      ///< The fiber that owns this storage.
+  CarrierHead* carrier;  ///< Where that fiber runs, or the carrier that owns this storage.
+  /// From this storage to that of the OS thread which is running on it, in bytes.
+  std::ptrdiff_t toOsThread;
+  const void* exceptions;  ///< The thread's `__cxa_eh_globals`, once they have been looked up.
+  void* exitNotice;        ///< The oldest entry in the thread's list of destructors, if Weft's.
+  bool watchedForExit;     ///< The thread's `thread_local` objects end only if it calls `exit`.
+};
+
+extern "C" {
+[[gnu::tls_model("initial-exec")]] extern WEFT_API __thread ThreadHead weftThread;
+}
+
 struct FiberHead {
   /// Null on an ordinary thread.
-  static inline FiberHead* current() noexcept;
+  static FiberHead* current() noexcept { return weftThread.fiber; }
 
   [[nodiscard]] static std::uint64_t idOf(const FiberHead* fiber) noexcept {
     return fiber ? fiber->number : 0;
@@ -22,34 +41,13 @@ struct FiberHead {
 };
 
 struct CarrierHead {
-  /// Null on any other thread. It is read afresh each time, and in assembly, so that no address of
-  /// thread-local storage is left in a register to tie the caller to this carrier.
-  [[gnu::always_inline]] static CarrierHead* current() noexcept {
-    CarrierHead* head = nullptr;
-#if defined(__x86_64__)
-    asm volatile(
-        "{movq weftCarrier@gottpoff(%%rip), %0|mov %0, QWORD PTR weftCarrier@gottpoff[rip]}\n\t"
-        "{movq %%fs:(%0), %0|mov %0, QWORD PTR fs:[%0]}"
-        : "=r"(head));
-#else
-    void* thread = nullptr;
-    asm volatile(
-        "adrp %0, :gottprel:weftCarrier\n\tldr %0, [%0, :gottprel_lo12:weftCarrier]\n\t"
-        "mrs %1, tpidr_el0\n\tldr %0, [%1, %0]\n\tmov %1, xzr"
-        : "=&r"(head), "=&r"(thread));
-#endif
-    return head;
-  }
+  /// Null unless the caller is a fiber or a carrier. It may be another after any switch.
+  static CarrierHead* current() noexcept { return weftThread.carrier; }
 
   /// Only the carrier writes it. To other threads it is a hint.
   std::atomic<FiberHead*> runningFiber{nullptr};
   /// A hint, set by the monitor and by a fiber that spawns too much.
   std::atomic<bool> sliceExpired{false};
 };
-
-FiberHead* FiberHead::current() noexcept {
-  const CarrierHead* here = CarrierHead::current();
-  return here ? here->runningFiber.load(std::memory_order_relaxed) : nullptr;
-}
 
 }  // namespace weft::detail

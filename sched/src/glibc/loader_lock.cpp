@@ -11,7 +11,7 @@
 #include <array>
 
 #include "sched/src/base/sanitizers.hpp"
-#include "sched/src/context/live_words.hpp"
+#include <span>
 
 namespace weft::detail {
 namespace {
@@ -32,25 +32,17 @@ WEFT_UNSANITIZED LoaderMutexes* loaderMutexesIn(std::uintptr_t begin, std::uintp
   return nullptr;
 }
 
-struct Loader {
-  LoaderMutexes* mutexes = nullptr;
-  std::uintptr_t code = 0;
-  std::size_t codeSize = 0;
-};
-
-Loader findLoader() noexcept {
-  Loader found;
+LoaderMutexes* findLoaderMutexes() noexcept {
+  LoaderMutexes* found = nullptr;
   if (_r_debug.r_ldbase == 0) return found;  // Linked statically.
   dl_iterate_phdr(
       [](dl_phdr_info* module, std::size_t, void* data) {
         if (module->dlpi_addr != _r_debug.r_ldbase) return 0;
-        auto& loader = *static_cast<Loader*>(data);
+        auto& mutexes = *static_cast<LoaderMutexes**>(data);
         for (const auto& segment : std::span(module->dlpi_phdr, module->dlpi_phnum)) {
-          if (segment.p_type != PT_LOAD) continue;
+          if (segment.p_type != PT_LOAD || !(segment.p_flags & PF_W) || mutexes) continue;
           const std::uintptr_t begin = module->dlpi_addr + segment.p_vaddr;
-          if ((segment.p_flags & PF_X) != 0) loader.code = begin, loader.codeSize = segment.p_memsz;
-          if ((segment.p_flags & PF_W) != 0 && !loader.mutexes)
-            loader.mutexes = loaderMutexesIn(begin, begin + segment.p_memsz);
+          mutexes = loaderMutexesIn(begin, begin + segment.p_memsz);
         }
         return 1;
       },
@@ -58,9 +50,9 @@ Loader findLoader() noexcept {
   return found;
 }
 
-const Loader& dynamicLoader() noexcept {
-  static const Loader loader = findLoader();
-  return loader;
+LoaderMutexes* loaderMutexes() noexcept {
+  static LoaderMutexes* const mutexes = findLoaderMutexes();
+  return mutexes;
 }
 
 // Not pthread_mutex_clocklock, which GCC 12's TSan does not know.
@@ -76,9 +68,8 @@ bool lockWithin(pthread_mutex_t& mutex, std::chrono::milliseconds timeout) noexc
 }  // namespace
 
 LoaderLock::LoaderLock(Of which, std::chrono::milliseconds timeout) noexcept {
-  // The hooks would name a fiber as the owner, and the loader would then wait for it.
-  LoaderMutexes* row = FiberHead::current() ? nullptr : dynamicLoader().mutexes;
-  if (!row) return;
+  LoaderMutexes* row = loaderMutexes();
+if (!row) return;
   pthread_mutex_t& mutex = which == Of::libraries ? row->front() : row->back();
   busy_ = !lockWithin(mutex, timeout);
   if (!busy_) held_ = &mutex;
@@ -88,14 +79,6 @@ LoaderLock::~LoaderLock() {
   if (held_) pthread_mutex_unlock(held_);
 }
 
-bool LoaderLock::mayBeHeldBy(pid_t thread, const Context& context,
-                             std::span<std::byte> stack) noexcept {
-  const Loader& loader = dynamicLoader();
-  if (!loader.mutexes || peek(loader.mutexes->front().__data.__owner) != thread) return false;
-  return anyLiveWord(context, stack,
-                     [&](std::uintptr_t word) { return word - loader.code < loader.codeSize; });
-}
-
-void LoaderLock::prepare() noexcept { dynamicLoader(); }
+void LoaderLock::prepare() noexcept { loaderMutexes(); }
 
 }  // namespace weft::detail

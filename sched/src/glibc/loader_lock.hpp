@@ -4,9 +4,7 @@
 
 #include <chrono>
 #include <cstdint>
-#include <span>
 
-#include "sched/src/context/context.hpp"
 
 namespace weft::detail {
 
@@ -14,7 +12,7 @@ namespace weft::detail {
 /// `dlopen` keeps them for as long as a disk or a library's initialiser takes. They are recursive,
 /// so the holder can make the call that needs one and be sure not to wait for that.
 ///
-/// On a fiber, and where the locks cannot be found, it holds nothing and is never busy.
+/// Where the locks cannot be found, it holds nothing and is never busy.
 class LoaderLock {
  public:
   enum class Of : std::uint8_t {
@@ -28,11 +26,6 @@ class LoaderLock {
   LoaderLock& operator=(const LoaderLock&) = delete;
 
   [[nodiscard]] bool busy() const noexcept { return busy_; }
-
-  /// Whether a fiber that parked on that OS thread may be inside the loader, and so have to go on
-  /// there: glibc knows a lock's owner by its thread.
-  [[nodiscard]] static bool mayBeHeldBy(pid_t thread, const Context& context,
-                                        std::span<std::byte> stack) noexcept;
 
   /// Finds the locks, as the first use otherwise would.
   static void prepare() noexcept;
