@@ -199,9 +199,16 @@ TEST(AllocationFailure, InHibernationLeavesTheStacksWhereTheyAre) {
     onVirtual([] {});
     awaitOtherOsThreadsAsleep();
     Channel<int> channel(0);
+    // A thread's context takes memory too, so they start first.
+    Latch started(2);
+    const auto awaitFailure = [&] {
+      started.countDown();
+      awaitState([] { return mallocFails.load(); });
+    };
+    auto receiver = async({.hibernate = true}, [&] { return awaitFailure(), channel.receive(); });
+    auto sleeper = async({.hibernate = true}, [&] { awaitFailure(), this_thread::sleepFor(1h); });
+    started.wait();
     mallocFails = true;
-    auto receiver = async({.hibernate = true}, [&] { return channel.receive(); });
-    auto sleeper = async({.hibernate = true}, [] { this_thread::sleepFor(1h); });
     while (runtimeStats().stackTrims < 2) this_thread::sleepFor(5ms);
     mallocFails = false;
     EXPECT_EQ(runtimeStats().threadsHibernating, 0U);
@@ -209,6 +216,21 @@ TEST(AllocationFailure, InHibernationLeavesTheStacksWhereTheyAre) {
     EXPECT_EQ(receiver.get(), 7);
     sleeper.cancel();
     EXPECT_THROW(sleeper.get(), TaskCancelled);
+  });
+}
+
+TEST(AllocationFailure, OfAThreadsContextFailsOnlyThatThread) {
+  if (sanitized) GTEST_SKIP() << "the sanitizers have a malloc of their own";
+  inFreshProcess([] {
+    configure({.carriers = 2});
+    static_cast<void>(runtimeStats());
+    awaitOtherOsThreadsAsleep();
+    mallocFails = true;
+    auto refused = async([] { ADD_FAILURE(); });
+    refused.wait();
+    mallocFails = false;
+    EXPECT_TRUE(contains(messageOf<std::system_error>([&] { refused.get(); }), "no room"));
+    EXPECT_EQ(async([] { return 1; }).get(), 1);
   });
 }
 
@@ -234,7 +256,7 @@ TEST(KernelFailure, OfAGuardFailsOnlyTheThreadThatNeedsIt) {
     refuse(SCMP_SYS(process_madvise), ENOMEM);
     refuse(SCMP_SYS(mprotect), ENOMEM, scmp_arg_cmp{2, SCMP_CMP_EQ, PROT_NONE, 0});
     EXPECT_TRUE(
-        contains(messageOf<std::system_error>([] { async({.stackSize = 1 << 20}, [] {}).get(); }),
+        contains(messageOf<std::system_error>([] { async({.stackSize = 2 << 20}, [] {}).get(); }),
                  "no room"));
   });
 }
@@ -271,7 +293,7 @@ TEST(KernelFailure, OfMmapFailsOnlyTheThreadThatNeedsAStack) {
     awaitOtherOsThreadsAsleep();
     refuse(SCMP_SYS(mmap), ENOMEM);
     EXPECT_TRUE(
-        contains(messageOf<std::system_error>([] { async({.stackSize = 1 << 20}, [] {}).get(); }),
+        contains(messageOf<std::system_error>([] { async({.stackSize = 2 << 20}, [] {}).get(); }),
                  "no room"));
     EXPECT_EQ(async([] { return 1; }).get(), 1);
   });

@@ -21,7 +21,7 @@ namespace {
 }
 
 [[gnu::noinline]] void oneHugeFrame() {
-  std::array<volatile char, 600 << 10> frame;
+  std::array<volatile char, 2400 << 10> frame;
   frame[0] = 1;
   asm volatile("" : : "r"(frame.data()) : "memory");
 }
@@ -85,7 +85,7 @@ TEST_P(Stacks, EndlessRecursionEndsTheProcessWithTheThreadsName) {
 
 // Unprobed, its first byte would be in the stack of the neighbour next but one.
 TEST_P(Stacks, SoDoesOneFrameLargerThanTheGuard) {
-  expectDeath(SIGSEGV, "\"wide\" overflowed its stack of 256 KiB", [] {
+  expectDeath(SIGSEGV, "\"wide\" overflowed its stack of 1024 KiB", [] {
     prepare();
     const Crowd neighbours(40);
     startVirtual("wide", oneHugeFrame).join();
@@ -110,7 +110,7 @@ TEST_P(Stacks, AThreadIsStillGuardedAfterAHundredThousandOthersHaveParked) {
 bool faultsWithinAStackBelow(const void* frame) {
   // The frame is within 16 KiB of the top, so this address is in the guard.
   const auto* top = static_cast<const char*>(frame);
-  return syscall(SYS_faccessat, -1, top - (256 << 10) - 16384, 0) == -1 && errno == EFAULT;
+  return syscall(SYS_faccessat, -1, top - (1 << 20) - 16384, 0) == -1 && errno == EFAULT;
 }
 
 long mappings() {
