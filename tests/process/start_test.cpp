@@ -52,6 +52,48 @@ TEST(Start, ABadVariableIsNamedAndTheNextUseTriesAgain) {
   });
 }
 
+std::size_t ownStackSize() {
+  pthread_attr_t attributes;
+  std::size_t size = 0;
+  pthread_getattr_np(pthread_self(), &attributes);
+  pthread_attr_getstacksize(&attributes, &size);
+  pthread_attr_destroy(&attributes);
+  return size;
+}
+
+// What a stack has beyond its size is its thread context, which is the same for all.
+void expectDefaultStackOf(std::size_t size) {
+  EXPECT_EQ(async(ownStackSize).get(), async({.stackSize = size}, ownStackSize).get());
+}
+
+TEST(Start, TheStackSizeTakesUnitsInEitherCaseAndIsRoundedUp) {
+  constexpr std::size_t kibi = 1024;
+  const std::vector<std::pair<const char*, std::size_t>> sizes{
+      {"", kibi * kibi},       {"262144", 256 * kibi},    {"131072b", 128 * kibi},
+      {"256K", 256 * kibi},    {"128k", 128 * kibi},      {"300 KB", 512 * kibi},
+      {"8M", 8 * kibi * kibi}, {"2mib", 2 * kibi * kibi}, {"1G", kibi * kibi * kibi}};
+  for (const auto& size : sizes) {
+    inFreshProcess([&] {
+      setenv("WEFT_STACK_SIZE", size.first, 1);
+      expectDefaultStackOf(size.second);
+    });
+  }
+}
+
+TEST(Start, ABadStackSizeIsNamedAndConfigureOverridesIt) {
+  inFreshProcess([] {
+    for (const std::string value : {"0", "256", "15K", "2G", "1025M", "-1M", "1.5M", "M", "1T",
+                                    "1Mi", "1MM", "1M ", "0x40000", "18014398509482240K", "big"}) {
+      setenv("WEFT_STACK_SIZE", value.c_str(), 1);
+      EXPECT_TRUE(
+          contains(messageOf<std::invalid_argument>([] { startVirtual([] {}); }),
+                   "WEFT_STACK_SIZE is \"" + value + "\"; it must be a size from 16K to 1G"));
+    }
+    configure({.stackSize = 128 << 10});
+    expectDefaultStackOf(128 << 10);
+  });
+}
+
 TEST(Start, CarriersFollowTheAffinityMask) {
   inFreshProcess([] {
     unsetenv("WEFT_CARRIERS");
