@@ -35,7 +35,8 @@ struct Range {
 extern bool threadPointerIsWritable;
 
 // These are always inlined, since they run while no sanitizer could find its own state.
-#define WEFT_BARE_INLINE [[gnu::always_inline]] inline
+// Sanitized, they would bring their scope marks into callers that never clear them (GCC 12).
+#define WEFT_BARE_INLINE __attribute__((always_inline)) WEFT_UNSANITIZED inline
 
 class ThreadPointer {
  public:
