@@ -10,7 +10,7 @@ quickly = ['optimization=0']
 # Across a switch or a hooked call, only an optimiser keeps what it takes for the OS thread's own.
 optimised = ['optimization=2']
 support = declare_dependency(
-  link_whole: static_library('support', 'support/allocation_check.cpp', 'support/harness.cpp', 'support/hogs.cpp',
+  link_whole: static_library('support', 'support/allocation_check.cpp', 'support/frequent_preemption.cpp', 'support/harness.cpp', 'support/hogs.cpp',
     include_directories: '..', dependencies: [weft_core_dep, gtest], build_by_default: false),
   include_directories: ['.', '..'],
   dependencies: [weft_core_dep, gtest])
@@ -70,11 +70,19 @@ suites = {
     'sched/coordination_test.cpp',
     'sched/fiber_state_test.cpp',
     'sched/select_test.cpp',
+    'sched/spare_carrier_test.cpp',
     'sched/wake_race_test.cpp',
   ]},
   'carriers': {
     'sources': ['sched/fairness_test.cpp', 'sched/migration_test.cpp'],
     'options': optimised,
+  },
+  'preemption': {
+    'libc': true,
+    'library': weft_dep,
+    'sources': ['sched/preemption_test.cpp', 'sched/spare_carrier_test.cpp'],
+    'options': optimised,
+    'carriers': ['1', '2'],
   },
   'context': context_tests + {'library': weft_dep},
   'systems': {'libc': true, 'sources': ['context/other_systems_test.cpp'], 'exports_functions': true, 'carriers': ['2']},
@@ -228,6 +236,7 @@ stress = executable('stress',
   'stress/io_scenes.cpp',
   'stress/main.cpp',
   'stress/task_scenes.cpp',
+  'support/frequent_preemption.cpp',
   include_directories: '..',
   dependencies: weft_dep,
   export_dynamic: true,

@@ -36,7 +36,8 @@ const char* findObstacle() noexcept {
   const void* unwinder = definitionOf("_Unwind_Find_FDE");
   const void* sanitizer = dlsym(RTLD_DEFAULT, "__sanitizer_get_allocated_size");
   dlerror();  // The program's next call must not see these misses.
-  systemModules.loader = Module::around(std::bit_cast<const void*>(_r_debug.r_brk));
+  systemModules.libc = cLibrary;
+systemModules.loader = Module::around(std::bit_cast<const void*>(_r_debug.r_brk));
   if (!program.contains(unwinder)) systemModules.unwinder = Module::around(unwinder);
   if (Module::around(sanitizer).contains(allocator)) {
     systemModules.sanitizer = Module::around(sanitizer);
@@ -50,6 +51,15 @@ const char* findObstacle() noexcept {
   return nullptr;
 }
 
+// glibc's malloc is using its carrier's cache, and waiters for these libraries' locks cannot park.
+bool isSafeToPreempt(const void* instruction) noexcept {
+  return !systemModules.libc.contains(instruction) && !systemModules.loader.contains(instruction) &&
+         !systemModules.allocator.contains(instruction) && !systemModules.unwinder.contains(instruction);
+}
+
+// A sanitizer keeps state for the OS thread between any two instructions.
+bool underSanitizer() noexcept { return __sanitizer_start_switch_fiber || __tsan_acquire || __lsan_ignore_object; }
+
 // Before the program's constructors, also when this is linked from an archive.
 [[gnu::constructor(101)]] void start() noexcept {
   const ErrnoGuard keepErrno;
@@ -60,7 +70,8 @@ const char* findObstacle() noexcept {
     writeDiagnostic({"standard blocking calls will hold their carrier, because ", obstacle,
                      ", or link weft-core in place of weft."});
   }
-  activation.store(obstacle ? Activation::off : Activation::on);
+  if (!obstacle && !underSanitizer()) allowPreemption(isSafeToPreempt);
+activation.store(obstacle ? Activation::off : Activation::on);
 }
 
 }  // namespace

@@ -1,11 +1,14 @@
 #include "hooks_api.hpp"
 
 #include "io/src/driver/poller.hpp"
+#include "sched/src/scheduler/core.hpp"
 
 namespace weft::detail {
 
 std::optional<long> tryAccept(int listener, sockaddr* peer, socklen_t* size, int flags) noexcept {
-  return Poller::ofCaller().batch().tryAccept(listener, peer, size, flags);
+  const CriticalSection onOneCarrier;
+if (Core::current()->isSpare()) return std::nullopt;
+return Poller::ofCaller().batch().tryAccept(listener, peer, size, flags);
 }
 
 }  // namespace weft::detail

@@ -22,7 +22,8 @@ class Module {
 
 /// Libraries whose calls are not the program's. Set before the hooks are turned on.
 struct SystemModules {
-  Module allocator;
+  Module libc;
+Module allocator;
   Module unwinder;
   Module loader;
   Module sanitizer;  // It passes the program's calls on.

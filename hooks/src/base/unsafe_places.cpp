@@ -76,7 +76,7 @@ sighandler_t installWrapped(int signal, sighandler_t handler, Install install) n
 }  // namespace
 
 bool mayPark(const Parker& fiber, const void* caller) noexcept {
-  return fiber.parks() && !systemModules.allocator.contains(caller) &&
+  return fiber.parks() && !CriticalSection::active() && !systemModules.allocator.contains(caller) &&
          !systemModules.unwinder.contains(caller) && (markedInProcess == 0 || !inUnsafeContext());
 }
 

@@ -60,13 +60,13 @@ WEFT_HOOK int waitid(idtype_t type, id_t which, siginfo_t* information, int opti
 }
 
 WEFT_HOOK int system(const char* command) {
-  auto callWith = [command](const sigset_t* mask) {
+  auto callWith = [command](const std::optional<sigset_t>& mask) {
     const ProgramMask inherited(mask);
     return libc().system(command);
   };
   if (!mayPark(WEFT_CALLER)) return callWith(maskForChildren());
-  const sigset_t mask = *maskForChildren();
-  return toLibc<int>(callThatMayWaitLong([&] { return fromLibc(callWith(&mask)); }));
+  const std::optional<sigset_t> mask = maskForChildren();
+  return toLibc<int>(callThatMayWaitLong([&] { return fromLibc(callWith(mask)); }));
 }
 
 WEFT_HOOK int pclose(FILE* stream) {

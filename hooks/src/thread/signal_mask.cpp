@@ -28,7 +28,7 @@ int changeFibersMask(int how, const sigset_t* change, sigset_t* before) noexcept
 
 template <class Spawn>
 int spawnWithProgramMask(const posix_spawnattr_t* given, Spawn spawn) {
-  const sigset_t* mask = maskForChildren();
+  const std::optional<sigset_t> mask = maskForChildren();
   short flags = 0;
   if (given) posix_spawnattr_getflags(given, &flags);
   if (!mask || (flags & POSIX_SPAWN_SETSIGMASK)) return spawn(given);
@@ -39,7 +39,7 @@ int spawnWithProgramMask(const posix_spawnattr_t* given, Spawn spawn) {
     posix_spawnattr_init(&attributes);
   }
   posix_spawnattr_setflags(&attributes, static_cast<short>(flags | POSIX_SPAWN_SETSIGMASK));
-  posix_spawnattr_setsigmask(&attributes, mask);
+  posix_spawnattr_setsigmask(&attributes, &*mask);
   return spawn(&attributes);
 }
 
@@ -59,14 +59,14 @@ int execWithList(const char* first, va_list rest, Exec exec) noexcept {
 
 }  // namespace
 
-const sigset_t* maskForChildren() noexcept {
-  return activation.load() == Activation::on ? programSignalMask() : nullptr;
+std::optional<sigset_t> maskForChildren() noexcept {
+  return activation.load() == Activation::on ? programSignalMask() : std::nullopt;
 }
 
-ProgramMask::ProgramMask(const sigset_t* mask) noexcept {
+ProgramMask::ProgramMask(const std::optional<sigset_t>& mask) noexcept {
   const bool weftsOwn =
       mask && (callingFiber() || exchangeSignalMask(nullptr) == runtimeSignalMask());
-  if (weftsOwn) before_ = exchangeSignalMask(mask);
+  if (weftsOwn) before_ = exchangeSignalMask(&*mask);
 }
 
 ProgramMask::~ProgramMask() {
@@ -87,14 +87,14 @@ WEFT_HOOK int sigprocmask(int how, const sigset_t* wanted, sigset_t* before) noe
 WEFT_HOOK int pthread_create(pthread_t* thread, const pthread_attr_t* attributes,
                              void* (*body)(void*), void* argument) noexcept {
   if (!callingFiber()) return libc().pthread_create(thread, attributes, body, argument);
-  const NoParking aHandlerMayRunHere;
+  
   const ProgramMask inherited;
   return libc().pthread_create(thread, attributes, body, argument);
 }
 
 WEFT_HOOK FILE* popen(const char* command, const char* type) {
-  if (!maskForChildren()) return libc().popen(command, type);
-  const NoParking aHandlerMayRunHere;
+  
+  
   const ProgramMask inherited;
   return libc().popen(command, type);
 }

@@ -5,7 +5,7 @@
 #include "poller.hpp"
 #include "ring.hpp"
 #include "sched/src/blocking/blocking_pool.hpp"
-#include "sched/src/scheduler/core.hpp"
+#include "sched/src/scheduler/scheduler.hpp"
 
 namespace weft::detail {
 namespace {
@@ -100,8 +100,8 @@ void FileCall::prepare(io_uring_sqe& request) const noexcept {
 long FileCall::offload(Deadline deadline, Epilogue* epilogue) const noexcept {
   Once once(epilogue);
   // Under the test clock a disk takes no time, and the threads keep their order.
-  const Core* here = Core::current();
-  const bool direct = here ? here->policy() != nullptr
+  const auto* here = static_cast<const CoreShared*>(CarrierHead::current());
+  const bool direct = here ? here->scheduler().policyOf(*here) != nullptr
                            : deadline.never() && !Parker::current().cancelState().hasTimeLimit();
   FileQueue* ring = direct ? nullptr : Poller::ofCaller().files();
   long result = direct ? callDirectly() : ring ? ring->perform(*this, deadline, once) : -EAGAIN;

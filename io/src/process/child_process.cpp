@@ -26,9 +26,9 @@ pid_t startChild(const std::vector<std::string>& command, std::error_code& error
   const ErrnoGuard keepErrno;
   posix_spawnattr_t attributes;
   posix_spawnattr_init(&attributes);
-  if (const sigset_t* mask = programSignalMask()) {
+  if (const std::optional<sigset_t> mask = programSignalMask()) {
     posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK);
-    posix_spawnattr_setsigmask(&attributes, mask);
+    posix_spawnattr_setsigmask(&attributes, &*mask);
   }
   pid_t child = -1;
   error = errorIfNegative(

@@ -10,7 +10,7 @@ struct RuntimeOptions {
   /// From 1 to 1,024. The default is `WEFT_CARRIERS`, or else the smaller of the affinity mask and
   /// the cgroup's CPU quota.
   std::optional<std::size_t> carriers{};
-  /// As `ThreadOptions::stackSize`. The default is 256 KiB.
+  /// As `ThreadOptions::stackSize`. The default is `WEFT_STACK_SIZE`, or else 1 MiB.
   std::optional<std::size_t> stackSize{};
   /// The cap on the threads behind `blocking`. The default is 512.
   std::optional<std::size_t> maxBlockingThreads{};
@@ -23,6 +23,10 @@ struct RuntimeOptions {
   std::optional<std::size_t> maxQueued{};
   /// The same while the oldest has waited longer.
   std::optional<Duration> maxQueueDelay{};
+
+/// The cap on the carriers that stand in for blocked ones, up to 16,384. Zero means none. The default
+/// is `WEFT_MAX_SPARE_CARRIERS`, or else 512.
+std::optional<std::size_t> maxSpareCarriers{};
 };
 
 /// Sets the options with which the runtime will start. Those left out keep what an earlier call

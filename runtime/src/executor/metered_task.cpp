@@ -70,7 +70,10 @@ void MeteredTask::beforeEndIsKnown() noexcept {
     markExpired();
   }
   if (Scheduler* scheduler = Scheduler::ifStarted()) {
-    if (Fiber::current() == this) scheduler->shares().settle(core()->index());
+    if (Fiber::current() == this) {
+const CriticalSection onOneCarrier;
+scheduler->shares().settle(core()->index());
+}
     if (removeLimit()) release();
     if (!deadline().never() && scheduler->delay().disarm(timeTimer_)) release();
   }

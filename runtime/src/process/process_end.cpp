@@ -74,7 +74,7 @@ void onExitNotice(void* /*unused*/) {
 void afterForkInChild() {
   lifecycle::beginForkedChild();
   Scheduler::forgetAfterFork();
-  if (const sigset_t* mask = programSignalMask()) pthread_sigmask(SIG_SETMASK, mask, nullptr);
+  if (const auto mask = programSignalMask()) pthread_sigmask(SIG_SETMASK, &*mask, nullptr);
   glibc::adoptContextAfterFork();
 }
 

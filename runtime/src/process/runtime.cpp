@@ -14,7 +14,6 @@
 #include "settings.hpp"
 #include "stack_trimmer.hpp"
 #include "sched/src/glibc/loader_lock.hpp"
-#include "sched/src/glibc/whole_process.hpp"
 
 namespace weft {
 namespace {
@@ -30,7 +29,8 @@ struct Runtime final : SchedulerObserver {
         admission(settings.admission) {}
 
   void carrierStarted() noexcept override { task_memory::prepareCarrier(); }
-  void stallBegan() noexcept override { countStall(); }
+  void carrierEnding() noexcept override { task_memory::releaseCarrier(); }
+void stallBegan() noexcept override { countStall(); }
   bool tryReportStall(std::size_t carrier) noexcept override {
     return offerStallForReport(carrier);
   }
@@ -66,7 +66,7 @@ auto made = std::make_unique<Runtime>(resolveSettings(configured));
   DebuggerLayout::publish(made->scheduler);
   runtime = made.release();
   installOverflowHandler();
-glibc::wrapSetIdHandler();
+installPreemptionHandler();
   installProcessEndHandlers();
   runtime->pools.publish();
   runtime->scheduler.publish();

@@ -13,7 +13,9 @@
 namespace weft::detail {
 namespace {
 
-constexpr std::size_t mostCarriers = 1024;
+constexpr std::size_t maxCarriers = 1024;
+constexpr std::size_t standardMaxSpareCarriers = 512;
+constexpr std::size_t spareCarriersLimit = 16384;
 constexpr std::size_t standardStackSize = std::size_t{1} << 20;
 constexpr std::size_t defaultBlockingThreads = 512;
 
@@ -40,16 +42,24 @@ T choose(const char* name, std::initializer_list<std::pair<const char*, T>> choi
   refuse(name, expected);
 }
 
-std::size_t defaultCarriers() {
-  const std::string value = variable("WEFT_CARRIERS");
-  if (value.empty()) return std::min(availableCpus(), mostCarriers);
+std::optional<std::size_t> countIn(const char* name, std::size_t min, std::size_t max) {
+  const std::string value = variable(name);
+  if (value.empty()) return std::nullopt;
   std::size_t count = 0;
   const auto [end, error] = std::from_chars(value.data(), value.data() + value.size(), count);
-  if (error != std::errc() || end != value.data() + value.size() || count < 1 ||
-      count > mostCarriers) {
-    refuse("WEFT_CARRIERS", "a number from 1 to " + std::to_string(mostCarriers));
+  if (error != std::errc() || end != value.data() + value.size() || count < min || count > max) {
+    refuse(name, "a number from " + std::to_string(min) + " to " + std::to_string(max));
   }
   return count;
+}
+
+std::size_t defaultCarriers() {
+  const std::optional<std::size_t> count = countIn("WEFT_CARRIERS", 1, maxCarriers);
+  return count ? *count : std::min(availableCpus(), maxCarriers);
+}
+
+std::size_t defaultMaxSpareCarriers() {
+  return countIn("WEFT_MAX_SPARE_CARRIERS", 0, spareCarriersLimit).value_or(standardMaxSpareCarriers);
 }
 
 // A number of bytes, or of K, M or G, each 1,024 of the one before. "KB" and "KiB" mean the same.
@@ -73,10 +83,13 @@ std::size_t defaultStackSize() {
 }  // namespace
 
 void validate(const RuntimeOptions& options) {
-  if (options.carriers && (*options.carriers < 1 || *options.carriers > mostCarriers)) {
-    throw std::invalid_argument("weft: carriers must be from 1 to " + std::to_string(mostCarriers));
+  if (options.carriers && (*options.carriers < 1 || *options.carriers > maxCarriers)) {
+    throw std::invalid_argument("weft: carriers must be from 1 to " + std::to_string(maxCarriers));
   }
-  if (options.stackSize) StackPool::sizeFor(*options.stackSize);
+  if (options.maxSpareCarriers > spareCarriersLimit) {
+throw std::invalid_argument("weft: maxSpareCarriers must be at most " + std::to_string(spareCarriersLimit));
+}
+if (options.stackSize) StackPool::sizeFor(*options.stackSize);
   AdmissionLimits::from(options);
   if (options.maxBlockingThreads == 0U) {
     throw std::invalid_argument("weft: maxBlockingThreads must be at least 1");
@@ -88,12 +101,13 @@ void merge(RuntimeOptions& into, const RuntimeOptions& later) {
     ((into.*option = later.*option ? later.*option : into.*option), ...);
   };
   take(&RuntimeOptions::carriers, &RuntimeOptions::stackSize, &RuntimeOptions::maxBlockingThreads,
-       &RuntimeOptions::maxRunning, &RuntimeOptions::maxQueued, &RuntimeOptions::maxQueueDelay);
+       &RuntimeOptions::maxRunning, &RuntimeOptions::maxQueued, &RuntimeOptions::maxQueueDelay, &RuntimeOptions::maxSpareCarriers);
 }
 
 Settings resolveSettings(const RuntimeOptions& options) {
   return {{.carriers = options.carriers ? *options.carriers : defaultCarriers(),
-           .stackSize = StackPool::sizeFor(options.stackSize ? *options.stackSize : defaultStackSize()),
+           .maxSpareCarriers = options.maxSpareCarriers ? *options.maxSpareCarriers : defaultMaxSpareCarriers(),
+.stackSize = StackPool::sizeFor(options.stackSize ? *options.stackSize : defaultStackSize()),
 
            .migrate = choose<bool>("WEFT_MIGRATE", {{"on", true}, {"off", false}})},
           options.maxBlockingThreads.value_or(defaultBlockingThreads),

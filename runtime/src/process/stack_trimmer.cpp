@@ -15,7 +15,7 @@ constexpr auto trimmingStep = 200us;
 // A count that is read as it changes may be wrong, but then a carrier is awake, and a tick follows.
 bool StackTrimmer::anyAwaitsTrim() const noexcept {
   std::uint64_t count = 0;
-  for (std::size_t i = 0; i < scheduler_.carrierCount(); ++i)
+  for (std::size_t i = 0; i < scheduler_.coresMade(); ++i)
     count += scheduler_.core(i).counters().untrimmed.read();
   return count != scheduler_.hibernation().trims();
 }

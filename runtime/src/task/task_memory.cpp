@@ -91,21 +91,26 @@ constinit std::array<Depot, classes> depots;
 WEFT_THREAD_LOCAL PerOsThread<Caches*> threadCache;
 WEFT_THREAD_LOCAL bool threadIsEnding = false;
 
+void freeCaches() noexcept {
+  if (!*threadCache) return;
+  for (Cache& cache : **threadCache) {
+    cache.open.freeAll();
+    cache.spare.freeAll();
+  }
+  delete std::exchange(*threadCache, nullptr);
+}
+
 struct FreeAtThreadEnd {
   ~FreeAtThreadEnd() {
     threadIsEnding = true;
-    for (Cache& cache : **threadCache) {
-      cache.open.freeAll();
-      cache.spare.freeAll();
-    }
-    delete std::exchange(*threadCache, nullptr);
+    freeCaches();
   }
 };
 
 // A sanitizer must see every block come and go.
-Caches* newCaches() noexcept {
-  return __asan_unpoison_memory_region || __tsan_acquire ? nullptr : new (std::nothrow) Caches;
-}
+bool cachesBlocks() noexcept { return !__asan_unpoison_memory_region && !__tsan_acquire; }
+
+Caches* newCaches() noexcept { return cachesBlocks() ? new (std::nothrow) Caches : nullptr; }
 
 // Weft's own threads must not wait for the dynamic loader, as registering the cleaner does.
 Caches* makeCaches() noexcept {
@@ -119,25 +124,35 @@ Caches* makeCaches() noexcept {
 
 Caches* caches() noexcept { return *threadCache ? *threadCache : makeCaches(); }
 
+void* takeCached(std::size_t index, std::size_t size) noexcept {
+  const CriticalSection onOneCarrier;
+  Caches* own = caches();
+  if (!own) return nullptr;
+  Cache& cache = (*own)[index];
+  if (cache.open.empty()) {
+    cache.open = cache.spare.empty() ? depots[index].take() : std::exchange(cache.spare, {});
+  }
+  void* memory = cache.open.empty() ? nullptr : cache.open.pop();
+  cache.open.prefetch(size);
+  return memory;
+}
+
 }  // namespace
+
+void releaseCarrier() noexcept { freeCaches(); }
 
 void prepareCarrier() noexcept { *threadCache = newCaches(); }
 
 Block allocate(std::size_t size) {
   const std::size_t index = (size + step - 1 - blockSize(0)) / step;
-  Caches* own = index < classes ? caches() : nullptr;
-  if (!own) return {::operator new(size), SizeClass::uncached};
-
-  Cache& cache = (*own)[index];
-  if (cache.open.empty()) {
-    cache.open = cache.spare.empty() ? depots[index].take() : std::exchange(cache.spare, {});
-  }
-  void* memory = cache.open.empty() ? ::operator new(blockSize(index)) : cache.open.pop();
-  cache.open.prefetch(size);
-  return {memory, static_cast<SizeClass>(index)};
+  if (index >= classes) return {::operator new(size), SizeClass::uncached};
+void* memory = takeCached(index, size);
+if (!memory && !cachesBlocks()) return {::operator new(size), SizeClass::uncached};
+return {memory ? memory : ::operator new(blockSize(index)), static_cast<SizeClass>(index)};
 }
 
 void deallocate(Block block) noexcept {
+const CriticalSection onOneCarrier;
   Caches* own = block.sizeClass == SizeClass::uncached ? nullptr : caches();
   if (!own) {
     ::operator delete(block.memory);

@@ -15,8 +15,9 @@ struct Block {
   SizeClass sizeClass;
 };
 
-/// Sets up the calling thread, which never ends.
+/// Gives the calling carrier its cache. If that thread ends, it must call `releaseCarrier` first.
 void prepareCarrier() noexcept;
+void releaseCarrier() noexcept;
 
 Block allocate(std::size_t size);
 void deallocate(Block block) noexcept;

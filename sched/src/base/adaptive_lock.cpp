@@ -21,7 +21,11 @@ WEFT_UNSANITIZED void AdaptiveLock::countHeld(int change) noexcept { locksHeld +
     relaxCpu();
     if (state_.load() == free && try_lock()) return;
   }
-  while (state_.exchange(contended) != free) futexWait(state_, contended);
+  CriticalSection::enter();
+CarrierHead* carrier = CarrierHead::current();
+if (carrier) carrier->waitsForLock.store(true, std::memory_order_relaxed);
+while (state_.exchange(contended) != free) futexWait(state_, contended);
+if (carrier) carrier->waitsForLock.store(false, std::memory_order_relaxed);
   if (assertionsEnabled) countHeld(1);
   tsanAcquireIfUninstrumented(this);
 }

@@ -6,6 +6,7 @@
 #include "assert.hpp"
 #include "kernel.hpp"
 #include "sanitizers.hpp"
+#include "critical_section.hpp"
 
 namespace weft::detail {
 
@@ -13,7 +14,11 @@ namespace weft::detail {
 
 inline bool AdaptiveLock::try_lock() noexcept WEFT_NO_THREAD_SAFETY_ANALYSIS {
   std::uint32_t expected = free;
-  if (!state_.compare_exchange_strong(expected, held)) return false;
+  CriticalSection::enter();
+if (!state_.compare_exchange_strong(expected, held)) {
+CriticalSection::leave();
+return false;
+}
   tsanAcquireIfUninstrumented(this);
   if (assertionsEnabled) countHeld(1);
   return true;
@@ -30,6 +35,7 @@ inline void AdaptiveLock::unlock() noexcept WEFT_NO_THREAD_SAFETY_ANALYSIS {
   tsanReleaseIfUninstrumented(this);
   if (state_.exchange(free) == contended) [[unlikely]]
     futexWake(&state_);
+CriticalSection::leave();
 }
 
 inline void AdaptiveLock::assertHeld() const noexcept {

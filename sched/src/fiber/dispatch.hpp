@@ -39,6 +39,12 @@ inline void yieldIfSliceExpired() noexcept {
   }
 }
 
+/// Whether code that a signal has interrupted at this instruction may be switched out.
+using SafePlaceTest = bool (*)(const void* instruction) noexcept;
+/// Turns preemption on for carriers that start afterwards. It is for the hooks, without which a
+/// thread that waits for a preempted one's lock would block its carrier.
+WEFT_FOR_HOOKS void allowPreemption(SafePlaceTest test) noexcept;
+
 void runOnSystemStack(void (*call)(void*) noexcept, void* data) noexcept;
 
 /// Makes `call` on the carrier's own stack if the caller is a fiber, and directly otherwise.

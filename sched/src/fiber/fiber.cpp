@@ -19,7 +19,8 @@ constinit std::atomic<std::uint64_t> nextBlock{0};
 WEFT_THREAD_LOCAL PerOsThread<std::uint64_t> lastFiberId;
 
 std::uint64_t newId() noexcept {
-  std::uint64_t& last = *lastFiberId;
+  const CriticalSection onOneCarrier;
+std::uint64_t& last = *lastFiberId;
   if (last % idsPerBlock == 0) last = nextBlock.fetch_add(idsPerBlock);
   return ++last;
 }

@@ -65,6 +65,9 @@ class Fiber : private Timer, public Parker {
   /// Null unless the fiber belongs to a tenant.
   [[nodiscard]] Account* account() const noexcept { return account_; }
   [[nodiscard]] bool waitHasDeadline() const noexcept { return waitHasDeadline_.load(); }
+  [[nodiscard]] bool hasStopToken() const noexcept { return stopSource_.load() != nullptr; }
+  /// Whether a quota has cancelled the fiber, and it has computed on for a whole slice.
+  [[nodiscard]] bool isRunaway() const noexcept { return preemptionsPastQuota_.load() >= 2; }
   /// Exact for whoever has the fiber, and a hint for other threads.
   [[nodiscard]] FiberState state() const noexcept { return state_.load(std::memory_order_relaxed); }
   /// Where the fiber runs or last ran, or null. A hint, for a thread that does not have it.
@@ -118,7 +121,7 @@ class Fiber : private Timer, public Parker {
   void timeRuns() noexcept { flags().set(SwitchFlags::timesRuns); }
   virtual void countRunTime(std::chrono::nanoseconds /*length*/) noexcept {}
 
-  [[nodiscard]] bool hasStopToken() const noexcept { return stopSource_.load() != nullptr; }
+  
   /// What `cancel` does after `markCancelled`.
   void finishCancelling(Marked marked) noexcept;
 
@@ -169,6 +172,7 @@ class Fiber : private Timer, public Parker {
   std::atomic<FiberState> state_{FiberState::created};
   bool stackless_ = false;  // No stack could be had for it, so it runs only to fail.
   std::atomic<bool> waitHasDeadline_{false};
+std::atomic<std::uint8_t> preemptionsPastQuota_{0};  // Its carrier counts them, up to two.
 };
 
 }  // namespace weft::detail

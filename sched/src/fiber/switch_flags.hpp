@@ -3,6 +3,7 @@
 #include <cstdint>
 
 #include "sched/src/base/assert.hpp"
+#include "sched/src/base/critical_section.hpp"
 
 namespace weft::detail {
 
@@ -20,6 +21,7 @@ class SwitchFlags {
     ownSignalMask = 1U << 3,  ///< Its carrier has that mask only while it runs.
     movableGuard = 1U << 4,   ///< Its stack's guard may be taken away while it is suspended.
     trimmed = 1U << 5,        ///< Its stack is new, trimmed or hibernating.
+preempted = 1U << 6,  ///< It was suspended at an arbitrary instruction.
   };
 
   [[nodiscard]] bool none() const noexcept { return word_ == 0; }
@@ -29,21 +31,27 @@ class SwitchFlags {
   void clear(Flag flag) noexcept { set(flag, false); }
 
   /// A pinned fiber resumes only on the carrier that it last ran on. Pins nest.
-  void pin() noexcept { word_ += onePin; }
+  void pin() noexcept { add(onePin); }
   void unpin() noexcept {
     WEFT_ASSERT(pinned());
-    word_ -= onePin;
+    add(-onePin);
   }
   [[nodiscard]] bool pinned() const noexcept { return has(oneBan - onePin); }
 
   /// Under a ban, waits block the carrier. Bans nest, and lifting one too many does nothing.
-  void banParking() noexcept { word_ += oneBan; }
+  void banParking() noexcept { add(oneBan); }
   void liftParkingBan() noexcept {
-    if (parkingBanned()) word_ -= oneBan;
+    if (parkingBanned()) add(-oneBan);
   }
   [[nodiscard]] bool parkingBanned() const noexcept { return word_ >= oneBan; }
 
  private:
+// A preemption in the middle would change other bits.
+void add(std::uint64_t amount) noexcept {
+const CriticalSection whole;
+word_ += amount;
+}
+
   static constexpr std::uint64_t onePin = std::uint64_t{1} << 16;
   static constexpr std::uint64_t oneBan = std::uint64_t{1} << 40;
 

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "thread_pointer.hpp"
+#include "sched/src/base/critical_section.hpp"
 
 namespace weft::detail::glibc {
 
@@ -96,7 +97,8 @@ class ThreadListLock {
   void unlink(ThreadPointer thread) const noexcept;
 
  private:
-  const Layout& layout_;
+CriticalSection notPreempted_;
+const Layout& layout_;
 };
 
 /// Gives `thread` a DTV and the initial values of every loaded module. Returns false without memory.

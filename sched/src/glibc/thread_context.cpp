@@ -106,7 +106,8 @@ struct ThreadContext::Saved {
   FiberHead* fiber;
   CarrierHead* carrier;
   std::ptrdiff_t toOsThread;
-  int errorNumber;
+  std::uint32_t criticalDepth;
+int errorNumber;
   std::uint32_t count;  // Of the descriptor's words that follow.
 };
 
@@ -223,7 +224,7 @@ WEFT_UNSANITIZED bool ThreadContext::save() noexcept {
   void* memory = std::malloc(sizeof(Saved) + count * sizeof(Saved::Changed));
   if (!memory) return false;
   const ThreadHead& head = pointer_.copyOf(weftThread);
-  saved_.reset(::new (memory) Saved{head.fiber, head.carrier, head.toOsThread, pointer_.copyOf(errno), count});
+  saved_.reset(::new (memory) Saved{head.fiber, head.carrier, head.toOsThread, head.criticalDepth, pointer_.copyOf(errno), count});
   Saved::Changed* next = saved_->changes().data();
   forEachChange([&](Saved::Changed change) { *next++ = change; });
   return true;
@@ -284,6 +285,7 @@ WEFT_UNSANITIZED void ThreadContext::bringBack(std::span<std::byte> stack) noexc
   head.fiber = saved_->fiber;
   head.carrier = saved_->carrier;
   head.toOsThread = saved_->toOsThread;
+head.criticalDepth = saved_->criticalDepth;
   place.copyOf(errno) = saved_->errorNumber;
   saved_.reset();
 

@@ -85,6 +85,7 @@ WEFT_UNSANITIZED auto callOn(ThreadPointer other, Call call) noexcept {
 /// Makes the call as the OS thread, with its real id and its list of robust mutexes.
 template <class Call>
 auto callAsOsThread(Call call) noexcept {
+const CriticalSection onOneCarrier;
   return callOn(ThreadPointer(ThreadPointer::current().address() + weftThread.toOsThread), call);
 }
 

@@ -10,8 +10,6 @@
 namespace weft::detail::glibc {
 namespace {
 
-constexpr int setIdSignal = __SIGRTMIN + 1;  // glibc's `sigaction` refuses it.
-
 struct KernelSigaction {
   void (*handler)(int, siginfo_t*, void*);
   unsigned long flags;
@@ -20,9 +18,13 @@ struct KernelSigaction {
 };
 
 constinit decltype(KernelSigaction::handler) glibcHandler = nullptr;
+constinit TimerHandler timerHandler = nullptr;
 
 WEFT_UNSANITIZED void onSetId(int signal, siginfo_t* information, void* context) {
-  const auto interrupted = ThreadPointer::current();
+  if (information->si_code == SI_TIMER) {
+return timerHandler(*information, *static_cast<ucontext_t*>(context), __builtin_return_address(0));
+}
+const auto interrupted = ThreadPointer::current();
   ThreadPointer(interrupted.address() + weftThread.toOsThread).install();
   glibcHandler(signal, information, context);
   interrupted.install();
@@ -30,7 +32,10 @@ WEFT_UNSANITIZED void onSetId(int signal, siginfo_t* information, void* context)
 
 }  // namespace
 
-void wrapSetIdHandler() noexcept {
+bool setIdHandlerIsWrapped() noexcept { return glibcHandler != nullptr; }
+
+void wrapSetIdHandler(TimerHandler onTimer) noexcept {
+timerHandler = onTimer;
   KernelSigaction action{};
   systemCall(SYS_rt_sigaction, setIdSignal, nullptr, &action, sizeof action.mask);
   if (!(action.flags & SA_SIGINFO)) return;  // An emulator may keep the signal for itself.

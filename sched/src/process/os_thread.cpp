@@ -3,7 +3,6 @@
 #include <pthread.h>
 
 #include <csignal>
-#include <cstring>
 #include <system_error>
 
 #include "sched/src/base/thread_local.hpp"
@@ -12,15 +11,19 @@
 namespace weft::detail {
 namespace {
 
+// As the kernel has them, with a bit for each signal.
 struct SignalMasks {
-  // Points into the frame of a thread that Weft started, and is null on the program's own threads.
-  const sigset_t* program = nullptr;
+  std::optional<std::uint64_t> program;  // Empty on the program's own threads.
+  std::optional<std::uint64_t> ofFiber;  // If the running fiber has its own.
   std::uint64_t runtime = 0;
-  const sigset_t* ofFiber = nullptr;  // If the running fiber has its own. It is in that frame too.
-  sigset_t* roomForFiber = nullptr;
 };
 
 WEFT_THREAD_LOCAL PerOsThread<SignalMasks> masks;
+
+SignalMasks masksOfOsThread() noexcept {
+const CriticalSection onOneCarrier;
+return *masks;
+}
 
 sigset_t asynchronousSignals() noexcept {
   sigset_t signals;
@@ -52,13 +55,12 @@ std::string kernelName(const std::string& name) { return name.substr(0, 15); }
 
 std::thread startOsThread(const std::string& name, std::function<void()> body) {
   const SignalsBlocked blocked;
-  const sigset_t mask = masks->program ? *masks->program : blocked.before();
+  const std::uint64_t mask = masksOfOsThread().program.value_or(blocked.before().__val[0]);
   try {
     return std::thread([mask, shortName = kernelName(name), body = std::move(body)] {
       pthread_setname_np(pthread_self(), shortName.c_str());
-      sigset_t ofFiber{};
-      *masks = {.program = &mask, .runtime = exchangeSignalMask(nullptr), .roomForFiber = &ofFiber};
-      glibc::plantExitNotice(glibc::ThreadPointer::current());
+      *masks = {.program = mask, .ofFiber = {}, .runtime = exchangeSignalMask(nullptr)};
+glibc::plantExitNotice(glibc::ThreadPointer::current());
       body();
       weftThread.watchedForExit = false;
       *masks = {};
@@ -68,25 +70,31 @@ std::thread startOsThread(const std::string& name, std::function<void()> body) {
   }
 }
 
-bool onRuntimeThread() noexcept { return masks->program != nullptr; }
+bool onRuntimeThread() noexcept { return masksOfOsThread().program.has_value(); }
 
-const sigset_t* programSignalMask() noexcept {
-  return masks->ofFiber ? masks->ofFiber : masks->program;
+std::optional<sigset_t> programSignalMask() noexcept {
+  const SignalMasks present = masksOfOsThread();
+  if (!present.program) return std::nullopt;
+  return sigset_t{{present.ofFiber.value_or(*present.program)}};
 }
 
-bool isProgramsSignalMask(const sigset_t& mask) noexcept {
-  return std::memcmp(&mask, masks->program, sizeof masks->runtime) == 0;
-}
+bool isProgramsSignalMask(const sigset_t& mask) noexcept { return masks->program == mask.__val[0]; }
 
 void setFibersSignalMask(const sigset_t* mask) noexcept {
-  if (mask) *masks->roomForFiber = *mask;
-  masks->ofFiber = mask ? masks->roomForFiber : nullptr;
-  sigset_t blocked = asynchronousSignals();
-  if (mask) sigorset(&blocked, &blocked, mask);
-  exchangeSignalMask(mask ? static_cast<const void*>(&blocked) : &masks->runtime);
+  masks->ofFiber = mask ? std::optional(mask->__val[0]) : std::nullopt;
+  const std::uint64_t blocked = expectedSignalMask();
+  exchangeSignalMask(&blocked);
 }
 
-std::uint64_t runtimeSignalMask() noexcept { return masks->runtime; }
+std::uint64_t runtimeSignalMask() noexcept { return masksOfOsThread().runtime; }
+
+// A fiber's mask decides only about the signals that reach its carrier.
+std::uint64_t expectedSignalMask() noexcept {
+  if (!masks->ofFiber) return masks->runtime;
+  std::uint64_t reachCarriers = 0;
+  for (const int signal : synchronousSignals) reachCarriers |= std::uint64_t{1} << (signal - 1);
+  return (masks->runtime & ~reachCarriers) | (*masks->ofFiber & reachCarriers);
+}
 
 ThreadGroup::~ThreadGroup() {
   if (threads_.empty()) return;

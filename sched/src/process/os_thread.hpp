@@ -10,6 +10,7 @@
 
 #include "sched/src/base/for_hooks.hpp"
 #include "sched/src/base/kernel.hpp"
+#include <optional>
 
 namespace weft::detail {
 
@@ -24,8 +25,8 @@ WEFT_FOR_HOOKS std::thread startOsThread(const std::string& name, std::function<
 /// Whether Weft started the calling OS thread.
 [[nodiscard]] bool onRuntimeThread() noexcept;
 
-/// On a thread of Weft's, the mask that its child processes should have. Null on any other.
-WEFT_FOR_HOOKS const sigset_t* programSignalMask() noexcept;
+/// On a thread of Weft's, the mask that its child processes should have. Empty on any other.
+WEFT_FOR_HOOKS std::optional<sigset_t> programSignalMask() noexcept;
 
 /// Makes `mask` the running fiber's own mask, or with null the program's again. The thread goes on
 /// blocking asynchronous signals.
@@ -35,6 +36,9 @@ void setFibersSignalMask(const sigset_t* mask) noexcept;
 /// On a thread of Weft's, the mask that it has by itself, as the kernel keeps it.
 WEFT_FOR_HOOKS std::uint64_t runtimeSignalMask() noexcept;
 
+/// The same, with the running fiber's own mask added.
+[[nodiscard]] std::uint64_t expectedSignalMask() noexcept;
+
 /// Sets the calling thread's mask, unless `mask` is null, and returns the one before.
 inline std::uint64_t exchangeSignalMask(const void* mask) noexcept {
   std::uint64_t before = 0;
@@ -42,11 +46,11 @@ inline std::uint64_t exchangeSignalMask(const void* mask) noexcept {
   return before;
 }
 
-/// Drops a SIGPIPE that is pending for the calling thread.
-inline void discardSigpipe() noexcept {
+/// Drops a SIGPIPE that is pending for the calling thread. Returns whether there was one.
+inline bool discardSigpipe() noexcept {
   const std::uint64_t sigpipe = std::uint64_t{1} << (SIGPIPE - 1);
   const timespec noTime{};
-  systemCall(SYS_rt_sigtimedwait, &sigpipe, nullptr, &noTime, sizeof sigpipe);
+  return systemCall(SYS_rt_sigtimedwait, &sigpipe, nullptr, &noTime, sizeof sigpipe) > 0;
 }
 
 /// Threads that start all together or not at all.

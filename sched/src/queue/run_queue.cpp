@@ -35,6 +35,31 @@ Fiber* RunQueue::popMovable() noexcept {
   return fiber;
 }
 
+[[gnu::noinline]] Fiber* RunQueue::popPreempted() noexcept {
+  Fiber* fiber = nullptr;
+  preempted_.take({&fiber, 1});
+  return fiber;
+}
+
+bool RunQueue::promotePreempted() noexcept {
+  Fiber* fiber = popPreempted();
+  if (fiber) pushBack(*fiber);
+  return fiber != nullptr;
+}
+
+std::size_t RunQueue::stealPreempted(RunQueue& victim, std::size_t count) noexcept {
+  owner_.assertOwner();
+  const auto stolen = victim.preempted_.take(std::span(transit_).first(std::min(count, transit_.size())));
+  for (Fiber* fiber : stolen) pushPreempted(*fiber);
+  return stolen.size();
+}
+
+void RunQueue::sendAllTo(RunQueue& other) noexcept {
+  owner_.assertOwner();
+  other.injected_.push(takeAllMovable());
+  other.preempted_.push(preempted_.takeAll());
+}
+
 void RunQueue::showTo(QueuedFibers& seen) noexcept {
   if (Fiber* fiber = lifoSlot_.load()) seen.add(fiber);
   spawned_.showTo(seen);
@@ -50,7 +75,8 @@ std::size_t RunQueue::stealFrom(RunQueue& victim) noexcept {
       victim.injected_.take(buffer.first(std::min(injectBatch, victim.injected_.size() / 2 + 1)));
   if (stolen.empty()) stolen = victim.ring_.stealHalf(buffer);
   if (stolen.empty()) stolen = victim.spawned_.stealHalf(buffer);
-  for (Fiber* fiber : stolen) pushBack(*fiber);
+  if (stolen.empty()) return stealPreempted(victim, (victim.preemptedCount() + 1) / 2);
+for (Fiber* fiber : stolen) pushBack(*fiber);
   return stolen.size();
 }
 

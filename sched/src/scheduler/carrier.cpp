@@ -10,13 +10,9 @@
 #include "sched/src/base/kernel.hpp"
 
 namespace weft::detail {
-namespace {
 
-constexpr std::size_t signalStackSize = std::size_t{64} << 10;
-
-}  // namespace
-
-Carrier::Carrier() : signalStack_(signalStackSize) {}
+// Uninitialised, so that the pages which no signal needs take no memory.
+Carrier::Carrier() : signalStack_(std::make_unique_for_overwrite<SignalStack>()) {}
 
 void Carrier::attach() noexcept {
   pthread_attr_t attributes;
@@ -32,13 +28,23 @@ void Carrier::attach() noexcept {
   cpuClock_.store(clock);
   osThread_.store(osThreadId());
 
-  // The overflow handler needs a stack of its own. A sanitizer may have provided one.
+  // The handlers for overflow and preemption need a stack of their own. A sanitizer may have provided one.
   stack_t alternate{};
   sigaltstack(nullptr, &alternate);
   if (alternate.ss_flags & SS_DISABLE) {
-    alternate = {.ss_sp = signalStack_.data(), .ss_flags = 0, .ss_size = signalStack_.size()};
+    alternate = {.ss_sp = signalStack_->data(), .ss_flags = 0, .ss_size = signalStack_->size()};
     sigaltstack(&alternate, nullptr);
   }
+  preemptionTimer_.create();
+}
+
+void Carrier::detach() noexcept {
+  preemptionTimer_.destroy();
+  stack_t alternate{};
+  sigaltstack(nullptr, &alternate);
+  alternate.ss_flags = SS_DISABLE;
+  if (alternate.ss_sp == signalStack_->data()) sigaltstack(&alternate, nullptr);
+  osThread_.store(0);
 }
 
 std::chrono::nanoseconds Carrier::cpuTime() const noexcept {

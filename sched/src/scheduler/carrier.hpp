@@ -6,7 +6,9 @@
 #include <chrono>
 #include <optional>
 #include <span>
-#include <vector>
+#include "preemption.hpp"
+#include <array>
+#include <memory>
 
 namespace weft::detail {
 
@@ -15,8 +17,10 @@ class Carrier {
  public:
   Carrier();
 
-  /// Makes the calling thread this carrier. Call it once, before the thread runs any fiber.
+  /// Makes the calling thread this carrier. Call it before the thread runs any fiber.
   void attach() noexcept;
+/// Call it before that thread ends. Another may then attach.
+void detach() noexcept;
   /// The thread's own stack, on which it runs between fibers.
   [[nodiscard]] std::span<std::byte> systemStack() const noexcept { return systemStack_; }
 
@@ -30,14 +34,19 @@ class Carrier {
   /// Whether the thread is on a CPU or waits for one. Empty if /proc cannot be read.
   [[nodiscard]] std::optional<bool> wantsCpu() const noexcept;
 
- private:
+ [[nodiscard]] PreemptionTimer& preemptionTimer() const noexcept { return preemptionTimer_; }
+
+private:
   friend struct DebuggerLayout;
 
-  // `attach` writes these two.
+  using SignalStack = std::array<std::byte, std::size_t{64} << 10>;
+
+// `attach` writes these two.
   std::atomic<pid_t> osThread_{0};
   std::atomic<clockid_t> cpuClock_{};
-  std::span<std::byte> systemStack_;
-  std::vector<std::byte> signalStack_;
+  mutable PreemptionTimer preemptionTimer_;
+std::span<std::byte> systemStack_;
+  std::unique_ptr<SignalStack> signalStack_;
 };
 
 }  // namespace weft::detail

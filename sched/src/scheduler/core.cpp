@@ -17,6 +17,9 @@ namespace {
 // suspended fiber.
 enum Message : std::uintptr_t { slowPath = 0, fastPark = 1, fastYield = 2, pathMask = 3 };
 
+// Fibers that were not preempted keep the carrier from those that were for at most this long.
+constexpr std::uint64_t maxMillisecondsOvertaken = 4;
+
 [[gnu::noinline]] std::exception_ptr noStackError(const Fiber& fiber, std::uint32_t size) noexcept
     try {
   return std::make_exception_ptr(
@@ -27,19 +30,20 @@ enum Message : std::uintptr_t { slowPath = 0, fastPark = 1, fastYield = 2, pathM
   return std::current_exception();
 }
 
-void dropOwnSignalMask() noexcept {
-  discardSigpipe();  // It was this fiber's, and would end the process once it is let in.
-  setFibersSignalMask(nullptr);
+// Returns whether a SIGPIPE was pending. That is the fiber's, and would end the process if let in.
+bool dropOwnSignalMask() noexcept {
+const bool pending = discardSigpipe();
+setFibersSignalMask(nullptr);
+return pending;
 }
 
 }  // namespace
 
 Core::Core(Scheduler& scheduler, std::size_t index, Carrier& carrier, CarrierIo& io)
-    : CoreShared(scheduler, index, carrier, io),
-      alone_(scheduler.settings().carriers == 1),
+    : CoreShared(scheduler, index, scheduler.carrierCount(), carrier, io),
 
       stacks_(scheduler.stacks(), scheduler.reserve(), scheduler.settings().stackSize) {
-  if (!alone_ && !scheduler.settings().migrate) disableFastPath();  // It queues fibers as movable.
+  if (!scheduler.settings().migrate) disableFastPath();  // It queues fibers as movable.
 }
 
 void Core::abandonThread() noexcept {
@@ -49,19 +53,37 @@ void Core::abandonThread() noexcept {
 
 SchedulingPolicy* Core::policy() const noexcept { return scheduler_.policyOf(*this); }
 
-void Core::run() noexcept {
-  carrier_.attach();
+void Core::attachThread() noexcept {
+carrier_.attach();
   switcher_.attach(systemContext_, fiberMain);
   scheduler_.observer().carrierStarted();
 
-  setTime(RealClock::now());
   weftThread.carrier = this;
+}
+
+void Core::detachThread() noexcept {
+  weftThread.carrier = nullptr;
+  scheduler_.observer().carrierEnding();
+  carrier_.detach();
+}
+
+void Core::run() noexcept {
+  setTime(RealClock::now());
+  activity_.switches.add();
+  activity_.maintenanceDue.store(true);  // A spare may have been activated during the stop.
+  scheduler_.idle().join();
   for (;;) {
     if (chosen_) offerWork();
-    Fiber& fiber = chosen_ ? *std::exchange(chosen_, nullptr) : findWork();
-    if (!(fiber.account_ ? prepareTenantFiber(fiber) : prepare(fiber))) continue;
+    Fiber* next = chosen_ ? std::exchange(chosen_, nullptr) : findWork();
+    if (!next) break;
+    Fiber& fiber = *next;
+if (!(fiber.account_ ? prepareTenantFiber(fiber) : prepare(fiber))) continue;
     finishSlowSwitch(nullptr, jumpTo(&fiber, systemContext_, SuspendReason::park).stackPointer);
-  }
+}
+passQueueOn();
+stacks_.giveAllBack();
+scheduler_.idle().leave();
+tsanReleaseIfUninstrumented(static_cast<CoreShared*>(this));
 }
 
 void Core::fiberMain(SwitchResult result) noexcept {
@@ -71,6 +93,7 @@ void Core::fiberMain(SwitchResult result) noexcept {
   glibc::ExitPoint exitPoint;
   if (WEFT_SET_EXIT_POINT(exitPoint)) [[unlikely]] {
     Fiber::current()->endAfterThreadExit();
+CriticalSection::enter();
     current()->endRunning();
   }
   runFibers();
@@ -78,12 +101,14 @@ void Core::fiberMain(SwitchResult result) noexcept {
 
 [[gnu::noinline]] void Core::runFibers() noexcept {
   for (Fiber* fiber = Fiber::current();; fiber = &of(*fiber).endRunning()) {
-    if (fiber->stackless_) [[unlikely]] {
+    CriticalSection::leave();
+if (fiber->stackless_) [[unlikely]] {
       fiber->failToStart(noStackError(*fiber, fiber->stackSize_));
     } else {
       fiber->run();
-    }
-    if (!current()) {
+}
+CriticalSection::enter();
+if (!current()) {
       writeDiagnostic({"a virtual thread ended in the child of a fork; call exec or _exit there"});
       _exit(EXIT_FAILURE);
     }
@@ -99,7 +124,8 @@ void Core::fiberMain(SwitchResult result) noexcept {
     dropOwnSignalMask();
   self.stack_->thread.reset();
   Fiber* next = needsSystemStack ? nullptr : pickNext();
-  if (!next || next->core_ || !StackAssigner::suits(self, *next)) {
+  if (next) next->acquireAsQueued();
+if (!next || next->core_ || !StackAssigner::suits(self, *next)) {
     switchSlow(next, SuspendReason::end);
     fatal("a virtual thread was resumed after its end");
   }
@@ -135,11 +161,16 @@ void Core::beginSlice(bool mayHavePolicy) noexcept {
 }
 
 Fiber* Core::pickNext(bool mayHavePolicy) noexcept {
-  if (!sliceExpired.load(std::memory_order_relaxed)) {
-    if (Fiber* fiber = queue_.popFront(alone_)) return fiber;
+  picking_.store(true, std::memory_order_relaxed);
+  std::atomic_signal_fence(std::memory_order_seq_cst);  // Pairs with `admitThieves`.
+  const bool alone = alone_.load(std::memory_order_acquire);
+  Fiber* fiber = sliceExpired.load(std::memory_order_relaxed) ? nullptr : queue_.popFront(alone);
+  if (!fiber) {
+    beginSlice(mayHavePolicy);
+    fiber = queue_.popBack(alone);
   }
-  beginSlice(mayHavePolicy);
-  return queue_.popBack(alone_);
+  picking_.store(false, std::memory_order_release);
+  return fiber;
 }
 
 [[gnu::flatten, gnu::noinline]] void Core::park() noexcept {
@@ -179,6 +210,26 @@ Fiber* Core::pickNext(bool mayHavePolicy) noexcept {
   if (!driver || scheduler_.stopping() || driver->sliceUsedUp()) yield();
 }
 
+// The fiber is at an arbitrary instruction, so nothing of the program's may run on it: no stop
+// callback, and no `operator delete`.
+void Core::preempt() noexcept {
+  Fiber& self = *running();
+  counters_.preemptions.add();
+  if (self.account_ && !self.isRunaway()) {
+    if (self.account_->overdrawnFor(self) && !self.hasStopToken()) self.cancel(CancelReason::cpuQuota);
+    const std::optional<CancelReason> reason = self.cancelReason();
+    if (reason == CancelReason::cpuQuota || reason == CancelReason::timeQuota) self.preemptionsPastQuota_.fetch_add(1);
+    if (self.isRunaway()) scheduler_.shares().countRunaways(1);
+  }
+  self.flags().set(SwitchFlags::preempted);
+  suspend(SuspendReason::preempt);
+  self.flags().clear(SwitchFlags::preempted);
+
+  // It will probably overrun again, and the monitor would take up to two of its ticks to see that.
+  Core& here = of(self);
+  if (scheduler_.hasRunnable(here)) here.carrier_.preemptionTimer().request(here.activity_.switches.read());
+}
+
 void Core::callOnSystemStack(void (*call)(void*) noexcept, void* data) noexcept {
   systemCall_ = call;
   systemCallData_ = data;
@@ -194,14 +245,16 @@ void Core::callOnSystemStack(void (*call)(void*) noexcept, void* data) noexcept 
 
 [[gnu::noinline]] void Core::suspendWithOwnMask(SuspendReason reason) noexcept {
   const sigset_t own = *programSignalMask();
-  dropOwnSignalMask();
-  pickAndSwitch(reason);
-  setFibersSignalMask(&own);
+  const bool sigpipeWasPending = dropOwnSignalMask();
+pickAndSwitch(reason);
+setFibersSignalMask(&own);
+// The fiber may have seen the signal pending, and be about to wait for it.
+if (sigpipeWasPending && reason == SuspendReason::preempt) systemCall(SYS_tgkill, getpid(), osThreadId(), SIGPIPE);
 }
 
 void Core::pickAndSwitch(SuspendReason reason) noexcept {
   const bool needsSystemStack =
-      reason >= SuspendReason::systemStack || maintenanceDue() || running()->account_;
+      reason >= SuspendReason::preempt || maintenanceDue() || running()->account_;
   switchSlow(needsSystemStack ? nullptr : pickNext(), reason);
 }
 
@@ -222,7 +275,10 @@ void Core::switchFast(Fiber& self, Fiber& next, SuspendReason reason) noexcept {
 // A null `next` stands for the system stack, as it does in `jumpTo` and `finishSlowSwitch`.
 [[gnu::flatten, gnu::noinline]] void Core::switchSlow(Fiber* next, SuspendReason reason) noexcept {
   Fiber& self = *running();
-  if (next && !prepareQuickly(*next)) {
+  if (next) next->acquireAsQueued();
+  // The successor frees a fiber that has ended, and a preempted one may be inside `operator new`.
+  const bool cannotFree = next && reason == SuspendReason::end && next->flags().has(SwitchFlags::preempted);
+  if (next && (cannotFree || !prepareQuickly(*next))) {
     chosen_ = next;
     next = nullptr;
   }
@@ -281,7 +337,8 @@ SwitchResult Core::jumpTo(Fiber* fiber, Context& from, SuspendReason reason) noe
   if (previous) runLog_.noteEnd(*previous, reason_);
   if (self) {
     chosen_ = nullptr;
-    self->moveTo(FiberState::running);
+if (self->started() && keepsSpare(*self)) pinnedFibers_.subtract();
+self->moveTo(FiberState::running);
     runLog_.noteBegin(*self);
   }
   if (!previous) return;
@@ -291,7 +348,9 @@ SwitchResult Core::jumpTo(Fiber* fiber, Context& from, SuspendReason reason) noe
     chargeTenant(reason_ == SuspendReason::yield);
   if (reason_ == SuspendReason::end) return reclaim(*previous);
 
-  const bool parks = reason_ == SuspendReason::park || reason_ == SuspendReason::hibernate;
+  if (keepsSpare(*previous)) pinnedFibers_.add();
+if (reason_ == SuspendReason::preempt) lastPreemptedRun_ = activity_.time.load();
+const bool parks = reason_ == SuspendReason::park || reason_ == SuspendReason::hibernate;
   previous->moveTo(parks ? FiberState::parked : FiberState::runnable);
   if (previous->flags().has(SwitchFlags::trimmed)) {
     previous->setTrimmed(false);
@@ -311,8 +370,13 @@ SwitchResult Core::jumpTo(Fiber* fiber, Context& from, SuspendReason reason) noe
   }
 }
 
+bool Core::keepsSpare(const Fiber& fiber) const noexcept {
+  return isSpare() && (fiber.flags().pinned() || !scheduler_.settings().migrate);
+}
+
 Stack& Core::takeStack(Fiber& ended) noexcept {
   ended.moveTo(FiberState::ended);
+  if (ended.isRunaway()) [[unlikely]] scheduler_.shares().countRunaways(-1);
   if (!ended.flags().has(SwitchFlags::trimmed)) {
     ended.setTrimmed(true);
     counters_.untrimmed.subtract();
@@ -351,7 +415,8 @@ void Core::assignStack(Fiber& fiber, Stack& stack) noexcept {
     stack.epoch.store(driver->epoch());
   fiber.stack_ = &stack;
   adopt(fiber);
-  fiber.setTrimmed(true);
+stack.context.threadPointer.copyOf(weftThread).criticalDepth = 1;  // Until its body runs.
+fiber.setTrimmed(true);
   if (stack.guard.load() != Stack::Guard::permanent) fiber.flags().set(SwitchFlags::movableGuard);
 }
 
@@ -426,7 +491,9 @@ void Core::pushSpawned(Fiber& fiber) noexcept {
   if (home == this) return queue_.pushOwnAffine(fiber);
   if (home) return scheduler_.sendAffine(fiber, *home);
 
-  if (running() && placement == Placement::next) {
+  if (fiber.flags().has(SwitchFlags::preempted)) [[unlikely]] {
+queue_.pushPreempted(fiber);
+} else if (running() && placement == Placement::next) {
     queue_.pushNext(fiber);
     if (!hasWorkToShare()) return;
   } else {
@@ -436,7 +503,8 @@ void Core::pushSpawned(Fiber& fiber) noexcept {
 }
 
 void Core::notifyWorkAvailable() noexcept {
-  if (!alone_ && !stealsBackedOff()) scheduler_.idle().notifyWorkAvailable(index_);
+  std::atomic_signal_fence(std::memory_order_seq_cst);  // Pairs with `admitThieves`.
+if (!alone_.load(std::memory_order_relaxed) && !stealsBackedOff()) scheduler_.idle().notifyWorkAvailable(index_);
 }
 
 [[gnu::noinline]] void Core::offerWork() noexcept {
@@ -446,17 +514,38 @@ void Core::notifyWorkAvailable() noexcept {
 
 // On the system stack
 
-Fiber& Core::findWork() noexcept {
-  for (;;) {
+// Returns null if this is a spare that has retired.
+Fiber* Core::findWork() noexcept {
+  FairShares& shares = scheduler_.shares();
+  for (bool searched = false;; searched = true) {
     if (maintenanceDue()) maintenance();
-    const bool tenantsWait = tenants_.timingOthers() || scheduler_.shares().hasWorkFor(index_);
-    if (Fiber* fiber = tenantsWait ? pickAmongTenantsAndOthers() : pickNext()) {
+    if (isSurplus() && scheduler_.spares().tryRetire()) [[unlikely]]
+      return nullptr;
+    Fiber* fiber = shares.runawayIsDue() ? shares.pickRunaway(index_) : nullptr;
+    if (!fiber) {
+      const bool tenantsWait = tenants_.timingOthers() || shares.hasWorkFor(index_);
+      fiber = tenantsWait ? pickAmongTenantsAndOthers() : pickNext();
+    }
+    if (!fiber && searched && shares.hasRunaways()) fiber = shares.pickRunaway(index_);
+    if (fiber) {
       offerWork();
-      return *fiber;
+      return fiber;
     }
     if (io_.flush()) continue;
     if (SchedulingPolicy* driver = policy(); !driver || !driver->step()) waitForWork();
   }
+}
+
+bool Core::isSurplus() const noexcept {
+  return isSpare() && scheduler_.spares().anySurplus() && !hasPinnedFibers();
+}
+
+void Core::passQueueOn() noexcept {
+  tenants_.stopTimingOthers(std::nullopt);
+  CoreShared& heir = scheduler_.responsiveCore(ordinaryIndex_);
+  queue_.sendAllTo(heir.queue());
+  WEFT_ASSERT(queue_.empty());
+  scheduler_.idle().notifyWorkAvailable(heir.index());
 }
 
 [[gnu::noinline]] Fiber* Core::pickAmongTenantsAndOthers() noexcept {
@@ -483,18 +572,24 @@ void Core::maintenance() noexcept {
   const bool ticked = activity_.maintenanceDue.load() && activity_.maintenanceDue.exchange(false);
   io_.flush();
   if (scheduler_.stopping()) {
-    scheduler_.carrierStopped();
-    // Ordinary threads may still use the sockets in this carrier's set.
+    tsanReleaseIfUninstrumented(static_cast<CoreShared*>(this));
+stopped_.store(true);
+scheduler_.carrierStopped();
+// Ordinary threads may still use the sockets in this carrier's set.
     for (const std::atomic<bool> forever{true};;) io_.sleep(forever);
   }
   io_.poll();
 
-  if (ticked && !policy()) stealer_.balance();
+  if (!ticked) return;
+  scheduler_.monitor().ensureRunning();  // It stops while this carrier is blocked and others sleep.
+  if (!policy()) stealer_.balance();
+  const std::uint64_t now = activity_.time.load();
+  if (now - lastPreemptedRun_ >= maxMillisecondsOvertaken << Stack::suspendTimeShift && queue_.promotePreempted()) lastPreemptedRun_ = now;
 }
 
 bool Core::mustStayAwake() const noexcept {
   const SchedulingPolicy* driver = policy();
-  return scheduler_.stopping() || (driver && driver->hasNews());
+  return scheduler_.stopping() || isSurplus() || scheduler_.shares().hasRunaways() || (driver && driver->hasNews());
 }
 
 void Core::waitForWork() noexcept {

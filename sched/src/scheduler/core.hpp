@@ -37,8 +37,12 @@ class Core final : public CoreShared {
 
   Core(Scheduler& scheduler, std::size_t index, Carrier& carrier, CarrierIo& io);
 
-  /// Null unless the calling thread is a carrier.
-  static Core* current() noexcept { return static_cast<Core*>(CarrierHead::current()); }
+  /// Null unless the calling thread is a carrier. A fiber must be in a `CriticalSection` for as long
+/// as it uses the result.
+static Core* current() noexcept {
+WEFT_ASSERT(CriticalSection::staysPut());
+return static_cast<Core*>(CarrierHead::current());
+}
   /// The core of a fiber that is running on the calling thread.
   static Core& of(const Fiber& running) noexcept {
     WEFT_ASSERT(running.core() == current());
@@ -47,8 +51,12 @@ class Core final : public CoreShared {
   /// Makes the calling thread an ordinary one for good. For `exit` and for the child of a fork.
   static void abandonThread() noexcept;
 
-  /// The carrier's body.
-  [[noreturn]] void run() noexcept;
+  // The carrier's thread calls these, in this order. Only a spare's `run` returns, when it retires, and
+// may then be called again.
+
+void attachThread() noexcept;
+void run() noexcept;
+void detachThread() noexcept;
 
   // The running fiber calls these. When one returns, the fiber may be on another carrier.
 
@@ -56,6 +64,7 @@ class Core final : public CoreShared {
   void suspend(SuspendReason reason) noexcept;
   void yield() noexcept;
   void endSlice() noexcept;
+void preempt() noexcept;
   void callOnSystemStack(void (*call)(void*) noexcept, void* data) noexcept;
 
   // These do not switch.
@@ -97,7 +106,8 @@ class Core final : public CoreShared {
   void finishSlowSwitch(Fiber* self, void* stackPointer) noexcept;
   inline void markSuspended(Fiber& fiber) noexcept;
   Stack& takeStack(Fiber& ended) noexcept;
-  void reclaim(Fiber& ended) noexcept;
+  [[nodiscard]] bool keepsSpare(const Fiber& fiber) const noexcept;
+void reclaim(Fiber& ended) noexcept;
 
   // Making a queued fiber ready to be switched to.
   bool prepareQuickly(Fiber& fiber) noexcept;
@@ -113,7 +123,9 @@ void adopt(Fiber& fiber) noexcept;
   void offerWork() noexcept;
 
   // On the system stack.
-  Fiber& findWork() noexcept;
+  Fiber* findWork() noexcept;
+[[nodiscard]] bool isSurplus() const noexcept;
+void passQueueOn() noexcept;
   Fiber* pickAmongTenantsAndOthers() noexcept;
   void chargeTenant(bool yielded) noexcept;
   void maintenance() noexcept;
@@ -124,14 +136,15 @@ void adopt(Fiber& fiber) noexcept;
   alignas(cacheLine) Fiber* chosen_ = nullptr;  // Taken from the queue, and not yet running.
   Fiber* suspended_ = nullptr;                  // Switched away from, and not yet dealt with.
   SuspendReason reason_ = SuspendReason::park;
-  bool alone_;
+  
   
   int switchesUntilPoll_ = switchesPerPoll;
   ContextSwitcher switcher_;
   
   void (*systemCall_)(void*) noexcept = nullptr;
   void* systemCallData_ = nullptr;
-  Context systemContext_;
+  std::uint64_t lastPreemptedRun_ = 0;  // When one ended or was made due, as `Activity::time`.
+Context systemContext_;
   LastSpin lastSpin_;
   StackAssigner stacks_;
   Stealer stealer_{*this};

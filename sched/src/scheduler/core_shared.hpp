@@ -7,6 +7,7 @@
 #include "run_log.hpp"
 #include "sched/src/base/counter.hpp"
 #include "sched/src/queue/run_queue.hpp"
+#include <linux/membarrier.h>
 
 namespace weft::detail {
 
@@ -31,7 +32,8 @@ class alignas(cacheLine) CoreShared : public CarrierHead {
     /// Steal back-off, in ticks. A thief sets it when the fibers that it stole ran too briefly to
     /// be worth moving. The monitor decrements it.
     std::atomic<std::uint8_t> stealBackOff{0};
-    std::atomic<bool> stuck{false};  ///< The monitor sets it while one fiber holds the carrier.
+    std::atomic<bool> stuck{false};  ///< The monitor sets it while one fiber keeps the carrier.
+std::atomic<bool> held{false};  ///< The monitor sets it while preemption will not end that.
   };
 
   /// Only the carrier writes these.
@@ -41,6 +43,7 @@ class alignas(cacheLine) CoreShared : public CarrierHead {
     Counter untrimmed;  ///< Stacks for which `awaitsTrim` was set, less those that ended with it.
     Counter steals;
     Counter migrations;
+Counter preemptions;
     
   };
 
@@ -49,6 +52,11 @@ class alignas(cacheLine) CoreShared : public CarrierHead {
 
   [[nodiscard]] Scheduler& scheduler() const noexcept { return scheduler_; }
   [[nodiscard]] std::size_t index() const noexcept { return index_; }
+  [[nodiscard]] bool isSpare() const noexcept { return index_ != ordinaryIndex_; }
+  /// For a spare, the ordinary carrier whose poller and timers its fibers use. Otherwise `index`.
+  [[nodiscard]] std::size_t ordinaryIndex() const noexcept { return ordinaryIndex_; }
+  /// For a spare: whether it has suspended fibers that can run nowhere else.
+  [[nodiscard]] bool hasPinnedFibers() const noexcept { return pinnedFibers_.read() != 0; }
   [[nodiscard]] const Carrier& carrier() const noexcept { return carrier_; }
   [[nodiscard]] CarrierIo& io() const noexcept { return io_; }
   [[nodiscard]] RunQueue& queue() noexcept { return queue_; }
@@ -66,6 +74,22 @@ class alignas(cacheLine) CoreShared : public CarrierHead {
   void disableFastPath() noexcept { fastPathBans_.fetch_add(1); }
   void enableFastPath() noexcept { fastPathBans_.fetch_sub(1); }
 
+  // The only carrier of a process takes from its queue without atomic operations, and tells nobody of
+  // work. The monitor ends that for as long as there are spares:
+  //
+  //   carrier:  set `picking_`; read `alone_`; take; clear `picking_`
+  //   monitor:  clear `alone_`; FENCE on every CPU; read `picking_`
+
+  /// Returns false if the carrier may still be taking a fiber in that way. Ask again later.
+  [[nodiscard]] bool admitThieves() noexcept {
+    if (!mayBeAlone_) return true;
+    if (alone_.exchange(false)) systemCall(SYS_membarrier, MEMBARRIER_CMD_PRIVATE_EXPEDITED);
+    return !picking_.load();
+  }
+  void excludeThieves() noexcept {
+    if (mayBeAlone_ && !alone_.load()) alone_.store(true);
+  }
+
   void setTime(RealTime now) noexcept {
     const auto time = std::chrono::floor<std::chrono::milliseconds>(now.time_since_epoch());
     activity_.time.store(static_cast<std::uint64_t>(time.count()) << Stack::suspendTimeShift,
@@ -76,7 +100,10 @@ class alignas(cacheLine) CoreShared : public CarrierHead {
     return activity_.stuck.load(std::memory_order_relaxed);
   }
 
-  /// How long one fiber has held the carrier, or zero unless it is stuck.
+  /// Whether the carrier runs no more fibers, because the process exits.
+[[nodiscard]] bool stopped() const noexcept { return stopped_.load(); }
+
+/// How long one fiber has held the carrier, or zero unless it is stuck.
   [[nodiscard]] std::chrono::nanoseconds heldFor() const noexcept {
     const RealTime since = stuck() ? activity_.stuckSince.load() : RealTime::max();
     return std::max(RealClock::now(), since) - since;
@@ -91,9 +118,10 @@ class alignas(cacheLine) CoreShared : public CarrierHead {
   }
 
  protected:
-  CoreShared(Scheduler& scheduler, std::size_t index, Carrier& carrier, CarrierIo& io) noexcept
-      : scheduler_(scheduler), carrier_(carrier), io_(io), index_(index) {}
-  ~CoreShared() = default;
+  /// `carriers` is the number of ordinary ones.
+  CoreShared(Scheduler& scheduler, std::size_t index, std::size_t carriers, Carrier& carrier, CarrierIo& io) noexcept
+      : mayBeAlone_(carriers == 1 && index == 0 && systemCall(SYS_membarrier, MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED) == 0), alone_(mayBeAlone_), scheduler_(scheduler), carrier_(carrier), io_(io), index_(index), ordinaryIndex_(index % carriers) {}
+~CoreShared() = default;
 
   [[nodiscard]] bool stealsBackedOff() const noexcept {
     return activity_.stealBackOff.load(std::memory_order_relaxed) != 0 &&
@@ -101,12 +129,18 @@ class alignas(cacheLine) CoreShared : public CarrierHead {
            queue_.surplus() <= maxQueuedDuringBackOff;
   }
 
-  std::atomic<std::uint32_t> fastPathBans_{0};
+  bool mayBeAlone_;
+std::atomic<bool> alone_;
+std::atomic<bool> picking_{false};
+std::atomic<std::uint32_t> fastPathBans_{0};
   Activity activity_;
   Scheduler& scheduler_;
   Carrier& carrier_;
   CarrierIo& io_;
   std::size_t index_;
+std::size_t ordinaryIndex_;
+Counter pinnedFibers_;
+std::atomic<bool> stopped_{false};
   alignas(cacheLine) Counters counters_;
   RunLog runLog_;
   RunQueue queue_;

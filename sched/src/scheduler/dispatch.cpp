@@ -12,9 +12,10 @@ void resumeFiber(Fiber& fiber, Placement placement) noexcept {
 }
 
 void parkFiber(Fiber& self, Deadline deadline) noexcept {
-  Core& core = Core::of(self);
+  const CriticalSection onOneCarrier;
+Core& core = Core::of(self);
   DelayScheduler& delay = core.scheduler().delay();
-  if (!deadline.never()) delay.arm(self.timeout(), deadline.when(), core.index());
+  if (!deadline.never()) delay.arm(self.timeout(), deadline.when(), core.ordinaryIndex());
   self.setWaitHasDeadline(!deadline.never());
   // A sleep that is known to be long need not wait to be found so.
   const bool hibernatesNow =
@@ -28,12 +29,19 @@ void parkFiber(Fiber& self, Deadline deadline) noexcept {
   if (!deadline.never() && self.outcome() != WaitOutcome::timedOut) delay.disarm(self.timeout());
 }
 
-void yieldFiber() noexcept { Core::current()->yield(); }
+void yieldFiber() noexcept {
+const CriticalSection onOneCarrier;
+Core::current()->yield();
+}
 
-void endSlice() noexcept { Core::current()->endSlice(); }
+void endSlice() noexcept {
+const CriticalSection onOneCarrier;
+Core::current()->endSlice();
+}
 
 void setOwnSignalMask(const sigset_t& mask) noexcept {
-  const bool own = !isProgramsSignalMask(mask);
+  const CriticalSection onOneCarrier;
+const bool own = !isProgramsSignalMask(mask);
   Fiber::current()->flags().set(SwitchFlags::ownSignalMask, own);
   setFibersSignalMask(own ? &mask : nullptr);
 }
@@ -41,7 +49,8 @@ void setOwnSignalMask(const sigset_t& mask) noexcept {
 [[gnu::noinline]] void runOnSystemStack(void (*call)(void*) noexcept, void* data) noexcept {
   const Fiber* fiber = Fiber::current();
   if (!fiber) return call(data);
-  Core::of(*fiber).callOnSystemStack(call, data);
+  const CriticalSection onOneCarrier;
+Core::of(*fiber).callOnSystemStack(call, data);
 }
 
 }  // namespace weft::detail

@@ -15,6 +15,11 @@ constexpr Time maxCredit = 20ms;
 // A started fiber may hold a lock or a concurrency slot, so higher priorities overtake it at most
 // this many times in a row.
 constexpr unsigned maxPassedOver = 16;
+// The runs of fibers that wait are mostly far shorter than a preempted one's.
+constexpr unsigned maxOvertakingPreempted = 256;
+
+// A runaway that could run only in the place of other work gets one slice in this long.
+constexpr auto runawayInterval = 200ms;
 
 double inVirtualTime(Time time, double weight) noexcept {
   return static_cast<double>(time.count()) / weight;
@@ -37,8 +42,17 @@ void FairShares::advance(Tenant& tenant, double virtualTime) noexcept {
   Tenant& tenant = fiber.account()->tenant_;
   const auto priority = static_cast<std::size_t>(fiber.account()->priority_);
   const LockGuard held(lock_);
-  (home ? tenant.affine_[home->index()].fibers : tenant.movable_)[priority].pushBack(fiber);
+  const bool preempted = fiber.flags().has(SwitchFlags::preempted);
+  if (!home && preempted && fiber.isRunaway()) {
+    if (runaways_.empty()) lastRunawayRun_ = RealClock::now();
+    runaways_.pushBack(fiber);
+    queuedRunaways_.fetch_add(1);
+    return;
+  }
   (home ? slots_[home->index()].affine : movable_).fetch_add(1);
+  if (home && home->isSpare()) return slots_[home->index()].affineToSpare.pushBack(fiber);
+  Tenant::ByPriority& movable = preempted ? tenant.preempted_ : tenant.movable_;
+  (home ? tenant.affine_[home->index()].fibers : movable)[priority].pushBack(fiber);
   if (tenant.queued_++ != 0) return;
   advance(tenant, std::max(tenant.virtualTime_, present_));
   if (tenant.running_ == 0 && tenant.position_ == order_.begin()) preemptFor(tenant, home);
@@ -46,10 +60,10 @@ void FairShares::advance(Tenant& tenant, double virtualTime) noexcept {
 
 // If tenants have all the carriers, the one that is furthest ahead is told to yield.
 void FairShares::preemptFor(const Tenant& newcomer, const CoreShared* home) noexcept {
-  if (!home && running_.load() < slots_.size()) return;
+  if (!home && running_.load() < scheduler_.carrierCount()) return;
   CoreShared* victim = nullptr;
   double furthest = newcomer.virtualTime_;
-  for (std::size_t i = 0; i < slots_.size(); ++i) {
+  for (std::size_t i = 0; i < scheduler_.coresInUse(); ++i) {
     CoreShared& carrier = scheduler_.core(i);
     const Account* running = slots_[i].account;
     if (!running || carrier.stuck() || (home && home != &carrier)) continue;
@@ -65,7 +79,7 @@ std::size_t FairShares::nextPriority(Tenant& tenant, const Tenant::AffineQueues&
   std::size_t chosen = priorityCount;
   for (std::size_t priority = priorityCount; priority-- > 0;) {
     for (const Fiber* first :
-         {affine.fibers[priority].front(), tenant.movable_[priority].front()}) {
+         {affine.fibers[priority].front(), tenant.movable_[priority].front(), tenant.preempted_[priority].front()}) {
       if (!first || chosen == priority) continue;
       if (chosen == priorityCount) {
         chosen = priority;
@@ -80,11 +94,14 @@ std::size_t FairShares::nextPriority(Tenant& tenant, const Tenant::AffineQueues&
 }
 
 Fiber* FairShares::pop(Tenant& tenant, std::size_t carrier) noexcept {
-  Tenant::AffineQueues& affine = tenant.affine_[carrier];
+  Tenant::AffineQueues none;
+Tenant::AffineQueues& affine = carrier < tenant.affine_.size() ? tenant.affine_[carrier] : none;
   const std::size_t priority = nextPriority(tenant, affine);
   if (priority == priorityCount) return nullptr;
   FiberList& own = affine.fibers[priority];
-  FiberList& movable = tenant.movable_[priority];
+  const bool preemptedAreDue = !tenant.preempted_[priority].empty() && (tenant.movable_[priority].empty() || ++tenant.preemptedPassedOver_ > maxOvertakingPreempted);
+if (preemptedAreDue) tenant.preemptedPassedOver_ = 0;
+FiberList& movable = (preemptedAreDue ? tenant.preempted_ : tenant.movable_)[priority];
   affine.ranLast = !own.empty() && (movable.empty() || !affine.ranLast);
   (affine.ranLast ? slots_[carrier].affine : movable_).fetch_sub(1);
   --tenant.queued_;
@@ -95,21 +112,39 @@ Fiber* FairShares::pickNext(std::size_t carrier) noexcept {
   WEFT_ASSERT(&scheduler_.core(carrier) == CarrierHead::current());
   const RealTime now = RealClock::now();
   const LockGuard held(lock_);
+  if (Fiber* fiber = slots_[carrier].affineToSpare.popFront()) {
+    slots_[carrier].affine.fetch_sub(1);
+    return beginRun(*fiber, carrier, now);
+  }
   for (Tenant* tenant : order_) {
     Fiber* fiber = pop(*tenant, carrier);
     if (!fiber) continue;
     present_ = std::max(present_, tenant->virtualTime_);
-    advance(*tenant,
-            std::max(tenant->virtualTime_, present_ - inVirtualTime(maxCredit, tenant->weight_)) +
-                inVirtualTime(nominalSlice, tenant->weight_));
-    ++tenant->running_;
-    running_.fetch_add(1);
-    RunningSlot& slot = slots_[carrier];
-    slot.account = fiber->account();
-    slot.since = slot.chargedUntil = now;
-    return fiber;
+    return beginRun(*fiber, carrier, now);
   }
   return nullptr;
+}
+
+Fiber* FairShares::pickRunaway(std::size_t carrier) noexcept {
+  const RealTime now = RealClock::now();
+  const LockGuard held(lock_);
+  runawayIsDue_.store(false);
+  Fiber* fiber = runaways_.popFront();
+  if (!fiber) return nullptr;
+  queuedRunaways_.fetch_sub(1);
+  lastRunawayRun_ = now;
+  return beginRun(*fiber, carrier, now);
+}
+
+Fiber* FairShares::beginRun(Fiber& fiber, std::size_t carrier, RealTime now) noexcept {
+  Tenant& tenant = fiber.account()->tenant_;
+  advance(tenant, std::max(tenant.virtualTime_, present_ - inVirtualTime(maxCredit, tenant.weight_)) + inVirtualTime(nominalSlice, tenant.weight_));
+  ++tenant.running_;
+  running_.fetch_add(1);
+  RunningSlot& slot = slots_[carrier];
+  slot.account = fiber.account();
+  slot.since = slot.chargedUntil = now;
+  return &fiber;
 }
 
 void FairShares::charge(Account& account, Time time, Time refund) noexcept {
@@ -141,6 +176,7 @@ Time FairShares::chargeAndRelease(std::size_t carrier, bool yielded) noexcept {
   }
   --slot.account->tenant_.running_;
   slot.account = nullptr;
+slot.cancelled.store(false, std::memory_order_relaxed);
   running_.fetch_sub(1);
   return ran;
 }
@@ -158,12 +194,15 @@ void FairShares::showTo(QueuedFibers& seen) noexcept {
   }
 }
 
-void FairShares::tick() noexcept {
-  if (running_.load() == 0) return;
-  const LockGuard held(lock_);
-  for (std::size_t i = 0; i < slots_.size(); ++i) {
+void FairShares::tick(RealTime now) noexcept {
+if (running_.load() == 0 && !hasRunaways()) return;
+const LockGuard held(lock_);
+if (hasRunaways() && now - lastRunawayRun_ >= runawayInterval) runawayIsDue_.store(true);
+  for (std::size_t i = 0; i < scheduler_.coresInUse(); ++i) {
     if (!slots_[i].account) continue;
     chargeUntilNow(slots_[i], {});
+const Account& account = *slots_[i].account;
+slots_[i].cancelled.store(account.owner_.cancelled() || account.overdrawnFor(account.owner_), std::memory_order_relaxed);
     scheduler_.core(i).sliceExpired.store(true, std::memory_order_relaxed);
   }
 }

@@ -53,6 +53,8 @@ class Tenant {
   std::size_t running_ = 0;
   std::array<unsigned, priorityCount> passedOver_{};
   ByPriority movable_;
+ByPriority preempted_;  // They go after the others of their priority.
+unsigned preemptedPassedOver_ = 0;
   std::vector<AffineQueues> affine_;  // For each carrier.
   // The tenant is in the order while it has fibers queued, and otherwise keeps its node here.
   Order::iterator position_;
@@ -86,6 +88,22 @@ class FairShares {
     return slots_[carrier].affine.load();
   }
 
+  /// Whether the carrier should be taken from the fiber that it runs: one that is affine to it waits, or
+  /// that fiber's task has been cancelled.
+  [[nodiscard]] bool wantsBack(std::size_t carrier) const noexcept {
+    return affineTo(carrier) != 0 || slots_[carrier].cancelled.load(std::memory_order_relaxed);
+  }
+
+  // Runaways (see `Fiber::isRunaway`) are in no tenant's queue. They run when a carrier has nothing
+  // else, and now and then in any case, since one may hold a lock.
+
+  [[nodiscard]] bool hasRunaways() const noexcept { return queuedRunaways() != 0; }
+  [[nodiscard]] std::size_t queuedRunaways() const noexcept { return queuedRunaways_.load(); }
+  [[nodiscard]] bool runawayIsDue() const noexcept { return runawayIsDue_.load(); }
+  /// How many there are, queued or not.
+  [[nodiscard]] std::size_t runaways() const noexcept { return liveRunaways_.load(); }
+  void countRunaways(int change) noexcept { liveRunaways_.fetch_add(static_cast<std::size_t>(change)); }
+
   /// Adds the movable fibers to `seen`. They include all that have not started.
   void showTo(QueuedFibers& seen) noexcept;
 
@@ -94,6 +112,8 @@ class FairShares {
   /// Returns the next fiber to run, or null. Until `chargeAndRelease`, the carrier's time is
   /// charged to that fiber's account.
   Fiber* pickNext(std::size_t carrier) noexcept;
+/// The same for a runaway.
+Fiber* pickRunaway(std::size_t carrier) noexcept;
   /// Frees the running slot, and returns how long the fiber ran. Under the test clock that is a
   /// slice if it yielded, and next to nothing otherwise.
   Time chargeAndRelease(std::size_t carrier, bool yielded) noexcept;
@@ -101,18 +121,21 @@ class FairShares {
   void settle(std::size_t carrier) noexcept;
 
   /// Charges the running fibers, and ends their slices. The monitor calls it.
-  void tick() noexcept;
+  void tick(RealTime now) noexcept;
 
  private:
   struct alignas(cacheLine) RunningSlot {
     std::atomic<std::size_t> affine{0};  // Written under the lock.
-    Account* account = nullptr;
-    RealTime since;
+    std::atomic<bool> cancelled{false};  // Written under the lock.
+FiberList affineToSpare;  // Tenants have no queues for spares.
+Account* account = nullptr;
+RealTime since;
     RealTime chargedUntil;
   };
 
   void advance(Tenant& tenant, double virtualTime) noexcept WEFT_REQUIRES(lock_);
-  void charge(Account& account, Time time, Time refund) noexcept WEFT_REQUIRES(lock_);
+  Fiber* beginRun(Fiber& fiber, std::size_t carrier, RealTime now) noexcept WEFT_REQUIRES(lock_);
+void charge(Account& account, Time time, Time refund) noexcept WEFT_REQUIRES(lock_);
   void chargeUntilNow(RunningSlot& slot, Time refund) noexcept WEFT_REQUIRES(lock_);
   Fiber* pop(Tenant& tenant, std::size_t carrier) noexcept WEFT_REQUIRES(lock_);
   static std::size_t nextPriority(Tenant& tenant, const Tenant::AffineQueues& affine) noexcept;
@@ -123,7 +146,12 @@ class FairShares {
   // Written under the lock, and not at all in a program with no tenants.
   std::atomic<std::size_t> movable_{0};
   std::atomic<std::size_t> running_{0};
-  AdaptiveLock lock_;
+  std::atomic<std::size_t> queuedRunaways_{0};
+std::atomic<std::size_t> liveRunaways_{0};
+std::atomic<bool> runawayIsDue_{false};
+AdaptiveLock lock_;
+FiberList runaways_ WEFT_GUARDED_BY(lock_);
+RealTime lastRunawayRun_ WEFT_GUARDED_BY(lock_);
   Tenant::Order order_ WEFT_GUARDED_BY(lock_);
   double present_ WEFT_GUARDED_BY(lock_) = 0;  // The virtual time of the last tenant to be picked.
 };

@@ -15,12 +15,13 @@
 
 namespace weft::detail {
 
-/// Why a fiber left its carrier. The last two leave work for the system stack.
+/// Why a fiber left its carrier. The last three leave work for the system stack.
 enum class SuspendReason : std::uint8_t {
   park,
   yield,
   end,
-  systemStack,  ///< It goes on once the carrier has made a call for it.
+  preempt,  ///< It yields, and goes behind the fibers that were not preempted.
+systemStack,  ///< It goes on once the carrier has made a call for it.
   hibernate,    ///< It parks, and its stack is put away at once.
 };
 

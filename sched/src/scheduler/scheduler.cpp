@@ -27,15 +27,14 @@ Scheduler::Scheduler(const SchedulerSettings& settings, const std::vector<Carrie
     : settings_(settings),
       observer_(observer),
       carriers_(settings.carriers),
-      idle_(io),
+      shared_(settings.carriers + settings.maxSpareCarriers), coresInUse_(settings.carriers), idle_(shared_.size(), coresInUse_),
       delay_(settings.carriers),
-      monitor_(*this, settings.carriers),
-      shares_(*this, settings.carriers),
+      monitor_(*this, shared_.size()), spares_(*this, settings.maxSpareCarriers), shares_(*this, shared_.size()),
       stacks_(delay_),
       reserve_(stacks_, settings.stackSize) {
   for (std::size_t i = 0; i < settings.carriers; ++i) {
     cores_.push_back(std::make_unique<Core>(*this, i, carriers_[i], *io[i]));
-    shared_.push_back(cores_.back().get());
+    addCore(*cores_.back());
   }
   delay_.addMaintenanceJob(monitor_);
   delay_.addMaintenanceJob(stacks_);
@@ -52,7 +51,10 @@ Scheduler::~Scheduler() = default;
 
 void Scheduler::addThreads(ThreadGroup& threads) {
   for (const auto& core : cores_) {
-    threads.add("weft-carrier-" + std::to_string(core->index()), [&own = *core] { own.run(); });
+    threads.add("weft-carrier-" + std::to_string(core->index()), [&own = *core] {
+own.attachThread();
+own.run();
+});
   }
   threads.add("weft-delay", [this] { delay_.run(); });
 }
@@ -70,19 +72,35 @@ void Scheduler::forgetAfterFork() noexcept {
 void Scheduler::setPolicy(SchedulingPolicy* policy) noexcept {
   WEFT_ASSERT(hasPolicy() != (policy != nullptr));
   policy_.store(policy);
-  for (CoreShared* core : shared_) {
+  for (std::size_t i = 0; i < carrierCount(); ++i) {
     if (policy) {
-      core->disableFastPath();
+      core(i).disableFastPath();
     } else {
-      core->enableFastPath();
+      core(i).enableFastPath();
     }
   }
 }
 
+void Scheduler::addCore(CoreShared& core) noexcept {
+  WEFT_ASSERT(core.index() == coresMade_.load());
+  idle_.setIo(core.index(), core.io());
+  tsanReleaseIfUninstrumented(&coresMade_);
+  shared_[core.index()].store(&core);
+  coresMade_.fetch_add(1);
+}
+
+// A fiber that last ran on a spare cannot count on that being there, unless it is pinned.
+CoreShared* Scheduler::affinityUnderPolicy(const Fiber& fiber) const noexcept {
+  CoreShared* last = fiber.core();
+  if (!last) return &core(SchedulingPolicy::carrier);
+  return fiber.flags().pinned() || !settings_.migrate ? last : &core(last->ordinaryIndex());
+}
+
 void Scheduler::start(Fiber& fiber, Placement placement) noexcept {
   fiber.releaseAsQueued();
-  Core* here = Core::current();
-  if (here) {
+  const CriticalSection onOneCarrier;
+Core* here = Core::current();
+if (here) {
     here->counters().starts.add();
   } else if (Scheduler* scheduler = ifStarted()) {
     scheduler->startsFromOutside_.fetch_add(1);
@@ -96,7 +114,8 @@ void Scheduler::start(Fiber& fiber, Placement placement) noexcept {
 }
 
 void Scheduler::enqueue(Fiber& fiber, Placement placement) noexcept {
-  if (Core* here = Core::current()) {
+  const CriticalSection onOneCarrier;
+if (Core* here = Core::current()) {
     here->push(fiber, placement);
   } else if (Scheduler* scheduler = ifStarted()) {
     scheduler->pushFromOutside(fiber);
@@ -135,10 +154,15 @@ void Scheduler::pushFromOutside(Fiber& fiber) noexcept {
 }
 
 [[gnu::noinline]] void Scheduler::sendAffine(Fiber& fiber, CoreShared& home) noexcept {
-  if (home.stuck()) refusedMigrations_.fetch_add(1);
-  if (fiber.account_) return sendToTenant(fiber, &home);
-  home.queue().sendAffine(fiber);
-  idle_.notifyCarrier(home.index());
+  const bool behindStuck = home.stuck();
+if (behindStuck) refusedMigrations_.fetch_add(1);
+  if (fiber.account_) {
+shares_.push(fiber, &home);
+} else {
+home.queue().sendAffine(fiber);
+}
+idle_.notifyCarrier(home.index());
+if (behindStuck) monitor_.ensureRunning();
 }
 
 void Scheduler::sendFromOutside(Fiber& fiber) noexcept {
@@ -163,45 +187,54 @@ CoreShared& Scheduler::responsiveCore(std::size_t preferred) noexcept {
     CoreShared& candidate = core((preferred + i) % carrierCount());
     if (!candidate.stuck()) return candidate;
   }
-  return core(preferred);
+  return core(preferred % carrierCount());
 }
 
 CoreShared& Scheduler::someCore() noexcept {
   if (hasPolicy()) return core(SchedulingPolicy::carrier);
-  return responsiveCore((*carrierRotation)++ % carrierCount());
+  const CriticalSection onOneCarrier;
+return responsiveCore((*carrierRotation)++ % carrierCount());
 }
 
 bool Scheduler::anyWorkToShareBesides(const CoreShared& asker) const noexcept {
-  return shares_.hasMovable() ||
-         std::any_of(shared_.begin(), shared_.end(), [&](const CoreShared* other) {
-           return other != &asker && other->hasWorkToShare();
-         });
+  if (shares_.hasMovable()) return true;
+  for (std::size_t i = 0, count = coresInUse(); i < count; ++i) {
+    if (&core(i) != &asker && core(i).hasWorkToShare()) return true;
+  }
+  return false;
 }
 
 bool Scheduler::stop(RealTime limit) noexcept {
   stopping_.store(true);
   delay_.wake();  // For the watchdog.
-  if (Core::current()) {
-    Core::abandonThread();
-    carrierStopped();
+  const CriticalSection onOneCarrier;
+  const CoreShared* own = Core::current();
+  Core::abandonThread();
+  // A spare that is made after this sees `stopping_` before it runs anything.
+  const std::size_t count = coresMade();
+  for (std::size_t i = 0; i < count; ++i) {
+    core(i).activity().maintenanceDue.store(true);
+    core(i).sliceExpired.store(true);
+    core(i).carrier().preemptionTimer().request(core(i).activity().switches.read());
+    idle_.notifyCarrier(i);
   }
-  for (CoreShared* core : shared_) {
-    core->activity().maintenanceDue.store(true);
-    core->sliceExpired.store(true);
-    idle_.notifyCarrier(core->index());
+  for (std::size_t i = 0; i < count;) {
+    const std::uint32_t events = stopEvents_.load();
+    if (&core(i) == own || core(i).stopped() || !spares_.inService(core(i))) {
+      tsanAcquireIfUninstrumented(&core(i));
+      ++i;
+    } else if (RealClock::now() < limit) {
+      futexWait(stopEvents_, events, limit);
+    } else {
+      return false;
+    }
   }
-  for (std::uint32_t stopped = 0; (stopped = stoppedCarriers_.load()) < carrierCount();) {
-    if (RealClock::now() >= limit) return false;
-    futexWait(stoppedCarriers_, stopped, limit);
-  }
-  tsanAcquireIfUninstrumented(&stoppedCarriers_);
   return true;
 }
 
 void Scheduler::carrierStopped() noexcept {
-  tsanReleaseIfUninstrumented(&stoppedCarriers_);
-  stoppedCarriers_.fetch_add(1);
-  futexWake(&stoppedCarriers_);
+  stopEvents_.fetch_add(1);
+  if (stopping()) futexWake(&stopEvents_);
 }
 
 WakeBatch::WakeBatch() noexcept { currentBatch = this; }

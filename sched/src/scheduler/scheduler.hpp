@@ -17,6 +17,7 @@
 #include "sched/src/time/wake_batch.hpp"
 #include "scheduler_observer.hpp"
 #include "scheduling_policy.hpp"
+#include "spare_carriers.hpp"
 
 namespace weft::detail {
 
@@ -24,6 +25,7 @@ class Core;
 
 struct SchedulerSettings {
   std::size_t carriers;
+std::size_t maxSpareCarriers;
   std::uint32_t stackSize;
 
   bool migrate;
@@ -67,11 +69,22 @@ class Scheduler {
   /// Stops each carrier at its next switch. Returns false if one still runs a fiber at `limit`.
   bool stop(RealTime limit) noexcept;
   [[nodiscard]] bool stopping() const noexcept { return stopping_.load(); }
-  void carrierStopped() noexcept;
+  /// Tells `stop` that a carrier has stopped, or a spare has retired.
+void carrierStopped() noexcept;
 
   [[nodiscard]] const SchedulerSettings& settings() const noexcept { return settings_; }
+  /// The ordinary carriers have the indexes below this, and spares those that follow.
   [[nodiscard]] std::size_t carrierCount() const noexcept { return settings_.carriers; }
-  [[nodiscard]] CoreShared& core(std::size_t index) const noexcept { return *shared_[index]; }
+  /// No core from this index on has a fiber.
+  [[nodiscard]] std::size_t coresInUse() const noexcept { return coresInUse_.load(); }
+  /// No core from this index on has ever had one.
+  [[nodiscard]] std::size_t coresMade() const noexcept {
+    const std::size_t count = coresMade_.load();
+    tsanAcquireIfUninstrumented(const_cast<std::atomic<std::size_t>*>(&coresMade_));
+    return count;
+  }
+  [[nodiscard]] CoreShared& core(std::size_t index) const noexcept { return *shared_[index].load(); }
+[[nodiscard]] SpareCarriers& spares() noexcept { return spares_; }
   [[nodiscard]] SchedulerObserver& observer() noexcept { return observer_; }
   [[nodiscard]] IdleCarriers& idle() noexcept { return idle_; }
   [[nodiscard]] DelayScheduler& delay() noexcept { return delay_; }
@@ -82,7 +95,13 @@ class Scheduler {
   [[nodiscard]] Hibernation& hibernation() noexcept { return hibernation_; }
   [[nodiscard]] ReserveStack& reserve() noexcept { return reserve_; }
 
-  /// Installs a policy, which must never be destroyed, or with null removes it.
+  // Only the monitor calls these two, for `SpareCarriers`.
+void addCore(CoreShared& core) noexcept;
+void setCoresInUse(std::size_t count) noexcept {
+if (coresInUse() != count) coresInUse_.store(count);
+}
+
+/// Installs a policy, which must never be destroyed, or with null removes it.
   void setPolicy(SchedulingPolicy* policy) noexcept;
   /// Null unless a policy drives that carrier. Relaxed: the fibers that a policy concerns are
   /// started after it has been installed.
@@ -109,11 +128,11 @@ class Scheduler {
   /// The only carrier on which a fiber may run, or null if any will do.
   [[nodiscard]] CoreShared* affinityOf(const Fiber& fiber) const noexcept {
     if (hasPolicy()) [[unlikely]]
-      return fiber.core() ? fiber.core() : &core(SchedulingPolicy::carrier);
-    return fiber.flags().pinned() || !settings_.migrate ? fiber.core() : nullptr;
+      return affinityUnderPolicy(fiber);
+return fiber.flags().pinned() || !settings_.migrate ? fiber.core() : nullptr;
   }
 
-  /// The first carrier from `preferred` on that is not stuck, or `preferred` if all are.
+  /// The first ordinary carrier from `preferred` on that is not stuck, or `preferred` if all are.
   [[nodiscard]] CoreShared& responsiveCore(std::size_t preferred) noexcept;
   /// A carrier for a thread that has none, a different one each time.
   [[nodiscard]] CoreShared& someCore() noexcept;
@@ -121,13 +140,18 @@ class Scheduler {
   [[nodiscard]] bool hasRunnable(CoreShared& own) const noexcept {
     return !own.queue().empty() || shares_.hasWorkFor(own.index());
   }
-  [[nodiscard]] bool anyWorkToShareBesides(const CoreShared& asker) const noexcept;
+  /// Whether any fiber is queued that the carrier could run. Any thread may ask.
+[[nodiscard]] bool othersWaitFor(CoreShared& core) const noexcept {
+return core.queue().size() != 0 || shares_.hasWorkFor(core.index());
+}
+[[nodiscard]] bool anyWorkToShareBesides(const CoreShared& asker) const noexcept;
 
  private:
   friend struct DebuggerLayout;
 
   static Scheduler& startAndGet();
-  void pushFromOutside(Fiber& fiber) noexcept;
+  [[nodiscard]] CoreShared* affinityUnderPolicy(const Fiber& fiber) const noexcept;
+void pushFromOutside(Fiber& fiber) noexcept;
   void sendFromOutside(Fiber& fiber) noexcept;
 
   static std::atomic<Scheduler*> published;
@@ -136,13 +160,16 @@ class Scheduler {
   SchedulerObserver& observer_;
   std::vector<Carrier> carriers_;
   std::vector<std::unique_ptr<Core>> cores_;
-  std::vector<CoreShared*> shared_;                // Of each core.
+  std::vector<std::atomic<CoreShared*>> shared_;  // Of each core that has been made, spares too.
+std::atomic<std::size_t> coresMade_{0};
+std::atomic<std::size_t> coresInUse_{0};
   std::atomic<bool> stopping_{false};              // Set by the exiting thread.
-  std::atomic<std::uint32_t> stoppedCarriers_{0};  // Each carrier adds itself.
+  std::atomic<std::uint32_t> stopEvents_{0};  // Counts the calls of `carrierStopped`.
   std::atomic<SchedulingPolicy*> policy_{nullptr};
   IdleCarriers idle_;
   DelayScheduler delay_;
   Monitor monitor_;
+SpareCarriers spares_;
   alignas(cacheLine) FairShares shares_;
   ExitWatchdog exitWatchdog_;
   StackPool stacks_;

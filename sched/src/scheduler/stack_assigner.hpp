@@ -43,7 +43,10 @@ class StackAssigner {
   /// Call it before the carrier sleeps.
   void settle() noexcept { cache_.settle(); }
 
- private:
+ /// Call it when a spare carrier retires.
+void giveAllBack() noexcept { cache_.giveAllBack(); }
+
+private:
   bool tryGuard(Stack& stack) noexcept {
     return StackGuards::tryEnter(stack) || pool_.guards().enterSlow(stack);
   }

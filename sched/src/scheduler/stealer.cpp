@@ -24,14 +24,14 @@ void spinFor(std::chrono::nanoseconds length) noexcept {
 }  // namespace
 
 CoreShared& Stealer::nextVictim() noexcept {
-  if (++lastVictim_ >= own_.scheduler().carrierCount()) lastVictim_ = 0;
+  if (++lastVictim_ >= own_.scheduler().coresInUse()) lastVictim_ = 0;
   return own_.scheduler().core(lastVictim_);
 }
 
 bool Stealer::search() noexcept {
   Scheduler& scheduler = own_.scheduler();
   for (int round = 0; !scheduler.hasRunnable(own_); ++round) {
-    for (std::size_t i = 0; i < scheduler.carrierCount(); ++i) {
+    for (std::size_t i = 0; i < scheduler.coresInUse(); ++i) {
       if (CoreShared& victim = nextVictim(); &victim != &own_ && stealFrom(victim)) return true;
     }
     if (round == searchRounds || !scheduler.idle().anyBusy()) return false;
@@ -75,14 +75,18 @@ void Stealer::judgeLastSteal() noexcept {
 void Stealer::balance() noexcept {
   RunQueue& queue = own_.queue();
   Counter& steals = own_.counters().steals;
-  for (std::size_t i = 0; i < own_.scheduler().carrierCount(); ++i) {
+  for (std::size_t i = 0; i < own_.scheduler().coresInUse(); ++i) {
     CoreShared& other = own_.scheduler().core(i);
-    if (&other != &own_ && other.stuck()) steals.add(queue.adoptAllOf(other.queue()));
+    if (&other == &own_ || !other.stuck()) continue;
+steals.add(queue.adoptAllOf(other.queue()));
+if (other.activity().held.load(std::memory_order_relaxed)) steals.add(queue.stealPreempted(other.queue(), SIZE_MAX));
   }
   RunQueue& theirs = nextVictim().queue();
-  if (&theirs != &queue && theirs.surplus() > 2 * queue.surplus() + 1) {
-    steals.add(queue.stealFrom(theirs));
+  if (&theirs == &queue) return;
+  if (const std::size_t own = queue.preemptedCount(), more = theirs.preemptedCount(); more > own) {
+    steals.add(queue.stealPreempted(theirs, (more - own + 1) / 2));
   }
+  if (theirs.surplus() > 2 * queue.surplus() + 1) steals.add(queue.stealFrom(theirs));
 }
 
 }  // namespace weft::detail

@@ -51,7 +51,10 @@ class StackCache {
   /// Otherwise they stay, and light periodic work causes no trimming and none of its wake-ups.
   void settle() noexcept {
     refillsInARow_ = 0;
-    if (!sawBurst_) return;
+    if (sawBurst_) giveAllBack();
+}
+
+void giveAllBack() noexcept {
     pool_.give(std::span(stacks_).first(count_));
     count_ = 0;
     sawBurst_ = false;

@@ -91,10 +91,10 @@ std::size_t StackPool::take(std::uint32_t size, std::span<Stack*> out, Demand de
 
 Stack* StackPool::stackAt(const std::byte* address) noexcept {
   // The caller may have faulted with the lock held.
-const RealTime limit = RealClock::now() + 5s;
-std::unique_lock held(lock_, std::defer_lock);
-while (!held.try_lock() && RealClock::now() < limit) systemCall(SYS_sched_yield);
-if (!held) return nullptr;
+  const RealTime limit = RealClock::now() + 5s;
+  std::unique_lock held(lock_, std::defer_lock);
+  while (!held.try_lock() && RealClock::now() < limit) systemCall(SYS_sched_yield);
+  if (!held) return nullptr;
   for (const auto& slab : slabs_) {
     if (address < slab->bytes().data() || address >= slab->stacks.back().end()) continue;
     for (Stack& stack : slab->stacks) {
@@ -161,7 +161,8 @@ bool StackPool::trimNextSlab() noexcept {
   std::unique_lock held(lock_);
   if (trimCursor_ >= slabs_.size()) {
     trimCursor_ = 0;
-    trimAt_.store(warmCount_ == 0 ? RealTime::max() : RealClock::now() + trimInterval);
+    const bool done = !std::exchange(keptForVisit_, false) && warmCount_ == 0;
+    trimAt_.store(done ? RealTime::max() : RealClock::now() + trimInterval);
     return false;
   }
 
@@ -179,6 +180,7 @@ bool StackPool::trimNextSlab() noexcept {
   }
 
   ++trimCursor_;
+  keptForVisit_ = keptForVisit_ || unused;
   const std::uint64_t idle = std::exchange(slab.aged, slab.warm);
   if (idle == 0) return true;
   setFree(slab, slab.free & ~idle);

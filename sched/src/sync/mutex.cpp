@@ -42,7 +42,8 @@ bool Mutex::try_lock() noexcept {
 }
 
 bool Mutex::spin() noexcept {
-  Core* here = Core::current();
+  const CriticalSection onOneCarrier;
+Core* here = Core::current();
   if (here && here->scheduler().carrierCount() == 1) return false;
   Core::LastSpin ofThread;
   Core::LastSpin& last = here ? here->lastSpin() : ofThread;

@@ -21,7 +21,7 @@ class SnapshotBuilder {
 
   ThreadSnapshot take(std::optional<std::size_t> first) && {
     if (first) lookAtRunning(scheduler_.core(*first));
-    for (std::size_t i = 0; i < scheduler_.carrierCount(); ++i) {
+    for (std::size_t i = 0; i < scheduler_.coresMade(); ++i) {
       if (first.value_or(i) == i) lookIn(scheduler_.core(i).queue());
     }
     lookIn(scheduler_.shares());

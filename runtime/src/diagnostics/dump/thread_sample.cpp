@@ -67,7 +67,7 @@ ThreadSample identify(Fiber& fiber, const ReclaimGuard& /*reclaimGuard*/) {
   ThreadSample seen{.info = {.id = task.id(),
                              .name = task.name(),
                              .executor = std::string(task.executorName()),
-                             .carrier = {}},
+                             .carrier = {}, .pastQuota = task.isRunaway()},
                     .joinAddress = task.joinAddress(),
                     .scopeAddress = task.scopeAddress()};
   if (const CoreShared* carrier = fiber.peekCore()) seen.info.carrier = carrier->index();

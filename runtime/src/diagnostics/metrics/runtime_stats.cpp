@@ -22,15 +22,21 @@ CarrierLoad loadOf(CoreShared& core) noexcept {
 
 void addCarriers(Scheduler& scheduler, RuntimeStats& stats) {
   stats.carriers = scheduler.carrierCount();
-  std::uint64_t ended = 0;
-  for (std::size_t i = 0; i < stats.carriers; ++i)
+  stats.spareCarriers = scheduler.spares().active();
+stats.spareCarriersStarted = scheduler.spares().threadsStarted();
+stats.threadsPastQuota = scheduler.shares().runaways();
+const std::size_t cores = scheduler.coresMade();
+std::uint64_t ended = 0;
+  for (std::size_t i = 0; i < cores; ++i)
     ended += scheduler.core(i).counters().ends.read();
   stats.threadsStarted = scheduler.startsFromOutside();
   stats.refusedMigrations = scheduler.refusedMigrations();
-  stats.threadsRunnable = scheduler.shares().movable();
-  for (std::size_t i = 0; i < stats.carriers; ++i) {
+  stats.threadsRunnable = scheduler.shares().movable() + scheduler.shares().queuedRunaways();
+  for (std::size_t i = 0; i < cores; ++i) {
     CoreShared& core = scheduler.core(i);
-    stats.threadsRunnable += stats.carrierLoads.emplace_back(loadOf(core)).queued;
+    const CarrierLoad load = loadOf(core);
+if (!core.isSpare()) stats.carrierLoads.push_back(load);
+stats.threadsRunnable += load.queued;
     stats.threadsRunning += core.peekRunning() ? 1 : 0;
     if (core.stuck()) {
       const ReclaimGuard reclaimGuard;
@@ -39,7 +45,8 @@ void addCarriers(Scheduler& scheduler, RuntimeStats& stats) {
     core.runLog().delays().addTo(stats.schedulingDelay);
     const CoreShared::Counters& counters = core.counters();
     stats.threadsStarted += counters.starts.read();
-    stats.steals += counters.steals.read();
+    stats.preemptions += counters.preemptions.read();
+stats.steals += counters.steals.read();
     stats.migrations += counters.migrations.read();
   }
   const std::uint64_t notWaiting = ended + stats.threadsRunning + stats.threadsRunnable;

@@ -25,7 +25,9 @@ TraceEvent::End endOf(const TracedRun& run) noexcept {
       return TraceEvent::End::parked;
     case SuspendReason::yield:
       return TraceEvent::End::yielded;
-    case SuspendReason::systemStack:
+    case SuspendReason::preempt:
+return TraceEvent::End::preempted;
+case SuspendReason::systemStack:
       return TraceEvent::End::interrupted;
     case SuspendReason::end:
       break;

@@ -53,7 +53,7 @@ int openDebuggingFile(Arguments... arguments) {
 constexpr Dwfl_Callbacks fileFinders{openModule, openDebuggingFile, nullptr, nullptr};
 
 bool isSchedulers(const StackFrame& frame) {
-  static constexpr std::array<std::string_view, 13> prefixes{"weft::detail::jumpBalanced(",
+  static constexpr std::array<std::string_view, 15> prefixes{"weft::detail::(anonymous namespace)::yieldFromSignal(", "__restore_rt","weft::detail::jumpBalanced(",
                                                              "weft::detail::switchStacks(",
                                                              "weftFiberEntry",
                                                              "weft::detail::parkFiber(",

@@ -22,7 +22,8 @@ struct ThreadHead {
   std::ptrdiff_t toOsThread;
   const void* exceptions;  ///< The thread's `__cxa_eh_globals`, once they have been looked up.
   void* exitNotice;        ///< The oldest entry in the thread's list of destructors, if Weft's.
-  bool watchedForExit;     ///< The thread's `thread_local` objects end only if it calls `exit`.
+  std::uint32_t criticalDepth;  ///< While it is not zero, the fiber is not preempted.
+bool watchedForExit;     ///< The thread's `thread_local` objects end only if it calls `exit`.
 };
 
 extern "C" {
@@ -48,6 +49,8 @@ struct CarrierHead {
   std::atomic<FiberHead*> runningFiber{nullptr};
   /// A hint, set by the monitor and by a fiber that spawns too much.
   std::atomic<bool> sliceExpired{false};
+/// A hint, set by the carrier while it is blocked for one of the runtime's own locks.
+std::atomic<bool> waitsForLock{false};
 };
 
 }  // namespace weft::detail

@@ -1,0 +1,341 @@
+// Code that never waits holds up no other thread.
+
+#include <poll.h>
+#include <sys/syscall.h>
+#include <sys/time.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cfenv>
+#include <csignal>
+#include <fstream>
+#include <iostream>
+#include <mutex>
+
+#include "sched/src/base/kernel.hpp"
+#include "support/harness.hpp"
+
+namespace weft::test {
+namespace {
+
+class Preemption : public testing::Test {
+ protected:
+  void SetUp() override {
+    if (sanitized) GTEST_SKIP() << "a sanitizer turns preemption off";
+  }
+
+  static int moreThanTheCarriers() { return 2 * static_cast<int>(runtimeStats().carriers) + 1; }
+};
+
+/// Threads that compute, without calling anything, while this lives.
+class Computing {
+ public:
+  explicit Computing(
+      int count, const std::function<void()>& step = [] {}) {
+    for (int i = 0; i < count; ++i) {
+      threads_.push_back(startVirtual("computing", [this, step] {
+        for (++started_; !done_.load(std::memory_order_relaxed);) step();
+      }));
+    }
+    while (started_ < count) this_thread::sleepFor(1ms);
+  }
+
+  ~Computing() {
+    done_ = true;
+    for (const VirtualThread& thread : threads_) thread.join();
+  }
+
+ private:
+  std::atomic<int> started_ = 0;
+  std::atomic<bool> done_ = false;
+  std::vector<VirtualThread> threads_;
+};
+
+std::chrono::nanoseconds cpuOf(std::string_view executor) {
+  const auto all = runtimeStats().executors;
+  return std::ranges::find(all, executor, &ExecutorLoad::name)->cpu;
+}
+
+void awaitPreemptions(std::uint64_t count) {
+  const std::uint64_t goal = runtimeStats().preemptions + count;
+  while (runtimeStats().preemptions < goal) this_thread::sleepFor(2ms);
+}
+
+TEST_F(Preemption, LetsASleeperRunBesideEndlessLoopsWithNoFurtherOsThread) {
+  inFreshProcess([] {
+    configure({.maxSpareCarriers = 0});
+    const Computing hogs(moreThanTheCarriers());
+    onVirtual([] {
+      for (int i = 0; i < 10; ++i) this_thread::sleepFor(1ms);
+    });
+    EXPECT_GT(runtimeStats().preemptions, 0U);
+  });
+}
+
+TEST_F(Preemption, LeavesALoneComputationAlone) {
+  inFreshProcess([] {
+    onVirtual([] { spinFor(50ms); });
+    EXPECT_EQ(runtimeStats().preemptions, 0U);
+  });
+}
+
+TEST_F(Preemption, PutsThreadsThatWakeBeforeThoseThatComputeWithoutStarvingThose) {
+  inFreshProcess([] {
+    configure({.carriers = 1});
+    std::atomic<long> steps = 0;
+    const Computing hogs(30, [&] { steps.fetch_add(1, std::memory_order_relaxed); });
+    awaitPreemptions(30);
+    onVirtual([] {
+      const std::uint64_t before = runtimeStats().preemptions;
+      for (int i = 0; i < 20; ++i) this_thread::sleepFor(100us);
+      EXPECT_LT(runtimeStats().preemptions - before, 20U * 15);  // In one queue it is 30 a sleep.
+    });
+    const long before = steps;
+    inParallel(2, [&](int) {
+      while (steps < before + 1'000'000) this_thread::yield();
+    });
+    EXPECT_EQ(runtimeStats().spareCarriersStarted, 0U);
+  });
+}
+
+TEST_F(Preemption, EndsTheWaitForASpinLockAroundALogLine) {
+  std::ofstream log("/dev/null");
+  std::atomic_flag locked;
+  int lines = 0;
+  inParallel(moreThanTheCarriers(), [&](int index) {
+    for (int i = 0; i < 3; ++i) {
+      while (locked.test_and_set()) {
+      }
+      log << "line " << index << std::endl;
+      this_thread::sleepFor(100us);
+      ++lines;
+      locked.clear();
+    }
+  });
+  EXPECT_EQ(lines, 3 * moreThanTheCarriers());
+}
+
+TEST_F(Preemption, EndsLoopsOnTryLockAndOnAFlagUnderAMutex) {
+  std::mutex tried;
+  std::mutex guard;
+  bool flag = false;
+  Latch holding(1);
+  const auto holder = startVirtual([&] {
+    const std::lock_guard held(tried);
+    holding.countDown();
+    this_thread::sleepFor(5ms);
+    const std::lock_guard setting(guard);
+    flag = true;
+  });
+  holding.wait();
+  inParallel(2 * moreThanTheCarriers(), [&](int index) {
+    if (index % 2 == 0) {
+      while (!tried.try_lock()) {
+      }
+      tried.unlock();
+    } else {
+      while (std::lock_guard(guard), !flag) {
+      }
+    }
+  });
+  holder.join();
+  EXPECT_TRUE(flag);
+}
+
+#if defined(__x86_64__)
+// Fills registers with `seed`, spins until `done`, and gives what they hold then.
+[[gnu::target("avx512f")]] bool keepsAvx512Registers(long seed, const std::atomic<bool>& done) {
+  alignas(64) std::array<long, 16> out{};
+  long mask = 0;
+  asm volatile(
+      "vpbroadcastq %[seed], %%zmm31; vpbroadcastq %[seed], %%zmm3; kmovw %k[seed], %%k5\n"
+      "1: cmpb $0, %[done]; je 1b\n"
+      "vmovdqa64 %%zmm31, (%[out]); vmovdqa64 %%zmm3, 64(%[out]); kmovw %%k5, %k[mask]"
+      : [mask] "=r"(mask)
+      : [seed] "r"(seed), [done] "m"(done), [out] "r"(out.data())
+      : "xmm3", "xmm31", "k5", "cc", "memory");
+  return mask == seed && std::ranges::count(out, seed) == 16;
+}
+
+// The same for the x87 stack, the red zone and the direction flag.
+bool keepsOlderState(long seed, const std::atomic<bool>& done) {
+  long fromX87 = seed;
+  long fromRedZone = 0;
+  long flags = 0;
+  asm volatile(
+      "fildq %[x87]; lea -256(%%rsp), %%rsp; mov %[seed], -120(%%rsp); std\n"
+      "1: cmpb $0, (%[done]); je 1b\n"
+      "mov -120(%%rsp), %[red]; pushf; pop %[flags]; cld; lea 256(%%rsp), %%rsp; fistpq %[x87]"
+      : [x87] "+m"(fromX87), [red] "=&r"(fromRedZone), [flags] "=&r"(flags)
+      : [seed] "r"(seed), [done] "r"(&done)
+      : "st(7)", "cc", "memory");
+  return fromX87 == seed && fromRedZone == seed && (flags & 0x400) != 0;
+}
+
+TEST_F(Preemption, KeepsEveryRegister) {
+  std::atomic<bool> done = false;
+  const std::jthread stopper([&] {
+    awaitPreemptions(8 * moreThanTheCarriers());
+    done = true;
+  });
+  inParallel(2 * moreThanTheCarriers(), [&](int index) {
+    const int rounding = index % 3 == 0 ? FE_UPWARD : FE_DOWNWARD;
+    std::fesetround(rounding);
+    errno = index;
+    const bool wide = index % 2 == 0 && __builtin_cpu_supports("avx512f");
+    EXPECT_TRUE(wide ? keepsAvx512Registers(index + 1, done) : keepsOlderState(index + 1, done));
+    EXPECT_EQ(errno, index);
+    EXPECT_EQ(std::fegetround(), rounding);
+  });
+}
+#endif
+
+TEST_F(Preemption, InterruptsNoSystemCall) {
+  if (std::getenv("WEFT_TEST_PREEMPT_NS")) GTEST_SKIP() << "that mode does";
+  inFreshProcess([] {
+    configure({.maxSpareCarriers = 0});
+    std::atomic<int> interrupted = 0;
+    const Computing callers(moreThanTheCarriers(), [&] {
+      const timespec brief{0, 1000};
+      interrupted += detail::systemCall(SYS_ppoll, nullptr, 0, &brief, nullptr, 8) == -EINTR;
+      spinFor(100us);
+    });
+    awaitPreemptions(60);
+    EXPECT_EQ(interrupted, 0);
+  });
+}
+
+TEST_F(Preemption, LeavesTheProgramsProfilersAndTheirHandlersAlone) {
+  inFreshProcess([] {
+    static std::atomic<int> ticks = 0;
+    static std::atomic<int> moved = 0;
+    for (const auto& [timer, signal] :
+         {std::pair(ITIMER_PROF, SIGPROF), {ITIMER_VIRTUAL, SIGVTALRM}}) {
+      std::signal(signal, [](int) {
+        const int carrier = osThreadId();
+        if (++ticks % 8 == 0) spinFor(10ms);
+        moved += carrier != osThreadId();
+      });
+      const itimerval often{{0, 4000}, {0, 4000}};
+      setitimer(timer, &often, nullptr);
+    }
+    const Computing hogs(moreThanTheCarriers());
+    awaitPreemptions(30);
+    while (ticks < 40) this_thread::sleepFor(2ms);
+    EXPECT_EQ(moved, 0);
+  });
+}
+
+TEST_F(Preemption, KeepsAThreadsOwnSignalMaskAndItsPendingSigpipe) {
+  const Computing hogs(moreThanTheCarriers());
+  onVirtual([] {
+    sigset_t pipe;
+    sigemptyset(&pipe);
+    sigaddset(&pipe, SIGPIPE);
+    pthread_sigmask(SIG_BLOCK, &pipe, nullptr);
+    raise(SIGPIPE);
+    for (auto last = std::chrono::steady_clock::now();;) {
+      const auto now = std::chrono::steady_clock::now();
+      if (now - std::exchange(last, now) > 3ms) break;  // Most likely it has been switched out.
+    }
+    const timespec atOnce{};
+    EXPECT_EQ(sigtimedwait(&pipe, nullptr, &atOnce), SIGPIPE);
+  });
+}
+
+TEST_F(Preemption, IsOffUnderNoParkingAndUnderTheTestClock) {
+  inFreshProcess([] {
+    configure({.carriers = 1, .maxSpareCarriers = 0});
+    const auto othersStayOut = [] {
+      std::atomic<bool> ran = false;
+      const auto other = startVirtual([&] { ran = true; });
+      const bool ranAtOnce = ran;
+      spinFor(30ms);
+      EXPECT_EQ(ran, ranAtOnce);
+      return other;
+    };
+    onVirtual([&] {
+      const auto other = [&] {
+        const NoParking holdsCarrier;
+        return othersStayOut();
+      }();
+      other.join();
+    });
+    const std::uint64_t before = runtimeStats().preemptions;
+    simulated([&] { othersStayOut().join(); });
+    EXPECT_EQ(runtimeStats().preemptions, before);
+  });
+}
+
+TEST_F(Preemption, KeepsAPinnedThreadOnItsCarrier) {
+  std::atomic<bool> done = false;
+  const std::jthread stopper([&] {
+    awaitPreemptions(40);
+    done = true;
+  });
+  inParallel(moreThanTheCarriers(), [&](int) {
+    const Pinned here;
+    int moves = 0;
+    for (const int carrier = osThreadId(); !done; spinFor(10us)) moves += osThreadId() != carrier;
+    EXPECT_EQ(moves, 0);
+  });
+}
+
+[[gnu::noinline]] void computeForDump(const std::atomic<bool>& done) {
+  while (!done) {
+  }
+}
+
+TEST_F(Preemption, ATaskThatIgnoresItsQuotaYieldsToAllOthersAndIsShown) {
+  inFreshProcess([] {
+    configure({.carriers = 1});
+    auto tenant = newVirtualThreadPool({.name = "tenant", .weight = 100, .cpuQuota = 5ms});
+    std::atomic<bool> done = false;
+    auto runaway = tenant.submit([&] { computeForDump(done); });
+    while (runtimeStats().threadsPastQuota == 0) this_thread::sleepFor(1ms);
+    EXPECT_TRUE(contains(metricsText(), "weft_threads_past_quota 1"));
+    {
+      const Computing other(1);
+      const std::string dump = threadDump();
+      EXPECT_TRUE(contains(dump, "past its quota"));
+      EXPECT_TRUE(contains(dump, "computeForDump"));
+
+      const auto began = std::chrono::steady_clock::now();
+      const auto before = cpuOf("tenant");
+      this_thread::sleepFor(500ms);
+      EXPECT_LT(cpuOf("tenant") - before, (std::chrono::steady_clock::now() - began) / 3);
+    }
+    done = true;
+    runaway.wait();
+    while (runtimeStats().threadsPastQuota != 0) this_thread::sleepFor(1ms);
+  });
+}
+
+TEST_F(Preemption, GivesTenantsTheirSharesWithoutCheckpoints) {
+  inFreshProcess([] {
+    configure({.carriers = 1});
+    std::atomic<bool> done = false;
+    auto light = newVirtualThreadPool({.name = "light", .weight = 1});
+    auto heavy = newVirtualThreadPool({.name = "heavy", .weight = 3});
+    for (int i = 0; i < 8; ++i) light.submit([&] { computeForDump(done); });
+    heavy.submit([&] { computeForDump(done); });
+    awaitPreemptions(150);
+    const double ratio = 1.0 * cpuOf("heavy") / cpuOf("light");
+    done = true;
+    EXPECT_NEAR(ratio, 3, 1);
+  });
+}
+
+TEST_F(Preemption, LetsStaticsBeDestroyedWhileAThreadComputes) {
+  expectExit(0, "destroyed", [] {
+    static const OnDestruction last([] { std::cerr << "destroyed"; });
+    static std::atomic<bool> begun = false;
+    startVirtual([] {
+      for (;;) begun = true;
+    });
+    awaitState([] { return begun.load(); });
+  });
+}
+
+}  // namespace
+}  // namespace weft::test

@@ -1,0 +1,205 @@
+// A carrier that is blocked in the kernel, or cannot be preempted, holds up no other thread.
+
+#include <sys/mman.h>
+#include <sys/syscall.h>
+
+#include <iostream>
+#include <mutex>
+
+#include "sched/src/base/kernel.hpp"
+#include "support/harness.hpp"
+#include "support/loopback.hpp"
+#include "support/process_status.hpp"
+
+namespace weft::test {
+namespace {
+
+/// Blocks its callers in the kernel, unseen by any hook, until it is opened.
+class KernelGate {
+ public:
+  void wait() {
+    ++waiting;
+    while (open_ == 0) detail::futexWait(open_, 0);
+  }
+
+  void open() {
+    open_ = 1;
+    detail::futexWake(&open_, INT32_MAX);
+  }
+
+  std::atomic<int> waiting = 0;
+
+ private:
+  std::atomic<std::uint32_t> open_ = 0;
+};
+
+int carriers() { return static_cast<int>(runtimeStats().carriers); }
+
+void awaitSpares(std::size_t count) {
+  while (runtimeStats().spareCarriers != count) this_thread::sleepFor(1ms);
+}
+
+TEST(SpareCarriers, StandInForBlockedOnesAndRetire) {
+  inFreshProcess([] {
+    const int blocked = carriers() + 20;
+    for (int round = 0; round < 3; ++round) {
+      KernelGate gate;
+      const auto opener = startVirtual([&] {
+        while (gate.waiting < blocked) this_thread::sleepFor(1ms);
+        Connection pair;
+        const auto writer = startVirtual([&] { pair.near.writeAll("x"); });
+        EXPECT_EQ(readSome(pair.far), "x");
+        writer.join();
+        EXPECT_GE(runtimeStats().spareCarriers, 21U);
+        EXPECT_TRUE(contains(metricsText(), "\nweft_spare_carriers 2"));
+        gate.open();
+      });
+      inParallel(blocked, [&](int) { gate.wait(); });
+      opener.join();
+      awaitSpares(0);
+    }
+    while (lastingOsThreadCount() > carriers() + 3 + underTsan) this_thread::sleepFor(20ms);
+  });
+}
+
+TEST(SpareCarriers, StartOnlyWhileWorkLacksACarrier) {
+  inFreshProcess([] {
+    configure({.carriers = 2});
+    KernelGate gate;
+    const auto blocked = startVirtual([&] { gate.wait(); });
+    awaitState([&] { return gate.waiting == 1; });
+    this_thread::sleepFor(100ms);
+    EXPECT_EQ(runtimeStats().spareCarriersStarted, 0U);
+
+    // Nothing runs, so the ticks must end although one carrier is stuck.
+    const auto delayWakeUps = [] {
+      for (const auto& task : std::filesystem::directory_iterator("/proc/self/task")) {
+        std::string name;
+        std::ifstream(task.path() / "comm") >> name;
+        if (name == "weft-delay") return statusField("voluntary_ctxt_switches:", task.path() / "status");
+      }
+      return -1L;
+    };
+    for (long before = -1; std::exchange(before, delayWakeUps()) != before;) this_thread::sleepFor(100ms);
+    gate.open();
+    blocked.join();
+  });
+}
+
+TEST(SpareCarriers, AreCappedAndWhatIsLeftIsAStall) {
+  inFreshProcess([] {
+    configure({.carriers = 1, .maxSpareCarriers = 3});
+    setStallHandler([](const Stall&) {});
+    KernelGate gate;
+    const std::jthread opener([&] {
+      while (runtimeStats().stalls == 0 || gate.waiting < 4) this_thread::sleepFor(1ms);
+      EXPECT_EQ(gate.waiting, 4);
+      EXPECT_EQ(runtimeStats().spareCarriersStarted, 3U);
+      gate.open();
+    });
+    inParallel(10, [&](int) { gate.wait(); });
+  });
+}
+
+TEST(SpareCarriers, StandInForAComputationThatCannotBePreempted) {
+  const int count = carriers() + 2;
+  std::atomic<int> running = 0;
+  inParallel(count, [&](int) {
+    const NoParking holdsCarrier;
+    for (++running; running < count;) {
+    }
+  });
+  EXPECT_GE(runtimeStats().spareCarriersStarted, 2U);
+}
+
+TEST(SpareCarriers, LetAWaiterForAStandardMutexBlockWhileItsHolderIsParked) {
+  std::mutex mutex;
+  int sum = 0;
+  inParallel(carriers() + 5, [&](int) {
+    const std::lock_guard held(mutex);
+    const int before = sum;
+    this_thread::sleepFor(1ms);
+    sum = before + 1;
+  });
+  EXPECT_EQ(sum, carriers() + 5);
+}
+
+TEST(SpareCarriers, StayForAThreadThatIsPinnedToThem) {
+  inFreshProcess([] {
+    configure({.carriers = 1});
+    KernelGate gate;
+    const auto blocked = startVirtual([&] { gate.wait(); });
+    awaitState([&] { return gate.waiting == 1; });
+    auto tenant = newVirtualThreadPool({.weight = 1});
+    const auto body = [&] {
+      const Pinned here;
+      const int spare = osThreadId();
+      gate.open();
+      blocked.join();
+      for (int i = 0; i < 20; ++i) this_thread::sleepFor(1ms);
+      EXPECT_NE(spare, runtimeStats().carrierLoads.front().osThread);
+      EXPECT_EQ(osThreadId(), spare);
+      EXPECT_EQ(runtimeStats().spareCarriers, 1U);
+    };
+    tenant.submit(body).get();
+    awaitSpares(0);
+  });
+}
+
+TEST(SpareCarriers, StandInDuringWaitsOnAProcessSharedCondition) {
+  struct Shared {
+    pthread_mutex_t mutex;
+    pthread_cond_t changed;
+    int turn;
+  };
+  auto& shared = *static_cast<Shared*>(mmap(nullptr, sizeof(Shared), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0));
+  pthread_mutexattr_t forMutex;
+  pthread_mutexattr_init(&forMutex);
+  pthread_mutexattr_setpshared(&forMutex, PTHREAD_PROCESS_SHARED);
+  pthread_mutex_init(&shared.mutex, &forMutex);
+  pthread_condattr_t forCondition;
+  pthread_condattr_init(&forCondition);
+  pthread_condattr_setpshared(&forCondition, PTHREAD_PROCESS_SHARED);
+  pthread_cond_init(&shared.changed, &forCondition);
+
+  const int count = carriers() + 3;
+  inParallel(count, [&](int index) {
+    for (int round = 0; round < 3; ++round) {
+      EXPECT_EQ(pthread_mutex_lock(&shared.mutex), 0);
+      while (shared.turn % count != count - 1 - index) EXPECT_EQ(pthread_cond_wait(&shared.changed, &shared.mutex), 0);
+      this_thread::sleepFor(100us);
+      ++shared.turn;
+      pthread_cond_broadcast(&shared.changed);
+      EXPECT_EQ(pthread_mutex_unlock(&shared.mutex), 0);
+    }
+  });
+  EXPECT_EQ(shared.turn, 3 * count);
+  pthread_cond_destroy(&shared.changed);
+  pthread_mutex_destroy(&shared.mutex);
+  munmap(&shared, sizeof shared);
+}
+
+TEST(SpareCarriers, StopBeforeStaticsAreDestroyed) {
+  expectExit(0, "stopped", [] {
+    configure({.carriers = 1});
+    static std::atomic<long> steps = 0;
+    static KernelGate gate;
+    static const OnDestruction last([] {
+      const long before = steps;
+      spinFor(20ms);
+      std::cerr << (steps == before ? "stopped" : "running");
+    });
+    const auto blocked = startVirtual([] { gate.wait(); });
+    awaitState([] { return gate.waiting == 1; });
+    startVirtual([] {
+      const Pinned onTheSpare;
+      for (;; ++steps) this_thread::yield();
+    });
+    awaitState([] { return steps > 0; });
+    gate.open();
+    blocked.join();
+  });
+}
+
+}  // namespace
+}  // namespace weft::test
