@@ -9,6 +9,7 @@ compat_needs = {
   'Abseil': ['absl_base', 'absl_synchronization', 'absl_time'],
   'Asio': ['boost'],
   'Grpc': ['grpc++'],
+  'Lmdb': ['lmdb'],
   'Mongo': ['libmongoc-1.0'],
   'OpenMp': ['openmp'],
   'Python': ['python3-embed'],

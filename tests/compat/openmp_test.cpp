@@ -50,5 +50,32 @@ TEST_P(OpenMp, SettingsBelongToTheirThread) {
   });
 }
 
+// libgomp waits for this lock with a system call of its own, which no hook sees.
+TEST_P(OpenMp, CriticalSectionsBlockInside) {
+  SlowCounter counter;
+  Meeting ready(threadCount);
+  onThreads(threadCount, [&](int) {
+    ready.attend();
+#pragma omp critical
+    counter.increment();
+  });
+  EXPECT_EQ(counter.value(), threadCount);
+}
+
+TEST_P(OpenMp, TeamsShareACriticalSectionThatBlocks) {
+  constexpr int teamSize = 2;
+  SlowCounter counter;
+  Meeting inRegions(starterCount * teamSize);
+  onThreads(starterCount, [&](int) {
+#pragma omp parallel num_threads(teamSize)
+    {
+      inRegions.attend();
+#pragma omp critical
+      counter.increment();
+    }
+  });
+  EXPECT_EQ(counter.value(), starterCount * teamSize);
+}
+
 }  // namespace
 }  // namespace weft::test
