@@ -80,9 +80,13 @@ class Experiment {
     return found;
   }
 
-  [[nodiscard]] std::vector<Offset> changedBy(Step step, Range range) const {
-    const auto before = static_cast<Step>(step - 1);
-    return find(range, [&](Offset offset) { return word(step, offset) != word(before, offset); });
+  [[nodiscard]] std::vector<Offset> changedBetween(Step before, Step after, Range range) const {
+    return find(range, [&](Offset offset) { return word(after, offset) != word(before, offset); });
+  }
+
+  [[nodiscard]] std::vector<Offset> changedByMalloc(Range range) const {
+    // The lookup allocates too, if the C++ library came with a plugin.
+    return changedBetween(onTsanFiber, allocated, range);
   }
 
   [[nodiscard]] Range stack() const {
@@ -195,7 +199,8 @@ void findDescriptorFields(const Layout& layout, const Experiment& seen, ProbeRes
   const Word base = seen.pointer.address();
 
   result.stackBottom = only("a descriptor has its stack's address and size", [&](Offset offset) {
-    return holds(offset, base + result.stack.begin) && holds(offset + wordSize, result.stack.size());
+    return holds(offset, base + result.stack.begin) &&
+           holds(offset + wordSize, result.stack.size());
   });
   result.stackSize = result.stackBottom + wordSize;
 
@@ -206,19 +211,19 @@ void findDescriptorFields(const Layout& layout, const Experiment& seen, ProbeRes
   });
 
   check(seen.settingAKeyIsFlagged, "a descriptor has a flag for keys after their values");
-  result.unfreeableWords = seen.changedBy(usedLibc, layout.descriptor);
+  result.unfreeableWords = seen.changedBetween(allocated, usedLibc, layout.descriptor);
 }
 
 void findAllocatorState(const Layout& layout, const Experiment& seen,
                         const std::vector<ModuleBlock>& modules, ProbeResult& result) {
   if (!layout.staticProgram || __libc_mallinfo2) {
-    result.lentWords = seen.changedBy(allocated, result.libcBlock);
+    result.lentWords = seen.changedByMalloc(result.libcBlock);
     check(result.lentWords.size() <= maxMallocWords, "its malloc keeps only a few words a thread");
   }
   // An allocator inside the program cannot be told from it, and so starts afresh in each thread.
   for (const ModuleBlock& module : modules) {
     if (module.isProgram || !module.permanent || module.range.begin == result.libcBlock.begin ||
-        seen.changedBy(allocated, module.range).empty()) {
+        seen.changedByMalloc(module.range).empty()) {
       continue;
     }
     result.allocatorBlock = module.range;
@@ -228,8 +233,7 @@ void findAllocatorState(const Layout& layout, const Experiment& seen,
 
 void findSanitizerState(const Layout& layout, const Experiment& seen,
                         const std::vector<ModuleBlock>& modules, ProbeResult& result) {
-  append(result.lentWords, seen.changedBy(lookedUpTls, layout.tlsInUse()));
-  append(result.lentWords, seen.changedBy(allocated, layout.tlsInUse()));
+  append(result.lentWords, seen.changedByMalloc(layout.tlsInUse()));
   if (seen.tsanFiber) {
     const std::vector<Offset> current = seen.find(layout.tlsInUse(), [&](Offset offset) {
       return seen.word(onTsanFiber, offset) == seen.tsanFiber;
