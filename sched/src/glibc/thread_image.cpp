@@ -20,13 +20,16 @@ namespace {
 // memory only in the threads that use it.
 constexpr Offset comparedChunk = 4096;
 
-bool sanitizerInterceptsCopies() noexcept { return __sanitizer_start_switch_fiber || __tsan_acquire; }
+bool sanitizerInterceptsCopies() noexcept {
+  return __sanitizer_start_switch_fiber || __tsan_acquire;
+}
 
 WEFT_UNSANITIZED bool sameBytes(ThreadPointer a, ThreadPointer b, Range range) noexcept {
   const auto* first = &a.at<volatile std::byte>(range.begin);
   const auto* second = &b.at<volatile std::byte>(range.begin);
   if (!sanitizerInterceptsCopies()) [[likely]]
-    return std::memcmp(&a.at<std::byte>(range.begin), &b.at<std::byte>(range.begin), range.size()) == 0;
+    return std::memcmp(&a.at<std::byte>(range.begin), &b.at<std::byte>(range.begin),
+                       range.size()) == 0;
   for (std::size_t i = 0; i < range.size(); ++i) {
     if (first[i] != second[i]) return false;
   }
@@ -88,11 +91,13 @@ ThreadImage::ThreadImage()
       errorNumber_(ThreadPointer::current().offsetOf(&errno)) {
   WEFT_ASSERT(!current);
   const Word unaligned = reinterpret_cast<Word>(storage_.data()) - layout_.whole.begin;
-  pointer_ = ThreadPointer((unaligned + layout_.alignment - 1) / layout_.alignment * layout_.alignment);
+  pointer_ =
+      ThreadPointer((unaligned + layout_.alignment - 1) / layout_.alignment * layout_.alignment);
   check(probe_.lentWords.size() <= maxLentWords, "a sanitizer keeps only a few words a thread");
   lentCount_ = probe_.lentWords.size();
   std::ranges::copy(probe_.lentWords, lent_);
   planRestoring();
+  copied_.reserve(permanent_.size() / comparedChunk + 3);  // Nothing may throw once it is linked.
   selfPointers_.reserve((layout_.descriptor.size() + probe_.libcBlock.size()) / wordSize + 2);
   selfPointersInTls_.reserve(selfPointers_.capacity());
 
@@ -104,11 +109,14 @@ ThreadImage::ThreadImage()
     ThreadListLock(layout_).unlink(pointer_);
     throw std::bad_alloc();
   }
-  dtvLength_ = std::min(pointer_.at<DtvEntry*>(layout_.dtv)[-1].value, peek(*layout_.highestModuleId));
+  dtvLength_ =
+      std::min(pointer_.at<DtvEntry*>(layout_.dtv)[-1].value, peek(*layout_.highestModuleId));
   copyFromProbe(probe_.libcBlock);  // glibc sets a few of its variables when a thread starts.
   probe_.fresh = {};
   // The kernel keeps only the OS thread's own area up to date.
-  pointer_.at<rseq>(__rseq_offset).cpu_id = static_cast<std::uint32_t>(RSEQ_CPU_ID_REGISTRATION_FAILED);
+  pointer_.at<rseq>(__rseq_offset).cpu_id =
+      static_cast<std::uint32_t>(RSEQ_CPU_ID_REGISTRATION_FAILED);
+  planCopying();
 
   threadPointerIsWritable = mayWriteThreadPointer();
   current = this;
@@ -127,7 +135,8 @@ void ThreadImage::copyFromProbe(Range range) noexcept {
   for (Offset offset = range.begin; offset < range.end; offset += wordSize) {
     Word& word = pointer_.at(offset);
     const auto target = static_cast<Offset>(word - probe_.pointer.address());
-    if (layout_.whole.contains(target) && !rangeOf(layout_.listNode, sizeof(ListNode)).contains(offset)) {
+    if (layout_.whole.contains(target) &&
+        !rangeOf(layout_.listNode, sizeof(ListNode)).contains(offset)) {
       word = pointer_.address() + target;
       selfPointers_.push_back(offset);
       if (!layout_.descriptor.contains(offset)) selfPointersInTls_.push_back(offset);
@@ -158,6 +167,18 @@ void ThreadImage::planRestoring() {
   forEachOutside(permanent_, leftAlone_, [&](Range range) { restored_.push_back(range); });
 }
 
+// Even to read a new context's pages would cost a fault for each.
+void ThreadImage::planCopying() {
+  forEachOutside(permanent_, {&probe_.tsanBlock, 1}, [&](Range range) {
+    for (Offset begin = range.begin; begin < range.end; begin += comparedChunk) {
+      Range part{begin, std::min(range.end, begin + comparedChunk)};
+      while (part.begin < part.end && pointer_.at<char>(part.begin) == 0) ++part.begin;
+      while (part.begin < part.end && pointer_.at<char>(part.end - 1) == 0) --part.end;
+      if (part.begin < part.end) copied_.push_back(part);
+    }
+  });
+}
+
 Range ThreadImage::lateModules() const noexcept {
   const Range used = layout_.tlsInUse();
   return used.end == 0 ? Range{used.begin, permanent_.begin} : Range{permanent_.end, used.end};
@@ -171,29 +192,33 @@ WEFT_UNSANITIZED void ThreadImage::rebase(ThreadPointer place, ThreadPointer thr
 
 void ThreadImage::copyTo(ThreadPointer place, ThreadPointer thread) const noexcept {
   copyChunk(pointer_, place, layout_.descriptor);
-  forEachOutside(permanent_, {&probe_.tsanBlock, 1},
-                 [&](Range range) { copyBytes(pointer_, place, range); }); rebase(place, thread, selfPointers_);
+  for (const Range& range : copied_) copyChunk(pointer_, place, range);
+  rebase(place, thread, selfPointers_);
 }
 
-void ThreadImage::copyLateModules(ThreadPointer thread, const ThreadListLock& /*held*/) const noexcept {
-  if (const Range late = lateModules(); late.begin < late.end) copyBytes(pointer_, thread, late);
+void ThreadImage::copyLateModules(ThreadPointer thread,
+                                  const ThreadListLock& /*held*/) const noexcept {
+  // In a plugin Weft is itself a late module, and the caller has set its variables.
+  forEachOutside(lateModules(), leftAlone_,
+                 [&](Range range) { copyBytes(pointer_, thread, range); });
 }
 
 // glibc lengthens it with realloc when the thread meets a later module.
 WEFT_UNSANITIZED DtvEntry* ThreadImage::makeDtv(ThreadPointer thread) const noexcept {
   auto* table = static_cast<DtvEntry*>(std::malloc((dtvLength_ + 2) * sizeof(DtvEntry)));
   if (!table) return nullptr;
-  
+
   const DtvEntry* original = pointer_.at<DtvEntry*>(layout_.dtv);
   DtvEntry* dtv = table + 1;
   dtv[-1] = {dtvLength_, nullptr};
   dtv[0] = original[0];
   for (std::size_t id = 1; id <= dtvLength_; ++id) {
     const auto block = static_cast<Offset>(original[id].value - pointer_.address());
-    dtv[id] = {layout_.whole.contains(block) ? thread.address() + block : original[id].value, nullptr};
+    dtv[id] = {layout_.whole.contains(block) ? thread.address() + block : original[id].value,
+               nullptr};
   }
   if (__lsan_ignore_object) __lsan_ignore_object(table);
-return dtv;
+  return dtv;
 }
 
 // `dlopen` may be writing a late module into the image and into this thread. While the two are the
@@ -210,7 +235,8 @@ void ThreadImage::restoreVariables(ThreadPointer thread) const noexcept {
   });
 }
 
-bool ThreadImage::hasInitialVariables(ThreadPointer thread, const ThreadListLock& /*held*/) const noexcept {
+bool ThreadImage::hasInitialVariables(ThreadPointer thread,
+                                      const ThreadListLock& /*held*/) const noexcept {
   bool same = sameBytes(pointer_, thread, probe_.allocatorBlock);
   forEachOutside(layout_.tlsInUse(), leftAlone_, [&](Range range) {
     if (!same || sameBytes(pointer_, thread, range)) return;

@@ -29,8 +29,10 @@ class ThreadImage {
   [[nodiscard]] const Layout& layout() const noexcept { return layout_; }
   [[nodiscard]] const ProbeResult& probe() const noexcept { return probe_; }
 
-  /// Writes a new thread's descriptor and permanent modules into zeroed memory at `place`, for use at
-/// `thread`. The caller copies the rest with `copyLateModules`, and links the thread under the same lock.
+  /// Writes a new thread's descriptor and permanent modules into zeroed memory at `place`, for use
+  /// at
+  /// `thread`. The caller copies the rest with `copyLateModules`, and links the thread under the
+  /// same lock.
   void copyTo(ThreadPointer place, ThreadPointer thread) const noexcept;
   void copyLateModules(ThreadPointer thread, const ThreadListLock& held) const noexcept;
   /// Returns a DTV for `thread`, from malloc, or null.
@@ -56,7 +58,9 @@ class ThreadImage {
 
   void copyFromProbe(Range range) noexcept;
   void planRestoring();
-  void rebase(ThreadPointer place, ThreadPointer thread, const std::vector<Offset>& words) const noexcept;
+  void planCopying();
+  void rebase(ThreadPointer place, ThreadPointer thread,
+              const std::vector<Offset>& words) const noexcept;
   [[nodiscard]] Range lateModules() const noexcept;
 
   static const ThreadImage* current;
@@ -68,6 +72,7 @@ class ThreadImage {
   Range permanent_;
   std::vector<Range> leftAlone_;  // In order.
   std::vector<Range> restored_;   // The rest of `permanent_`.
+  std::vector<Range> copied_;     // The parts of `permanent_` that are not all zero.
   // The words that point into the thread's own descriptor or TLS.
   std::vector<Offset> selfPointers_;
   std::vector<Offset> selfPointersInTls_;
