@@ -64,14 +64,29 @@ class Install(installed.Installed):
         for package in ["weft", "weft-core"]:
             self.assertIn("-fstack-clash-protection", self.flags(package, "--cflags"))
 
-    def test_asan_reports_nothing_false_and_catches_a_bug(self):
-        program = self.build(USER_PROGRAM, "weft", "-g", "-fsanitize=address")
+    def check_asan(self, compiler):
+        program = self.build(USER_PROGRAM, "weft", "-g", "-fsanitize=address", compiler=compiler)
         self.assert_runs_cleanly(program)
         self.assertRegex(self.run_program(program, "overrun").stderr,
                          r"(?s)stack-buffer-overflow.*overrunAfterAWait")
+        self.assertRegex(self.run_program(program, "freed").stderr,
+                         r"(?s)heap-use-after-free.*readWhatAThreadsEndHasFreed")
 
-    def test_tsan_reports_nothing_false_and_catches_a_bug(self):
-        program = self.build(USER_PROGRAM, "weft", "-g", "-fsanitize=thread")
+    def check_tsan(self, compiler):
+        program = self.build(USER_PROGRAM, "weft", "-g", "-fsanitize=thread", compiler=compiler)
         for _ in range(10):
             self.assert_runs_cleanly(program)
         self.assertRegex(self.run_program(program, "race").stderr, "data race")
+
+    def test_asan_reports_nothing_false_and_catches_bugs(self):
+        self.check_asan("c++")
+
+    def test_tsan_reports_nothing_false_and_catches_a_bug(self):
+        self.check_tsan("c++")
+
+    # Clang links a sanitizer, with its malloc and its thread-local variables, into the program.
+    def test_clangs_asan_does_too(self):
+        self.check_asan("clang++-19")
+
+    def test_clangs_tsan_does_too(self):
+        self.check_tsan("clang++-19")

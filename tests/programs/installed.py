@@ -30,9 +30,9 @@ class Installed(unittest.TestCase):
     def flags(self, package, *kinds):
         return shlex.split(output_of("pkg-config", *kinds, package, env=self.environment))
 
-    def build(self, source, package, *extra):
+    def build(self, source, package, *extra, compiler="c++"):
         program = self.root / self.id()
-        output_of("c++", "-std=c++20", "-Wall", "-Wextra", "-Werror", *extra, source, "-o", program,
+        output_of(compiler, "-std=c++20", "-Wall", "-Wextra", "-Werror", *extra, source, "-o", program,
                   *self.flags(package, "--cflags", "--libs"))
         return program
 

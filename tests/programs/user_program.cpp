@@ -2,6 +2,7 @@
 
 #include <atomic>
 #include <cstdio>
+#include <cstdlib>
 #include <string>
 #include <vector>
 #include <weft/weft.hpp>
@@ -64,6 +65,7 @@ void leaveThreadsParked() {
   for (int i = 0; i < 10; ++i) {
     weft::startVirtual([] {
       const std::vector<int> onlyOnThisStack(100);
+      thread_local const std::vector<int> onlyInThisThread(100);
       parked.countDown();
       weft::this_thread::sleepFor(1h);
     });
@@ -78,6 +80,31 @@ void overrunAfterAWait(std::size_t index) {
     small[index] = 1;
     return small[0];
   }).get();
+}
+
+// Each thread's variable is its own, also on a stack that another has used.
+void useOwnVariables() {
+  for (int round = 0; round < 3; ++round) {
+    weft::Scope scope;
+    for (int i = 0; i < 20; ++i) {
+      scope.fork([text = std::string(50, static_cast<char>('a' + i))] {
+        thread_local std::string own;
+        own += text;
+        weft::this_thread::sleepFor(100us);
+        if (own != text) std::abort();
+      });
+    }
+    scope.join();
+  }
+}
+
+char readWhatAThreadsEndHasFreed() {
+  auto ended = weft::async([] {
+    thread_local const std::string own(50, 'x');
+    return own.data();
+  });
+  return weft::async([text = ended.get()] { return *static_cast<const volatile char*>(text); })
+      .get();
 }
 
 void race() {
@@ -103,7 +130,9 @@ int main(int argc, char** argv) {
   weft::configure({.carriers = 2});
   const std::string bug = argc > 1 ? argv[1] : "";
   if (bug == "overrun") overrunAfterAWait(bug.size() + 1);
+  if (bug == "freed") return readWhatAThreadsEndHasFreed();
   if (bug == "race") race();
+  useOwnVariables();
   leaveThreadsParked();
   std::printf("%d\n", shareCorrectly());
 }
