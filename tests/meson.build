@@ -9,9 +9,13 @@ endif
 quickly = ['optimization=0']
 # Across a switch or a hooked call, only an optimiser keeps what it takes for the OS thread's own.
 optimised = ['optimization=2']
+support_library = static_library('support',
+  'support/allocation_check.cpp', 'support/frequent_preemption.cpp', 'support/harness.cpp', 'support/hogs.cpp',
+  include_directories: '..',
+  dependencies: [weft_core_dep.partial_dependency(compile_args: true, includes: true), gtest],
+  build_by_default: false)
 support = declare_dependency(
-  link_whole: static_library('support', 'support/allocation_check.cpp', 'support/frequent_preemption.cpp', 'support/harness.cpp', 'support/hogs.cpp',
-    include_directories: '..', dependencies: [weft_core_dep, gtest], build_by_default: false),
+  link_whole: support_library,
   include_directories: ['.', '..'],
   dependencies: [weft_core_dep, gtest])
 
@@ -30,28 +34,9 @@ environment = {
   'UBSAN_OPTIONS': 'halt_on_error=1:print_stacktrace=1',
 }
 
-descriptors = cpp.get_supported_arguments('-mtls-dialect=gnu2')
-late_modules = []
-foreach kind, args : {
-  'initial-exec': ['-ftls-model=initial-exec'],
-  'dynamic': ['-DLARGE'] + cpp.get_supported_arguments('-mtls-dialect=trad'),
-  'descriptors': descriptors,
-  'large-descriptors': ['-DLARGE'] + descriptors,
-}
-  late_modules += shared_module('late-' + kind, 'context/late_module.cpp', cpp_args: args, build_by_default: false)
-endforeach
-context_tests = {
-  'libc': true,
-  'sources': [
-    'context/hibernation_test.cpp',
-    'context/identity_test.cpp',
-    'context/keys_test.cpp',
-    'context/thread_local_test.cpp',
-    'context/whole_process_test.cpp',
-  ],
-  'options': optimised,
-  'args': ['-DMODULE_FOLDER="@0@"'.format(meson.current_build_dir())],
-}
+emulated_environment = {'WEFT_CARRIERS': '2', 'WEFT_TEST_EMULATED': '1'}
+
+subdir('context')
 
 waiting_module = shared_module('waiting', 'hooks/waiting_module.cpp', build_by_default: false)
 
@@ -84,7 +69,6 @@ suites = {
     'options': optimised,
     'carriers': ['1', '2'],
   },
-  'context': context_tests + {'library': weft_dep},
   'systems': {'libc': true, 'sources': ['context/other_systems_test.cpp'], 'exports_functions': true, 'carriers': ['2']},
   'io': {'io': true, 'sources': [
     'io/file_test.cpp',
@@ -190,14 +174,13 @@ if emulated
         cpp_args: suite.get('args', []),
         override_options: suite.get('options', quickly)),
       suite: 'emulated',
-      env: {'WEFT_CARRIERS': '2', 'WEFT_TEST_EMULATED': '1'},
-      depends: late_modules,
+      env: emulated_environment,
       timeout: 900)
   endforeach
   subdir_done()
 endif
 
-compiled_tests = [without_io_uring, calling_module, late_modules, waiting_module]
+compiled_tests = [without_io_uring, calling_module, waiting_module] + context_programs
 foreach name, suite : suites
   program = executable(name + '-tests', suite['sources'],
     dependencies: [suite.get('library', either_library), support, seccomp] + suite.get('needs', []),
@@ -213,7 +196,7 @@ foreach name, suite : suites
         args: modes[mode] + [program],
         suite: [name] + (suite.get('libc', false) ? ['libc'] : []),
         env: environment + {'WEFT_CARRIERS': carriers},
-        depends: [calling_module, late_modules, waiting_module],
+        depends: [calling_module, waiting_module],
         timeout: 600)
     endforeach
   endforeach

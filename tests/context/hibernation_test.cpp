@@ -66,7 +66,8 @@ TEST_F(Hibernating, LeavesVariablesThatAreInUseInPlace) {
 
 TEST_F(Hibernating, EndsWhenOtherThreadsTouchAVariableAndLosesNoWrite) {
   if (underTsan) GTEST_SKIP() << "TSan reports the malloc in the fault handler";
-  if (std::getenv("LD_PRELOAD")) GTEST_SKIP() << "another allocator's variables may be in use";
+  if (jemallocControl() || tcmallocProperty()) GTEST_SKIP() << "the allocator's may be in use";
+  if (inPlugin()) GTEST_SKIP() << "a plugin's variables are on the heap";
   for (int round = 0; round < 50; ++round) {
     int* address = nullptr;
     auto thread = sleeper([&] { address = &counter; }, [] { return counter; });

@@ -11,6 +11,8 @@
 #include <mutex>
 #include <set>
 
+#include "program.hpp"
+#include "sched/src/base/sanitizers.hpp"
 #include "support/harness.hpp"
 
 namespace weft::test {
@@ -45,11 +47,14 @@ class Parked {
 
 class PthreadMutex {
  public:
-  explicit PthreadMutex(int type, int robustness = PTHREAD_MUTEX_STALLED) {
+  explicit PthreadMutex(int type, int robustness = PTHREAD_MUTEX_STALLED,
+                        int protocol = PTHREAD_PRIO_NONE, int sharing = PTHREAD_PROCESS_PRIVATE) {
     pthread_mutexattr_t attributes;
     pthread_mutexattr_init(&attributes);
     pthread_mutexattr_settype(&attributes, type);
     pthread_mutexattr_setrobust(&attributes, robustness);
+    pthread_mutexattr_setprotocol(&attributes, protocol);
+    pthread_mutexattr_setpshared(&attributes, sharing);
     pthread_mutex_init(&mutex_, &attributes);
   }
   ~PthreadMutex() { pthread_mutex_destroy(&mutex_); }
@@ -73,7 +78,9 @@ TEST(Identity, DiffersBetweenLiveThreadsAndNeverChanges) {
     all.arriveAndWait();
     this_thread::sleepFor(100us);
     EXPECT_EQ(askAfresh(), self);
+    if (inPlugin()) return;
     EXPECT_EQ(syscall(SYS_gettid), std::get<pid_t>(seen[index]));
+    EXPECT_GT(gettid(), 1 << 22);  // The kernel's limit.
   });
   std::set<std::thread::id> handles{std::this_thread::get_id()};
   std::set<pid_t> ids{gettid()};
@@ -82,11 +89,13 @@ TEST(Identity, DiffersBetweenLiveThreadsAndNeverChanges) {
     ids.insert(id);
   }
   EXPECT_EQ(handles.size(), count + 1U);
-  EXPECT_EQ(ids.size(), count + 1U);
   EXPECT_EQ(gettid(), osThreadId());
+  if (inPlugin()) return;  // Its `gettid` is libc's.
+  EXPECT_EQ(ids.size(), count + 1U);
 }
 
 TEST(Identity, GivesTheRealStack) {
+  SKIP_IN_PLUGIN();
   for (const std::size_t size : {std::size_t{128} << 10, std::size_t{4} << 20}) {
     async({.stackSize = size}, [size] {
       pthread_attr_t attributes;
@@ -105,6 +114,7 @@ TEST(Identity, GivesTheRealStack) {
 }
 
 TEST(Identity, TheNameIsTheVirtualThreads) {
+  SKIP_IN_PLUGIN();
   const Parked other;
   std::array<char, 16> name{};
   async("a rather long first name", [&] {
@@ -150,9 +160,11 @@ TEST(Identity, PthreadExitUnwindsAndEndsThatThreadAlone) {
 TEST(Identity, CallsWithAHandleOrIdReachNoOtherThread) {
   const Parked other;
   const auto attempt = [&] {
-    EXPECT_EQ(pthread_cancel(other.handle), ENOTSUP);
-    EXPECT_EQ(syscall(SYS_tgkill, getpid(), other.id, SIGKILL), -1);
-    EXPECT_EQ(errno, ESRCH);
+    if (!inPlugin()) {  // There these are libc's, and the id is the carrier's.
+      EXPECT_EQ(pthread_cancel(other.handle), ENOTSUP);
+      EXPECT_EQ(syscall(SYS_tgkill, getpid(), other.id, SIGKILL), -1);
+      EXPECT_EQ(errno, ESRCH);
+    }
     cpu_set_t cpus;
     EXPECT_EQ(pthread_getaffinity_np(other.handle, sizeof cpus, &cpus), ESRCH);
     clockid_t clock{};
@@ -242,6 +254,29 @@ TEST(Ownership, OfARobustMutexEndsWithTheVirtualThread) {
   recover(first);
   owner.join();
   onVirtual([&] { recover(second); });
+}
+
+// The kernel looks up the owner of these, and knows no virtual thread's id.
+TEST(Ownership, OfPriorityAndSharedMutexesExcludesBothKindsOfThread) {
+  if (!weftHooksAreLinked) GTEST_SKIP() << "only the hooks can lock them as the carrier";
+  for (const int protocol : {PTHREAD_PRIO_NONE, PTHREAD_PRIO_INHERIT}) {
+    PthreadMutex mutex(PTHREAD_MUTEX_ERRORCHECK, PTHREAD_MUTEX_STALLED, protocol,
+                       PTHREAD_PROCESS_SHARED);
+    int count = 0;
+    const auto add = [&] {
+      for (int i = 0; i < 20; ++i) {
+        ASSERT_EQ(pthread_mutex_lock(mutex), 0);
+        const int before = count;
+        this_thread::yield();
+        count = before + 1;
+        ASSERT_EQ(pthread_mutex_unlock(mutex), 0);
+      }
+    };
+    std::jthread ordinary(add);
+    inParallel(8, [&](int) { add(); });
+    ordinary.join();
+    EXPECT_EQ(count, 9 * 20);
+  }
 }
 
 TEST(Ownership, OfAStreamIsTheVirtualThreads) {

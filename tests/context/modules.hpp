@@ -6,6 +6,8 @@
 #include <stdexcept>
 #include <string>
 
+#include "program.hpp"
+
 namespace weft::test {
 
 /// The forms of late_module.cpp.
@@ -36,9 +38,3 @@ class LateModule {
 };
 
 }  // namespace weft::test
-
-#if defined(STATIC_PROGRAM)
-#define SKIP_WITHOUT_LOADER() GTEST_SKIP() << "a static program loads no libraries"
-#else
-#define SKIP_WITHOUT_LOADER() static_cast<void>(0)
-#endif

@@ -40,6 +40,23 @@ TEST(AnUnknownGlibc, IsRefusedByTheFirstUseWhichNamesTheCheck) {
   });
 }
 
+// Here, since it slows every thread of its program. GCC 12's TSan has 790 KB of such variables.
+TEST(LargeVariables, TakeNoMemoryInThreadsThatLeaveThemAlone) {
+  inFreshProcess([] {
+    thread_local std::array<char, 256 << 10> unused;
+    constexpr int count = 200;
+    std::atomic<const void*> address = nullptr;
+    Barrier all(count);
+    inParallel(count, [&](int index) {
+      if (index == 0) address = unused.data();
+      if (all.arriveAndWait()) {
+        EXPECT_LT(runtimeStats().stackBytesResident / count, 64U << 10);
+      }
+      all.arriveAndWait();
+    });
+  });
+}
+
 #if defined(__x86_64__)
 TEST(WithoutFsgsbase, ThreadsStillHaveTheirOwnVariables) {
   inFreshProcess([] {

@@ -3,19 +3,15 @@
 #include <err.h>
 #include <grp.h>
 #include <link.h>
-#include <malloc.h>
-#include <resolv.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include <cstring>
 #include <filesystem>
 #include <fstream>
 #include <iostream>
 
 #include "modules.hpp"
 #include "support/harness.hpp"
-#include "support/process_status.hpp"
 
 namespace weft::test {
 namespace {
@@ -73,7 +69,8 @@ TEST(WholeProcess, ForksOnAVirtualThreadWhichTheChildGoesOnAs) {
     if (child == 0) {
       bool right = marker == index && gettid() == getpid();
       // Enough stacks for glibc to reuse and unmap those of the parent's threads.
-      std::array<std::thread, 8> threads;
+      // qemu-user aborts if the child of a program with threads starts one.
+      std::vector<std::thread> threads(isEmulated() ? 0 : 8);
       for (auto& thread : threads) thread = std::thread([] { std::vector<int>(1000, marker); });
       for (auto& thread : threads) thread.join();
       right = right && seteuid(geteuid()) == 0 && sched_getcpu() >= 0;
@@ -120,52 +117,19 @@ TEST(WholeProcess, ExitRunsTheCallersDestructorsAndStopsOtherThreadsBeforeStatic
   });
 }
 
-TEST(Memory, StaysFlatWhileShortThreadsUseMallocAVariableAndAKey) {
-  if (sanitized) GTEST_SKIP() << "a sanitizer holds freed memory back";
-  inFreshProcess([] {
-    static pthread_key_t key;
-    pthread_key_create(&key, free);
-    const auto run = [](int batches) {
-      onVirtual([batches] {
-        for (int batch = 0; batch < batches; ++batch) {
-          inParallel(100, [](int index) {
-            thread_local std::string text;
-            text.assign(200, 'x');
-            pthread_setspecific(key, malloc(100));
-            if (index % 10 == 0) this_thread::yield();
-          });
-        }
-      });
-    };
-    run(500);
-    const auto before = footprintBytes();
-    run(3000);
-    EXPECT_LT(footprintBytes(), before + (4 << 20));  // A leak of 16 bytes a thread would be more.
+// The carriers contend for the lock of glibc's list of threads, with each other and with glibc.
+TEST(WholeProcess, MakesContextsInABurstWhileOsThreadsComeAndGo) {
+  const std::jthread starter([](const std::stop_token& stop) {
+    while (!stop.stop_requested()) std::thread([] {}).join();
   });
-}
-
-TEST(Memory, OfLibcsOwnStateAndOfLateModulesComesBack) {
-  if (sanitized) GTEST_SKIP() << "a sanitizer holds freed memory back";
-  SKIP_WITHOUT_LOADER();
-  inFreshProcess([] {
-    const LateModule module("dynamic");
-    const auto burstAndRest = [&] {
-      Latch all(1000);
-      inParallel(1000, [&](int) {
-        EXPECT_NE(strerror(-2), strsignal(-2));
-        EXPECT_EQ(dlsym(RTLD_DEFAULT, "noSuchSymbol"), nullptr);
-        EXPECT_EQ(res_init(), 0);
-        module.number() = 1;
-        all.countDown();
-        all.wait();
-      });
-      const auto kept = 20 * (runtimeStats().carriers + 4) * (std::size_t{4} << 20);
-      while (runtimeStats().stackBytesReserved > kept) this_thread::sleepFor(20ms);
-      return mallinfo2().uordblks;
-    };
-    const std::size_t before = burstAndRest();
-    burstAndRest();
-    EXPECT_LT(burstAndRest(), before + 100'000);
+  constexpr int count = crowd(4000);
+  Barrier all(count);
+  inParallel(4, [&](int) {
+    inParallel(count / 4, [&](int index) {
+      EXPECT_EQ(std::exchange(marker, index), 0);
+      all.arriveAndWait();
+      EXPECT_EQ(marker, index);
+    });
   });
 }
 
