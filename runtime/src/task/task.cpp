@@ -6,7 +6,8 @@
 
 namespace weft::detail {
 
-void Task::run() noexcept {
+// The handler of a forced unwind has no object, and UBSan would report its null reference.
+__attribute__((no_sanitize("null"))) void Task::run() noexcept {
   // A cancellation that nobody asked of this thread was carried here from elsewhere, and is a
   // failure.
   auto endedBy = [this](CancelReason reason, bool askedFor) {
