@@ -11,7 +11,9 @@
 #include <iostream>
 
 #include "modules.hpp"
+#include "sched/src/base/kernel.hpp"
 #include "support/harness.hpp"
+#include "support/process_status.hpp"
 
 namespace weft::test {
 namespace {
@@ -114,6 +116,44 @@ TEST(WholeProcess, ExitRunsTheCallersDestructorsAndStopsOtherThreadsBeforeStatic
       thread_local const OnDestruction own([] { std::cerr << "own, "; });
       errx(3, "leaving");  // Its call of `exit` passes no hook.
     });
+  });
+}
+
+// glibc frees the cache of a spare that ends, and the contexts that it ran still point to it.
+TEST(WholeProcess, ThreadsAllocateAfterTheSpareCarrierThatRanThemHasEnded) {
+  inFreshProcess([] {
+    const auto allocate = [](int index) {
+      return std::vector<std::string>(20, std::string(100, static_cast<char>(index)));
+    };
+    const auto carriers = static_cast<int>(runtimeStats().carriers);
+    const long threadsBefore = lastingOsThreadCount();
+    std::atomic<std::uint32_t> open = 0;
+    std::atomic<int> blocked = 0;
+    auto blockers = async([&] {
+      inParallel(carriers, [&](int) {
+        const NoParking staysOnItsCarrier;
+        for (++blocked; open == 0;) detail::futexWait(open, 0);
+      });
+    });
+    awaitState([&] { return blocked == carriers; });
+    Latch ranOnSpare(50);
+    Latch spareEnded(1);
+    auto users = async([&] {
+      inParallel(50, [&](int index) {
+        allocate(index);
+        const Strings kept = allocate(index);
+        ranOnSpare.countDown();
+        spareEnded.wait();
+        EXPECT_EQ(kept, allocate(index));
+      });
+    });
+    ranOnSpare.wait();
+    open = 1;
+    detail::futexWake(&open, INT32_MAX);
+    blockers.get();
+    while (lastingOsThreadCount() > threadsBefore) this_thread::sleepFor(5ms);
+    spareEnded.countDown();
+    users.get();
   });
 }
 
