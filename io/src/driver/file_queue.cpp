@@ -9,15 +9,33 @@ struct FileQueue::Request final : RingRequest, ListLinks<Request> {
   Request(FileQueue& owner, const FileCall& wanted, Epilogue& then) noexcept
       : queue(owner), call(wanted), epilogue(then) {}
 
+  struct Trailer final : RingRequest {
+    explicit Trailer(Request& owner) noexcept : request(owner) {}
+    void complete(int /*outcome*/) noexcept override { request.countCompletion(); }
+
+    Request& request;
+  };
+
   void complete(int outcome) noexcept override {
-    if (outcome != -EAGAIN && outcome != -ECANCELED) epilogue.run(outcome);
-    queue.finish(*this, outcome);
+    callOutcome = outcome;
+    countCompletion();
+  }
+
+  // The trailer comes first if the kernel has taken only the call.
+  void countCompletion() noexcept {
+    if (--completionsLeft != 0) return;
+    if (callOutcome != -EAGAIN && callOutcome != -ECANCELED) epilogue.run(callOutcome);
+    queue.finish(*this, callOutcome);
   }
 
   FileQueue& queue;
   const FileCall& call;
   Epilogue& epilogue;
   Parker& parker = Parker::current();
+  // Only the unblocker uses these.
+  Trailer trailer{*this};
+  int completionsLeft = 2;
+  int callOutcome = 0;
   // Under the queue's lock.
   WaitTicket ticket{};
   bool submitted = false;
@@ -63,7 +81,7 @@ long FileQueue::perform(const FileCall& call, Deadline deadline, Epilogue& epilo
 
 void FileQueue::fill(Ring& ring, unsigned spare) noexcept {
   UniqueLock held(lock_);
-  while (!queue_.empty() && io_uring_sq_space_left(ring.get()) > spare) {
+  while (!queue_.empty() && io_uring_sq_space_left(ring.get()) >= spare + 2) {
     Request& request = *queue_.popFront();
     io_uring_sqe& entry = *io_uring_get_sqe(ring.get());
     RingRequest* const tag = &request;
@@ -75,6 +93,10 @@ void FileQueue::fill(Ring& ring, unsigned spare) noexcept {
     } else {
       request.call.prepare(entry);
       io_uring_sqe_set_data(&entry, tag);
+      entry.flags |= IOSQE_IO_HARDLINK;
+      io_uring_sqe& trailer = *io_uring_get_sqe(ring.get());
+      io_uring_prep_nop(&trailer);
+      io_uring_sqe_set_data(&trailer, static_cast<RingRequest*>(&request.trailer));
     }
   }
   const bool more = !queue_.empty();

@@ -8,6 +8,10 @@
 //
 // A request's buffers are the kernel's until its own completion, whatever a cancel returned. So a
 // caller that gives up asks for a cancel, and then still waits.
+//
+// The kernel's worker posts a completion before it lets go of the file. A caller that closed the
+// file then would not be its last user, so a lock would outlive the close and an exec would fail
+// with ETXTBSY. Each request therefore has an empty one linked to it, which starts only after that.
 
 #include "epoll_set.hpp"
 #include "file_call.hpp"
@@ -20,7 +24,7 @@ class Ring;
 class FileQueue {
  public:
   /// The entries that it wants in the ring, beyond those of others.
-  static constexpr unsigned ringEntries = 64;
+  static constexpr unsigned ringEntries = 128;
   /// The kernel starts a thread for each request that has to block, up to this many.
   static constexpr unsigned maxKernelWorkers = 64;
 
