@@ -20,6 +20,8 @@ hooks_sources = files(
   'src/io/read_write.cpp',
   'src/io/send_receive.cpp',
   'src/io/socket_transfer.cpp',
+  'src/io/stdio.cpp',
+  'src/io/stdio_lock.cpp',
   'src/io/stream_transfer.cpp',
   'src/start.cpp',
   'src/sync/barrier.cpp',

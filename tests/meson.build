@@ -137,6 +137,14 @@ suites = {
     ],
     'args': ['-DWAITING_MODULE="@0@"'.format(waiting_module.full_path())],
   },
+  'files': {
+    'io': true,
+    'libc': true,
+    'library': weft_dep,
+    'options': optimised,
+    'sources': ['hooks/stdio_test.cpp'],
+    'carriers': ['1', '2'],
+  },
   'process': {'libc': true, 'sources': [
     'process/exit_test.cpp',
     'process/stack_test.cpp',

@@ -151,21 +151,6 @@ TEST(AVirtualThreadsSignalMask, OtherwiseLetsSigpipeIn) {
   });
 }
 
-TEST(ACookieStream, DoesNotParkUnderItsLock) {
-  std::string text;
-  const cookie_io_functions_t functions{nullptr,
-                                        [](void* own, const char* data, size_t size) {
-                                          usleep(1000);
-                                          static_cast<std::string*>(own)->append(data, size);
-                                          return static_cast<ssize_t>(size);
-                                        },
-                                        nullptr, nullptr};
-  FILE* stream = fopencookie(&text, "w", functions);
-  EXPECT_FALSE(letsOthersRun([&] { std::fputs("text", stream), std::fflush(stream); }));
-  EXPECT_EQ(std::fclose(stream), 0);
-  EXPECT_EQ(text, "text");
-}
-
 template <class Wait>
 struct AtExit {
   ~AtExit() { wait(); }

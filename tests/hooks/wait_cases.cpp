@@ -297,6 +297,22 @@ const std::vector<WaitCase> all{
        WAIT_THEN(close(open(path.c_str(), static_cast<int>(one))),
                  fcntl(holder, F_SETLEASE, F_UNLCK));
      }},
+    {"readUnderFlockfile", fails, reading<[](int fd) {
+       flockfile(stdin);
+       const long count = plainRead(fd);
+       funlockfile(stdin);
+       return count;
+     }>},
+    {"flockfile", runsItsCourse,
+     [](const Run& run) {
+       auto withLock = [](const auto& body) { flockfile(stdin), body(), funlockfile(stdin); };
+       Latch held(1);
+       Latch gate(1);
+       const auto holder = startVirtual([&] { withLock([&] { held.countDown(), gate.wait(); }); });
+       held.wait();
+       WAIT_THEN((withLock([] {}), 0), gate.countDown());
+       holder.join();
+     }},
 
     {"stdio", holdsCarrier,
      [](const Run& run) {
@@ -339,12 +355,6 @@ const std::vector<WaitCase> all{
            run, [&](const auto& pause) { (void)std::lock_guard{mutex}, pause(); },
            [&] { const std::lock_guard held(mutex); });
      }},
-    {"lockedStream", holdsCarrier, reading<[](int fd) {
-       flockfile(stdin);
-       const long count = plainRead(fd);
-       funlockfile(stdin);
-       return count;
-     }>},
     {"underNoParking", holdsCarrier, reading<[](int fd) {
        const NoParking guard;
        return plainRead(fd);

@@ -35,6 +35,9 @@ void findNextFunctions() noexcept {
 #define WEFT_FIND(name) WEFT_STORE(name, WEFT_CONDITION_VERSION)
   WEFT_REPLACED_CONDITION_FUNCTIONS(WEFT_FIND)
 #undef WEFT_FIND
+#define WEFT_FIND(Result, name, ...) WEFT_STORE(name, nullptr)
+  WEFT_STREAM_FUNCTIONS(WEFT_FIND)
+#undef WEFT_FIND
 #undef WEFT_STORE
   nextFunctionsFound.store(true);
 }

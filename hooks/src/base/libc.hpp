@@ -24,6 +24,8 @@
 #include <cstdlib>
 #include <ctime>
 
+#include "stream_functions.hpp"
+
 // clang-format off
 #define WEFT_REPLACED_FUNCTIONS(X)                                                                 \
   X(nanosleep) X(clock_nanosleep) X(sleep) X(usleep) X(sched_yield)                                \
@@ -45,7 +47,8 @@
   X(pthread_barrier_init) X(pthread_barrier_wait) X(pthread_once)                                  \
   X(sem_wait) X(sem_trywait) X(sem_clockwait) X(sem_post) X(syscall)                               \
   X(pthread_join) X(pthread_tryjoin_np) X(pthread_clockjoin_np)                                    \
-  X(sigaction) X(signal) X(dlopen) X(dlclose) X(vfork)
+  X(sigaction) X(signal) X(dlopen) X(dlclose) X(vfork)                                           \
+  X(flockfile) X(ftrylockfile) X(funlockfile)
 
 #define WEFT_REPLACED_CONDITION_FUNCTIONS(X)                                                       \
   X(pthread_cond_wait) X(pthread_cond_signal) X(pthread_cond_broadcast)
@@ -57,6 +60,10 @@ struct Libc {
 #define WEFT_DECLARE(name) decltype(&::name) name;  // NOLINT(bugprone-macro-parentheses)
   WEFT_REPLACED_FUNCTIONS(WEFT_DECLARE)
   WEFT_REPLACED_CONDITION_FUNCTIONS(WEFT_DECLARE)
+#undef WEFT_DECLARE
+// NOLINTNEXTLINE(bugprone-macro-parentheses)
+#define WEFT_DECLARE(Result, name, stream, parameters, arguments) Result(*name) parameters;
+  WEFT_STREAM_FUNCTIONS(WEFT_DECLARE)
 #undef WEFT_DECLARE
 };
 

@@ -7,6 +7,7 @@
 #include "file_gate.hpp"
 #include "hooks/src/base/hook.hpp"
 #include "io/internal/hooks_api.hpp"
+#include "stdio_lock.hpp"
 
 namespace weft::hooks {
 namespace {
@@ -41,6 +42,9 @@ WEFT_HOOK int close(int descriptor) {
 }
 
 WEFT_HOOK int fclose(FILE* stream) {
+  // libc would wait for the stream while it holds the lock of the list of all streams. The guard
+  // cannot last through the call, which frees the lock.
+  if (callingFiber()) const StdioGuard awaitHolder(stream, WEFT_CALLER);
   {
     const ErrnoGuard aStreamInMemoryHasNoDescriptor;
     beforeClosing(fileno_unlocked(stream), WEFT_CALLER);

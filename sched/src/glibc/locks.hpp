@@ -1,11 +1,12 @@
 #pragma once
 
-// What the hooks read in glibc's mutexes, conditions and read-write locks. Static initialisers in
-// compiled programs have fixed these fields for good.
+// What the hooks read in glibc's mutexes, conditions, read-write locks and streams. Static
+// initialisers and inline functions in compiled programs have fixed most of these fields for good.
 
 #include <pthread.h>
 
 #include <atomic>
+#include <cstdio>
 
 namespace weft::detail::glibc {
 
@@ -62,5 +63,49 @@ inline bool isProcessShared(pthread_cond_t& condition) noexcept {
 inline clockid_t clockOf(pthread_cond_t& condition) noexcept {
   return std::atomic_ref(condition.__data.__wrefs).load() & 2 ? CLOCK_MONOTONIC : CLOCK_REALTIME;
 }
+
+/// Whether stdio leaves the stream's lock alone, as after `__fsetlocking`.
+inline bool isLockedByCaller(FILE& stream) noexcept {
+  return std::atomic_ref(stream._flags).load(std::memory_order_relaxed) & _IO_USER_LOCK;
+}
+
+/// False for the streams of `fopencookie`, whose calls run the program's own code, and for those
+/// in memory.
+inline bool hasDescriptor(FILE& stream) noexcept {
+  return std::atomic_ref(stream._fileno).load(std::memory_order_relaxed) >= 0;
+}
+
+/// glibc's `_IO_lock_t`, which no public header has. It is the same in every release with NPTL.
+struct StreamLock {
+  static StreamLock& of(FILE& stream) noexcept { return *static_cast<StreamLock*>(stream._lock); }
+
+  [[nodiscard]] bool looksLocked() const noexcept { return word.load() != 0; }
+  [[nodiscard]] bool heldByCaller() const noexcept {
+    return owner.load(std::memory_order_relaxed) == pthread_self();
+  }
+
+  // Relaxed stores: the unlock that follows orders them, and waiters allow for a late mark.
+  //
+  // The owner may add marks to the high bits of the depth, and must remove them before the unlock
+  // that matches. Releases differ in whether the depth starts at 0 or 1, and nothing here needs to
+  // know. The child of a fork finds its streams unlocked and unmarked.
+
+  [[nodiscard]] bool marked() const noexcept { return depth.load() >= oneMark; }
+  /// Does nothing if the lock has as many marks as fit.
+  void mark() noexcept {
+    if (depth.load() < maxMarks * oneMark)
+      depth.store(depth.load() + oneMark, std::memory_order_relaxed);
+  }
+  void unmark() noexcept {
+    if (marked()) depth.store(depth.load() - oneMark, std::memory_order_relaxed);
+  }
+
+  static constexpr int oneMark = 1 << 24;
+  static constexpr int maxMarks = 127;
+
+  std::atomic<int> word;
+  std::atomic<int> depth;  // Only the owner writes it.
+  std::atomic<pthread_t> owner;
+};
 
 }  // namespace weft::detail::glibc
