@@ -142,7 +142,7 @@ suites = {
     'libc': true,
     'library': weft_dep,
     'options': optimised,
-    'sources': ['hooks/stdio_test.cpp'],
+    'sources': ['hooks/file_route_test.cpp', 'hooks/stdio_test.cpp'],
     'carriers': ['1', '2'],
   },
   'process': {'libc': true, 'sources': [

@@ -11,7 +11,7 @@
 #include "io/src/process/child_exit.hpp"
 // Files.
 #include "io/src/file/file_access.hpp"
-#include "io/src/file/storage.hpp"
+#include "io/src/file/file_kind.hpp"
 // Sockets and names.
 #include "io/src/net/address_lookup.hpp"
 #include "io/src/net/queued_connect.hpp"

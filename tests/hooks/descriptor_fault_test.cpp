@@ -108,7 +108,7 @@ TEST(ClosingUnderAFileWrite, LeavesTheNextFileAlone) {
   if (underTsan) GTEST_SKIP() << "TSan rightly calls this a race";
   const Scratch scratch;
   for (int round = 0; round < 200; ++round) {
-    Fd first(open((scratch / "first").c_str(), O_WRONLY | O_CREAT, 0600));
+    Fd first(open((scratch / "first").c_str(), O_WRONLY | O_CREAT | O_DSYNC, 0600));
     const Fd next(open((scratch / "next").c_str(), O_WRONLY | O_CREAT, 0600));
     const int number = first;
     const auto writer = startVirtual([number] { EXPECT_EQ(pwrite(number, "x", 1, 0), 1); });
@@ -123,7 +123,7 @@ TEST(ClosingUnderAFileWrite, LeavesTheNextFileAlone) {
 TEST(ClosingUnderAFileWrite, DoesNotNeedTheWritersCarrier) {
   if (underTsan) GTEST_SKIP() << "TSan calls this a race";
   const Scratch scratch;
-  const Fd file(open((scratch / "file").c_str(), O_WRONLY | O_CREAT, 0600));
+  const Fd file(open((scratch / "file").c_str(), O_WRONLY | O_CREAT | O_DSYNC, 0600));
   const Fd same(dup(file));
   std::atomic<bool> done = false;
   inParallel(2, [&](int role) {
@@ -261,10 +261,10 @@ TEST(WithoutPidfdsOrRoomForWatches, CallsStillEnd) {
 }
 
 TEST(OneFile, WritersThatShareItsPositionLoseNothing) {
-  for (const int append : {0, O_APPEND}) {
+  for (const int mode : {0, O_APPEND, O_DSYNC}) {
     const Scratch scratch;
-    const Fd file(open((scratch / "log").c_str(), O_WRONLY | O_CREAT | append, 0600));
-    const int each = rounds(200);
+    const Fd file(open((scratch / "log").c_str(), O_WRONLY | O_CREAT | mode, 0600));
+    const int each = mode == O_DSYNC ? 20 : rounds(200);
     auto writeLines = [&] {
       for (int i = 0; i < each; ++i) put(file, "a whole line\n");
     };

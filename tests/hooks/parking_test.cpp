@@ -74,7 +74,6 @@ TEST_F(Migration, SoCanOneThatSleepsOrYields) {
 TEST_F(Migration, SoCanOneThatUsesAFileOrLooksUpAName) {
   const Scratch scratch;
   const Fd file(open((scratch / "file").c_str(), O_RDWR | O_CREAT, 0600));
-  expectToMoveInRepeated([&] { put(file, "x"); });
   expectToMoveInRepeated([&] { fdatasync(file); });
   expectToMoveInRepeated([] {
     addrinfo* found = nullptr;
@@ -204,13 +203,17 @@ TEST(Files, ParkOnlyWhenTheyNeedTheDisk) {
   const std::string path = scratch / "file";
   std::string text = numbered(1 << 20);
   const Fd file(open(path.c_str(), O_RDWR | O_CREAT, 0600));
-  expectToLetOthersRun([&] { std::ofstream(path) << text; });
-  expectToLetOthersRun([&] { put(file, text); });
+  put(file, text);
+  const Fd synchronous(open(path.c_str(), O_WRONLY | O_APPEND | O_DSYNC));
+  expectToLetOthersRun([&] { put(synchronous, "x"); });
   expectToLetOthersRun([&] { fsync(file); });
   iovec piece{text.data(), 1};
   if (preadv2(file, &piece, 1, 0, RWF_NOWAIT) < 0) GTEST_SKIP() << "this file system cannot tell";
-  EXPECT_FALSE(letsOthersRun([&] { std::getline(std::ifstream(path), text); }));
-  EXPECT_FALSE(letsOthersRun([&] { std::getline(std::ifstream("/proc/self/status"), text); }));
+  // A folder counts as slow for a while after an open has waited, as on a busy machine any may.
+  awaitState([&] { return !letsOthersRun([&] { std::getline(std::ifstream(path), text); }); });
+  awaitState([&] {
+    return !letsOthersRun([&] { std::getline(std::ifstream("/proc/self/status"), text); });
+  });
   expectToLetOthersRun([&] {
     alignas(4096) static std::array<char, 4096> block;
     fcntl(file, F_SETFL, O_DIRECT);

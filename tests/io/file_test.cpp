@@ -112,7 +112,8 @@ TEST_F(Files, ACloseUnderAWriteLeavesTheNextFileAlone) {
   for (int round = 0; round < rounds(200); ++round) {
     File file = File::open(path, OpenMode::create);
     const auto writer = startVirtual([&] {
-      for (std::error_code closed; !closed;) file.writeAt(0, "x", closed);
+      // With a deadline, another thread makes the call.
+      for (std::error_code closed; !closed;) file.writeAt(0, "x", 1h, closed);
     });
     awaitParked(writer);
     file.close();

@@ -348,7 +348,8 @@ TEST(KernelFailure, OfTheSubmissionOfACancelDoesNotLoseIt) {
   const Fd holder(open(path.c_str(), O_RDONLY | O_CREAT, 0600));
   ASSERT_EQ(fcntl(holder, F_SETLEASE, F_RDLCK), 0);
   cancelsToRefuse = 2;
-  auto opener = async([&] { File::open(path, OpenMode::create); });  // Not tried directly first.
+  auto opener =
+      async([&] { File::open(path, OpenMode::create, 1h); });        // Not tried directly first.
   awaitState([&] { return fcntl(holder, F_GETLEASE) == F_UNLCK; });  // The kernel has the call.
   opener.cancel();
   EXPECT_THROW(opener.get(), TaskCancelled);

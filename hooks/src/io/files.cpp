@@ -46,10 +46,7 @@ int openOnFiber(int directory, const char* path, int flags, mode_t mode) noexcep
 int syncOnFiber(int descriptor, bool dataOnly) noexcept {
   const Uncancellable runsItsCourse;
   FileInUse inUse(descriptor);
-  const std::optional<FileKind> kind = FileKind::of(descriptor);
-  const bool stored = kind && (kind->seekable() || kind->type == S_IFDIR);
-  const SeekableFile file{descriptor, 0, stored ? kind->storage() : Storage::memory, &inUse};
-  return toLibc<int>(file.sync(dataOnly));
+  return toLibc<int>(FileCall::sync(descriptor, dataOnly).offload({}, &inUse));
 }
 
 }  // namespace

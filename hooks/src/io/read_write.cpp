@@ -1,5 +1,5 @@
 // A descriptor is first taken for a socket, which costs a socket nothing and others one system
-// call.
+// call. Only a write to a descriptor that is remembered as a buffered file skips that.
 
 #include <sys/eventfd.h>
 
@@ -23,8 +23,9 @@ long transferOnOther(Direction direction, int descriptor, std::span<const iovec>
   const auto status = static_cast<int>(systemCall(SYS_fcntl, descriptor, F_GETFL));
   if (kind && kind->seekable() && !(status & O_PATH)) {
     const Uncancellable runsItsCourse;
-    return SeekableFile{descriptor, status, kind->storage(), &inUse}.transfer(direction, pieces,
-                                                                              offset, flags);
+    const SeekableFile file{descriptor, status, *kind, &inUse};
+    if (direction == Direction::write) buffered_files::note(file);
+    return file.transfer(direction, pieces, offset, flags);
   }
   if (!kind || kind->type == S_IFDIR || offset != atPosition || (status & O_NONBLOCK) ||
       (flags & RWF_NOWAIT)) {
@@ -34,9 +35,20 @@ long transferOnOther(Direction direction, int descriptor, std::span<const iovec>
   return transferOnStream(direction, descriptor, *kind, pieces);
 }
 
+// A loop of these spends its time in the kernel, where it cannot be preempted.
+std::optional<long> tryBufferedWrite(int descriptor, std::span<const iovec> pieces,
+                                     off_t offset) noexcept {
+  const std::optional<long> result = buffered_files::tryWrite(descriptor, pieces, offset);
+  if (result) yieldIfSliceExpired();
+  return result;
+}
+
 long transferOne(Direction direction, int descriptor, const void* data, size_t size,
                  off_t offset = atPosition) noexcept {
   const iovec piece{const_cast<void*>(data), size};
+  if (direction == Direction::write) {
+    if (const auto result = tryBufferedWrite(descriptor, {&piece, 1}, offset)) return *result;
+  }
   if (offset == atPosition) {
     const long result = direction == Direction::read
                             ? receiveFrom(descriptor, piece.iov_base, size, 0, nullptr, nullptr)
@@ -48,6 +60,10 @@ long transferOne(Direction direction, int descriptor, const void* data, size_t s
 
 long transferMany(Direction direction, int descriptor, const iovec* pieces, int count,
                   off_t offset = atPosition, int flags = 0) noexcept {
+  const std::span all(pieces, count);
+  if (direction == Direction::write && flags == 0) {
+    if (const auto result = tryBufferedWrite(descriptor, all, offset)) return *result;
+  }
   if (offset == atPosition) {
     msghdr message{nullptr, 0, const_cast<iovec*>(pieces), static_cast<size_t>(count), nullptr,
                    0,       0};
@@ -56,8 +72,7 @@ long transferMany(Direction direction, int descriptor, const iovec* pieces, int 
                                                      : sendMessage(descriptor, &message, noWait);
     if (result != -ENOTSOCK) return result;
   }
-  return transferOnOther(direction, descriptor, {pieces, static_cast<size_t>(count)}, offset,
-                         flags);
+  return transferOnOther(direction, descriptor, all, offset, flags);
 }
 
 // With no bytes or with bad arguments a call does not wait, and is left to libc.

@@ -26,7 +26,8 @@ struct FileStatus {
 
 /// A regular file, closed by its destructor. Any threads may call it at the same time.
 ///
-/// A call that the kernel's caches can serve is made at once, and any other parks. Failures throw
+/// A call parks if it is known to wait, or if it has a time limit and is not a read of cached data.
+/// Any other is made on the carrier. Failures throw
 /// `std::system_error` naming the operation and the path, or set `error`; both forms throw
 /// `Cancelled`. At a deadline or a cancellation, a call that the kernel cannot take back is waited
 /// for and gives its own result. So one that has failed for those reasons has done nothing.

@@ -46,9 +46,12 @@ FileCall FileCall::sync(int descriptor, bool dataOnly) noexcept {
   return {dataOnly ? Operation::syncData : Operation::sync, descriptor};
 }
 
-FileCall FileCall::status(int descriptor, struct statx& status) noexcept {
-  FileCall call(Operation::status, descriptor);
-  call.data_ = &status;
+FileCall FileCall::status(int directory, const char* path, int flags,
+                          struct statx& status) noexcept {
+  FileCall call(Operation::status, directory);
+  call.data_ = path;
+  call.flags_ = flags;
+  call.status_ = &status;
   return call;
 }
 
@@ -59,13 +62,19 @@ long FileCall::callDirectly() const noexcept {
     case Operation::read:
       return systemCall(SYS_preadv2, descriptor_, data_, count_, offset_, 0, flags_);
     case Operation::write:
+      // The kernel's plain calls are quicker than its vectored ones.
+      if (count_ == 1 && flags_ == 0) {
+        const iovec& piece = *static_cast<const iovec*>(data_);
+        return systemCall(offset_ == -1 ? SYS_write : SYS_pwrite64, descriptor_, piece.iov_base,
+                          piece.iov_len, offset_);
+      }
       return systemCall(SYS_pwritev2, descriptor_, data_, count_, offset_, 0, flags_);
     case Operation::sync:
       return systemCall(SYS_fsync, descriptor_);
     case Operation::syncData:
       return systemCall(SYS_fdatasync, descriptor_);
     case Operation::status:
-      return systemCall(SYS_statx, descriptor_, "", AT_EMPTY_PATH, STATX_BASIC_STATS, data_);
+      return systemCall(SYS_statx, descriptor_, data_, flags_, STATX_BASIC_STATS, status_);
   }
   return -ENOSYS;
 }
@@ -91,8 +100,8 @@ void FileCall::prepare(io_uring_sqe& request) const noexcept {
       io_uring_prep_fsync(&request, descriptor_, IORING_FSYNC_DATASYNC);
       break;
     case Operation::status:
-      io_uring_prep_statx(&request, descriptor_, "", AT_EMPTY_PATH, STATX_BASIC_STATS,
-                          static_cast<struct statx*>(const_cast<void*>(data_)));
+      io_uring_prep_statx(&request, descriptor_, static_cast<const char*>(data_), flags_,
+                          STATX_BASIC_STATS, status_);
       break;
   }
 }

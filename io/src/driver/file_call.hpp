@@ -31,7 +31,8 @@ class WEFT_FOR_HOOKS FileCall {
   static FileCall transfer(Direction direction, int descriptor, std::span<const iovec> pieces,
                            off_t offset, int flags = 0) noexcept;
   static FileCall sync(int descriptor, bool dataOnly) noexcept;
-  static FileCall status(int descriptor, struct statx& status) noexcept;
+  /// `flags` are those of `statx`.
+  static FileCall status(int directory, const char* path, int flags, struct statx& status) noexcept;
 
   // These return the call's result or the negated error number.
 
@@ -57,6 +58,7 @@ class WEFT_FOR_HOOKS FileCall {
   int flags_ = 0;
   unsigned count_ = 0;  // Of pieces, or an open's mode.
   const void* data_ = nullptr;
+  struct statx* status_ = nullptr;
   off_t offset_ = 0;
 };
 

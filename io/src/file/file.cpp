@@ -11,13 +11,13 @@ namespace weft {
 using namespace detail;
 
 struct detail::OpenFile {
-  OpenFile(Descriptor opened, std::string name, int openFlags, Storage kind) noexcept
-      : descriptor(std::move(opened)), path(std::move(name)), flags(openFlags), storage(kind) {}
+  OpenFile(Descriptor opened, std::string name, int openFlags, FileKind fileKind) noexcept
+      : descriptor(std::move(opened)), path(std::move(name)), flags(openFlags), kind(fileKind) {}
 
   SharedDescriptor descriptor;
   std::string path;
   int flags;
-  Storage storage;
+  FileKind kind;
 };
 
 namespace {
@@ -46,7 +46,7 @@ std::string nameOf(const std::shared_ptr<OpenFile>& file) {
 template <class Call>
 std::size_t callOn(const std::shared_ptr<OpenFile>& file, std::error_code& error, Call call) {
   Parker::enterWait();
-  auto onOpen = [&](int own) { return call(SeekableFile{own, file->flags, file->storage}); };
+  auto onOpen = [&](int own) { return call(SeekableFile{own, file->flags, file->kind}); };
   const long result = file ? file->descriptor.use(onOpen) : -EBADF;
   error = errorOfWait(result);
   return error ? 0 : static_cast<std::size_t>(result);
@@ -92,8 +92,7 @@ File File::open(std::string_view path, OpenMode mode, Deadline deadline, std::er
     error = kind && kind->type == S_IFDIR ? errorOf(-EISDIR) : IoError::notARegularFile;
     return file;
   }
-  file.file_ =
-      std::make_shared<OpenFile>(std::move(opened), std::move(name), flags, kind->storage());
+  file.file_ = std::make_shared<OpenFile>(std::move(opened), std::move(name), flags, *kind);
   return file;
 }
 
@@ -143,8 +142,9 @@ std::size_t File::writeAt(std::uint64_t offset, std::string_view data, Deadline 
 }
 
 void File::sync(Deadline deadline, std::error_code& error) {
-  callOn(std::shared_ptr(file_), error,
-         [deadline](const SeekableFile& open) { return open.sync(false, deadline); });
+  callOn(std::shared_ptr(file_), error, [deadline](const SeekableFile& open) {
+    return FileCall::sync(open.descriptor, false).offload(deadline);
+  });
 }
 
 void File::sync(Deadline deadline) {
@@ -156,10 +156,8 @@ void File::sync(Deadline deadline) {
 
 FileStatus File::stat(Deadline deadline, std::error_code& error) {
   struct statx status {};
-  callOn(std::shared_ptr(file_), error, [&](const SeekableFile& open) {
-    const FileCall call = FileCall::status(open.descriptor, status);
-    return open.storage == Storage::remote ? call.offload(deadline) : call.callDirectly();
-  });
+  callOn(std::shared_ptr(file_), error,
+         [&](const SeekableFile& open) { return open.status(status, deadline); });
   const auto modified = std::chrono::seconds(status.stx_mtime.tv_sec) +
                         std::chrono::nanoseconds(status.stx_mtime.tv_nsec);
   return {status.stx_size, std::chrono::system_clock::time_point(modified),

@@ -7,7 +7,9 @@
 
 #include "io/src/base/descriptor.hpp"
 #include "io/src/base/pieces.hpp"
+#include "io/src/base/sparse_table.hpp"
 #include "sched/src/blocking/long_wait.hpp"
+#include "slow_files.hpp"
 
 namespace weft::detail {
 namespace {
@@ -15,10 +17,46 @@ namespace {
 // The most that one read or write moves.
 constexpr std::size_t maxTransfer = 0x7ffff000;
 
-long openIfUnleased(int directory, const char* path, int flags) noexcept {
-  const long result = FileCall::open(directory, path, flags | O_NONBLOCK, 0).callDirectly();
-  if (result >= 0 && !(flags & O_NONBLOCK)) systemCall(SYS_fcntl, result, F_SETFL, flags);
+// Copying this much takes about a time slice, and nothing preempts a system call.
+constexpr std::size_t maxWriteOnCarrier = std::size_t{2} << 20;
+
+// Only a call that another thread makes can be taken back when its time is up.
+bool mustEndInTime(Deadline deadline) noexcept {
+  const CancelState& state = Parker::current().cancelState();
+  return !deadline.never() || (state.hasTimeLimit() && !state.shielded());
+}
+
+bool shouldOffload(FileKey file, Deadline deadline) noexcept {
+  return mustEndInTime(deadline) || isSlow(file);
+}
+
+long callAndTime(const FileCall& call, FileKey file) noexcept {
+  if (!Parker::ofCurrentFiber()) return call.callDirectly();
+  const CallTimer timer;
+  const long result = call.callDirectly();
+  if (const auto wait = timer.waited()) markSlow(file, *wait);
   return result;
+}
+
+long perform(const FileCall& call, FileKey file, Deadline deadline) noexcept {
+  return shouldOffload(file, deadline) ? call.offload(deadline) : callAndTime(call, file);
+}
+
+// An open has no file yet, so its time counts against the folder, as the caller has spelled it.
+FileKey folderOf(int directory, std::string_view path) noexcept {
+  const std::string_view folder = path.substr(0, path.rfind('/') + 1);
+  return FileKey{std::hash<std::string_view>()(folder) + static_cast<unsigned>(directory)};
+}
+
+// An open fails with EFAULT for a bad pointer, so the kernel must read the path before Weft does.
+// This call copies the path, and then fails before it looks anything up.
+bool isReadable(const char* path) noexcept {
+  const open_how how{.flags = O_PATH, .mode = 0, .resolve = RESOLVE_BENEATH};
+  return path && systemCall(SYS_openat2, -1, path, &how, sizeof how) != -EFAULT;
+}
+
+bool writesAreBuffered(int statusFlags) noexcept {
+  return !(statusFlags & (O_DIRECT | O_SYNC | O_DSYNC));
 }
 
 // A ring reads the file's position when a request starts and writes it back at the end, with no
@@ -46,9 +84,10 @@ class ClaimedRange final : public Epilogue {
   long end_;
 };
 
-// Empty unless the caches have all of it, and the position is then as it was.
-std::optional<long> readFromCaches(int descriptor, std::span<const iovec> pieces, off_t offset,
-                                   int flags) noexcept {
+// Returns -EAGAIN unless the caches have all of it, or -EOPNOTSUPP if the file system cannot tell.
+// The position is then as it was.
+long readFromCaches(int descriptor, std::span<const iovec> pieces, off_t offset,
+                    int flags) noexcept {
   Pieces rest(pieces);
   while (!rest.done()) {
     const auto moved = static_cast<off_t>(rest.moved());
@@ -57,7 +96,7 @@ std::optional<long> readFromCaches(int descriptor, std::span<const iovec> pieces
                             .callDirectly();
     if (result == -EAGAIN || result == -EOPNOTSUPP) {
       if (offset == -1 && moved != 0) systemCall(SYS_lseek, descriptor, -moved, SEEK_CUR);
-      return std::nullopt;
+      return result;
     }
     if (result <= 0) return rest.movedOr(result);
     rest.advance(result);
@@ -65,43 +104,43 @@ std::optional<long> readFromCaches(int descriptor, std::span<const iovec> pieces
   return rest.movedOr(0);
 }
 
+// Long enough that the system calls which renew an entry cost a busy writer nothing.
+constexpr std::chrono::milliseconds bufferedFileLifetime{10};
+
+// By descriptor, when its entry ends, or zero. Any thread writes these.
+constinit SparseTable<std::atomic<RealTime>> bufferedUntil;
+constinit std::atomic<int> highestBuffered{-1};
+
 }  // namespace
 
 long openFile(int directory, const char* path, int flags, mode_t mode, IfFifo ifFifo,
               Deadline deadline) noexcept {
   const FileCall call = FileCall::open(directory, path, flags, mode);
-  const open_how how{.flags = static_cast<unsigned>(O_PATH | O_CLOEXEC | (flags & O_NOFOLLOW)),
-                     .mode = 0,
-                     .resolve = RESOLVE_CACHED};
-  Descriptor probe(systemCall(SYS_openat2, directory, path, &how, sizeof how));
-  const int probed = probe.get();
-  const std::optional<FileKind> kind = FileKind::of(probed);
-  probe.close();
-
-  const bool changes = (flags & (O_CREAT | O_TRUNC)) || (flags & O_TMPFILE) == O_TMPFILE;
-  if (!kind) {
-    if (probed == -EFAULT || (probed == -ENOENT && !changes)) return call.callDirectly();
-    // These are never cached, and some of them depend on the thread that asks.
-    const bool onProcfs = path && std::string_view(path).starts_with("/proc/");
-    if (ifFifo == IfFifo::wait) return onProcfs ? call.callDirectly() : call.offload(deadline);
-    const long result = FileCall::open(directory, path, flags | O_NONBLOCK, mode).offload(deadline);
-    if (result >= 0) systemCall(SYS_fcntl, result, F_SETFL, flags);
-    return result == -EAGAIN ? call.offload(deadline)
-                             : result;  // It has a lease, so it is no FIFO.
+  const FileCall callWithoutWaiting = FileCall::open(directory, path, flags | O_NONBLOCK, mode);
+  // What /proc/thread-self means depends on the thread that asks.
+  if (!isReadable(path) || std::string_view(path).starts_with("/proc/thread-self/")) {
+    return call.callDirectly();
   }
-  if (kind->type == S_IFIFO && !(flags & (O_NONBLOCK | O_PATH))) {
-    if (ifFifo == IfFifo::dontWait)
-      return FileCall::open(directory, path, flags | O_NONBLOCK, mode).callDirectly();
+
+  const FileKey folder = folderOf(directory, path);
+  struct statx status {};
+  const int lookUp = AT_STATX_DONT_SYNC | (flags & O_NOFOLLOW ? AT_SYMLINK_NOFOLLOW : 0);
+  const long found = perform(FileCall::status(directory, path, lookUp, status), folder, deadline);
+  if (found == -ETIMEDOUT || found == -ECANCELED) return found;
+  const mode_t type = found == 0 ? status.stx_mode & S_IFMT : 0;
+
+  const bool mayWait = !(flags & (O_NONBLOCK | O_PATH));
+  if (type == S_IFIFO && mayWait) {
+    if (ifFifo == IfFifo::dontWait) return callWithoutWaiting.callDirectly();
     // It waits for the other end, and so must not take one of the kernel's few workers.
     return callThatMayWaitLong([&] { return call.callDirectly(); });
   }
-  const bool stored = kind->type == S_IFREG || kind->type == S_IFDIR;
-  if (!stored || (flags & O_PATH) || kind->storage() == Storage::memory) return call.callDirectly();
-  if (kind->storage() == Storage::disk && !changes) {
-    const long result = openIfUnleased(directory, path, flags);
-    if (result != -EAGAIN || (flags & O_NONBLOCK)) return result;
+  if (type != S_IFREG || !mayWait || shouldOffload(folder, deadline)) {
+    return perform(call, folder, deadline);
   }
-  return call.offload(deadline);
+  const long result = callAndTime(callWithoutWaiting, folder);
+  if (result >= 0) systemCall(SYS_fcntl, result, F_SETFL, flags);
+  return result == -EAGAIN ? call.offload(deadline) : result;  // Another process has a lease.
 }
 
 long SeekableFile::transfer(Direction direction, std::span<const iovec> pieces, off_t offset,
@@ -111,21 +150,69 @@ long SeekableFile::transfer(Direction direction, std::span<const iovec> pieces, 
   };
   const bool reads = direction == Direction::read;
   const bool wrongMode = (statusFlags & O_ACCMODE) == (reads ? O_WRONLY : O_RDONLY);
-  if (storage == Storage::memory || (flags & RWF_NOWAIT) || wrongMode)
-    return callAt(offset).callDirectly();
-  // A write in two parts would not be atomic, and RWF_NOWAIT does not stop O_DIRECT from waiting.
-  if (reads && !(statusFlags & O_DIRECT)) {
-    if (const auto result = readFromCaches(descriptor, pieces, offset, flags)) return *result;
+  if ((flags & RWF_NOWAIT) || wrongMode) return callAt(offset).callDirectly();
+
+  bool takesLong = true;
+  if (!reads) {
+    takesLong = !writesAreBuffered(statusFlags) || (flags & (RWF_SYNC | RWF_DSYNC)) ||
+                Pieces::sizeOf(pieces) > maxWriteOnCarrier;
+  } else if (!(statusFlags & O_DIRECT)) {  // RWF_NOWAIT does not stop O_DIRECT from waiting.
+    const long result = readFromCaches(descriptor, pieces, offset, flags);
+    if (result != -EAGAIN && result != -EOPNOTSUPP) return result;
+    takesLong = result == -EAGAIN;
   }
+  if (!takesLong) {
+    // Claiming a range of a generated file would generate it anew, and so tear its text.
+    if (offset == -1 && !kind.stored) return callAndTime(callAt(offset), kind.key);
+    if (!shouldOffload(kind.key, deadline)) return callAndTime(callAt(offset), kind.key);
+  }
+
   const bool appends = !reads && ((statusFlags & O_APPEND) || (flags & RWF_APPEND));
   if (offset != -1 || appends) return callAt(offset).offload(deadline, epilogue);
   ClaimedRange range(*this, Pieces::sizeOf(pieces));
   return callAt(range.offset()).offload(deadline, &range);
 }
 
-long SeekableFile::sync(bool dataOnly, Deadline deadline) const noexcept {
-  const FileCall call = FileCall::sync(descriptor, dataOnly);
-  return storage == Storage::memory ? call.callDirectly() : call.offload(deadline, epilogue);
+long SeekableFile::status(struct statx& status, Deadline deadline) const noexcept {
+  return perform(FileCall::status(descriptor, "", AT_EMPTY_PATH, status), kind.key, deadline);
+}
+
+void buffered_files::note(const SeekableFile& file) noexcept {
+  if (!writesAreBuffered(file.statusFlags) || isSlow(file.kind.key)) return;
+  std::atomic<RealTime>* entry = bufferedUntil.make(file.descriptor);
+  if (!entry) return;
+  for (int highest = highestBuffered.load(); highest < file.descriptor;) {
+    if (highestBuffered.compare_exchange_weak(highest, file.descriptor)) break;
+  }
+  entry->store(RealClock::now() + bufferedFileLifetime);
+}
+
+void buffered_files::forget(unsigned first, unsigned last) noexcept {
+  const long end = std::min<long>(last, highestBuffered.load());
+  for (long number = first; number <= end; ++number) {
+    std::atomic<RealTime>* entry = bufferedUntil.find(static_cast<unsigned>(number));
+    if (entry && entry->load() != RealTime()) entry->store({});
+  }
+}
+
+std::optional<long> buffered_files::tryWrite(int descriptor, std::span<const iovec> pieces,
+                                             off_t offset) noexcept {
+  std::atomic<RealTime>* entry = descriptor < 0 ? nullptr : bufferedUntil.find(descriptor);
+  if (!entry || entry->load() == RealTime() || Pieces::sizeOf(pieces) > maxWriteOnCarrier) {
+    return std::nullopt;
+  }
+  const CallTimer timer;
+  if (timer.start() >= entry->load()) {
+    entry->store({});
+    return std::nullopt;
+  }
+  const long result =
+      FileCall::transfer(Direction::write, descriptor, pieces, offset).callDirectly();
+  if (const auto wait = timer.waited()) [[unlikely]] {
+    if (const std::optional<FileKind> kind = FileKind::of(descriptor)) markSlow(kind->key, *wait);
+    entry->store({});
+  }
+  return result;
 }
 
 }  // namespace weft::detail

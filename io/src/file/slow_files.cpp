@@ -1,0 +1,82 @@
+#include "slow_files.hpp"
+
+#include <sys/resource.h>
+
+#include <algorithm>
+#include <array>
+
+#include "sched/src/base/thread_local.hpp"
+
+namespace weft::detail {
+namespace {
+
+// Offloading costs some tens of microseconds, which a shorter wait does not repay.
+constexpr std::chrono::microseconds minSlowCall{200};
+// A file that stays slow holds a carrier for one part in this many.
+constexpr int slowTimePerWait = 16;
+constexpr std::chrono::seconds maxSlowTime{10};
+// Counting a thread's sleeps takes a system call, so one count serves the calls of this interval.
+constexpr std::chrono::milliseconds sleepCountInterval{1};
+
+// A slot holds the time until which its file is slow, with a tag of the key in place of the low
+// bits. Any thread writes it. A file that loses its slot to another is found slow again.
+constexpr std::uint64_t tagMask = 0xffff;
+constexpr int slotBits = 10;
+constinit std::array<std::atomic<std::uint64_t>, 1U << slotBits> slowUntil{};
+
+struct SlowSlot {
+  explicit SlowSlot(FileKey file) noexcept
+      : hash(static_cast<std::uint64_t>(file) * 0x9e3779b97f4a7c15U) {}
+
+  [[nodiscard]] std::atomic<std::uint64_t>& word() const noexcept {
+    return slowUntil[hash >> (64 - slotBits)];
+  }
+  [[nodiscard]] std::uint64_t wordFor(RealTime time) const noexcept {
+    return (time.time_since_epoch().count() & ~tagMask) | (hash >> 32 & tagMask);
+  }
+
+  std::uint64_t hash;
+};
+
+struct SleepCount {
+  RealTime takenAt;
+  long sleeps;
+};
+
+WEFT_THREAD_LOCAL PerOsThread<SleepCount> lastSleepCount;
+
+long countSleepsOfOsThread() noexcept {
+  rusage usage{};
+  systemCall(SYS_getrusage, RUSAGE_THREAD, &usage);
+  return usage.ru_nvcsw;
+}
+
+}  // namespace
+
+bool isSlow(FileKey file) noexcept {
+  const SlowSlot slot(file);
+  const std::uint64_t word = slot.word().load();
+  if (word == 0) return false;
+  const std::uint64_t now = slot.wordFor(RealClock::now());
+  return ((word ^ now) & tagMask) == 0 && now < word;
+}
+
+void markSlow(FileKey file, RealClock::duration wait) noexcept {
+  const SlowSlot slot(file);
+  const auto length = std::min<RealClock::duration>(wait * slowTimePerWait, maxSlowTime);
+  slot.word().store(slot.wordFor(RealClock::now() + length));
+}
+
+CallTimer::CallTimer() noexcept {
+  if (start_ - lastSleepCount->takenAt < sleepCountInterval) [[likely]]
+    return;
+  *lastSleepCount = {start_, countSleepsOfOsThread()};
+}
+
+std::optional<RealClock::duration> CallTimer::waited() const noexcept {
+  const RealClock::duration length = RealClock::now() - start_;
+  if (length < minSlowCall || countSleepsOfOsThread() == lastSleepCount->sleeps) return {};
+  return length;
+}
+
+}  // namespace weft::detail
