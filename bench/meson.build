@@ -8,6 +8,7 @@ executable('workloads', 'workloads.cpp', dependencies: weft_dep, include_directo
 executable('stuck-carrier', 'stuck_carrier.cpp', dependencies: weft_dep)
 executable('executors', 'executors.cpp', dependencies: weft_dep, include_directories: '..')
 executable('hooks', 'hooks.cpp', dependencies: weft_dep)
+executable('files', 'files.cpp', dependencies: weft_dep, include_directories: '..')
 executable('rest-on-threads', 'rest_on_threads.cpp', dependencies: rest_handlers, override_options: heavy)
 executable('tenants', 'tenants.cpp', dependencies: weft_dep, include_directories: '..')
 executable('query-on-threads', 'query_on_threads.cpp', dependencies: [weft_dep, query_parts], override_options: heavy)
