@@ -3,12 +3,12 @@
 #include <sys/mman.h>
 #include <ucontext.h>
 
+#include <algorithm>
 #include <bit>
 
 #include "fiber.hpp"
 #include "sched/src/base/adaptive_lock.hpp"
 #include "sched/src/base/fatal.hpp"
-#include <algorithm>
 
 namespace weft::detail {
 namespace {
@@ -39,7 +39,7 @@ void trim(Stack& stack) noexcept {
 
 void makeAccessible(Stack& stack) noexcept {
   stack.thread.bringBack(stack.withContext());
-const std::span<std::uintptr_t> live = liveWords(stack);
+  const std::span<std::uintptr_t> live = liveWords(stack);
   std::exchange(stack.hibernated, {}).unpack(live.data(), live.size());
 }
 
@@ -52,7 +52,9 @@ Hibernation::Hibernation() noexcept : endOfContexts_(endOfContexts()) {}
 bool Hibernation::restsOnItsOwn(const Stack& stack) const noexcept {
   const void* pointer = stack.context.stackPointer;
   return pointer >= stack.bottom && pointer < stack.top() &&
-         std::ranges::none_of(liveWords(stack), [this](const std::uintptr_t& word) { return peek(word) == endOfContexts_; });
+         std::ranges::none_of(liveWords(stack), [this](const std::uintptr_t& word) {
+           return peek(word) == endOfContexts_;
+         });
 }
 
 // Under the stack's lock.
@@ -61,7 +63,7 @@ bool Hibernation::freeze(Stack& stack) noexcept {
   if (stack.guard.load() != Stack::Guard::permanent) return false;
   if (!(stack.hibernated = PackedWords::pack(live))) return false;
   if (!everTried()) everTried_.store(true);
-if (!stack.thread.putAway()) {
+  if (!stack.thread.putAway()) {
     stack.hibernated = {};
     return false;
   }
@@ -78,7 +80,7 @@ if (!stack.thread.putAway()) {
     return false;
   }
   stack.thread.makeWritable();
-stack.guard.store(Stack::Guard::everywhere);
+  stack.guard.store(Stack::Guard::everywhere);
   hibernating_.fetch_add(1);
   return true;
 }

@@ -34,8 +34,8 @@ class Hibernation {
   void thaw(Stack& stack) noexcept;
 
   /// Whether any fault could be one of its making.
-[[nodiscard]] bool everTried() const noexcept { return everTried_.load(); }
-[[nodiscard]] std::size_t hibernating() const noexcept { return hibernating_.load(); }
+  [[nodiscard]] bool everTried() const noexcept { return everTried_.load(); }
+  [[nodiscard]] std::size_t hibernating() const noexcept { return hibernating_.load(); }
   /// The times that `awaitsTrim` was cleared for a living owner.
   [[nodiscard]] std::uint64_t trims() const noexcept { return trims_.load(); }
 
@@ -46,7 +46,7 @@ class Hibernation {
   std::uintptr_t endOfContexts_;
 
   std::atomic<bool> everTried_{false};
-std::atomic<std::size_t> hibernating_{0};
+  std::atomic<std::size_t> hibernating_{0};
   std::atomic<std::uint64_t> trims_{0};
 };
 

@@ -47,7 +47,8 @@ int copyName(const Fiber& fiber, char* buffer, std::size_t size) noexcept {
 
 WEFT_LIBC_CALL int pthread_getattr_np(pthread_t thread, pthread_attr_t* attributes) noexcept {
   const auto* fiber = static_cast<Fiber*>(glibc::fiberOf(thread));
-  return fiber ? describeStack(*fiber, attributes) : glibc::libcHandleCalls().getAttributes(thread, attributes);
+  return fiber ? describeStack(*fiber, attributes)
+               : glibc::libcHandleCalls().getAttributes(thread, attributes);
 }
 
 WEFT_LIBC_CALL int pthread_setname_np(pthread_t thread, const char* name) noexcept {
@@ -57,7 +58,8 @@ WEFT_LIBC_CALL int pthread_setname_np(pthread_t thread, const char* name) noexce
 
 WEFT_LIBC_CALL int pthread_getname_np(pthread_t thread, char* buffer, std::size_t size) noexcept {
   const auto* fiber = static_cast<Fiber*>(glibc::fiberOf(thread));
-  return fiber ? copyName(*fiber, buffer, size) : glibc::libcHandleCalls().getName(thread, buffer, size);
+  return fiber ? copyName(*fiber, buffer, size)
+               : glibc::libcHandleCalls().getName(thread, buffer, size);
 }
 
 // libc would unwind the thread at its next cancellation point, which may be inside the runtime.

@@ -81,7 +81,8 @@ void registerExitNotice(ExitNotice notice) noexcept {
 }
 
 Offset destructorListOffset() {
-  check(listOffset != 0 && __call_tls_dtors, "a thread's destructors are a list of four-word entries");
+  check(listOffset != 0 && __call_tls_dtors,
+        "a thread's destructors are a list of four-word entries");
   return listOffset;
 }
 
@@ -89,7 +90,7 @@ WEFT_UNSANITIZED bool plantExitNotice(ThreadPointer thread) noexcept {
   auto* entry = static_cast<DestructorEntry*>(std::malloc(sizeof(DestructorEntry)));
   if (!entry) return false;
   *entry = noticeEntry;
-if (__lsan_ignore_object) __lsan_ignore_object(entry);
+  if (__lsan_ignore_object) __lsan_ignore_object(entry);
   entry->older = thread.at<DestructorEntry*>(listOffset);
   thread.at<DestructorEntry*>(listOffset) = entry;
   ThreadHead& head = thread.copyOf(weftThread);

@@ -3,8 +3,8 @@
 // How Weft learns that a thread has called `exit`, before any static is destroyed.
 //
 // `exit` first runs the calling thread's `thread_local` destructors, so one of those is the notice.
-// Registering it takes the loader's lock, which an initialiser may hold while it waits for that very
-// thread. So it is registered once, and other threads get a copy of that entry.
+// Registering it takes the loader's lock, which an initialiser may hold while it waits for that
+// very thread. So it is registered once, and other threads get a copy of that entry.
 
 #include "thread_pointer.hpp"
 

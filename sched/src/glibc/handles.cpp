@@ -28,7 +28,8 @@ template <class Function>
 WEFT_UNSANITIZED void findInLibc(Function*& found, Function* linked, const char* name) noexcept {
   found = linked ? linked : reinterpret_cast<Function*>(dlsym(RTLD_NEXT, name));
   if (!found) found = reinterpret_cast<Function*>(dlsym(RTLD_DEFAULT, name));
-  if (!found) fatal("a static program must be linked with the flags of pkg-config --static weft-core");
+  if (!found)
+    fatal("a static program must be linked with the flags of pkg-config --static weft-core");
 }
 
 // Now, since `dlsym` takes a lock that an initialiser may hold later.

@@ -12,7 +12,8 @@ namespace weft::detail::glibc {
 /// The thread ids of contexts are at least this, and the kernel's are all below it.
 inline constexpr pid_t firstVirtualThreadId = 1 << 24;
 
-/// The fiber that owns a handle, or null if that is an OS thread's. Safe inside a sanitizer's start.
+/// The fiber that owns a handle, or null if that is an OS thread's. Safe inside a sanitizer's
+/// start.
 WEFT_FOR_HOOKS FiberHead* fiberOf(pthread_t thread) noexcept;
 
 /// The id in the calling fiber's descriptor, by which glibc's locks know it.

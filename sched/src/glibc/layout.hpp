@@ -9,8 +9,8 @@
 #include <optional>
 #include <vector>
 
-#include "thread_pointer.hpp"
 #include "sched/src/base/critical_section.hpp"
+#include "thread_pointer.hpp"
 
 namespace weft::detail::glibc {
 
@@ -84,8 +84,9 @@ struct Layout {
   bool staticProgram = false;
 };
 
-/// Holds the lock of glibc's lists of threads. `dlopen` holds it while it initialises a new module's
-/// static TLS in every listed thread, and `setuid` while it signals them. It calls no hook.
+/// Holds the lock of glibc's lists of threads. `dlopen` holds it while it initialises a new
+/// module's static TLS in every listed thread, and `setuid` while it signals them. It calls no
+/// hook.
 class ThreadListLock {
  public:
   explicit ThreadListLock(const Layout& layout) noexcept;
@@ -97,11 +98,12 @@ class ThreadListLock {
   void unlink(ThreadPointer thread) const noexcept;
 
  private:
-CriticalSection notPreempted_;
-const Layout& layout_;
+  CriticalSection notPreempted_;
+  const Layout& layout_;
 };
 
-/// Gives `thread` a DTV and the initial values of every loaded module. Returns false without memory.
+/// Gives `thread` a DTV and the initial values of every loaded module. Returns false without
+/// memory.
 bool allocateTls(ThreadPointer thread) noexcept;
 
 }  // namespace weft::detail::glibc

@@ -9,9 +9,9 @@
 
 #include <algorithm>
 #include <array>
+#include <span>
 
 #include "sched/src/base/sanitizers.hpp"
-#include <span>
 
 namespace weft::detail {
 namespace {
@@ -69,7 +69,7 @@ bool lockWithin(pthread_mutex_t& mutex, std::chrono::milliseconds timeout) noexc
 
 LoaderLock::LoaderLock(Of which, std::chrono::milliseconds timeout) noexcept {
   LoaderMutexes* row = loaderMutexes();
-if (!row) return;
+  if (!row) return;
   pthread_mutex_t& mutex = which == Of::libraries ? row->front() : row->back();
   busy_ = !lockWithin(mutex, timeout);
   if (!busy_) held_ = &mutex;

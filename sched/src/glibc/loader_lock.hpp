@@ -5,7 +5,6 @@
 #include <chrono>
 #include <cstdint>
 
-
 namespace weft::detail {
 
 /// One of the dynamic loader's locks, taken with a limit. libc waits for them without one, and

@@ -36,7 +36,8 @@ std::uint32_t takeSlot(const ThreadListLock& /*held*/) noexcept try {
   Leftovers& left = leftovers();
   if (left.freeSlots.empty()) {
     if (left.slotsMade + 1 == slotCount) return 0;
-    if (left.freeSlots.capacity() <= left.slotsMade) left.freeSlots.reserve(2 * left.slotsMade + 64);
+    if (left.freeSlots.capacity() <= left.slotsMade)
+      left.freeSlots.reserve(2 * left.slotsMade + 64);
     return ++left.slotsMade;
   }
   const std::uint32_t slot = left.freeSlots.back();
@@ -52,7 +53,8 @@ pid_t firstThreadId(std::uint32_t slot) noexcept {
   return firstVirtualThreadId + static_cast<pid_t>((slot + (shift >> 8)) % slotCount);
 }
 
-WEFT_UNSANITIZED void takeUnfreeable(ThreadPointer thread, const ThreadListLock& /*held*/) noexcept {
+WEFT_UNSANITIZED void takeUnfreeable(ThreadPointer thread,
+                                     const ThreadListLock& /*held*/) noexcept {
   std::vector<Word>& rows = leftovers().unfreeable;
   if (rows.empty()) return;
   const std::vector<Offset>& offsets = ThreadImage::instance().probe().unfreeableWords;
@@ -62,17 +64,21 @@ WEFT_UNSANITIZED void takeUnfreeable(ThreadPointer thread, const ThreadListLock&
   }
 }
 
-WEFT_UNSANITIZED void leaveUnfreeable(ThreadPointer thread, const ThreadListLock& /*held*/) noexcept try {
+WEFT_UNSANITIZED void leaveUnfreeable(ThreadPointer thread, const ThreadListLock& /*held*/) noexcept
+    try {
   const std::vector<Offset>& offsets = ThreadImage::instance().probe().unfreeableWords;
-  if (std::ranges::none_of(offsets, [&](Offset offset) { return peek(thread.at(offset)) != 0; })) return;
+  if (std::ranges::none_of(offsets, [&](Offset offset) { return peek(thread.at(offset)) != 0; }))
+    return;
   std::vector<Word>& rows = leftovers().unfreeable;
-  if (rows.capacity() < rows.size() + offsets.size()) rows.reserve(2 * rows.size() + offsets.size());
+  if (rows.capacity() < rows.size() + offsets.size())
+    rows.reserve(2 * rows.size() + offsets.size());
   for (const Offset offset : offsets) rows.push_back(thread.at(offset));
 } catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): a few bytes are lost.
 }
 
 // The entries for modules that were loaded later, up to `highestId`.
-WEFT_UNSANITIZED std::span<DtvEntry> lateBlocks(ThreadPointer thread, std::size_t highestId) noexcept {
+WEFT_UNSANITIZED std::span<DtvEntry> lateBlocks(ThreadPointer thread,
+                                                std::size_t highestId) noexcept {
   const Layout& layout = ThreadImage::instance().layout();
   DtvEntry* dtv = thread.at<DtvEntry*>(layout.dtv);
   const std::size_t end = std::min(dtv[-1].value, highestId) + 1;
@@ -107,7 +113,7 @@ struct ThreadContext::Saved {
   CarrierHead* carrier;
   std::ptrdiff_t toOsThread;
   std::uint32_t criticalDepth;
-int errorNumber;
+  int errorNumber;
   std::uint32_t count;  // Of the descriptor's words that follow.
 };
 
@@ -124,7 +130,8 @@ std::byte* ThreadContext::placeBelow(std::byte* end) noexcept {
 }
 
 // All but the late modules and the link.
-WEFT_UNSANITIZED bool ThreadContext::build(ThreadPointer place, std::span<std::byte> stack) noexcept {
+WEFT_UNSANITIZED bool ThreadContext::build(ThreadPointer place,
+                                           std::span<std::byte> stack) noexcept {
   const ThreadImage& image = ThreadImage::instance();
   image.copyTo(place, pointer_);
   place.at<std::byte*>(image.probe().stackBottom) = stack.data();
@@ -182,7 +189,8 @@ WEFT_UNSANITIZED void ThreadContext::reset() noexcept {
   const ThreadImage& image = ThreadImage::instance();
   const Layout& layout = image.layout();
   // A block of a module that has been unloaded goes when its number is used again.
-  if (const std::size_t highestId = peek(*layout.highestModuleId); highestId > layout.permanentModules)
+  if (const std::size_t highestId = peek(*layout.highestModuleId);
+      highestId > layout.permanentModules)
     freeLateBlocks(pointer_, highestId);
   image.restoreVariables(pointer_);
 
@@ -213,8 +221,9 @@ WEFT_UNSANITIZED bool ThreadContext::save() noexcept {
   const Layout& layout = image.layout();
   const auto forEachChange = [&](auto visit) {
     for (Offset at = layout.descriptor.begin; at < layout.descriptor.end; at += wordSize) {
-      const bool rebuilt = at == layout.dtv || at == layout.listNode || at == layout.listNode + wordSize ||
-                           at == image.probe().stackBottom || at == image.probe().stackSize;
+      const bool rebuilt = at == layout.dtv || at == layout.listNode ||
+                           at == layout.listNode + wordSize || at == image.probe().stackBottom ||
+                           at == image.probe().stackSize;
       const Word word = peek(pointer_.at(at));
       if (!rebuilt && word != image.initialWord(pointer_, at)) visit(Saved::Changed{at, word});
     }
@@ -224,7 +233,8 @@ WEFT_UNSANITIZED bool ThreadContext::save() noexcept {
   void* memory = std::malloc(sizeof(Saved) + count * sizeof(Saved::Changed));
   if (!memory) return false;
   const ThreadHead& head = pointer_.copyOf(weftThread);
-  saved_.reset(::new (memory) Saved{head.fiber, head.carrier, head.toOsThread, head.criticalDepth, pointer_.copyOf(errno), count});
+  saved_.reset(::new (memory) Saved{head.fiber, head.carrier, head.toOsThread, head.criticalDepth,
+                                    pointer_.copyOf(errno), count});
   Saved::Changed* next = saved_->changes().data();
   forEachChange([&](Saved::Changed change) { *next++ = change; });
   return true;
@@ -261,22 +271,27 @@ WEFT_UNSANITIZED void ThreadContext::keep() noexcept {
   pointer_.at<void*>(destructorListOffset()) = nullptr;
   DtvEntry* dtv = image.makeDtv(pointer_);
   pointer_.at<DtvEntry*>(image.layout().dtv) = dtv;
-  if (!dtv || !plantExitNotice(pointer_)) fatal("out of memory while a virtual thread tried to hibernate");
+  if (!dtv || !plantExitNotice(pointer_))
+    fatal("out of memory while a virtual thread tried to hibernate");
   const ThreadListLock held(image.layout());
   image.copyLateModules(pointer_, held);
   held.link(pointer_);
 }
 
 // Other threads must never see the context half built. So its pages are moved aside, filled and
-// moved back in one step, and meanwhile any touch faults and waits for this. Fresh pages would do as
-// well, but the kernel would never merge their mapping with the slab's.
+// moved back in one step, and meanwhile any touch faults and waits for this. Fresh pages would do
+// as well, but the kernel would never merge their mapping with the slab's.
 WEFT_UNSANITIZED void ThreadContext::bringBack(std::span<std::byte> stack) noexcept {
   constexpr auto refused = "cannot bring back the stack of a hibernating virtual thread";
   const ThreadImage& image = ThreadImage::instance();
   const std::span<std::byte> own = pages();
-  if (!protect(own, PROT_NONE) || systemCall(SYS_madvise, stack.data(), stack.size(), madviseGuardRemove) != 0) fatal(refused);
-  const long aside = systemCall(SYS_mremap, own.data(), own.size(), own.size(), MREMAP_MAYMOVE | MREMAP_DONTUNMAP, 0);
-  if (aside < 0 || !protect({std::bit_cast<std::byte*>(aside), own.size()}, PROT_READ | PROT_WRITE)) fatal(refused);
+  if (!protect(own, PROT_NONE) ||
+      systemCall(SYS_madvise, stack.data(), stack.size(), madviseGuardRemove) != 0)
+    fatal(refused);
+  const long aside = systemCall(SYS_mremap, own.data(), own.size(), own.size(),
+                                MREMAP_MAYMOVE | MREMAP_DONTUNMAP, 0);
+  if (aside < 0 || !protect({std::bit_cast<std::byte*>(aside), own.size()}, PROT_READ | PROT_WRITE))
+    fatal(refused);
 
   const ThreadPointer place(static_cast<Word>(aside - pointer_.offsetOf(own.data())));
   if (!build(place, stack)) fatal(refused);
@@ -285,13 +300,15 @@ WEFT_UNSANITIZED void ThreadContext::bringBack(std::span<std::byte> stack) noexc
   head.fiber = saved_->fiber;
   head.carrier = saved_->carrier;
   head.toOsThread = saved_->toOsThread;
-head.criticalDepth = saved_->criticalDepth;
+  head.criticalDepth = saved_->criticalDepth;
   place.copyOf(errno) = saved_->errorNumber;
   saved_.reset();
 
   const ThreadListLock held(image.layout());
   image.copyLateModules(place, held);
-  if (systemCall(SYS_mremap, aside, own.size(), own.size(), MREMAP_MAYMOVE | MREMAP_FIXED, own.data()) < 0) fatal(refused);
+  if (systemCall(SYS_mremap, aside, own.size(), own.size(), MREMAP_MAYMOVE | MREMAP_FIXED,
+                 own.data()) < 0)
+    fatal(refused);
   held.link(pointer_);
 }
 

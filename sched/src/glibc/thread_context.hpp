@@ -1,6 +1,7 @@
 #pragma once
 
-// What makes a fiber a thread to glibc and to compiled code: a descriptor and static TLS of its own.
+// What makes a fiber a thread to glibc and to compiled code: a descriptor and static TLS of its
+// own.
 //
 // A context lies above a stack and stays with it. Each fiber that runs there finds it as a new
 // thread would, and `reset` makes it so again for the next.
@@ -14,8 +15,8 @@
 #include <memory>
 #include <span>
 
-#include "thread_image.hpp"
 #include "handles.hpp"
+#include "thread_image.hpp"
 
 namespace weft::detail::glibc {
 
@@ -40,16 +41,18 @@ class ThreadContext {
   /// this, after its destructors and outside any handler of an exception.
   void reset() noexcept;
 
-  /// Makes a suspended fiber's context read-only, takes it off glibc's list and saves how it differs
-  /// from a new one. The caller must then put guard markers in place of its pages, and call `makeWritable`. Returns false,
-  /// having done nothing, if the program's variables are in use, or if the kernel or malloc refuses.
+  /// Makes a suspended fiber's context read-only, takes it off glibc's list and saves how it
+  /// differs from a new one. The caller must then put guard markers in place of its pages, and call
+  /// `makeWritable`. Returns false, having done nothing, if the program's variables are in use, or
+  /// if the kernel or malloc refuses.
   [[nodiscard]] bool putAway() noexcept;
-  
+
   void makeWritable() const noexcept;
-/// Undoes `putAway` for a context whose pages could not be replaced.
-void keep() noexcept;
-  /// Removes the guard markers from `stack`, and rebuilds the context. Ends the process if the kernel or
-/// malloc refuses.
+  /// Undoes `putAway` for a context whose pages could not be replaced.
+  void keep() noexcept;
+  /// Removes the guard markers from `stack`, and rebuilds the context. Ends the process if the
+  /// kernel or
+  /// malloc refuses.
   void bringBack(std::span<std::byte> stack) noexcept;
 
  private:
@@ -59,12 +62,13 @@ void keep() noexcept;
   };
 
   [[nodiscard]] std::span<std::byte> pages() const noexcept;
-[[nodiscard]] bool save() noexcept;
+  [[nodiscard]] bool save() noexcept;
   [[nodiscard]] bool build(ThreadPointer place, std::span<std::byte> stack) noexcept;
 
   ThreadPointer pointer_;
   std::unique_ptr<Saved, Free> saved_;
-  std::uint32_t slot_ = 0;  // Different for each context that exists. It is part of the thread's id.
+  std::uint32_t slot_ =
+      0;  // Different for each context that exists. It is part of the thread's id.
 };
 
 /// Runs the calling OS thread on another context of Weft's, or on its own, for the length of a
@@ -85,7 +89,7 @@ WEFT_UNSANITIZED auto callOn(ThreadPointer other, Call call) noexcept {
 /// Makes the call as the OS thread, with its real id and its list of robust mutexes.
 template <class Call>
 auto callAsOsThread(Call call) noexcept {
-const CriticalSection onOneCarrier;
+  const CriticalSection onOneCarrier;
   return callOn(ThreadPointer(ThreadPointer::current().address() + weftThread.toOsThread), call);
 }
 

@@ -7,9 +7,9 @@
 #include <weft/detail/wait_state.hpp>
 
 #include "packed_words.hpp"
+#include "sched/src/base/kernel.hpp"
 #include "sched/src/context/context.hpp"
 #include "sched/src/glibc/thread_context.hpp"
-#include "sched/src/base/kernel.hpp"
 
 namespace weft::detail {
 
@@ -20,7 +20,7 @@ struct StackSlab;
 struct Stack {
   static constexpr std::size_t guardSize = std::size_t{64} << 10;
   static constexpr std::size_t maxColour = 1024;
-static constexpr std::size_t minSize = std::size_t{16} << 10;
+  static constexpr std::size_t minSize = std::size_t{16} << 10;
   static constexpr std::size_t maxSize = std::size_t{1} << 30;
 
   enum class Guard : std::uint8_t {
@@ -49,9 +49,11 @@ static constexpr std::size_t minSize = std::size_t{16} << 10;
   }
 
   /// Call it before a fiber starts here, off any fiber. Returns false if there is no memory.
-[[nodiscard]] bool ensureContext() noexcept { return thread.exists() || thread.create(withContext()); }
+  [[nodiscard]] bool ensureContext() noexcept {
+    return thread.exists() || thread.create(withContext());
+  }
 
-[[nodiscard]] std::byte* top() const noexcept { return bottom + usable; }
+  [[nodiscard]] std::byte* top() const noexcept { return bottom + usable; }
   [[nodiscard]] std::byte* end() const noexcept { return bottom + extentFor(size); }
   [[nodiscard]] std::span<std::byte> withContext() const noexcept { return {bottom, end()}; }
   [[nodiscard]] std::byte* guardBottom() const noexcept { return bottom - guardSize; }
@@ -73,18 +75,17 @@ static constexpr std::size_t minSize = std::size_t{16} << 10;
   Context context;
   std::byte* bottom = nullptr;
   std::uint32_t size = 0;    // As asked for.
-std::uint32_t usable = 0;  // A little more, up to the thread context.
-
+  std::uint32_t usable = 0;  // A little more, up to the thread context.
 
   std::atomic<Fiber*> owner{nullptr};  // Written by its carrier.
   glibc::ThreadContext thread;
-  PackedWords hibernated;              // Its live words, while it hibernates.
+  PackedWords hibernated;  // Its live words, while it hibernates.
   StackSlab* slab = nullptr;
   mutable AdaptiveLock hibernationLock;  // Guards `hibernated`, and whether the stack can be read.
   std::uint32_t guardIndex = 0;          // Its place in `StackGuards`.
   std::atomic<Guard> guard{Guard::unset};
-bool awaitsTrim = false;  // Its owner has run since the last trim. See `Fiber::setTrimmed`.
-// Of the simulation whose fiber owns it. Its carrier writes it.
+  bool awaitsTrim = false;  // Its owner has run since the last trim. See `Fiber::setTrimmed`.
+                            // Of the simulation whose fiber owns it. Its carrier writes it.
   std::atomic<std::uint32_t> epoch{0};
 };
 

@@ -52,9 +52,9 @@ class StackCache {
   void settle() noexcept {
     refillsInARow_ = 0;
     if (sawBurst_) giveAllBack();
-}
+  }
 
-void giveAllBack() noexcept {
+  void giveAllBack() noexcept {
     pool_.give(std::span(stacks_).first(count_));
     count_ = 0;
     sawBurst_ = false;

@@ -86,9 +86,9 @@ class StackPool final : public MaintenanceJob {
   std::size_t warmCount_ = 0;
   std::size_t trimCursor_ = 0;
   std::size_t visits_ = 0;
-  bool keptForVisit_ = false;  // This pass left an unused slab mapped.
-  std::atomic<std::size_t> reservedBytes_{0};         // Written under the lock.
-  std::atomic<RealTime> trimAt_{RealTime::max()};     // Written under the lock.
+  bool keptForVisit_ = false;                      // This pass left an unused slab mapped.
+  std::atomic<std::size_t> reservedBytes_{0};      // Written under the lock.
+  std::atomic<RealTime> trimAt_{RealTime::max()};  // Written under the lock.
 };
 
 }  // namespace weft::detail

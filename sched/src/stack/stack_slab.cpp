@@ -40,8 +40,8 @@ std::size_t extent(const Stack& first, const Stack& last) noexcept {
 }  // namespace
 
 std::unique_ptr<StackSlab> StackSlab::map(std::size_t stackSize) noexcept try {
-  const auto count =
-      std::clamp<std::size_t>(slabBytes / (Stack::guardSize + Stack::extentFor(stackSize)), 1, mostStacks);
+  const auto count = std::clamp<std::size_t>(
+      slabBytes / (Stack::guardSize + Stack::extentFor(stackSize)), 1, mostStacks);
   auto slab = mapStacks(stackSize, count);
   return slab ? std::move(slab) : mapStacks(stackSize, 1);
 } catch (const std::bad_alloc&) {
@@ -49,7 +49,7 @@ std::unique_ptr<StackSlab> StackSlab::map(std::size_t stackSize) noexcept try {
 }
 
 StackSlab::~StackSlab() {
-for (Stack& stack : stacks) stack.thread.release();
+  for (Stack& stack : stacks) stack.thread.release();
   if (stacks.front().bottom) munmap(bytes().data(), bytes().size());
 }
 
@@ -61,7 +61,8 @@ std::size_t StackSlab::residentBytes() const {
   for (const Stack& stack : stacks) {
     if (stack.guard.load() == Stack::Guard::everywhere) continue;
     const auto first = static_cast<std::size_t>(stack.bottom - bytes().data()) / pageSize();
-    for (const unsigned char page : std::span(pages).subspan(first, stack.withContext().size() / pageSize())) {
+    for (const unsigned char page :
+         std::span(pages).subspan(first, stack.withContext().size() / pageSize())) {
       count += page & 1U;
     }
   }
@@ -77,7 +78,7 @@ void StackSlab::discardPages(std::uint64_t mask) noexcept {
       mask &= ~bitOf(stacks[i]);
     }
     madvise(stacks[first].guardBottom(), extent(stacks[first], stacks[end - 1]), MADV_DONTNEED);
-}
+  }
 }
 
 }  // namespace weft::detail

@@ -35,7 +35,8 @@ struct StackSlab : ListLinks<StackSlab> {
   }
   [[nodiscard]] std::size_t residentBytes() const;
 
-  /// Releases the thread contexts of these stacks, and gives their pages back to the kernel. Their guards stay.
+  /// Releases the thread contexts of these stacks, and gives their pages back to the kernel. Their
+  /// guards stay.
   void discardPages(std::uint64_t mask) noexcept;
 
   std::vector<Stack> stacks;
