@@ -141,6 +141,20 @@ TEST(Identity, TheNameIsTheVirtualThreads) {
   }).join();
 }
 
+TEST(Identity, ThePriorityIsTheUsualOneAlsoInOsThreadsThatItStarts) {
+  const auto expectScheduling = [](int expected) {
+    int policy = -1;
+    sched_param parameters{-1};
+    EXPECT_EQ(pthread_getschedparam(pthread_self(), &policy, &parameters), 0);
+    EXPECT_EQ(policy, expected);
+    EXPECT_GE(parameters.sched_priority, 0);
+  };
+  onVirtual([&] {
+    if (!inPlugin()) expectScheduling(SCHED_OTHER);
+    std::thread([&] { expectScheduling(sched_getscheduler(0)); }).join();
+  });
+}
+
 TEST(Identity, PthreadExitUnwindsAndEndsThatThreadAlone) {
   if (underTsan) GTEST_SKIP() << "TSan refuses pthread_exit on a fiber";
   std::atomic<int> destroyed = 0;

@@ -56,9 +56,11 @@ class Linking(installed.Installed):
             program = self.build(source, package, "-O2", "-flto", "-Wl,--as-needed,--gc-sections")
             self.assertEqual("[libweft.so" in output_of("readelf", "-d", program), hooked)
 
-    def test_the_core_defines_nothing_of_libc(self):
+    def test_the_core_defines_only_libcs_calls_for_a_threads_identity(self):
         symbols = output_of("nm", "-D", "--defined-only", "-j", self.libraries / "libweft-core.so").split()
-        self.assertEqual([name for name in symbols if not name.startswith(("_Z", "weft"))], [])
+        self.assertEqual([name for name in symbols if not name.startswith(("_Z", "weft"))],
+                         ["gettid", "pthread_cancel", "pthread_getattr_np", "pthread_getname_np", "pthread_getschedparam",
+                          "pthread_setname_np", "syscall"])
 
     def test_dlopen_still_searches_its_callers_run_path(self):
         library = self.module(MODULE)

@@ -62,6 +62,17 @@ WEFT_LIBC_CALL int pthread_getname_np(pthread_t thread, char* buffer, std::size_
                : glibc::libcHandleCalls().getName(thread, buffer, size);
 }
 
+// Locks that order their waiters by priority ask this, and report a failure. A virtual thread has
+// no priority in the kernel, and so the answer is that of an ordinary thread.
+WEFT_LIBC_CALL int pthread_getschedparam(pthread_t thread, int* policy,
+                                         sched_param* parameters) noexcept {
+  if (!glibc::fiberOf(thread))
+    return glibc::libcHandleCalls().getScheduling(thread, policy, parameters);
+  *policy = SCHED_OTHER;
+  *parameters = {};
+  return 0;
+}
+
 // libc would unwind the thread at its next cancellation point, which may be inside the runtime.
 WEFT_LIBC_CALL int pthread_cancel(pthread_t thread) {
   return glibc::fiberOf(thread) ? ENOTSUP : glibc::libcHandleCalls().cancel(thread);

@@ -12,6 +12,7 @@ extern "C" {
 [[gnu::weak]] decltype(pthread_getattr_np) __pthread_getattr_np;
 [[gnu::weak]] decltype(pthread_setname_np) __pthread_setname_np;
 [[gnu::weak]] decltype(pthread_getname_np) __pthread_getname_np;
+[[gnu::weak]] decltype(pthread_getschedparam) __pthread_getschedparam;
 [[gnu::weak]] decltype(pthread_cancel) __pthread_cancel;
 }
 #pragma GCC visibility pop
@@ -42,6 +43,7 @@ WEFT_UNSANITIZED const HandleCalls& libcHandleCalls() noexcept {
   findInLibc(handleCalls.getAttributes, __pthread_getattr_np, "pthread_getattr_np");
   findInLibc(handleCalls.setName, __pthread_setname_np, "pthread_setname_np");
   findInLibc(handleCalls.getName, __pthread_getname_np, "pthread_getname_np");
+  findInLibc(handleCalls.getScheduling, __pthread_getschedparam, "pthread_getschedparam");
   findInLibc(handleCalls.cancel, __pthread_cancel, "pthread_cancel");
   handleCallsFound = true;
   return handleCalls;

@@ -24,6 +24,7 @@ struct HandleCalls {
   decltype(&pthread_getattr_np) getAttributes;
   decltype(&pthread_setname_np) setName;
   decltype(&pthread_getname_np) getName;
+  decltype(&pthread_getschedparam) getScheduling;
   decltype(&pthread_cancel) cancel;
 };
 

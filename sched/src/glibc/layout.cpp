@@ -21,6 +21,8 @@ extern "C" {
 [[gnu::weak]] extern const std::uint32_t _thread_db_pthread_list[3];
 [[gnu::weak]] extern const std::uint32_t _thread_db_pthread_dtvp[3];
 [[gnu::weak]] extern const std::uint32_t _thread_db_pthread_cancelhandling[3];
+[[gnu::weak]] extern const std::uint32_t _thread_db_pthread_schedpolicy[3];
+[[gnu::weak]] extern const std::uint32_t _thread_db_pthread_schedparam_sched_priority[3];
 [[gnu::weak]] extern const std::uint32_t _thread_db_pthread_specific[3];
 [[gnu::weak]] extern const std::uint32_t _thread_db_dtv_dtv[3];
 [[gnu::weak]] extern const std::uint32_t _thread_db___pthread_keys[3];
@@ -105,6 +107,9 @@ void readDescriptor(Layout& layout) {
   layout.listNode = field(_thread_db_pthread_list, sizeof(ListNode));
   layout.dtv = field(_thread_db_pthread_dtvp, sizeof(DtvEntry*));
   layout.cancelState = field(_thread_db_pthread_cancelhandling, sizeof(int));
+  layout.flags = layout.cancelState + Offset{sizeof(int)};
+  layout.policy = field(_thread_db_pthread_schedpolicy, sizeof(int));
+  layout.priority = field(_thread_db_pthread_schedparam_sched_priority, sizeof(int));
   layout.keyBlocks = field(_thread_db_pthread_specific, keyBlocksSize);
   layout.keysUsed = layout.keyBlocks + static_cast<Offset>(keyBlocksSize);
   check(self.at<pid_t>(layout.threadId) == systemCall(SYS_gettid),
@@ -252,6 +257,14 @@ WEFT_UNSANITIZED void ThreadListLock::unlink(ThreadPointer thread) const noexcep
   auto& node = thread.at<ListNode>(layout_.listNode);
   node.next->previous = node.previous;
   node.previous->next = node.next;
+}
+
+void hideFromDebuggers(const Layout& layout, ThreadPointer thread) noexcept {
+  constexpr int schedulingIsKnown = 0x20 | 0x40;  // ATTR_FLAG_SCHED_SET and ATTR_FLAG_POLICY_SET
+  constexpr int lowestListed = -20;               // TD_THR_LOWEST_PRIORITY
+  thread.at<int>(layout.flags) &= ~schedulingIsKnown;
+  thread.at<int>(layout.policy) = SCHED_BATCH;  // With SCHED_OTHER the priority would not count.
+  thread.at<int>(layout.priority) = lowestListed - 1;
 }
 
 bool allocateTls(ThreadPointer thread) noexcept {

@@ -72,6 +72,9 @@ struct Layout {
   Offset listNode = 0;
   Offset dtv = 0;
   Offset cancelState = 0;
+  Offset flags = 0;  ///< Among them, whether the next two are known to be the kernel's.
+  Offset policy = 0;
+  Offset priority = 0;
   Offset keyBlocks = 0;  ///< Pointers to blocks of `KeyValue`.
   Offset keysUsed = 0;   ///< A flag that `pthread_setspecific` sets.
 
@@ -101,6 +104,10 @@ class ThreadListLock {
   CriticalSection notPreempted_;
   const Layout& layout_;
 };
+
+/// Gives `thread` a priority below any that a debugger asks libthread_db for, and has glibc take it
+/// for unknown. gdb would otherwise list every context of a core as an OS thread without registers.
+void hideFromDebuggers(const Layout& layout, ThreadPointer thread) noexcept;
 
 /// Gives `thread` a DTV and the initial values of every loaded module. Returns false without
 /// memory.

@@ -100,6 +100,7 @@ class Experiment {
   Word tsanFiber = 0;
   std::bitset<PTHREAD_KEYS_MAX> keysAfterMalloc;
   bool settingAKeyIsFlagged = false;
+  bool hidingIsHarmless = false;
 
  private:
   static std::size_t roundedSize(const Layout& layout) noexcept {
@@ -171,6 +172,15 @@ class Experiment {
     settingAKeyIsFlagged = flag;
     flag = true;
 
+    // An OS thread that a virtual one starts inherits this, and must still learn its real priority.
+    const auto& flags = pointer.at<volatile int>(layout_.flags);
+    hideFromDebuggers(layout_, pointer);
+    const int flagsBefore = flags;
+    int policy = 0;
+    sched_param parameters{};
+    hidingIsHarmless = pthread_getschedparam(pthread_self(), &policy, &parameters) != 0 ||
+                       (parameters.sched_priority >= 0 && flags != flagsBefore);
+
     if (!fiber) return;
     __tsan_switch_to_fiber(tsanThread, 0);
     __tsan_destroy_fiber(fiber);
@@ -211,6 +221,7 @@ void findDescriptorFields(const Layout& layout, const Experiment& seen, ProbeRes
   });
 
   check(seen.settingAKeyIsFlagged, "a descriptor has a flag for keys after their values");
+  check(seen.hidingIsHarmless, "a descriptor's flags follow its state of cancellation");
   result.unfreeableWords = seen.changedBetween(allocated, usedLibc, layout.descriptor);
 }
 

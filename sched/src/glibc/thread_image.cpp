@@ -103,6 +103,7 @@ ThreadImage::ThreadImage()
 
   copyFromProbe(layout_.descriptor);
   pointer_.at<pid_t>(layout_.threadId) = INT_MAX;  // No thread's, so `setuid` signals nobody.
+  hideFromDebuggers(layout_, pointer_);
   // Linked first, so that it misses no module that is being loaded.
   ThreadListLock(layout_).link(pointer_);
   if (!allocateTls(pointer_)) {
