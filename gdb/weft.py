@@ -3,13 +3,15 @@
 The library publishes the offsets of its fields in weftDebuggerLayout, and so may be stripped.
 """
 
+import os
+import re
 import struct
 from collections import namedtuple
 
 import gdb
 import gdb.unwinder
 
-VirtualThread = namedtuple("VirtualThread", "id name state carrier os_thread stack_pointer hibernating")
+VirtualThread = namedtuple("VirtualThread", "id name state carrier os_thread stack_pointer thread_pointer hibernating")
 FrameId = namedtuple("FrameId", "sp pc")
 
 # The words of a parked thread's SavedRegisters. None stands for one that gdb has no use for.
@@ -17,6 +19,14 @@ SAVED = {
     "i386:x86-64": ["r12", "r13", "r14", "r15", "rbx", "rbp", None, "pc"],
     "aarch64": [f"x{n}" for n in range(19, 31)] + ["pc", None],
 }
+
+# The register, where the thread's table of TLS blocks is named, and on which side static TLS lies.
+TlsAbi = namedtuple("TlsAbi", "register dtv direction")
+TLS_ABI = {"i386:x86-64": TlsAbi("fs_base", 8, -1), "aarch64": TlsAbi("tpidr", 0, 1)}
+
+# What to pass over in an expression (literals, members, gdb's variables, numbers), or else a name.
+NAME = r"(?:\(anonymous namespace\)|[A-Za-z_]\w*)"
+TOKEN = re.compile(rf"""(?:"(?:\\.|[^"\\])*"|'\\?.'|(?:\.|->|\$)\s*\w+|\d\w*)|((?:::|'[^']+'(?:::)?)?{NAME}(?:::{NAME})*|'[^']+')""")
 
 
 def read(address, form):
@@ -67,6 +77,7 @@ class Runtime:
             carrier=self.carriers.index(carrier) if carrier else None,
             os_thread=read(word(carrier + at["core.carrier"]) + at["carrier.osThread"], "i")[0] if carrier else None,
             stack_pointer=word(stack + at["stack.pointer"]) + at["registers"],
+            thread_pointer=word(stack + at["stack.threadPointer"]),
             hibernating=word(stack + at["stack.hibernated"]) != 0)
 
     @staticmethod
@@ -88,6 +99,7 @@ class Splice(gdb.unwinder.Unwinder):
         super().__init__("weft")
         self.registers = None
         self.innermost = None
+        self.thread_pointer = None
 
     def __call__(self, frame):
         if not self.registers or int(frame.read_register("sp")) != self.innermost:
@@ -132,10 +144,82 @@ def select(argument):
         frame = gdb.newest_frame()
     else:
         SPLICE.use(runtime.saved_registers(thread))
+        SPLICE.thread_pointer = thread.thread_pointer
         frame = gdb.newest_frame()
         while frame.pc() != SPLICE.registers["pc"] or frame.read_register("sp") != SPLICE.registers["sp"]:
             frame = frame.older()
     frame.select()
+
+
+def thread_pointer(abi):
+    frame = gdb.newest_frame()
+    if SPLICE.registers and int(frame.read_register("sp")) == SPLICE.innermost:
+        return SPLICE.thread_pointer
+    return int(frame.read_register(abi.register))
+
+
+def loader_field(link_map, name):
+    """glibc describes a field to debuggers by its size, its count and its offset."""
+    return word(link_map + read(int(gdb.parse_and_eval(f"(long) &_thread_db_link_map_{name}")), "3I")[2])
+
+
+def link_map_of(file):
+    objfile = next(objfile for objfile in gdb.objfiles() if file in (objfile.filename, objfile.username))
+    path = (objfile.owner or objfile).filename  # It may be a file of debugging information.
+    link_map = word(int(gdb.parse_and_eval("(long) &_r_debug")) + 8)
+    if path == gdb.current_progspace().filename:
+        return link_map
+    while link_map:
+        loaded = gdb.parse_and_eval(f"*(char**) {link_map + 8}").string()
+        if loaded and os.path.basename(os.path.realpath(loaded)) == os.path.basename(os.path.realpath(path)):
+            return link_map
+        link_map = word(link_map + 24)
+    raise gdb.GdbError(f"{path} is not among the loaded libraries.")
+
+
+def tls_block(file):
+    """Where the selected thread has the variables of a program or library."""
+    abi = TLS_ABI[gdb.selected_inferior().architecture().name()]
+    link_map, pointer, absent = link_map_of(file), thread_pointer(abi), 2**64 - 1
+    if 0 < (offset := loader_field(link_map, "l_tls_offset")) < absent - 1:
+        return pointer + abi.direction * offset
+    dtv, module = word(pointer + abi.dtv), loader_field(link_map, "l_tls_modid")
+    if module > word(dtv - 16) or (block := word(dtv + 16 * module)) in (0, absent):
+        raise gdb.GdbError(f"This thread has not yet used the thread-local variables of {file}.")
+    return block
+
+
+def with_own_variables(expression):
+    """gdb looks for a thread_local in the OS thread's storage, so this puts addresses in place of such names."""
+
+    def locate(token):
+        try:
+            place = token[1] and gdb.execute(f"info address {token[1]}", to_string=True)
+        except gdb.error:
+            return token[0]
+        found = re.search(r"thread-local variable at offset (\w+) in the thread-local storage for `(.*)'", place or "")
+        if not found or not gdb.selected_thread():
+            return token[0]
+        return f"({{__typeof__({token[1]})}} {tls_block(found[2]) + int(found[1], 16):#x})"
+
+    options = re.match(r"(?:-.*?\s--\s+)?(?:/\w+)?", expression)[0]
+    return options + TOKEN.sub(locate, expression[len(options):])
+
+
+class Print(gdb.Command):
+    """Print the value of an expression, in which a thread_local is the virtual thread's.
+That is the one from "weft select", or else the one that the selected OS thread is running.
+Usage: print [[OPTION]... --] [/FMT] [EXP]
+The options and formats are in "help call" and "help x"."""
+
+    def __init__(self):
+        super().__init__("print", gdb.COMMAND_DATA, gdb.COMPLETE_EXPRESSION)
+
+    def invoke(self, argument, from_tty):
+        try:
+            gdb.execute("call " + with_own_variables(argument), from_tty)
+        except gdb.error as error:
+            raise gdb.GdbError(str(error)) from error
 
 
 class Weft(gdb.Command):
@@ -202,5 +286,5 @@ def forget_selection(_event):
 
 gdb.unwinder.register_unwinder(None, SPLICE, replace=True)
 gdb.events.cont.connect(forget_selection)
-for command in (Weft, Threads, Backtrace, Select):
+for command in (Weft, Threads, Backtrace, Select, Print):
     command()

@@ -13,8 +13,12 @@ weft::Mutex ledger;
 weft::Barrier bothHold(2);
 weft::Channel<int> replies(0);
 std::atomic<bool> crunching = false;
+thread_local int customer = -1;
+thread_local std::string note;
 
 [[gnu::noinline]] void transfer(weft::Mutex& first, weft::Mutex& second, int amount) {
+  customer = amount + 1000;
+  note = weft::this_thread::name();
   const std::lock_guard one(first);
   bothHold.arriveAndWait();
   const std::lock_guard other(second);
@@ -22,6 +26,7 @@ std::atomic<bool> crunching = false;
 }
 
 [[gnu::noinline]] void crunch() {
+  customer = 3;
   for (crunching = true; crunching;) {
   }
 }

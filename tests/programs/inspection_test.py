@@ -42,7 +42,7 @@ class Inspection(installed.Installed):
         arguments = [word for command in commands for word in ("-ex", command)]
         result = self.run_program("gdb", "-nx", "-batch", "-x", self.extension, *arguments, self.program, target,
                                   DEBUGINFOD_URLS="")
-        self.assertNotRegex(result.stderr, "Python|Traceback")
+        self.assertNotRegex(result.stderr, "Python|Traceback|Couldn't find")
         return result.stdout
 
     def test_the_view_has_carriers_threads_executors_and_os_threads(self):
@@ -116,6 +116,18 @@ class Inspection(installed.Installed):
         self.assertIn("$1 = 250", text)
         begun = re.sub(r"#0 .*clone3? \(\).*\n#1 .*\n", "", text)  # gdb cannot unwind an OS thread that has yet to run.
         self.assertNotRegex(begun, r"corrupt|\?\? \(\)\n")
+
+        text = self.gdb(target, "print customer", "weft select payment", "print customer", "p/x customer + 30",
+                        'print -elements 4 -- *note._M_dataplus._M_p@7', 'print "customer"', "weft select refund",
+                        "print customer", "weft select thumbnail", "print customer", "thread 1", "print customer")
+        self.assertEqual(re.findall(r"(?m)^\$\d+ = (.*)", text),
+                         ["-1", "1250", "0x500", '"paym"...', '"customer"', "1075", "3", "-1"])
+
+        # Each virtual thread is on glibc's list of threads, where gdb must not take it for an OS thread.
+        text = self.gdb(target, "set print frame-arguments none", "info threads")
+        listed = re.findall(r"(?m)^[ *] +\d+ +.*LWP (\d+)", text)
+        self.assertIn(str(self.process.pid), listed)
+        self.assertEqual([lwp for lwp in listed if int(lwp) > 2**22], [])
 
     def test_gdb_on_the_live_process(self):
         self.check_debugging(str(self.process.pid))

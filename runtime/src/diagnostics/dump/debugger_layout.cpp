@@ -28,6 +28,7 @@ void DebuggerLayout::publish(Scheduler& scheduler) {
 #pragma GCC diagnostic ignored "-Winvalid-offsetof"  // None has a virtual base.
   put("slab.stacks", offsetof(StackSlab, stacks));
   put("stack.pointer", offsetof(Stack, context.stackPointer));
+  put("stack.threadPointer", offsetof(Stack, context.threadPointer));
   put("stack.suspendSeq", offsetof(Stack, context.suspendSeq));
   put("stack.hibernated", offsetof(Stack, hibernated));
   put("stack.owner", offsetof(Stack, owner));
