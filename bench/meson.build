@@ -15,3 +15,6 @@ executable('query-on-threads', 'query_on_threads.cpp', dependencies: [weft_dep, 
 executable('dump', 'dump.cpp', dependencies: weft_dep)
 executable('epoll-loop', 'epoll_loop.cpp')
 executable('scaling', 'scaling.cpp', dependencies: weft_dep, include_directories: '..')
+thread_memory = executable('thread-memory', 'thread_memory.cpp', dependencies: weft_dep, include_directories: '..')
+executable('thread-memory-large', 'large_variable.cpp',
+  objects: thread_memory.extract_all_objects(recursive: false), dependencies: weft_dep)

@@ -1,4 +1,4 @@
-// How costs grow with numbers, what a second core gains, and what hibernation saves.
+// How costs grow with numbers, and what a second core gains.
 
 #include <sys/mman.h>
 #include <sys/wait.h>
@@ -8,8 +8,6 @@
 #include <iostream>
 #include <random>
 #include <weft/weft.hpp>
-
-#include "tests/support/process_status.hpp"
 
 namespace {
 
@@ -102,20 +100,6 @@ double forkAndJoin(int n) {
   return forkAndJoin(n - 2) + first.get();
 }
 
-double peakOfSleepers(bool hibernate) {
-  static weft::Latch asleep(million);
-  for (int i = 0; i < million; ++i) {
-    weft::startVirtual({.stackSize = 64 << 10, .hibernate = hibernate}, [] {
-      asleep.countDown();
-      weft::this_thread::sleepFor(1h);
-    });
-  }
-  asleep.wait();
-  return static_cast<double>(weft::test::statusField("VmHWM:") +
-                             weft::test::statusField("VmPTE:")) *
-         1024 / 1e6;
-}
-
 }  // namespace
 
 int main() try {
@@ -138,10 +122,6 @@ int main() try {
     }
     std::cout << '\n';
   }
-
-  std::cout << "\n| A million sleepers | Plain | Hibernating |\n|---|--:|--:|\n| Peak, MB |";
-  for (const bool hibernate : {false, true}) show(2, [=] { return peakOfSleepers(hibernate); });
-  std::cout << '\n';
 } catch (const std::exception& error) {
   std::cerr << error.what() << '\n';
   return 1;
