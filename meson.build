@@ -57,7 +57,7 @@ core = library('weft-core', core_sources,
 
 # In a fully static program, these bring in libc's own forms of the calls that weft-core defines.
 static_libc_args = []
-foreach call : ['getattr_np', 'setname_np', 'getname_np', 'getschedparam', 'cancel']
+foreach call : ['getattr_np', 'setname_np', 'getname_np', 'cancel']
   static_libc_args += '-Wl,-u,__pthread_' + call
 endforeach
 

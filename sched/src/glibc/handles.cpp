@@ -2,6 +2,8 @@
 
 #include <dlfcn.h>
 
+#include <cerrno>
+
 #include "sched/src/base/fatal.hpp"
 #include "thread_image.hpp"
 
@@ -12,7 +14,6 @@ extern "C" {
 [[gnu::weak]] decltype(pthread_getattr_np) __pthread_getattr_np;
 [[gnu::weak]] decltype(pthread_setname_np) __pthread_setname_np;
 [[gnu::weak]] decltype(pthread_getname_np) __pthread_getname_np;
-[[gnu::weak]] decltype(pthread_getschedparam) __pthread_getschedparam;
 [[gnu::weak]] decltype(pthread_cancel) __pthread_cancel;
 }
 #pragma GCC visibility pop
@@ -33,6 +34,15 @@ WEFT_UNSANITIZED void findInLibc(Function*& found, Function* linked, const char*
     fatal("a static program must be linked with the flags of pkg-config --static weft-core");
 }
 
+// For a static program, where libc's form is a strong symbol and would replace Weft's.
+int askKernelForScheduling(pthread_t thread, int* policy, sched_param* parameters) noexcept {
+  clockid_t clock{};
+  if (const int failed = pthread_getcpuclockid(thread, &clock)) return failed;
+  const pid_t id = ~(clock >> 3);  // The kernel's CPUCLOCK_PID.
+  *policy = sched_getscheduler(id);
+  return *policy < 0 || sched_getparam(id, parameters) != 0 ? ESRCH : 0;
+}
+
 // Now, since `dlsym` takes a lock that an initialiser may hold later.
 [[gnu::constructor(101)]] void findHandleCallsEarly() noexcept { libcHandleCalls(); }
 
@@ -43,7 +53,9 @@ WEFT_UNSANITIZED const HandleCalls& libcHandleCalls() noexcept {
   findInLibc(handleCalls.getAttributes, __pthread_getattr_np, "pthread_getattr_np");
   findInLibc(handleCalls.setName, __pthread_setname_np, "pthread_setname_np");
   findInLibc(handleCalls.getName, __pthread_getname_np, "pthread_getname_np");
-  findInLibc(handleCalls.getScheduling, __pthread_getschedparam, "pthread_getschedparam");
+  const bool isStatic = __pthread_cancel != nullptr;
+  findInLibc(handleCalls.getScheduling, isStatic ? askKernelForScheduling : nullptr,
+             "pthread_getschedparam");
   findInLibc(handleCalls.cancel, __pthread_cancel, "pthread_cancel");
   handleCallsFound = true;
   return handleCalls;
