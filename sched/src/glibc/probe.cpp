@@ -173,13 +173,14 @@ class Experiment {
     flag = true;
 
     // An OS thread that a virtual one starts inherits this, and must still learn its real priority.
-    const auto& flags = pointer.at<volatile int>(layout_.flags);
-    hideFromDebuggers(layout_, pointer);
-    const int flagsBefore = flags;
-    int policy = 0;
-    sched_param parameters{};
-    hidingIsHarmless = pthread_getschedparam(pthread_self(), &policy, &parameters) != 0 ||
-                       (parameters.sched_priority >= 0 && flags != flagsBefore);
+    constexpr int ownAttributes = 0x1 | 0x8;  // ATTR_FLAG_DETACHSTATE and ATTR_FLAG_STACKADDR
+    if ((pointer.at<int>(layout_.flags) & ownAttributes) == ownAttributes) {
+      hideFromDebuggers(layout_, pointer);
+      int policy = 0;
+      sched_param parameters{};
+      hidingIsHarmless = pthread_getschedparam(pthread_self(), &policy, &parameters) != 0 ||
+                         parameters.sched_priority >= 0;
+    }
 
     if (!fiber) return;
     __tsan_switch_to_fiber(tsanThread, 0);
