@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <cstdio>
 #include <weft/weft.hpp>
 
@@ -15,13 +16,15 @@ using namespace std::chrono_literals;
 using weft::Clock;
 using Milliseconds = std::chrono::duration<double, std::milli>;
 
-// Counts rounds of work of about 100 µs, with a checkpoint after each.
+void burn() {
+  for (const auto end = Clock::now() + 100us; Clock::now() < end;) {
+  }
+}
+
+// Counts rounds of work, with a checkpoint after each.
 auto burning(std::atomic<long>& rounds) {
   return [&rounds] {
-    for (;; weft::this_thread::checkpoint(), ++rounds) {
-      for (const auto end = Clock::now() + 100us; Clock::now() < end;) {
-      }
-    }
+    for (;; weft::this_thread::checkpoint(), ++rounds) burn();
   };
 }
 
@@ -52,6 +55,22 @@ void shares(int lightThreads, int heavyThreads, bool pinned, const char* remark 
               static_cast<double>(heavy) / static_cast<double>(light));
   one.shutdownNow();
   three.shutdownNow();
+}
+
+void sharesWithoutCheckpoints() {
+  std::atomic<bool> done = false;
+  std::array<std::atomic<long>, 2> rounds{};
+  auto one = weft::newVirtualThreadPool({.weight = 1});
+  auto three = weft::newVirtualThreadPool({.weight = 3});
+  for (int i = 0; i < 8; ++i) {
+    (i % 2 == 0 ? one : three).submit([&, i] {
+      for (; !done; ++rounds[i % 2]) burn();
+    });
+  }
+  weft::this_thread::sleepFor(4s);
+  std::printf("| Work done with weights 1:3, by 4 and 4 threads that have no checkpoint | 1:%.2f |\n",
+              static_cast<double>(rounds[1]) / static_cast<double>(rounds[0]));
+  done = true;
 }
 
 // The tenant with the pinned threads is always the furthest behind, and can use only one carrier.
@@ -133,7 +152,8 @@ int main() {
   shares(4, 4, false);
   shares(200, 2, false);
   shares(200, 2, true);
-  sharesBesideATiedTenant();
-  besideAFlood();
+  sharesWithoutCheckpoints();
+sharesBesideATiedTenant();
+besideAFlood();
   aThousandTenants();
 }

@@ -155,6 +155,45 @@ void timers() {
   report("timer_p99_us", static_cast<double>(late[late.size() * 99 / 100].count()) / 1000);
 }
 
+// Computes on that many threads until `end`. Returns the process's CPU time for each round.
+double compute(int threads, Clock::time_point end) {
+  std::atomic<long> rounds = 0;
+  const double cpu = cpuNanos();
+  fanOut(threads, [&](int index) {
+    auto state = static_cast<std::uint64_t>(index) + 1;
+    for (; Clock::now() < end; ++rounds) {
+      for (int i = 0; i < 100'000; ++i) state = (state ^ (state >> 7)) * 0x2545F4914F6CDD1D;
+    }
+    check(state != 0);
+  });
+  return (cpuNanos() - cpu) / static_cast<double>(rounds);
+}
+
+void crowded() {
+  const double alone = compute(2, Clock::now() + 2s);
+  auto listener = weft::TcpListener::bind("127.0.0.1:0");
+  std::cout << "port " << listener.port() << std::endl;
+  auto connection = listener.accept();
+  const auto end = Clock::now() + 4s;
+  const auto echo = weft::startVirtual([&] {
+    for (std::array<char, 1> byte{}; Clock::now() < end && connection.read(byte) > 0;) connection.writeAll("x");
+    connection.close();
+  });
+  std::vector<Clock::duration> late;
+  const auto sleeper = weft::startVirtual([&] {
+    for (auto began = Clock::now(); began < end; began = Clock::now()) {
+      weft::this_thread::sleepFor(1ms);
+      late.push_back(Clock::now() - began - 1ms);
+    }
+  });
+  const double inCrowd = compute(64, end);
+  echo.join();
+  sleeper.join();
+  std::sort(late.begin(), late.end());
+  report("crowded_sleep_p99_us", static_cast<double>(late[late.size() * 99 / 100].count()) / 1000);
+  report("crowded_cpu_percent", 100 * inCrowd / alone);
+}
+
 void serve() {
   auto listener = weft::TcpListener::bind("127.0.0.1:0");
   std::cout << "port " << listener.port() << std::endl;
@@ -184,7 +223,7 @@ void serveLibc() {
 }
 
 void serveHogged() {
-  weft::setStallHandler([](const weft::Stall&) {});
+  
   weft::startVirtual([] {
     for (const std::atomic<bool> forever = true; forever;) {
     }
@@ -200,7 +239,7 @@ int main(int argc, char** argv) try {
       {"yield", yield},          {"pingpong", pingpong},
       {"mutex", mutex},          {"parked", parked},
       {"timers", timers},        {"serve", serve},
-      {"serve-libc", serveLibc}, {"serve-hogged", serveHogged}};
+      {"serve-libc", serveLibc}, {"serve-hogged", serveHogged}, {"crowded", crowded}};
   if (argc != 2 || !workloads.contains(argv[1])) {
     std::cerr << "Give one workload:";
     for (const auto& [name, run] : workloads) std::cerr << ' ' << name;

@@ -34,7 +34,7 @@ active proctype carrier() {
   collecting = false
 }
 
-active proctype ticker() {
+active proctype monitor() {
   begun;
   stuck = true;
 #ifndef NO_BELL

@@ -39,7 +39,10 @@ class Models(unittest.TestCase):
         self.check("idle_carriers")
 
     def test_the_last_tick_and_a_fiber_from_outside(self):
-        self.check("ticker")
+        self.check("monitor")
 
     def test_the_takeover_of_a_stuck_carrier(self):
         self.check("takeover")
+
+    def test_starting_and_retiring_a_spare_carrier(self):
+        self.check("spare_carriers")

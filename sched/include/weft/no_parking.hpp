@@ -4,10 +4,9 @@
 
 namespace weft {
 
-/// While it lives, no other virtual thread runs on the caller's carrier: each wait blocks the
-/// carrier as it would an ordinary thread, and `yield` does nothing. It is for code that keeps
-/// state in a `thread_local` across a call that could park. Do not wait under it for another
-/// virtual thread, which may have no other carrier to run on.
+/// While it lives, no other virtual thread runs on the caller's carrier: the caller is not
+/// preempted, each wait blocks the carrier as it would an ordinary thread, and `yield` does nothing.
+/// It is for code that changes the OS thread's state in the kernel, such as its capabilities.
 ///
 /// Guards nest; on an ordinary thread they do nothing.
 class WEFT_API NoParking {

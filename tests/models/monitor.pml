@@ -4,8 +4,8 @@
  *
  * The monitor clears `rapid` with a relaxed store, which waits in a buffer until its fence.
  *
- * BREAKS NO_TICKERS_FENCE       the monitor reads the queue while its store is still buffered
- * BREAKS NO_TICKERS_OFFER       the monitor does not announce what a carrier has kept
+ * BREAKS NO_MONITORS_FENCE       the monitor reads the queue while its store is still buffered
+ * BREAKS NO_MONITORS_OFFER       the monitor does not announce what a carrier has kept
  * BREAKS NO_OUTSIDERS_ANNOUNCE  nobody hears of a fiber that comes when all are asleep
  */
 bool rapid = true, buffered, queued, asleep;
@@ -39,12 +39,12 @@ active proctype searcher() {
   od
 }
 
-active proctype ticker() {
+active proctype monitor() {
   buffered = true;
-#ifndef NO_TICKERS_FENCE
+#ifndef NO_MONITORS_FENCE
   !buffered;
 #endif
-#ifndef NO_TICKERS_OFFER
+#ifndef NO_MONITORS_OFFER
   if :: queued -> announce() :: else fi
 #endif
 }
