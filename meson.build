@@ -1,11 +1,11 @@
 project('weft', 'cpp',
-  version: '0.2.0',
+  version: '0.3.0',
   license: 'MIT',
   meson_version: '>=1.0.0',
   default_options: ['cpp_std=c++20', 'buildtype=debugoptimized', 'warning_level=2', 'default_library=both'])
 
 # Before 1.0, each minor release may change the binary interface.
-soversion = '0.2'
+soversion = '0.3'
 
 cpp = meson.get_compiler('cpp')
 add_project_arguments(

@@ -59,7 +59,7 @@ suites = {
     'sched/wake_race_test.cpp',
   ]},
   'carriers': {
-    'sources': ['sched/fairness_test.cpp', 'sched/migration_test.cpp'],
+    'sources': ['sched/fairness_test.cpp', 'sched/migration_test.cpp', 'support/no_spare_carriers.cpp'],
     'options': optimised,
   },
   'preemption': {
@@ -104,7 +104,7 @@ suites = {
     'runtime/tenant_test.cpp',
   ]},
   'diagnosis': {
-    'sources': ['diagnosis/dump_test.cpp', 'diagnosis/figures_test.cpp', 'diagnosis/stall_test.cpp'],
+    'sources': ['diagnosis/dump_test.cpp', 'diagnosis/figures_test.cpp', 'diagnosis/stall_test.cpp', 'support/no_spare_carriers.cpp'],
     'needs': [weft_inspect_dep, inspect_needs['nlohmann_json']],
   },
   'conformance': {'io': true, 'libc': true, 'library': weft_dep, 'options': optimised, 'sources': [
@@ -120,7 +120,7 @@ suites = {
     'io': true,
     'libc': true,
     'library': weft_dep,
-    'sources': ['hooks/parking_test.cpp', 'hooks/stage.cpp', 'hooks/wait_cases.cpp'],
+    'sources': ['hooks/parking_test.cpp', 'hooks/stage.cpp', 'hooks/wait_cases.cpp', 'support/no_spare_carriers.cpp'],
     'options': optimised,
     # The sanitizers do not know the fortified calls.
     'args': sanitized ? [] : ['-U_FORTIFY_SOURCE', '-D_FORTIFY_SOURCE=2'],
@@ -151,7 +151,7 @@ suites = {
   ]},
   'loader': {
     'libc': true,
-    'sources': ['process/loader_test.cpp'],
+    'sources': ['process/loader_test.cpp', 'support/no_spare_carriers.cpp'],
     'args': ['-DCALLING_MODULE="@0@"'.format(calling_module.full_path())],
     'exports_functions': true,
   },
@@ -240,6 +240,15 @@ foreach carriers : ['1', '2', '8']
       env: environment + {'WEFT_CARRIERS': carriers},
       timeout: 600)
   endforeach
+endforeach
+
+frequent_preemption = {'WEFT_TEST_PREEMPT_NS': '10000'}
+foreach carriers : sanitized ? [] : ['1', '2']
+  test('stress-preempted-' + carriers, stress,
+    args: ['4', carriers],
+    suite: 'stress',
+    env: environment + frequent_preemption + {'WEFT_CARRIERS': carriers},
+    timeout: 600)
 endforeach
 
 # See scripts/fuzz.

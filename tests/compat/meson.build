@@ -48,11 +48,15 @@ compat = executable('compat-tests', compat_sources,
 # A process for each library, so that one's crash does not hide the others' results.
 foreach name : compat_suites
   server = name == 'Mongo' ? python + [files('with_mongod.py')] : []
-  foreach carriers : ['1', '2']
-    test('-'.join('compat', name.to_lower(), carriers), env_program,
+  foreach run, settings : {
+    '1': {'WEFT_CARRIERS': '1'},
+    '2': {'WEFT_CARRIERS': '2'},
+    'preempted': {'WEFT_CARRIERS': '2'} + frequent_preemption,
+  }
+    test('-'.join('compat', name.to_lower(), run), env_program,
       args: server + [compat, '--gtest_filter=@0@.*'.format(name)],
       suite: 'compat',
-      env: environment + {'WEFT_CARRIERS': carriers},
+      env: environment + settings,
       timeout: 600)
   endforeach
 endforeach

@@ -39,6 +39,7 @@ inline const StackGroup& groupOf(const ThreadSnapshot& snapshot, const std::stri
 }
 
 [[gnu::noinline]] inline void computeUntil(std::atomic<bool>& begun, const std::atomic<bool>& end) {
+  const NoParking holdsCarrier;
   begun = true;
   while (!end) {
   }
@@ -61,6 +62,7 @@ inline void stallOnce(const std::function<void(std::atomic<bool>& begun)>& hog) 
   });
   while (!begun) {
     startVirtual("hog", [&] {
+      const NoParking holdsCarrier;
       if (osThreadId() == home) hog(begun);
     }).join();
   }

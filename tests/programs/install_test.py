@@ -49,8 +49,8 @@ class Install(installed.Installed):
         self.assertEqual([header.name for header in SOURCE.glob("*/include/weft/*.hpp") if header.name not in reference], [])
 
     def test_cmake_finds_only_the_versions_and_components_that_are_there(self):
-        for request, found in [("0.2 COMPONENTS tls", True), ("COMPONENTS nonsense", False), ("OPTIONAL_COMPONENTS nonsense", True),
-                               ("0.1", False), ("0.1...0.3", True), ("0.1...<0.2", False)]:
+        for request, found in [("0.3 COMPONENTS tls", True), ("COMPONENTS nonsense", False), ("OPTIONAL_COMPONENTS nonsense", True),
+                               ("0.2", False), ("0.2...0.4", True), ("0.2...<0.3", False)]:
             (self.root / "CMakeLists.txt").write_text("cmake_minimum_required(VERSION 3.19)\nproject(user CXX)\n"
                                                       f"find_package(weft {request})\nmessage(found=${{weft_FOUND}})\n")
             result = self.run_program("cmake", "-S", self.root, "-B", self.root / "cmake-build", f"-Dweft_DIR={self.libraries}/cmake/weft")

@@ -27,7 +27,7 @@ int main() {
 CMAKE = """
 cmake_minimum_required(VERSION 3.16)
 project(user CXX)
-find_package(weft 0.2 REQUIRED)
+find_package(weft 0.3 REQUIRED)
 add_executable(user main.cpp)
 target_link_libraries(user weft::weft)
 """
@@ -64,7 +64,7 @@ class Packaging(unittest.TestCase):
         return folder
 
     def assert_parks(self, program, static, **environment):
-        self.assertEqual("[libweft.so.0.2]" in output_of("readelf", "-d", program), not static)
+        self.assertEqual("[libweft.so.0.3]" in output_of("readelf", "-d", program), not static)
         subprocess.run([program], check=True, timeout=60, env={**os.environ, **environment})
 
     def test_installed_from_the_archive(self):

@@ -109,29 +109,26 @@ TEST(TimeQuota, EndsALowTaskBehindABusyOne) {
 }
 
 TEST(Quotas, RunNoUserCodeOnTheDelayThread) {
-  auto threadName = [] {
-    std::array<char, 16> name{};
-    pthread_getname_np(pthread_self(), name.data(), name.size());
-    return std::string(name.data());
-  };
-  std::string destructor;
-  std::string callback;
+  bool destructorWasVirtual = false;
+  bool callbackWasVirtual = false;
   std::atomic<bool> called = false;
   auto pool = newVirtualThreadPool({.maxRunning = 1});
   auto running = pool.submit({.cpuQuota = 20ms}, [&] {
-    const std::stop_callback note(this_thread::stopToken(),
-                                  [&] { callback = threadName(), called = true; });
+    const std::stop_callback note(this_thread::stopToken(), [&] {
+      callbackWasVirtual = this_thread::isVirtual(), called = true;
+    });
     while (this_thread::keepGoing()) {
     }
     const Uncancellable guard;
     awaitState([&] { return called.load(); });
   });
-  auto queued =
-      pool.submit({.timeQuota = 0s}, [note = OnDestruction([&] { destructor = threadName(); })] {});
+  auto queued = pool.submit(
+      {.timeQuota = 0s},
+      [note = OnDestruction([&] { destructorWasVirtual = this_thread::isVirtual(); })] {});
   running.get();
   EXPECT_TRUE(whyCancelled(queued));
-  EXPECT_TRUE(contains(destructor, "carrier"));
-  EXPECT_TRUE(contains(callback, "carrier"));
+  EXPECT_TRUE(destructorWasVirtual);
+  EXPECT_TRUE(callbackWasVirtual);
 }
 
 TEST(AnExpiry, IsReportedIfNobodyReadsIt) {

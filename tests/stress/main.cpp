@@ -113,7 +113,7 @@ void require(bool holds, const char* invariant) {
 
 }  // namespace stress
 
-// It may be on a fiber that must stay movable, so it keeps no state and leaves libc alone.
+// It runs inside the runtime, so it keeps no state and calls no hook.
 extern "C" [[gnu::visibility("default")]] void weftAtRaceWindow() noexcept {
   using namespace weft::detail;
   const auto draw = static_cast<std::uint64_t>(RealClock::now().time_since_epoch().count()) *
