@@ -1,5 +1,7 @@
 // Quotas, times and keys.
 
+#include <sys/prctl.h>
+
 #include <random>
 
 #include "support/harness.hpp"
@@ -109,13 +111,18 @@ TEST(TimeQuota, EndsALowTaskBehindABusyOne) {
 }
 
 TEST(Quotas, RunNoUserCodeOnTheDelayThread) {
-  bool destructorWasVirtual = false;
-  bool callbackWasVirtual = false;
+  auto osThreadName = [] {
+std::array<char, 16> name{};
+prctl(PR_GET_NAME, name.data());
+return std::string(name.data());
+};
+std::string destructor;
+std::string callback;
   std::atomic<bool> called = false;
   auto pool = newVirtualThreadPool({.maxRunning = 1});
   auto running = pool.submit({.cpuQuota = 20ms}, [&] {
     const std::stop_callback note(this_thread::stopToken(), [&] {
-      callbackWasVirtual = this_thread::isVirtual(), called = true;
+      callback = osThreadName(), called = true;
     });
     while (this_thread::keepGoing()) {
     }
@@ -124,11 +131,10 @@ TEST(Quotas, RunNoUserCodeOnTheDelayThread) {
   });
   auto queued = pool.submit(
       {.timeQuota = 0s},
-      [note = OnDestruction([&] { destructorWasVirtual = this_thread::isVirtual(); })] {});
+      [note = OnDestruction([&] { destructor = osThreadName(); })] {});
   running.get();
   EXPECT_TRUE(whyCancelled(queued));
-  EXPECT_TRUE(destructorWasVirtual);
-  EXPECT_TRUE(callbackWasVirtual);
+  for (const std::string& name : {destructor, callback}) EXPECT_TRUE(contains(name, "carrier") || name == "weft-spare") << name;
 }
 
 TEST(AnExpiry, IsReportedIfNobodyReadsIt) {

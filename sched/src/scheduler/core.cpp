@@ -222,7 +222,7 @@ void Core::preempt() noexcept {
     if (self.isRunaway()) scheduler_.shares().countRunaways(1);
   }
   self.flags().set(SwitchFlags::preempted);
-  suspend(SuspendReason::preempt);
+suspend(SuspendReason::preempt);
   self.flags().clear(SwitchFlags::preempted);
 
   // It will probably overrun again, and the monitor would take up to two of its ticks to see that.
@@ -491,7 +491,7 @@ void Core::pushSpawned(Fiber& fiber) noexcept {
   if (home == this) return queue_.pushOwnAffine(fiber);
   if (home) return scheduler_.sendAffine(fiber, *home);
 
-  if (fiber.flags().has(SwitchFlags::preempted)) [[unlikely]] {
+  if (fiber.flags().has(SwitchFlags::preempted) && !preemptsEarly()) [[unlikely]] {
 queue_.pushPreempted(fiber);
 } else if (running() && placement == Placement::next) {
     queue_.pushNext(fiber);
@@ -500,6 +500,12 @@ queue_.pushPreempted(fiber);
     queue_.pushBack(fiber);
   }
   if (running()) notifyWorkAvailable();
+}
+
+// In the tests' mode, fibers have not overrun, and would get next to no time behind the others. A
+// few go there all the same.
+bool Core::preemptsEarly() noexcept {
+return carrier_.preemptionTimer().periodic() && counters_.preemptions.read() % 1024 != 0;
 }
 
 void Core::notifyWorkAvailable() noexcept {

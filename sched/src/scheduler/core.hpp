@@ -119,6 +119,7 @@ void adopt(Fiber& fiber) noexcept;
   void giveStack(Fiber& fiber, Stack& stack) noexcept;
 
   // Telling idle carriers of work.
+[[nodiscard]] bool preemptsEarly() noexcept;
   void notifyWorkAvailable() noexcept;
   void offerWork() noexcept;
 

@@ -33,7 +33,10 @@ class PreemptionTimer {
 
   [[nodiscard]] bool exists() const noexcept { return id_.load() >= 0; }
 
-  /// Asks for the fiber to be preempted that runs after the carrier's `switches`th switch. Any
+  /// See `weftPreemptionInterval`.
+[[nodiscard]] bool periodic() const noexcept { return periodic_.load(); }
+
+/// Asks for the fiber to be preempted that runs after the carrier's `switches`th switch. Any
   /// thread may call it. It is forgotten if that fiber has left by then.
   void request(std::uint64_t switches) noexcept;
   /// For the signal handler. Returns whether the request is for the present fiber.
@@ -43,7 +46,7 @@ class PreemptionTimer {
   std::atomic<int> id_{-1};                 // The kernel's.
   std::atomic<bool> armed_{false};          // Set by whoever arms it, and cleared by the handler.
   std::atomic<std::uint64_t> requested_{0};  // Written by whoever makes a request.
-  std::atomic<bool> periodic_{false};       // See `weftPreemptionInterval`.
+  std::atomic<bool> periodic_{false};       // Only its carrier writes it.
 };
 
 }  // namespace weft::detail
