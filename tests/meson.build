@@ -242,7 +242,7 @@ foreach carriers : ['1', '2', '8']
   endforeach
 endforeach
 
-frequent_preemption = {'WEFT_TEST_PREEMPT_NS': '10000'}
+frequent_preemption = {'WEFT_TEST_PREEMPT_NS': '5000'}
 foreach carriers : sanitized ? [] : ['1', '2']
   test('stress-preempted-' + carriers, stress,
     args: ['4', carriers],

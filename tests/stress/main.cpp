@@ -78,7 +78,7 @@ Usage playFor(Steady::duration length, Play play) {
   for (const Player& player : all) played += player.played;
   const Usage usage;
   std::cout << played << " scenes, " << usage.kilobytes << " KiB, " << usage.descriptors
-            << " descriptors" << std::endl;
+            << " descriptors, " << weft::runtimeStats().preemptions << " preemptions" << std::endl;
   return usage;
 }
 

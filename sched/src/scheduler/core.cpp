@@ -32,9 +32,9 @@ constexpr std::uint64_t maxMillisecondsOvertaken = 4;
 
 // Returns whether a SIGPIPE was pending. That is the fiber's, and would end the process if let in.
 bool dropOwnSignalMask() noexcept {
-const bool pending = discardSigpipe();
-setFibersSignalMask(nullptr);
-return pending;
+  const bool pending = discardSigpipe();
+  setFibersSignalMask(nullptr);
+  return pending;
 }
 
 }  // namespace
@@ -54,7 +54,7 @@ void Core::abandonThread() noexcept {
 SchedulingPolicy* Core::policy() const noexcept { return scheduler_.policyOf(*this); }
 
 void Core::attachThread() noexcept {
-carrier_.attach();
+  carrier_.attach();
   switcher_.attach(systemContext_, fiberMain);
   scheduler_.observer().carrierStarted();
 
@@ -77,13 +77,13 @@ void Core::run() noexcept {
     Fiber* next = chosen_ ? std::exchange(chosen_, nullptr) : findWork();
     if (!next) break;
     Fiber& fiber = *next;
-if (!(fiber.account_ ? prepareTenantFiber(fiber) : prepare(fiber))) continue;
+    if (!(fiber.account_ ? prepareTenantFiber(fiber) : prepare(fiber))) continue;
     finishSlowSwitch(nullptr, jumpTo(&fiber, systemContext_, SuspendReason::park).stackPointer);
-}
-passQueueOn();
-stacks_.giveAllBack();
-scheduler_.idle().leave();
-tsanReleaseIfUninstrumented(static_cast<CoreShared*>(this));
+  }
+  passQueueOn();
+  stacks_.giveAllBack();
+  scheduler_.idle().leave();
+  tsanReleaseIfUninstrumented(static_cast<CoreShared*>(this));
 }
 
 void Core::fiberMain(SwitchResult result) noexcept {
@@ -93,7 +93,7 @@ void Core::fiberMain(SwitchResult result) noexcept {
   glibc::ExitPoint exitPoint;
   if (WEFT_SET_EXIT_POINT(exitPoint)) [[unlikely]] {
     Fiber::current()->endAfterThreadExit();
-CriticalSection::enter();
+    CriticalSection::enter();
     current()->endRunning();
   }
   runFibers();
@@ -102,13 +102,13 @@ CriticalSection::enter();
 [[gnu::noinline]] void Core::runFibers() noexcept {
   for (Fiber* fiber = Fiber::current();; fiber = &of(*fiber).endRunning()) {
     CriticalSection::leave();
-if (fiber->stackless_) [[unlikely]] {
+    if (fiber->stackless_) [[unlikely]] {
       fiber->failToStart(noStackError(*fiber, fiber->stackSize_));
     } else {
       fiber->run();
-}
-CriticalSection::enter();
-if (!current()) {
+    }
+    CriticalSection::enter();
+    if (!current()) {
       writeDiagnostic({"a virtual thread ended in the child of a fork; call exec or _exit there"});
       _exit(EXIT_FAILURE);
     }
@@ -125,7 +125,7 @@ if (!current()) {
   self.stack_->thread.reset();
   Fiber* next = needsSystemStack ? nullptr : pickNext();
   if (next) next->acquireAsQueued();
-if (!next || next->core_ || !StackAssigner::suits(self, *next)) {
+  if (!next || next->core_ || !StackAssigner::suits(self, *next)) {
     switchSlow(next, SuspendReason::end);
     fatal("a virtual thread was resumed after its end");
   }
@@ -216,18 +216,21 @@ void Core::preempt() noexcept {
   Fiber& self = *running();
   counters_.preemptions.add();
   if (self.account_ && !self.isRunaway()) {
-    if (self.account_->overdrawnFor(self) && !self.hasStopToken()) self.cancel(CancelReason::cpuQuota);
+    if (self.account_->overdrawnFor(self) && !self.hasStopToken())
+      self.cancel(CancelReason::cpuQuota);
     const std::optional<CancelReason> reason = self.cancelReason();
-    if (reason == CancelReason::cpuQuota || reason == CancelReason::timeQuota) self.preemptionsPastQuota_.fetch_add(1);
+    if (reason == CancelReason::cpuQuota || reason == CancelReason::timeQuota)
+      self.preemptionsPastQuota_.fetch_add(1);
     if (self.isRunaway()) scheduler_.shares().countRunaways(1);
   }
   self.flags().set(SwitchFlags::preempted);
-suspend(SuspendReason::preempt);
+  suspend(SuspendReason::preempt);
   self.flags().clear(SwitchFlags::preempted);
 
   // It will probably overrun again, and the monitor would take up to two of its ticks to see that.
   Core& here = of(self);
-  if (scheduler_.hasRunnable(here)) here.carrier_.preemptionTimer().request(here.activity_.switches.read());
+  if (scheduler_.hasRunnable(here))
+    here.carrier_.preemptionTimer().request(here.activity_.switches.read());
 }
 
 void Core::callOnSystemStack(void (*call)(void*) noexcept, void* data) noexcept {
@@ -246,10 +249,11 @@ void Core::callOnSystemStack(void (*call)(void*) noexcept, void* data) noexcept 
 [[gnu::noinline]] void Core::suspendWithOwnMask(SuspendReason reason) noexcept {
   const sigset_t own = *programSignalMask();
   const bool sigpipeWasPending = dropOwnSignalMask();
-pickAndSwitch(reason);
-setFibersSignalMask(&own);
-// The fiber may have seen the signal pending, and be about to wait for it.
-if (sigpipeWasPending && reason == SuspendReason::preempt) systemCall(SYS_tgkill, getpid(), osThreadId(), SIGPIPE);
+  pickAndSwitch(reason);
+  setFibersSignalMask(&own);
+  // The fiber may have seen the signal pending, and be about to wait for it.
+  if (sigpipeWasPending && reason == SuspendReason::preempt)
+    systemCall(SYS_tgkill, getpid(), osThreadId(), SIGPIPE);
 }
 
 void Core::pickAndSwitch(SuspendReason reason) noexcept {
@@ -277,7 +281,8 @@ void Core::switchFast(Fiber& self, Fiber& next, SuspendReason reason) noexcept {
   Fiber& self = *running();
   if (next) next->acquireAsQueued();
   // The successor frees a fiber that has ended, and a preempted one may be inside `operator new`.
-  const bool cannotFree = next && reason == SuspendReason::end && next->flags().has(SwitchFlags::preempted);
+  const bool cannotFree =
+      next && reason == SuspendReason::end && next->flags().has(SwitchFlags::preempted);
   if (next && (cannotFree || !prepareQuickly(*next))) {
     chosen_ = next;
     next = nullptr;
@@ -337,8 +342,8 @@ SwitchResult Core::jumpTo(Fiber* fiber, Context& from, SuspendReason reason) noe
   if (previous) runLog_.noteEnd(*previous, reason_);
   if (self) {
     chosen_ = nullptr;
-if (self->started() && keepsSpare(*self)) pinnedFibers_.subtract();
-self->moveTo(FiberState::running);
+    if (self->started() && keepsSpare(*self)) pinnedFibers_.subtract();
+    self->moveTo(FiberState::running);
     runLog_.noteBegin(*self);
   }
   if (!previous) return;
@@ -349,8 +354,8 @@ self->moveTo(FiberState::running);
   if (reason_ == SuspendReason::end) return reclaim(*previous);
 
   if (keepsSpare(*previous)) pinnedFibers_.add();
-if (reason_ == SuspendReason::preempt) lastPreemptedRun_ = activity_.time.load();
-const bool parks = reason_ == SuspendReason::park || reason_ == SuspendReason::hibernate;
+  if (reason_ == SuspendReason::preempt) lastPreemptedRun_ = activity_.time.load();
+  const bool parks = reason_ == SuspendReason::park || reason_ == SuspendReason::hibernate;
   previous->moveTo(parks ? FiberState::parked : FiberState::runnable);
   if (previous->flags().has(SwitchFlags::trimmed)) {
     previous->setTrimmed(false);
@@ -376,7 +381,8 @@ bool Core::keepsSpare(const Fiber& fiber) const noexcept {
 
 Stack& Core::takeStack(Fiber& ended) noexcept {
   ended.moveTo(FiberState::ended);
-  if (ended.isRunaway()) [[unlikely]] scheduler_.shares().countRunaways(-1);
+  if (ended.isRunaway()) [[unlikely]]
+    scheduler_.shares().countRunaways(-1);
   if (!ended.flags().has(SwitchFlags::trimmed)) {
     ended.setTrimmed(true);
     counters_.untrimmed.subtract();
@@ -415,8 +421,8 @@ void Core::assignStack(Fiber& fiber, Stack& stack) noexcept {
     stack.epoch.store(driver->epoch());
   fiber.stack_ = &stack;
   adopt(fiber);
-stack.context.threadPointer.copyOf(weftThread).criticalDepth = 1;  // Until its body runs.
-fiber.setTrimmed(true);
+  stack.context.threadPointer.copyOf(weftThread).criticalDepth = 1;  // Until its body runs.
+  fiber.setTrimmed(true);
   if (stack.guard.load() != Stack::Guard::permanent) fiber.flags().set(SwitchFlags::movableGuard);
 }
 
@@ -492,8 +498,8 @@ void Core::pushSpawned(Fiber& fiber) noexcept {
   if (home) return scheduler_.sendAffine(fiber, *home);
 
   if (fiber.flags().has(SwitchFlags::preempted) && !preemptsEarly()) [[unlikely]] {
-queue_.pushPreempted(fiber);
-} else if (running() && placement == Placement::next) {
+    queue_.pushPreempted(fiber);
+  } else if (running() && placement == Placement::next) {
     queue_.pushNext(fiber);
     if (!hasWorkToShare()) return;
   } else {
@@ -505,12 +511,13 @@ queue_.pushPreempted(fiber);
 // In the tests' mode, fibers have not overrun, and would get next to no time behind the others. A
 // few go there all the same.
 bool Core::preemptsEarly() noexcept {
-return carrier_.preemptionTimer().periodic() && counters_.preemptions.read() % 1024 != 0;
+  return carrier_.preemptionTimer().frequent() && counters_.preemptions.read() % 1024 != 0;
 }
 
 void Core::notifyWorkAvailable() noexcept {
   std::atomic_signal_fence(std::memory_order_seq_cst);  // Pairs with `admitThieves`.
-if (!alone_.load(std::memory_order_relaxed) && !stealsBackedOff()) scheduler_.idle().notifyWorkAvailable(index_);
+  if (!alone_.load(std::memory_order_relaxed) && !stealsBackedOff())
+    scheduler_.idle().notifyWorkAvailable(index_);
 }
 
 [[gnu::noinline]] void Core::offerWork() noexcept {
@@ -579,9 +586,9 @@ void Core::maintenance() noexcept {
   io_.flush();
   if (scheduler_.stopping()) {
     tsanReleaseIfUninstrumented(static_cast<CoreShared*>(this));
-stopped_.store(true);
-scheduler_.carrierStopped();
-// Ordinary threads may still use the sockets in this carrier's set.
+    stopped_.store(true);
+    scheduler_.carrierStopped();
+    // Ordinary threads may still use the sockets in this carrier's set.
     for (const std::atomic<bool> forever{true};;) io_.sleep(forever);
   }
   io_.poll();
@@ -590,12 +597,15 @@ scheduler_.carrierStopped();
   scheduler_.monitor().ensureRunning();  // It stops while this carrier is blocked and others sleep.
   if (!policy()) stealer_.balance();
   const std::uint64_t now = activity_.time.load();
-  if (now - lastPreemptedRun_ >= maxMillisecondsOvertaken << Stack::suspendTimeShift && queue_.promotePreempted()) lastPreemptedRun_ = now;
+  if (now - lastPreemptedRun_ >= maxMillisecondsOvertaken << Stack::suspendTimeShift &&
+      queue_.promotePreempted())
+    lastPreemptedRun_ = now;
 }
 
 bool Core::mustStayAwake() const noexcept {
   const SchedulingPolicy* driver = policy();
-  return scheduler_.stopping() || isSurplus() || scheduler_.shares().hasRunaways() || (driver && driver->hasNews());
+  return scheduler_.stopping() || isSurplus() || scheduler_.shares().hasRunaways() ||
+         (driver && driver->hasNews());
 }
 
 void Core::waitForWork() noexcept {

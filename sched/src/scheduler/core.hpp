@@ -37,12 +37,13 @@ class Core final : public CoreShared {
 
   Core(Scheduler& scheduler, std::size_t index, Carrier& carrier, CarrierIo& io);
 
-  /// Null unless the calling thread is a carrier. A fiber must be in a `CriticalSection` for as long
-/// as it uses the result.
-static Core* current() noexcept {
-WEFT_ASSERT(CriticalSection::staysPut());
-return static_cast<Core*>(CarrierHead::current());
-}
+  /// Null unless the calling thread is a carrier. A fiber must be in a `CriticalSection` for as
+  /// long
+  /// as it uses the result.
+  static Core* current() noexcept {
+    WEFT_ASSERT(CriticalSection::staysPut());
+    return static_cast<Core*>(CarrierHead::current());
+  }
   /// The core of a fiber that is running on the calling thread.
   static Core& of(const Fiber& running) noexcept {
     WEFT_ASSERT(running.core() == current());
@@ -51,12 +52,13 @@ return static_cast<Core*>(CarrierHead::current());
   /// Makes the calling thread an ordinary one for good. For `exit` and for the child of a fork.
   static void abandonThread() noexcept;
 
-  // The carrier's thread calls these, in this order. Only a spare's `run` returns, when it retires, and
-// may then be called again.
+  // The carrier's thread calls these, in this order. Only a spare's `run` returns, when it retires,
+  // and
+  // may then be called again.
 
-void attachThread() noexcept;
-void run() noexcept;
-void detachThread() noexcept;
+  void attachThread() noexcept;
+  void run() noexcept;
+  void detachThread() noexcept;
 
   // The running fiber calls these. When one returns, the fiber may be on another carrier.
 
@@ -64,7 +66,7 @@ void detachThread() noexcept;
   void suspend(SuspendReason reason) noexcept;
   void yield() noexcept;
   void endSlice() noexcept;
-void preempt() noexcept;
+  void preempt() noexcept;
   void callOnSystemStack(void (*call)(void*) noexcept, void* data) noexcept;
 
   // These do not switch.
@@ -86,7 +88,7 @@ void preempt() noexcept;
 
   [[nodiscard]] bool isCurrent() const noexcept { return this == current(); }
   [[noreturn]] static void fiberMain(SwitchResult result) noexcept;
-[[noreturn]] static void runFibers() noexcept;
+  [[noreturn]] static void runFibers() noexcept;
 
   // Leaving a fiber.
   [[nodiscard]] bool maintenanceDue() noexcept;
@@ -107,26 +109,27 @@ void preempt() noexcept;
   inline void markSuspended(Fiber& fiber) noexcept;
   Stack& takeStack(Fiber& ended) noexcept;
   [[nodiscard]] bool keepsSpare(const Fiber& fiber) const noexcept;
-void reclaim(Fiber& ended) noexcept;
+  void reclaim(Fiber& ended) noexcept;
 
   // Making a queued fiber ready to be switched to.
   bool prepareQuickly(Fiber& fiber) noexcept;
   bool prepare(Fiber& fiber) noexcept;
   bool prepareTenantFiber(Fiber& fiber) noexcept;
   void migrateHere(Fiber& fiber) noexcept;
-void adopt(Fiber& fiber) noexcept;
+  void adopt(Fiber& fiber) noexcept;
   void assignStack(Fiber& fiber, Stack& stack) noexcept;
   void giveStack(Fiber& fiber, Stack& stack) noexcept;
 
   // Telling idle carriers of work.
-[[nodiscard]] bool preemptsEarly() noexcept;
   void notifyWorkAvailable() noexcept;
   void offerWork() noexcept;
 
+  [[nodiscard]] bool preemptsEarly() noexcept;
+
   // On the system stack.
   Fiber* findWork() noexcept;
-[[nodiscard]] bool isSurplus() const noexcept;
-void passQueueOn() noexcept;
+  [[nodiscard]] bool isSurplus() const noexcept;
+  void passQueueOn() noexcept;
   Fiber* pickAmongTenantsAndOthers() noexcept;
   void chargeTenant(bool yielded) noexcept;
   void maintenance() noexcept;
@@ -137,20 +140,18 @@ void passQueueOn() noexcept;
   alignas(cacheLine) Fiber* chosen_ = nullptr;  // Taken from the queue, and not yet running.
   Fiber* suspended_ = nullptr;                  // Switched away from, and not yet dealt with.
   SuspendReason reason_ = SuspendReason::park;
-  
-  
+
   int switchesUntilPoll_ = switchesPerPoll;
   ContextSwitcher switcher_;
-  
+
   void (*systemCall_)(void*) noexcept = nullptr;
   void* systemCallData_ = nullptr;
   std::uint64_t lastPreemptedRun_ = 0;  // When one ended or was made due, as `Activity::time`.
-Context systemContext_;
+  Context systemContext_;
   LastSpin lastSpin_;
   StackAssigner stacks_;
   Stealer stealer_{*this};
   TenantArbiter tenants_;
-  
 };
 
 }  // namespace weft::detail

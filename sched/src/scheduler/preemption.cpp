@@ -19,8 +19,8 @@ void yieldFromSignal(ucontext_t& interrupted) noexcept {
     const ErrnoGuard keepErrno;
     Core::current()->preempt();
   }
-  // Returning from the signal sets the alternate stack, which must be the present carrier's, and the
-  // mask, which lets the next signal in.
+  // Returning from the signal sets the alternate stack, which must be the present carrier's, and
+  // the mask, which lets the next signal in.
   const std::uint64_t own = std::uint64_t{1} << (glibc::setIdSignal - 1);
   systemCall(SYS_rt_sigprocmask, SIG_BLOCK, &own, nullptr, sizeof own);
   systemCall(SYS_sigaltstack, nullptr, &interrupted.uc_stack);
@@ -33,21 +33,29 @@ bool mayPreempt(const Fiber& fiber, const SignalFrame& frame) noexcept {
          isSafePlace.load()(frame.instruction());
 }
 
-void onTimer(siginfo_t& information, ucontext_t& context, const void* restorer) noexcept {
-  auto* core = static_cast<CoreShared*>(CarrierHead::current());
-  if (!core) return;
-  const std::uint64_t switches = core->activity().switches.read();
-  if (!core->carrier().preemptionTimer().fired(switches) || core->scheduler().hasPolicy()) return;
+// Returns false if the running fiber is at an unsafe place.
+bool tryToPreempt(SignalFrame frame) noexcept {
   const Fiber* fiber = Fiber::current();
-  if (!fiber) return;
-
+  if (!fiber) return true;
   const bool inRuntime = CriticalSection::active();
   CriticalSection::enter();
-  SignalFrame frame(information, context, restorer);
-  if (!inRuntime && mayPreempt(*fiber, frame) && frame.divert(fiber->stack()->bytes(), yieldFromSignal))
-    return;
+  if (!inRuntime && mayPreempt(*fiber, frame) &&
+      frame.divert(fiber->stack()->bytes(), yieldFromSignal))
+    return true;
   CriticalSection::leave();
-  core->carrier().preemptionTimer().request(switches);
+  return false;
+}
+
+void onTimer(siginfo_t& information, ucontext_t& context, const void* restorer) noexcept {
+  auto& timer = *static_cast<PreemptionTimer*>(information.si_value.sival_ptr);
+  const std::uint64_t requested = timer.fired();
+  // The carrier may be starting, or be on a context that it has only borrowed.
+  auto* core = static_cast<CoreShared*>(CarrierHead::current());
+  if (!core || &core->carrier().preemptionTimer() != &timer) return timer.request(requested);
+  const bool wanted = (timer.frequent() || requested == core->activity().switches.read()) &&
+                      !core->scheduler().hasPolicy();
+  const bool declined = wanted && !tryToPreempt({information, context, restorer});
+  if (declined || timer.frequent()) timer.request(requested);
 }
 
 }  // namespace
@@ -61,15 +69,17 @@ void PreemptionTimer::create() noexcept {
   const long interval = weftPreemptionInterval ? weftPreemptionInterval() : 0;
   sigevent event{};
   event.sigev_notify = SIGEV_THREAD_ID;
+  event.sigev_value.sival_ptr = this;
   event.sigev_signo = glibc::setIdSignal;
   event._sigev_un._tid = osThreadId();
   int id = -1;
-  if (systemCall(SYS_timer_create, interval > 0 ? CLOCK_MONOTONIC : CLOCK_THREAD_CPUTIME_ID, &event, &id) != 0) return;
-  periodic_.store(interval > 0);
-  armed_.store(interval > 0);
+  if (systemCall(SYS_timer_create, interval > 0 ? CLOCK_MONOTONIC : CLOCK_THREAD_CPUTIME_ID, &event,
+                 &id) != 0)
+    return;
+  testInterval_.store(std::max(interval, 0L));
+  armed_.store(false);
   id_.store(id);
-  const itimerspec period{.it_interval = {0, interval}, .it_value = {0, interval}};
-  if (interval > 0) systemCall(SYS_timer_settime, id, 0, &period, nullptr);
+  if (frequent()) request(0);
 }
 
 void PreemptionTimer::destroy() noexcept {
@@ -80,14 +90,15 @@ void PreemptionTimer::request(std::uint64_t switches) noexcept {
   requested_.store(switches);
   const int id = id_.load();
   if (id < 0 || armed_.load() || armed_.exchange(true)) return;
-  const itimerspec atNextTick{.it_interval = {}, .it_value = {0, 1}};
-  systemCall(SYS_timer_settime, id, 0, &atNextTick, nullptr);
+  // On a CPU clock, one nanosecond means the next tick.
+  const long delay = frequent() ? testInterval_.load() << (timesArmed_.fetch_add(1) % 4) : 1;
+  const itimerspec soon{.it_interval = {}, .it_value = {0, delay}};
+  systemCall(SYS_timer_settime, id, 0, &soon, nullptr);
 }
 
-bool PreemptionTimer::fired(std::uint64_t switches) noexcept {
-  if (periodic_.load()) return true;
+std::uint64_t PreemptionTimer::fired() noexcept {
   armed_.store(false);
-  return requested_.load() == switches;
+  return requested_.load();
 }
 
 }  // namespace weft::detail

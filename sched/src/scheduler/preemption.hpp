@@ -13,8 +13,9 @@
 #include <atomic>
 #include <cstdint>
 
-/// The tests'. If it gives more than zero, each carrier preempts whatever it runs at that interval
-/// of real time, in nanoseconds, and may fail system calls with EINTR.
+/// The tests'. If it gives more than zero, each carrier preempts whatever it runs 1, 2, 4 and 8
+/// times that many nanoseconds after the last signal, in turn. The longer gaps let code advance
+/// where a signal takes longer than the shortest. These signals may fail system calls with EINTR.
 extern "C" [[gnu::weak, gnu::visibility("default")]] long weftPreemptionInterval() noexcept;
 
 namespace weft::detail {
@@ -34,19 +35,20 @@ class PreemptionTimer {
   [[nodiscard]] bool exists() const noexcept { return id_.load() >= 0; }
 
   /// See `weftPreemptionInterval`.
-[[nodiscard]] bool periodic() const noexcept { return periodic_.load(); }
+  [[nodiscard]] bool frequent() const noexcept { return testInterval_.load() > 0; }
 
-/// Asks for the fiber to be preempted that runs after the carrier's `switches`th switch. Any
+  /// Asks for the fiber to be preempted that runs after the carrier's `switches`th switch. Any
   /// thread may call it. It is forgotten if that fiber has left by then.
   void request(std::uint64_t switches) noexcept;
-  /// For the signal handler. Returns whether the request is for the present fiber.
-  [[nodiscard]] bool fired(std::uint64_t switches) noexcept;
+  /// For the signal handler. Returns the number of the last request.
+  [[nodiscard]] std::uint64_t fired() noexcept;
 
  private:
-  std::atomic<int> id_{-1};                 // The kernel's.
-  std::atomic<bool> armed_{false};          // Set by whoever arms it, and cleared by the handler.
+  std::atomic<int> id_{-1};                  // The kernel's.
+  std::atomic<bool> armed_{false};           // Set by whoever arms it, and cleared by the handler.
   std::atomic<std::uint64_t> requested_{0};  // Written by whoever makes a request.
-  std::atomic<bool> periodic_{false};       // Only its carrier writes it.
+  std::atomic<long> testInterval_{0};        // Only its carrier writes it.
+  std::atomic<unsigned> timesArmed_{0};      // Counted by whoever arms it, in the tests' mode.
 };
 
 }  // namespace weft::detail
