@@ -51,6 +51,12 @@ long countSleepsOfOsThread() noexcept {
   return usage.ru_nvcsw;
 }
 
+long recentSleepCount(RealTime now) noexcept {
+  SleepCount& last = *lastSleepCount;
+  if (now - last.takenAt >= sleepCountInterval) last = {now, countSleepsOfOsThread()};
+  return last.sleeps;
+}
+
 }  // namespace
 
 bool isSlow(FileKey file) noexcept {
@@ -67,15 +73,11 @@ void markSlow(FileKey file, RealClock::duration wait) noexcept {
   slot.word().store(slot.wordFor(RealClock::now() + length));
 }
 
-CallTimer::CallTimer() noexcept {
-  if (start_ - lastSleepCount->takenAt < sleepCountInterval) [[likely]]
-    return;
-  *lastSleepCount = {start_, countSleepsOfOsThread()};
-}
+CallTimer::CallTimer() noexcept : sleepsBefore_(recentSleepCount(start_)) {}
 
 std::optional<RealClock::duration> CallTimer::waited() const noexcept {
   const RealClock::duration length = RealClock::now() - start_;
-  if (length < minSlowCall || countSleepsOfOsThread() == lastSleepCount->sleeps) return {};
+  if (length < minSlowCall || countSleepsOfOsThread() == sleepsBefore_) return {};
   return length;
 }
 

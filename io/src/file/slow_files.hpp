@@ -31,6 +31,7 @@ class CallTimer {
  private:
   CriticalSection staysOnCarrier_;
   RealTime start_ = RealClock::now();
+  long sleepsBefore_;
 };
 
 }  // namespace weft::detail
