@@ -221,7 +221,6 @@ TEST(ALockedStream, IsNotWaitedForIfItsCallersDoTheLocking) {
 }
 
 TEST(ALockedStream, ParksItsCloserAndCanBeClosedByItsHolder) {
-  if (underTsan) GTEST_SKIP() << "TSan does not see a stream's lock";
   FILE* stream = std::fopen("/dev/null", "w");
   StreamHolder holder(stream);
   const auto closer = startVirtual([&] { EXPECT_EQ(std::fclose(stream), 0); });
@@ -236,7 +235,6 @@ TEST(ALockedStream, ParksItsCloserAndCanBeClosedByItsHolder) {
 }
 
 TEST(ALockedStream, IsFreeInTheChildOfAFork) {
-  if (sanitized) GTEST_SKIP() << "a sanitizer's own locks may be held at the fork";
   FILE* stream = std::fopen("/dev/null", "w");
   StreamHolder holder(stream);
   const auto waiter = startVirtual([&] { std::fputs("parent", stream); });
@@ -273,7 +271,7 @@ TEST(ACookiesCallback, MayWaitWhileOthersPark) {
 }
 
 TEST(ACookiesCallback, MayThrowOrEndItsThread) {
-  if (underTsan) GTEST_SKIP() << "TSan's interceptors cannot be unwound";
+  if (underTsan) GTEST_SKIP() << "TSan allows pthread_exit only on an OS thread";
   const std::vector<void (*)()> waysToLeave{[] { throw std::range_error("from a callback"); },
                                             [] { pthread_exit(nullptr); }};
   for (const auto leave : waysToLeave) {
@@ -331,7 +329,6 @@ TEST(ABlockedStream, ThatAnOrdinaryThreadHoldsTakesOneOsThread) {
 }
 
 TEST(ABlockedStream, IsPassedOnWhenItsOrdinaryReaderIsCancelled) {
-  if (sanitized) GTEST_SKIP() << "the sanitizers' interceptors cannot be unwound";
   Ends pipe = pipeEnds();
   FILE* stream = fdopen(pipe.near.release(), "r");
   std::thread reader([&] { std::fgetc(stream); });
