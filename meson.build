@@ -55,17 +55,10 @@ core = library('weft-core', core_sources,
   soversion: soversion,
   install: true)
 
-# In a fully static program, these bring in libc's own forms of the calls that weft-core defines.
-static_libc_args = []
-foreach call : ['getattr_np', 'setname_np', 'getname_np', 'cancel']
-  static_libc_args += '-Wl,-u,__pthread_' + call
-endforeach
-
 weft_core_dep = declare_dependency(
   link_with: core,
   include_directories: public_includes,
   compile_args: user_args,
-  link_args: get_option('default_library') == 'static' ? static_libc_args : [],
   dependencies: threads)
 
 subdir('hooks')
@@ -82,7 +75,6 @@ pkgconfig = import('pkgconfig')
 pkgconfig.generate(core,
   description: 'Virtual threads for C++20, leaving libc alone',
   libraries: threads,
-  libraries_private: static_libc_args,
   extra_cflags: user_args)
 pkgconfig.generate(hooks,
   description: 'Virtual threads for C++20, on which standard blocking calls park',

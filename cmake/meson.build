@@ -10,7 +10,6 @@ foreach name : ['weft-config.cmake', 'weft-config-version.cmake']
       'SOVERSION': soversion,
       'INCLUDEDIR_FROM_LIBDIR': '/'.join(to_prefix) / get_option('includedir'),
       'USER_ARGS': ';'.join(user_args),
-      'STATIC_LIBC_ARGS': ' '.join(static_libc_args),
       'HOOKS_ARGS': ';'.join(hooks_args),
     },
     install_dir: get_option('libdir') / 'cmake/weft')

@@ -22,6 +22,7 @@ core_sources += files(
   'src/glibc/layout.cpp',
   'src/glibc/loader_lock.cpp',
   'src/glibc/probe.cpp',
+  'src/glibc/static_handle_calls.cpp',
   'src/glibc/thread_context.cpp',
   'src/glibc/thread_end.cpp',
   'src/glibc/thread_image.cpp',

@@ -113,6 +113,32 @@ TEST(Identity, GivesTheRealStack) {
   }
 }
 
+TEST(Identity, OfOsThreadsIsUnchanged) {
+  const auto expectOwnStack = [] {
+    pthread_attr_t attributes;
+    ASSERT_EQ(pthread_getattr_np(pthread_self(), &attributes), 0);
+    void* bottom = nullptr;
+    std::size_t length = 0;
+    pthread_attr_getstack(&attributes, &bottom, &length);
+    pthread_attr_destroy(&attributes);
+    const auto room = static_cast<char*>(__builtin_frame_address(0)) - static_cast<char*>(bottom);
+    EXPECT_LT(static_cast<std::size_t>(room), length);
+    EXPECT_GT(static_cast<std::size_t>(room), length / 2);
+  };
+  expectOwnStack();
+  Latch named(1);
+  std::thread other([&] {
+    expectOwnStack();
+    named.wait();
+  });
+  std::array<char, 16> name{};
+  EXPECT_EQ(pthread_setname_np(other.native_handle(), "fifteen letters"), 0);
+  EXPECT_EQ(pthread_getname_np(other.native_handle(), name.data(), name.size()), 0);
+  EXPECT_STREQ(name.data(), "fifteen letters");
+  named.countDown();
+  other.join();
+}
+
 TEST(Identity, TheNameIsTheVirtualThreads) {
   SKIP_IN_PLUGIN();
   const Parked other;

@@ -49,7 +49,7 @@ if not sanitized
     objects: core.extract_all_objects(recursive: true),
     link_whole: support_library,
     dependencies: [context_objects, gtest, boost_context],
-    link_args: ['-static', '-luring'] + static_libc_args,
+    link_args: ['-static', '-luring'],
     build_by_default: false)
   context_programs += [plugin, host, fully_static]
   context_runs += {

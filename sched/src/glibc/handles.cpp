@@ -2,18 +2,13 @@
 
 #include <dlfcn.h>
 
-#include <cerrno>
-
 #include "sched/src/base/fatal.hpp"
 #include "thread_image.hpp"
 
-// A static program has them under these names, if its link asks for them as pkg-config says.
+// Only a fully static program has this name, which its `pthread_create` brings in.
 // NOLINTBEGIN(readability-identifier-naming)
 #pragma GCC visibility push(default)
 extern "C" {
-[[gnu::weak]] decltype(pthread_getattr_np) __pthread_getattr_np;
-[[gnu::weak]] decltype(pthread_setname_np) __pthread_setname_np;
-[[gnu::weak]] decltype(pthread_getname_np) __pthread_getname_np;
 [[gnu::weak]] decltype(pthread_cancel) __pthread_cancel;
 }
 #pragma GCC visibility pop
@@ -27,20 +22,10 @@ constinit bool handleCallsFound = false;
 
 // Nothing comes next when libc was loaded first, and then the default is libc's own.
 template <class Function>
-WEFT_UNSANITIZED void findInLibc(Function*& found, Function* linked, const char* name) noexcept {
-  found = linked ? linked : reinterpret_cast<Function*>(dlsym(RTLD_NEXT, name));
+WEFT_UNSANITIZED void findInLibc(Function*& found, const char* name) noexcept {
+  found = reinterpret_cast<Function*>(dlsym(RTLD_NEXT, name));
   if (!found) found = reinterpret_cast<Function*>(dlsym(RTLD_DEFAULT, name));
-  if (!found)
-    fatal("a static program must be linked with the flags of pkg-config --static weft-core");
-}
-
-// For a static program, where libc's form is a strong symbol and would replace Weft's.
-int askKernelForScheduling(pthread_t thread, int* policy, sched_param* parameters) noexcept {
-  clockid_t clock{};
-  if (const int failed = pthread_getcpuclockid(thread, &clock)) return failed;
-  const pid_t id = ~(clock >> 3);  // The kernel's CPUCLOCK_PID.
-  *policy = sched_getscheduler(id);
-  return *policy < 0 || sched_getparam(id, parameters) != 0 ? ESRCH : 0;
+  if (!found) fatal("libc lacks a call for its threads' handles");
 }
 
 // Now, since `dlsym` takes a lock that an initialiser may hold later.
@@ -50,13 +35,15 @@ int askKernelForScheduling(pthread_t thread, int* policy, sched_param* parameter
 
 WEFT_UNSANITIZED const HandleCalls& libcHandleCalls() noexcept {
   if (handleCallsFound) return handleCalls;
-  findInLibc(handleCalls.getAttributes, __pthread_getattr_np, "pthread_getattr_np");
-  findInLibc(handleCalls.setName, __pthread_setname_np, "pthread_setname_np");
-  findInLibc(handleCalls.getName, __pthread_getname_np, "pthread_getname_np");
-  const bool isStatic = __pthread_cancel != nullptr;
-  findInLibc(handleCalls.getScheduling, isStatic ? askKernelForScheduling : nullptr,
-             "pthread_getschedparam");
-  findInLibc(handleCalls.cancel, __pthread_cancel, "pthread_cancel");
+  if (__pthread_cancel) {
+    handleCalls = staticHandleCalls(__pthread_cancel);
+  } else {
+    findInLibc(handleCalls.getAttributes, "pthread_getattr_np");
+    findInLibc(handleCalls.setName, "pthread_setname_np");
+    findInLibc(handleCalls.getName, "pthread_getname_np");
+    findInLibc(handleCalls.getScheduling, "pthread_getschedparam");
+    findInLibc(handleCalls.cancel, "pthread_cancel");
+  }
   handleCallsFound = true;
   return handleCalls;
 }

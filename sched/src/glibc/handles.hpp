@@ -29,5 +29,7 @@ struct HandleCalls {
 };
 
 const HandleCalls& libcHandleCalls() noexcept;
+/// What stands for them in a fully static program.
+HandleCalls staticHandleCalls(decltype(&pthread_cancel) cancel) noexcept;
 
 }  // namespace weft::detail::glibc
