@@ -68,8 +68,9 @@ void sharesWithoutCheckpoints() {
     });
   }
   weft::this_thread::sleepFor(4s);
-  std::printf("| Work done with weights 1:3, by 4 and 4 threads that have no checkpoint | 1:%.2f |\n",
-              static_cast<double>(rounds[1]) / static_cast<double>(rounds[0]));
+  std::printf(
+      "| Work done with weights 1:3, by 4 and 4 threads that have no checkpoint | 1:%.2f |\n",
+      static_cast<double>(rounds[1]) / static_cast<double>(rounds[0]));
   done = true;
 }
 
@@ -153,7 +154,7 @@ int main() {
   shares(200, 2, false);
   shares(200, 2, true);
   sharesWithoutCheckpoints();
-sharesBesideATiedTenant();
-besideAFlood();
+  sharesBesideATiedTenant();
+  besideAFlood();
   aThousandTenants();
 }

@@ -176,7 +176,8 @@ void crowded() {
   auto connection = listener.accept();
   const auto end = Clock::now() + 4s;
   const auto echo = weft::startVirtual([&] {
-    for (std::array<char, 1> byte{}; Clock::now() < end && connection.read(byte) > 0;) connection.writeAll("x");
+    for (std::array<char, 1> byte{}; Clock::now() < end && connection.read(byte) > 0;)
+      connection.writeAll("x");
     connection.close();
   });
   std::vector<Clock::duration> late;
@@ -223,7 +224,6 @@ void serveLibc() {
 }
 
 void serveHogged() {
-  
   weft::startVirtual([] {
     for (const std::atomic<bool> forever = true; forever;) {
     }
@@ -239,7 +239,8 @@ int main(int argc, char** argv) try {
       {"yield", yield},          {"pingpong", pingpong},
       {"mutex", mutex},          {"parked", parked},
       {"timers", timers},        {"serve", serve},
-      {"serve-libc", serveLibc}, {"serve-hogged", serveHogged}, {"crowded", crowded}};
+      {"serve-libc", serveLibc}, {"serve-hogged", serveHogged},
+      {"crowded", crowded}};
   if (argc != 2 || !workloads.contains(argv[1])) {
     std::cerr << "Give one workload:";
     for (const auto& [name, run] : workloads) std::cerr << ' ' << name;

@@ -37,7 +37,7 @@ const char* findObstacle() noexcept {
   const void* sanitizer = dlsym(RTLD_DEFAULT, "__sanitizer_get_allocated_size");
   dlerror();  // The program's next call must not see these misses.
   systemModules.libc = cLibrary;
-systemModules.loader = Module::around(std::bit_cast<const void*>(_r_debug.r_brk));
+  systemModules.loader = Module::around(std::bit_cast<const void*>(_r_debug.r_brk));
   if (!program.contains(unwinder)) systemModules.unwinder = Module::around(unwinder);
   if (Module::around(sanitizer).contains(allocator)) {
     systemModules.sanitizer = Module::around(sanitizer);
@@ -54,11 +54,14 @@ systemModules.loader = Module::around(std::bit_cast<const void*>(_r_debug.r_brk)
 // glibc's malloc is using its carrier's cache, and waiters for these libraries' locks cannot park.
 bool isSafeToPreempt(const void* instruction) noexcept {
   return !systemModules.libc.contains(instruction) && !systemModules.loader.contains(instruction) &&
-         !systemModules.allocator.contains(instruction) && !systemModules.unwinder.contains(instruction);
+         !systemModules.allocator.contains(instruction) &&
+         !systemModules.unwinder.contains(instruction);
 }
 
 // A sanitizer keeps state for the OS thread between any two instructions.
-bool underSanitizer() noexcept { return __sanitizer_start_switch_fiber || __tsan_acquire || __lsan_ignore_object; }
+bool underSanitizer() noexcept {
+  return __sanitizer_start_switch_fiber || __tsan_acquire || __lsan_ignore_object;
+}
 
 // Before the program's constructors, also when this is linked from an archive.
 [[gnu::constructor(101)]] void start() noexcept {
@@ -71,7 +74,7 @@ bool underSanitizer() noexcept { return __sanitizer_start_switch_fiber || __tsan
                      ", or link weft-core in place of weft."});
   }
   if (!obstacle && !underSanitizer()) allowPreemption(isSafeToPreempt);
-activation.store(obstacle ? Activation::off : Activation::on);
+  activation.store(obstacle ? Activation::off : Activation::on);
 }
 
 }  // namespace

@@ -15,7 +15,7 @@ using namespace detail;
 std::string threadJson(const ThreadInfo& thread) {
   Json json{{"id", thread.id}, {"name", thread.name}, {"sinceMs", thread.since.count()}};
   if (!thread.executor.empty()) json["executor"] = thread.executor;
-if (thread.pastQuota) json["pastQuota"] = true;
+  if (thread.pastQuota) json["pastQuota"] = true;
   if (thread.carrier) json["carrier"] = *thread.carrier;
   if (thread.object != 0) json["object"] = thread.object;
   if (thread.blocker != 0) json["blocker"] = thread.blocker;
@@ -43,8 +43,8 @@ std::string endOf(const TraceEvent& run) {
     case TraceEvent::End::yielded:
       return "yielded";
     case TraceEvent::End::preempted:
-return "preempted";
-case TraceEvent::End::ended:
+      return "preempted";
+    case TraceEvent::End::ended:
       return "ended";
     case TraceEvent::End::interrupted:
       return "interrupted";

@@ -7,7 +7,7 @@ namespace weft::detail {
 bool runtimeStarted() noexcept { return Scheduler::ifStarted() != nullptr; }
 
 int callAsCarrier(int (*call)(void*), void* data) noexcept {
-return glibc::callAsOsThread([=] { return call(data); });
+  return glibc::callAsOsThread([=] { return call(data); });
 }
 
 }  // namespace weft::detail

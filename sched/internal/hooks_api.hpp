@@ -29,8 +29,8 @@ namespace weft::detail {
 /// False before the first use of Weft, and in the child of a fork.
 [[nodiscard]] WEFT_FOR_HOOKS bool runtimeStarted() noexcept;
 
-/// Makes `call(data)` as the calling fiber's carrier, with its real id and robust list. The call must
-/// not park.
+/// Makes `call(data)` as the calling fiber's carrier, with its real id and robust list. The call
+/// must not park.
 WEFT_FOR_HOOKS int callAsCarrier(int (*call)(void*), void* data) noexcept;
 
 /// Whether a thread id, as glibc's locks record it, is a virtual thread's.

@@ -149,7 +149,7 @@ TEST(ACallThatNeedNotWait, DoesNotSwitch) {
   const Ends pipe = pipeEnds();
   std::mutex mutex;
   EXPECT_FALSE(letsOthersRun([&] {
- const std::lock_guard held(mutex);
+    const std::lock_guard held(mutex);
     for (const Ends* ends : {&socket, &pipe}) put(ends->far, "x");
     pollfd entry{pipe.near, POLLIN, 0};
     poll(&entry, 1, -1);

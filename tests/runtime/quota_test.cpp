@@ -112,29 +112,28 @@ TEST(TimeQuota, EndsALowTaskBehindABusyOne) {
 
 TEST(Quotas, RunNoUserCodeOnTheDelayThread) {
   auto osThreadName = [] {
-std::array<char, 16> name{};
-prctl(PR_GET_NAME, name.data());
-return std::string(name.data());
-};
-std::string destructor;
-std::string callback;
+    std::array<char, 16> name{};
+    prctl(PR_GET_NAME, name.data());
+    return std::string(name.data());
+  };
+  std::string destructor;
+  std::string callback;
   std::atomic<bool> called = false;
   auto pool = newVirtualThreadPool({.maxRunning = 1});
   auto running = pool.submit({.cpuQuota = 20ms}, [&] {
-    const std::stop_callback note(this_thread::stopToken(), [&] {
-      callback = osThreadName(), called = true;
-    });
+    const std::stop_callback note(this_thread::stopToken(),
+                                  [&] { callback = osThreadName(), called = true; });
     while (this_thread::keepGoing()) {
     }
     const Uncancellable guard;
     awaitState([&] { return called.load(); });
   });
-  auto queued = pool.submit(
-      {.timeQuota = 0s},
-      [note = OnDestruction([&] { destructor = osThreadName(); })] {});
+  auto queued = pool.submit({.timeQuota = 0s},
+                            [note = OnDestruction([&] { destructor = osThreadName(); })] {});
   running.get();
   EXPECT_TRUE(whyCancelled(queued));
-  for (const std::string& name : {destructor, callback}) EXPECT_TRUE(contains(name, "carrier") || name == "weft-spare") << name;
+  for (const std::string& name : {destructor, callback})
+    EXPECT_TRUE(contains(name, "carrier") || name == "weft-spare") << name;
 }
 
 TEST(AnExpiry, IsReportedIfNobodyReadsIt) {

@@ -76,11 +76,13 @@ TEST(SpareCarriers, StartOnlyWhileWorkLacksACarrier) {
       for (const auto& task : std::filesystem::directory_iterator("/proc/self/task")) {
         std::string name;
         std::ifstream(task.path() / "comm") >> name;
-        if (name == "weft-delay") return statusField("voluntary_ctxt_switches:", task.path() / "status");
+        if (name == "weft-delay")
+          return statusField("voluntary_ctxt_switches:", task.path() / "status");
       }
       return -1L;
     };
-    for (long before = -1; std::exchange(before, delayWakeUps()) != before;) this_thread::sleepFor(100ms);
+    for (long before = -1; std::exchange(before, delayWakeUps()) != before;)
+      this_thread::sleepFor(100ms);
     gate.open();
     blocked.join();
   });
@@ -152,7 +154,8 @@ TEST(SpareCarriers, StandInDuringWaitsOnAProcessSharedCondition) {
     pthread_cond_t changed;
     int turn;
   };
-  auto& shared = *static_cast<Shared*>(mmap(nullptr, sizeof(Shared), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0));
+  auto& shared = *static_cast<Shared*>(
+      mmap(nullptr, sizeof(Shared), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0));
   pthread_mutexattr_t forMutex;
   pthread_mutexattr_init(&forMutex);
   pthread_mutexattr_setpshared(&forMutex, PTHREAD_PROCESS_SHARED);
@@ -166,7 +169,8 @@ TEST(SpareCarriers, StandInDuringWaitsOnAProcessSharedCondition) {
   inParallel(count, [&](int index) {
     for (int round = 0; round < 3; ++round) {
       EXPECT_EQ(pthread_mutex_lock(&shared.mutex), 0);
-      while (shared.turn % count != count - 1 - index) EXPECT_EQ(pthread_cond_wait(&shared.changed, &shared.mutex), 0);
+      while (shared.turn % count != count - 1 - index)
+        EXPECT_EQ(pthread_cond_wait(&shared.changed, &shared.mutex), 0);
       this_thread::sleepFor(100us);
       ++shared.turn;
       pthread_cond_broadcast(&shared.changed);

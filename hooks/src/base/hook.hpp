@@ -38,7 +38,8 @@ inline Parker* callingFiber() noexcept {
 }
 
 /// False under `NoParking`, and where a switch would break the code that is running: in the
-/// runtime's critical sections, the allocator, the unwinder, the dynamic loader, a signal handler or the child of a vfork.
+/// runtime's critical sections, the allocator, the unwinder, the dynamic loader, a signal handler
+/// or the child of a vfork.
 bool mayPark(const Parker& fiber, const void* caller) noexcept;
 
 inline bool mayPark(const void* caller) noexcept {

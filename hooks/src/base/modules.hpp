@@ -23,7 +23,7 @@ class Module {
 /// Libraries whose calls are not the program's. Set before the hooks are turned on.
 struct SystemModules {
   Module libc;
-Module allocator;
+  Module allocator;
   Module unwinder;
   Module loader;
   Module sanitizer;  // It passes the program's calls on.

@@ -35,13 +35,13 @@ long awaitEvents(Deadline deadline, const sigset_t* mask, Ask ask, List list,
                  Closed closed = failForClosed) noexcept try {
   auto askFor = [&](timespec timeout) {
     if (mask) {
-const NoParking handlersRunInThere;
-return ask(&timeout);
-}
-// Only a signal for the carrier, such as `setuid`'s, can interrupt it.
-for (;;) {
-if (const long answer = ask(&timeout); answer != -EINTR) return answer;
-}
+      const NoParking handlersRunInThere;
+      return ask(&timeout);
+    }
+    // Only a signal for the carrier, such as `setuid`'s, can interrupt it.
+    for (;;) {
+      if (const long answer = ask(&timeout); answer != -EINTR) return answer;
+    }
   };
   if (mustStop()) return -ECANCELED;
   long result = askFor({});

@@ -96,7 +96,7 @@ int waitUntil(pthread_cond_t* condition, pthread_mutex_t* mutex, const ClockLimi
 void awaitWaitersOnTheirWay(const pthread_cond_t* condition) noexcept {
   pthread_mutex_t* proxy = proxyFor(condition);
   if (!glibc::looksLocked(*proxy)) return;
-const CriticalSection othersWouldBlock;
+  const CriticalSection othersWouldBlock;
   libc().pthread_mutex_lock(proxy);
   libc().pthread_mutex_unlock(proxy);
 }

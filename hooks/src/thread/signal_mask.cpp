@@ -87,14 +87,12 @@ WEFT_HOOK int sigprocmask(int how, const sigset_t* wanted, sigset_t* before) noe
 WEFT_HOOK int pthread_create(pthread_t* thread, const pthread_attr_t* attributes,
                              void* (*body)(void*), void* argument) noexcept {
   if (!callingFiber()) return libc().pthread_create(thread, attributes, body, argument);
-  
+
   const ProgramMask inherited;
   return libc().pthread_create(thread, attributes, body, argument);
 }
 
 WEFT_HOOK FILE* popen(const char* command, const char* type) {
-  
-  
   const ProgramMask inherited;
   return libc().popen(command, type);
 }

@@ -20,7 +20,7 @@ class ProgramMask {
   ProgramMask& operator=(const ProgramMask&) = delete;
 
  private:
-NoParking staysOnItsCarrier_;  // A signal handler may run meanwhile, too.
+  NoParking staysOnItsCarrier_;  // A signal handler may run meanwhile, too.
   std::optional<std::uint64_t> before_;
 };
 

@@ -20,11 +20,13 @@ Poller::Poller(std::unique_ptr<Ring> ring, const WakeupEvent& unblocker, FileQue
   set_.add(wakeup_.descriptor(), EPOLLIN | EPOLLET, nullptr);
 }
 
-Poller& Poller::of(const CoreShared& core) noexcept { return static_cast<Poller&>(core.scheduler().core(core.ordinaryIndex()).io()); }
+Poller& Poller::of(const CoreShared& core) noexcept {
+  return static_cast<Poller&>(core.scheduler().core(core.ordinaryIndex()).io());
+}
 
 Poller& Poller::ofCaller() noexcept {
   const CriticalSection onOneCarrier;
-const CoreShared* here = Core::current();
+  const CoreShared* here = Core::current();
   return of(here ? *here : Scheduler::ifStarted()->someCore());
 }
 
@@ -36,9 +38,10 @@ bool Poller::ownedByCaller() const noexcept {
 long Poller::perform(const Transfer& transfer) noexcept {
   if (const Fiber* fiber = Fiber::current(); fiber && fiber->parks()) {
     const CriticalSection onOneCarrier;
-Core& here = Core::of(*fiber);
+    Core& here = Core::of(*fiber);
     Poller& poller = of(here);
-    if (!here.isSpare() && poller.batchingPays_ && (!poller.batch_.empty() || here.scheduler().hasRunnable(here)) &&
+    if (!here.isSpare() && poller.batchingPays_ &&
+        (!poller.batch_.empty() || here.scheduler().hasRunnable(here)) &&
         here.queue().size() <= maxQueueForBatches) {
       return poller.batch_.join(transfer);
     }

@@ -24,9 +24,9 @@ struct RuntimeOptions {
   /// The same while the oldest has waited longer.
   std::optional<Duration> maxQueueDelay{};
 
-/// The cap on the carriers that stand in for blocked ones, up to 16,384. Zero means none. The default
-/// is `WEFT_MAX_SPARE_CARRIERS`, or else 512.
-std::optional<std::size_t> maxSpareCarriers{};
+  /// The cap on the carriers that stand in for blocked ones, up to 16,384. Zero means none. The
+  /// default is `WEFT_MAX_SPARE_CARRIERS`, or else 512.
+  std::optional<std::size_t> maxSpareCarriers{};
 };
 
 /// Sets the options with which the runtime will start. Those left out keep what an earlier call

@@ -34,8 +34,8 @@ struct ExecutorLoad {
 /// How the runtime is set up, what it is doing, and counts since it started.
 struct RuntimeStats {
   std::size_t carriers = 0;
-std::size_t spareCarriers = 0;  ///< Those that now stand in for blocked ones.
-std::uint64_t spareCarriersStarted = 0;  ///< OS threads that have been started for that.
+  std::size_t spareCarriers = 0;           ///< Those that now stand in for blocked ones.
+  std::uint64_t spareCarriersStarted = 0;  ///< OS threads that have been started for that.
   IoMode ioMode = IoMode::uring;
   std::string whyEpoll;  ///< Empty with io_uring.
   GuardScheme guardScheme = GuardScheme::markers;
@@ -47,8 +47,8 @@ std::uint64_t spareCarriersStarted = 0;  ///< OS threads that have been started 
   std::size_t threadsRunnable = 0;
   std::size_t threadsWaiting = 0;
   std::size_t threadsHibernating = 0;  ///< Among those.
-  std::size_t threadsPastQuota = 0;  ///< Those that a quota has cancelled, and that compute on.
-std::uint64_t threadsStarted = 0;
+  std::size_t threadsPastQuota = 0;    ///< Those that a quota has cancelled, and that compute on.
+  std::uint64_t threadsStarted = 0;
 
   std::size_t stackBytesReserved = 0;  ///< Address space.
   std::size_t stackBytesResident = 0;  ///< An estimate beyond some 4,000 stacks.
@@ -62,10 +62,10 @@ std::uint64_t threadsStarted = 0;
   std::uint64_t stalls = 0;
 
   std::vector<CarrierLoad> carrierLoads;  ///< Without the spares.
-  std::vector<ExecutorLoad> executors;  ///< By name.
+  std::vector<ExecutorLoad> executors;    ///< By name.
 
-  std::uint64_t preemptions = 0;  ///< Times that a thread was switched out while it computed.
-std::uint64_t steals = 0;             ///< Threads that a carrier took from another's queue.
+  std::uint64_t preemptions = 0;        ///< Times that a thread was switched out while it computed.
+  std::uint64_t steals = 0;             ///< Threads that a carrier took from another's queue.
   std::uint64_t migrations = 0;         ///< Started threads that changed carrier.
   std::uint64_t refusedMigrations = 0;  ///< Times that a pinned one woke for a stuck carrier.
   std::uint64_t ringBatches = 0;

@@ -38,7 +38,7 @@ struct ThreadInfo {
   std::uint64_t blocker =
       0;  ///< The thread that it joins, or that locked its mutex and may have ended.
   std::optional<std::size_t> carrier;  ///< Where it runs or last ran. Empty until it starts.
-bool pastQuota = false;  ///< A quota has cancelled it, and it computes on.
+  bool pastQuota = false;              ///< A quota has cancelled it, and it computes on.
 };
 
 /// Threads that are doing the same thing in the same place.

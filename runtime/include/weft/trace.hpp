@@ -17,7 +17,7 @@ struct TraceEvent {
     ended,
     interrupted,  ///< For a moment, by work of the runtime's that it asked for.
     notYet,       ///< It was running when the trace stopped.
-preempted,
+    preempted,
   };
 
   std::size_t carrier = 0;

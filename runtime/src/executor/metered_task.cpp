@@ -71,9 +71,9 @@ void MeteredTask::beforeEndIsKnown() noexcept {
   }
   if (Scheduler* scheduler = Scheduler::ifStarted()) {
     if (Fiber::current() == this) {
-const CriticalSection onOneCarrier;
-scheduler->shares().settle(core()->index());
-}
+      const CriticalSection onOneCarrier;
+      scheduler->shares().settle(core()->index());
+    }
     if (removeLimit()) release();
     if (!deadline().never() && scheduler->delay().disarm(timeTimer_)) release();
   }

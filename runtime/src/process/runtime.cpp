@@ -8,12 +8,12 @@
 #include "runtime/src/task/task_memory.hpp"
 #include "sched/src/base/errno_guard.hpp"
 #include "sched/src/blocking/blocking_pool.hpp"
+#include "sched/src/glibc/loader_lock.hpp"
 #include "sched/src/process/lifecycle.hpp"
 #include "sched/src/process/runtime_hooks.hpp"
 #include "sched/src/scheduler/stack_overflow.hpp"
 #include "settings.hpp"
 #include "stack_trimmer.hpp"
-#include "sched/src/glibc/loader_lock.hpp"
 
 namespace weft {
 namespace {
@@ -30,13 +30,13 @@ struct Runtime final : SchedulerObserver {
 
   void carrierStarted() noexcept override { task_memory::prepareCarrier(); }
   void carrierEnding() noexcept override { task_memory::releaseCarrier(); }
-void stallBegan() noexcept override { countStall(); }
+  void stallBegan() noexcept override { countStall(); }
   bool tryReportStall(std::size_t carrier) noexcept override {
     return offerStallForReport(carrier);
   }
 
   glibc::ThreadImage threadImage;
-Reactor reactor;
+  Reactor reactor;
   Scheduler scheduler;
   BlockingPools pools;
   TestClockDriver testClock{scheduler, pools};
@@ -57,7 +57,7 @@ void detail::startRuntime() {
   if (runtime) return;
 
   prepareExitNotice();
-auto made = std::make_unique<Runtime>(resolveSettings(configured));
+  auto made = std::make_unique<Runtime>(resolveSettings(configured));
   LoaderLock::prepare();
   ThreadGroup threads;
   made->scheduler.addThreads(threads);
@@ -66,7 +66,7 @@ auto made = std::make_unique<Runtime>(resolveSettings(configured));
   DebuggerLayout::publish(made->scheduler);
   runtime = made.release();
   installOverflowHandler();
-installPreemptionHandler();
+  installPreemptionHandler();
   installProcessEndHandlers();
   runtime->pools.publish();
   runtime->scheduler.publish();

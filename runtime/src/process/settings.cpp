@@ -2,13 +2,13 @@
 
 #include <strings.h>
 
+#include <cctype>
 #include <charconv>
 #include <cstdlib>
+#include <cstring>
 #include <stdexcept>
 
 #include "sched/src/base/cpu_budget.hpp"
-#include <cctype>
-#include <cstring>
 
 namespace weft::detail {
 namespace {
@@ -59,7 +59,8 @@ std::size_t defaultCarriers() {
 }
 
 std::size_t defaultMaxSpareCarriers() {
-  return countIn("WEFT_MAX_SPARE_CARRIERS", 0, spareCarriersLimit).value_or(standardMaxSpareCarriers);
+  return countIn("WEFT_MAX_SPARE_CARRIERS", 0, spareCarriersLimit)
+      .value_or(standardMaxSpareCarriers);
 }
 
 // A number of bytes, or of K, M or G, each 1,024 of the one before. "KB" and "KiB" mean the same.
@@ -70,11 +71,14 @@ std::size_t defaultStackSize() {
   const auto [digitsEnd, error] = std::from_chars(value.data(), value.data() + value.size(), count);
   const char* unit = digitsEnd + std::strspn(digitsEnd, " ");
   int shift = 0;
-  if (const std::size_t prefix = std::string_view("KMG").find(static_cast<char>(std::toupper(*unit))); prefix != std::string_view::npos) {
+  if (const std::size_t prefix =
+          std::string_view("KMG").find(static_cast<char>(std::toupper(*unit)));
+      prefix != std::string_view::npos) {
     shift = 10 * static_cast<int>(prefix + 1);
     unit += strcasecmp(unit + 1, "iB") == 0 ? 2 : 1;
   }
-  if (error != std::errc() || (*unit && strcasecmp(unit, "B") != 0) || count > Stack::maxSize >> shift || count << shift < Stack::minSize) {
+  if (error != std::errc() || (*unit && strcasecmp(unit, "B") != 0) ||
+      count > Stack::maxSize >> shift || count << shift < Stack::minSize) {
     refuse("WEFT_STACK_SIZE", "a size from 16K to 1G, such as 256K or 8M");
   }
   return count << shift;
@@ -87,9 +91,10 @@ void validate(const RuntimeOptions& options) {
     throw std::invalid_argument("weft: carriers must be from 1 to " + std::to_string(maxCarriers));
   }
   if (options.maxSpareCarriers > spareCarriersLimit) {
-throw std::invalid_argument("weft: maxSpareCarriers must be at most " + std::to_string(spareCarriersLimit));
-}
-if (options.stackSize) StackPool::sizeFor(*options.stackSize);
+    throw std::invalid_argument("weft: maxSpareCarriers must be at most " +
+                                std::to_string(spareCarriersLimit));
+  }
+  if (options.stackSize) StackPool::sizeFor(*options.stackSize);
   AdmissionLimits::from(options);
   if (options.maxBlockingThreads == 0U) {
     throw std::invalid_argument("weft: maxBlockingThreads must be at least 1");
@@ -101,20 +106,23 @@ void merge(RuntimeOptions& into, const RuntimeOptions& later) {
     ((into.*option = later.*option ? later.*option : into.*option), ...);
   };
   take(&RuntimeOptions::carriers, &RuntimeOptions::stackSize, &RuntimeOptions::maxBlockingThreads,
-       &RuntimeOptions::maxRunning, &RuntimeOptions::maxQueued, &RuntimeOptions::maxQueueDelay, &RuntimeOptions::maxSpareCarriers);
+       &RuntimeOptions::maxRunning, &RuntimeOptions::maxQueued, &RuntimeOptions::maxQueueDelay,
+       &RuntimeOptions::maxSpareCarriers);
 }
 
 Settings resolveSettings(const RuntimeOptions& options) {
-  return {{.carriers = options.carriers ? *options.carriers : defaultCarriers(),
-           .maxSpareCarriers = options.maxSpareCarriers ? *options.maxSpareCarriers : defaultMaxSpareCarriers(),
-.stackSize = StackPool::sizeFor(options.stackSize ? *options.stackSize : defaultStackSize()),
+  return {
+      {.carriers = options.carriers ? *options.carriers : defaultCarriers(),
+       .maxSpareCarriers =
+           options.maxSpareCarriers ? *options.maxSpareCarriers : defaultMaxSpareCarriers(),
+       .stackSize = StackPool::sizeFor(options.stackSize ? *options.stackSize : defaultStackSize()),
 
-           .migrate = choose<bool>("WEFT_MIGRATE", {{"on", true}, {"off", false}})},
-          options.maxBlockingThreads.value_or(defaultBlockingThreads),
-          choose<IoChoice>("WEFT_IO", {{"auto", IoChoice::automatic},
-                                       {"uring", IoChoice::uring},
-                                       {"epoll", IoChoice::epoll}}),
-          AdmissionLimits::from(options)};
+       .migrate = choose<bool>("WEFT_MIGRATE", {{"on", true}, {"off", false}})},
+      options.maxBlockingThreads.value_or(defaultBlockingThreads),
+      choose<IoChoice>(
+          "WEFT_IO",
+          {{"auto", IoChoice::automatic}, {"uring", IoChoice::uring}, {"epoll", IoChoice::epoll}}),
+      AdmissionLimits::from(options)};
 }
 
 }  // namespace weft::detail

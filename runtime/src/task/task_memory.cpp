@@ -146,13 +146,13 @@ void prepareCarrier() noexcept { *threadCache = newCaches(); }
 Block allocate(std::size_t size) {
   const std::size_t index = (size + step - 1 - blockSize(0)) / step;
   if (index >= classes) return {::operator new(size), SizeClass::uncached};
-void* memory = takeCached(index, size);
-if (!memory && !cachesBlocks()) return {::operator new(size), SizeClass::uncached};
-return {memory ? memory : ::operator new(blockSize(index)), static_cast<SizeClass>(index)};
+  void* memory = takeCached(index, size);
+  if (!memory && !cachesBlocks()) return {::operator new(size), SizeClass::uncached};
+  return {memory ? memory : ::operator new(blockSize(index)), static_cast<SizeClass>(index)};
 }
 
 void deallocate(Block block) noexcept {
-const CriticalSection onOneCarrier;
+  const CriticalSection onOneCarrier;
   Caches* own = block.sizeClass == SizeClass::uncached ? nullptr : caches();
   if (!own) {
     ::operator delete(block.memory);

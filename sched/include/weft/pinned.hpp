@@ -4,8 +4,9 @@
 
 namespace weft {
 
-/// Keeps the calling virtual thread on its carrier while it lives. It still parks and is preempted, and other
-/// virtual threads use the carrier meanwhile. Guards nest; on an ordinary thread they do nothing.
+/// Keeps the calling virtual thread on its carrier while it lives. It still parks and is preempted,
+/// and other virtual threads use the carrier meanwhile. Guards nest; on an ordinary thread they do
+/// nothing.
 class WEFT_API Pinned {
  public:
   [[nodiscard]] Pinned() noexcept;

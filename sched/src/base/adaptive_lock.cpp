@@ -22,10 +22,10 @@ WEFT_UNSANITIZED void AdaptiveLock::countHeld(int change) noexcept { locksHeld +
     if (state_.load() == free && try_lock()) return;
   }
   CriticalSection::enter();
-CarrierHead* carrier = CarrierHead::current();
-if (carrier) carrier->waitsForLock.store(true, std::memory_order_relaxed);
-while (state_.exchange(contended) != free) futexWait(state_, contended);
-if (carrier) carrier->waitsForLock.store(false, std::memory_order_relaxed);
+  CarrierHead* carrier = CarrierHead::current();
+  if (carrier) carrier->waitsForLock.store(true, std::memory_order_relaxed);
+  while (state_.exchange(contended) != free) futexWait(state_, contended);
+  if (carrier) carrier->waitsForLock.store(false, std::memory_order_relaxed);
   if (assertionsEnabled) countHeld(1);
   tsanAcquireIfUninstrumented(this);
 }

@@ -4,9 +4,9 @@
 #include <weft/detail/wait_state.hpp>
 
 #include "assert.hpp"
+#include "critical_section.hpp"
 #include "kernel.hpp"
 #include "sanitizers.hpp"
-#include "critical_section.hpp"
 
 namespace weft::detail {
 
@@ -15,10 +15,10 @@ namespace weft::detail {
 inline bool AdaptiveLock::try_lock() noexcept WEFT_NO_THREAD_SAFETY_ANALYSIS {
   std::uint32_t expected = free;
   CriticalSection::enter();
-if (!state_.compare_exchange_strong(expected, held)) {
-CriticalSection::leave();
-return false;
-}
+  if (!state_.compare_exchange_strong(expected, held)) {
+    CriticalSection::leave();
+    return false;
+  }
   tsanAcquireIfUninstrumented(this);
   if (assertionsEnabled) countHeld(1);
   return true;
@@ -35,7 +35,7 @@ inline void AdaptiveLock::unlock() noexcept WEFT_NO_THREAD_SAFETY_ANALYSIS {
   tsanReleaseIfUninstrumented(this);
   if (state_.exchange(free) == contended) [[unlikely]]
     futexWake(&state_);
-CriticalSection::leave();
+  CriticalSection::leave();
 }
 
 inline void AdaptiveLock::assertHeld() const noexcept {

@@ -4,9 +4,10 @@
 
 namespace weft::detail {
 
-/// While one lives, the calling fiber is not preempted, and its hooked calls do not park. Code needs
-/// one to use its carrier's state, or to hold a lock for which others would block their carriers.
-/// It may switch on purpose: the depth belongs to the fiber, which resumes inside the section.
+/// While one lives, the calling fiber is not preempted, and its hooked calls do not park. Code
+/// needs one to use its carrier's state, or to hold a lock for which others would block their
+/// carriers. It may switch on purpose: the depth belongs to the fiber, which resumes inside the
+/// section.
 ///
 /// The fences keep the compiler from moving that use out of the section.
 class CriticalSection {

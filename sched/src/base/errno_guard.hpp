@@ -2,10 +2,9 @@
 
 #include <cerrno>
 
-
 namespace weft::detail {
 
-/// Puts errno back at the end of a scope that calls libc. 
+/// Puts errno back at the end of a scope that calls libc.
 class ErrnoGuard {
  public:
   ErrnoGuard() noexcept : saved_(errno) {}

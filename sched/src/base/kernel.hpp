@@ -19,8 +19,8 @@ namespace weft::detail {
 using RealClock = std::chrono::steady_clock;
 using RealTime = RealClock::time_point;
 
-[[gnu::always_inline]] inline long trapToKernel(long number, long a = 0, long b = 0, long c = 0, long d = 0, long e = 0,
-                         long f = 0) noexcept {
+[[gnu::always_inline]] inline long trapToKernel(long number, long a = 0, long b = 0, long c = 0,
+                                                long d = 0, long e = 0, long f = 0) noexcept {
 #if defined(__x86_64__)
   register long r10 asm("r10") = d;
   register long r8 asm("r8") = e;
@@ -64,7 +64,9 @@ long systemCall(long number, Arguments... arguments) noexcept {
 }
 
 /// The kernel's id for the calling OS thread. On a fiber, `gettid` gives the virtual thread's.
-[[gnu::always_inline]] inline pid_t osThreadId() noexcept { return static_cast<pid_t>(trapToKernel(SYS_gettid)); }
+[[gnu::always_inline]] inline pid_t osThreadId() noexcept {
+  return static_cast<pid_t>(trapToKernel(SYS_gettid));
+}
 
 /// Sleeps while `word` holds `expected`, at most until `limit`. May return early.
 inline void futexWait(const std::atomic<std::uint32_t>& word, std::uint32_t expected,

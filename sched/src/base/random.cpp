@@ -13,7 +13,7 @@ WEFT_THREAD_LOCAL PerOsThread<std::uint64_t> generatorState;
 // SplitMix64. The standard engines either are large or have weak low bits.
 std::uint64_t randomBits() noexcept {
   const CriticalSection onOneCarrier;
-std::uint64_t& state = *generatorState;
+  std::uint64_t& state = *generatorState;
   if (state == 0) state = static_cast<std::uint64_t>(RealClock::now().time_since_epoch().count());
   std::uint64_t bits = state += 0x9E3779B97F4A7C15;
   bits = (bits ^ (bits >> 30)) * 0xBF58476D1CE4E5B9;
@@ -22,8 +22,8 @@ std::uint64_t& state = *generatorState;
 }
 
 void restartRandomBits() noexcept {
-const CriticalSection onOneCarrier;
-*generatorState = 1;
+  const CriticalSection onOneCarrier;
+  *generatorState = 1;
 }
 
 }  // namespace weft::detail

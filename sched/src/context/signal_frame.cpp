@@ -38,7 +38,8 @@ bool SignalFrame::divert(std::span<std::byte> stack, void (*call)(ucontext_t&) n
   if (begin - alternate >= context_.uc_stack.ss_size) return false;
   const std::size_t size = alternate + context_.uc_stack.ss_size - begin;
   const std::uintptr_t room = sp - reinterpret_cast<std::uintptr_t>(stack.data());
-  if (room > stack.size() || room < redZone + size + frameAlignment + roomForSwitching) return false;
+  if (room > stack.size() || room < redZone + size + frameAlignment + roomForSwitching)
+    return false;
 
   const std::uintptr_t distance = (sp - redZone - size - begin) & ~(frameAlignment - 1);
   std::memcpy(std::bit_cast<void*>(begin + distance), std::bit_cast<const void*>(begin), size);

@@ -23,9 +23,10 @@ class SignalFrame {
 
   /// Makes the handler return into `call`, which runs on the interrupted stack as if it were the
   /// handler, but with the signal unblocked. It gets a copy of the frame, and when it returns the
-  /// interrupted code goes on from that. Returns false, having done nothing, unless that code was on
-  /// `stack` with room to spare.
-  [[nodiscard]] bool divert(std::span<std::byte> stack, void (*call)(ucontext_t&) noexcept) noexcept;
+  /// interrupted code goes on from that. Returns false, having done nothing, unless that code was
+  /// on `stack` with room to spare.
+  [[nodiscard]] bool divert(std::span<std::byte> stack,
+                            void (*call)(ucontext_t&) noexcept) noexcept;
 
  private:
   [[maybe_unused]] siginfo_t& information_;

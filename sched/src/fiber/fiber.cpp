@@ -20,7 +20,7 @@ WEFT_THREAD_LOCAL PerOsThread<std::uint64_t> lastFiberId;
 
 std::uint64_t newId() noexcept {
   const CriticalSection onOneCarrier;
-std::uint64_t& last = *lastFiberId;
+  std::uint64_t& last = *lastFiberId;
   if (last % idsPerBlock == 0) last = nextBlock.fetch_add(idsPerBlock);
   return ++last;
 }

@@ -121,7 +121,6 @@ class Fiber : private Timer, public Parker {
   void timeRuns() noexcept { flags().set(SwitchFlags::timesRuns); }
   virtual void countRunTime(std::chrono::nanoseconds /*length*/) noexcept {}
 
-  
   /// What `cancel` does after `markCancelled`.
   void finishCancelling(Marked marked) noexcept;
 
@@ -172,7 +171,7 @@ class Fiber : private Timer, public Parker {
   std::atomic<FiberState> state_{FiberState::created};
   bool stackless_ = false;  // No stack could be had for it, so it runs only to fail.
   std::atomic<bool> waitHasDeadline_{false};
-std::atomic<std::uint8_t> preemptionsPastQuota_{0};  // Its carrier counts them, up to two.
+  std::atomic<std::uint8_t> preemptionsPastQuota_{0};  // Its carrier counts them, up to two.
 };
 
 }  // namespace weft::detail

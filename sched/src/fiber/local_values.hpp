@@ -11,14 +11,14 @@ class LocalValues {
  public:
   /// The calling fiber's, or else the calling thread's.
   static LocalValues& current() noexcept;
-/// Destroys the values of the calling OS thread. Call it at that thread's end.
-static void clearOsThread() noexcept;
+  /// Destroys the values of the calling OS thread. Call it at that thread's end.
+  static void clearOsThread() noexcept;
 
   [[nodiscard]] void* find(const LocalKey& key) const noexcept;
   void* add(LocalKey& key, void* (*make)(), void (*destroy)(void*));
 
   [[nodiscard]] bool empty() const noexcept { return !newest_ && inheritance_.empty(); }
-[[nodiscard]] Inheritance& inheritance() noexcept { return inheritance_; }
+  [[nodiscard]] Inheritance& inheritance() noexcept { return inheritance_; }
 
   /// Destroys the values whose `Local` is gone.
   void prune() noexcept;

@@ -21,7 +21,7 @@ class SwitchFlags {
     ownSignalMask = 1U << 3,  ///< Its carrier has that mask only while it runs.
     movableGuard = 1U << 4,   ///< Its stack's guard may be taken away while it is suspended.
     trimmed = 1U << 5,        ///< Its stack is new, trimmed or hibernating.
-preempted = 1U << 6,  ///< It was suspended at an arbitrary instruction.
+    preempted = 1U << 6,      ///< It was suspended at an arbitrary instruction.
   };
 
   [[nodiscard]] bool none() const noexcept { return word_ == 0; }
@@ -46,11 +46,11 @@ preempted = 1U << 6,  ///< It was suspended at an arbitrary instruction.
   [[nodiscard]] bool parkingBanned() const noexcept { return word_ >= oneBan; }
 
  private:
-// A preemption in the middle would change other bits.
-void add(std::uint64_t amount) noexcept {
-const CriticalSection whole;
-word_ += amount;
-}
+  // A preemption in the middle would change other bits.
+  void add(std::uint64_t amount) noexcept {
+    const CriticalSection whole;
+    word_ += amount;
+  }
 
   static constexpr std::uint64_t onePin = std::uint64_t{1} << 16;
   static constexpr std::uint64_t oneBan = std::uint64_t{1} << 40;

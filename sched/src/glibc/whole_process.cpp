@@ -22,9 +22,10 @@ constinit TimerHandler timerHandler = nullptr;
 
 WEFT_UNSANITIZED void onSetId(int signal, siginfo_t* information, void* context) {
   if (information->si_code == SI_TIMER) {
-return timerHandler(*information, *static_cast<ucontext_t*>(context), __builtin_return_address(0));
-}
-const auto interrupted = ThreadPointer::current();
+    return timerHandler(*information, *static_cast<ucontext_t*>(context),
+                        __builtin_return_address(0));
+  }
+  const auto interrupted = ThreadPointer::current();
   ThreadPointer(interrupted.address() + weftThread.toOsThread).install();
   glibcHandler(signal, information, context);
   interrupted.install();
@@ -35,7 +36,7 @@ const auto interrupted = ThreadPointer::current();
 bool setIdHandlerIsWrapped() noexcept { return glibcHandler != nullptr; }
 
 void wrapSetIdHandler(TimerHandler onTimer) noexcept {
-timerHandler = onTimer;
+  timerHandler = onTimer;
   KernelSigaction action{};
   systemCall(SYS_rt_sigaction, setIdSignal, nullptr, &action, sizeof action.mask);
   if (!(action.flags & SA_SIGINFO)) return;  // An emulator may keep the signal for itself.

@@ -16,8 +16,8 @@ inline constexpr int setIdSignal = __SIGRTMIN + 1;
 using TimerHandler = void (*)(siginfo_t&, ucontext_t&, const void* restorer) noexcept;
 
 /// `setuid` signals each OS thread until its handler has ticked it off, and the handler ticks off
-/// whichever descriptor is current. This makes it run on the OS thread's own. If a timer has sent the
-/// signal, `onTimer` runs instead. Call it once, after a thread has been started.
+/// whichever descriptor is current. This makes it run on the OS thread's own. If a timer has sent
+/// the signal, `onTimer` runs instead. Call it once, after a thread has been started.
 void wrapSetIdHandler(TimerHandler onTimer) noexcept;
 [[nodiscard]] bool setIdHandlerIsWrapped() noexcept;
 

@@ -66,7 +66,8 @@ bool ThreadWait::mayNeedAFiber() const noexcept {
 }
 
 RealTime ThreadWait::exitDeadline() const noexcept {
-  if (!mayNeedAFiber() || !exitingThread() || exitingThread() != osThreadId()) return RealTime::max();
+  if (!mayNeedAFiber() || !exitingThread() || exitingThread() != osThreadId())
+    return RealTime::max();
   // Only a short timeout can still end a wait for a task.
   const bool forTask = reason_ == WaitReason::join || reason_ == WaitReason::executor;
   return RealClock::now() + (forTask ? 20ms : exitTimeout);

@@ -21,8 +21,8 @@ struct SignalMasks {
 WEFT_THREAD_LOCAL PerOsThread<SignalMasks> masks;
 
 SignalMasks masksOfOsThread() noexcept {
-const CriticalSection onOneCarrier;
-return *masks;
+  const CriticalSection onOneCarrier;
+  return *masks;
 }
 
 sigset_t asynchronousSignals() noexcept {
@@ -60,7 +60,7 @@ std::thread startOsThread(const std::string& name, std::function<void()> body) {
     return std::thread([mask, shortName = kernelName(name), body = std::move(body)] {
       pthread_setname_np(pthread_self(), shortName.c_str());
       *masks = {.program = mask, .ofFiber = {}, .runtime = exchangeSignalMask(nullptr)};
-glibc::plantExitNotice(glibc::ThreadPointer::current());
+      glibc::plantExitNotice(glibc::ThreadPointer::current());
       body();
       weftThread.watchedForExit = false;
       *masks = {};

@@ -4,13 +4,13 @@
 #include <csignal>
 #include <functional>
 #include <future>
+#include <optional>
 #include <string>
 #include <thread>
 #include <vector>
 
 #include "sched/src/base/for_hooks.hpp"
 #include "sched/src/base/kernel.hpp"
-#include <optional>
 
 namespace weft::detail {
 

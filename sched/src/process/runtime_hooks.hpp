@@ -1,7 +1,7 @@
 #pragma once
 
-// Defined by the runtime layer. These are needed before there is a scheduler, whose own upward calls go
-// through `SchedulerObserver`.
+// Defined by the runtime layer. These are needed before there is a scheduler, whose own upward
+// calls go through `SchedulerObserver`.
 
 #include "sched/src/base/for_hooks.hpp"
 

@@ -49,7 +49,8 @@ bool RunQueue::promotePreempted() noexcept {
 
 std::size_t RunQueue::stealPreempted(RunQueue& victim, std::size_t count) noexcept {
   owner_.assertOwner();
-  const auto stolen = victim.preempted_.take(std::span(transit_).first(std::min(count, transit_.size())));
+  const auto stolen =
+      victim.preempted_.take(std::span(transit_).first(std::min(count, transit_.size())));
   for (Fiber* fiber : stolen) pushPreempted(*fiber);
   return stolen.size();
 }
@@ -76,7 +77,7 @@ std::size_t RunQueue::stealFrom(RunQueue& victim) noexcept {
   if (stolen.empty()) stolen = victim.ring_.stealHalf(buffer);
   if (stolen.empty()) stolen = victim.spawned_.stealHalf(buffer);
   if (stolen.empty()) return stealPreempted(victim, (victim.preemptedCount() + 1) / 2);
-for (Fiber* fiber : stolen) pushBack(*fiber);
+  for (Fiber* fiber : stolen) pushBack(*fiber);
   return stolen.size();
 }
 

@@ -13,8 +13,8 @@
 //   injected_  the ring's overflow, and fibers that other threads sent
 //   affine_    carrier-affine fibers, which alternate with the others
 //
-// Behind both wait the fibers that were preempted, in `preempted_`. They run when no other does, and
-// every few milliseconds the carrier promotes one to the back.
+// Behind both wait the fibers that were preempted, in `preempted_`. They run when no other does,
+// and every few milliseconds the carrier promotes one to the back.
 //
 // While the inject queue holds a fiber the owner pushes behind that fiber, so a busy carrier cannot
 // starve work from outside. Thieves may take from every queue but the affine one.
@@ -68,10 +68,10 @@ class RunQueue {
   }
 
   void pushPreempted(Fiber& fiber) noexcept { preempted_.push(FiberList(fiber)); }
-/// Moves the oldest preempted fiber to the back. Returns false if there is none.
-bool promotePreempted() noexcept;
+  /// Moves the oldest preempted fiber to the back. Returns false if there is none.
+  bool promotePreempted() noexcept;
 
-/// Returns null if the front is empty or the LIFO budget is spent.
+  /// Returns null if the front is empty or the LIFO budget is spent.
   Fiber* popFront(bool noThieves) noexcept {
     owner_.assertOwner();
     if (Fiber* next = lifoSlot_.load()) {
@@ -92,8 +92,10 @@ bool promotePreempted() noexcept;
     owner_.assertOwner();
     lifoRuns_ = 0;
     if (lifoSlot_.load() || spawned_.size() != 0) demoteFront();
-    Fiber* fiber = hasAffine() || injected_.size() != 0 ? popBackSlow() : noThieves ? ring_.popWithoutThieves() : ring_.pop();
-return fiber || preempted_.size() == 0 ? fiber : popPreempted();
+    Fiber* fiber = hasAffine() || injected_.size() != 0 ? popBackSlow()
+                   : noThieves                          ? ring_.popWithoutThieves()
+                                                        : ring_.pop();
+    return fiber || preempted_.size() == 0 ? fiber : popPreempted();
   }
 
   [[nodiscard]] bool empty() const noexcept { return !hasNext() && !hasAffine() && surplus() == 0; }
@@ -101,10 +103,11 @@ return fiber || preempted_.size() == 0 ? fiber : popPreempted();
   /// Moves about half of one of the victim's queues to this one. Returns how many.
   std::size_t stealFrom(RunQueue& victim) noexcept;
   /// Moves up to `count` of the victim's preempted fibers behind this queue's. Returns how many.
-std::size_t stealPreempted(RunQueue& victim, std::size_t count) noexcept;
-/// Moves all fibers that may leave this queue to another carrier's.
-void sendAllTo(RunQueue& other) noexcept;
-/// Moves all that may leave the other queue, except the preempted, to the head of this one. Returns how many.
+  std::size_t stealPreempted(RunQueue& victim, std::size_t count) noexcept;
+  /// Moves all fibers that may leave this queue to another carrier's.
+  void sendAllTo(RunQueue& other) noexcept;
+  /// Moves all that may leave the other queue, except the preempted, to the head of this one.
+  /// Returns how many.
   std::size_t adoptAllOf(RunQueue& other) noexcept;
 
   // Any thread may call these.
@@ -115,10 +118,12 @@ void sendAllTo(RunQueue& other) noexcept;
   /// Returns how many fibers `stealFrom` could find.
   [[nodiscard]] std::size_t surplus() const noexcept {
     return ring_.size() + injected_.size() + spawned_.size() + preempted_.size();
-}
+  }
 
-[[nodiscard]] std::size_t preemptedCount() const noexcept { return preempted_.size(); }
-[[nodiscard]] bool hasAffineFibers() const noexcept { return affine_.size() + ownAffineCount_.load() != 0; }
+  [[nodiscard]] std::size_t preemptedCount() const noexcept { return preempted_.size(); }
+  [[nodiscard]] bool hasAffineFibers() const noexcept {
+    return affine_.size() + ownAffineCount_.load() != 0;
+  }
 
   [[nodiscard]] std::size_t size() const noexcept {
     return surplus() + (hasNext() ? 1 : 0) + affine_.size() + ownAffineCount_.load();
@@ -145,7 +150,7 @@ void sendAllTo(RunQueue& other) noexcept;
   void demoteFront() noexcept;
   Fiber* popBackSlow() noexcept;
   Fiber* popMovable() noexcept;
-Fiber* popPreempted() noexcept;
+  Fiber* popPreempted() noexcept;
 
   std::atomic<Fiber*> lifoSlot_{nullptr};  // Filled by the owner, emptied by anyone.
   unsigned lifoRuns_ = 0;
@@ -156,7 +161,7 @@ Fiber* popPreempted() noexcept;
   alignas(cacheLine) SpawnStack spawned_;
   alignas(cacheLine) InjectQueue injected_;
   InjectQueue affine_;
-InjectQueue preempted_;
+  InjectQueue preempted_;
   OwnerCheck owner_;
   // The owner's space for moving fibers about, which must not come out of a fiber's stack.
   alignas(cacheLine) std::array<Fiber*, SpawnStack::capacity> transit_{};

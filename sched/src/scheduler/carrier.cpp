@@ -6,8 +6,8 @@
 #include <csignal>
 
 #include "sched/src/base/fatal.hpp"
-#include "sched/src/process/proc.hpp"
 #include "sched/src/base/kernel.hpp"
+#include "sched/src/process/proc.hpp"
 
 namespace weft::detail {
 
@@ -28,7 +28,8 @@ void Carrier::attach() noexcept {
   cpuClock_.store(clock);
   osThread_.store(osThreadId());
 
-  // The handlers for overflow and preemption need a stack of their own. A sanitizer may have provided one.
+  // The handlers for overflow and preemption need a stack of their own. A sanitizer may have
+  // provided one.
   stack_t alternate{};
   sigaltstack(nullptr, &alternate);
   if (alternate.ss_flags & SS_DISABLE) {

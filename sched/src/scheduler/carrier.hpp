@@ -2,13 +2,14 @@
 
 #include <sys/types.h>
 
+#include <array>
 #include <atomic>
 #include <chrono>
+#include <memory>
 #include <optional>
 #include <span>
+
 #include "preemption.hpp"
-#include <array>
-#include <memory>
 
 namespace weft::detail {
 
@@ -19,8 +20,8 @@ class Carrier {
 
   /// Makes the calling thread this carrier. Call it before the thread runs any fiber.
   void attach() noexcept;
-/// Call it before that thread ends. Another may then attach.
-void detach() noexcept;
+  /// Call it before that thread ends. Another may then attach.
+  void detach() noexcept;
   /// The thread's own stack, on which it runs between fibers.
   [[nodiscard]] std::span<std::byte> systemStack() const noexcept { return systemStack_; }
 
@@ -34,18 +35,18 @@ void detach() noexcept;
   /// Whether the thread is on a CPU or waits for one. Empty if /proc cannot be read.
   [[nodiscard]] std::optional<bool> wantsCpu() const noexcept;
 
- [[nodiscard]] PreemptionTimer& preemptionTimer() const noexcept { return preemptionTimer_; }
+  [[nodiscard]] PreemptionTimer& preemptionTimer() const noexcept { return preemptionTimer_; }
 
-private:
+ private:
   friend struct DebuggerLayout;
 
   using SignalStack = std::array<std::byte, std::size_t{64} << 10>;
 
-// `attach` writes these two.
+  // `attach` writes these two.
   std::atomic<pid_t> osThread_{0};
   std::atomic<clockid_t> cpuClock_{};
   mutable PreemptionTimer preemptionTimer_;
-std::span<std::byte> systemStack_;
+  std::span<std::byte> systemStack_;
   std::unique_ptr<SignalStack> signalStack_;
 };
 

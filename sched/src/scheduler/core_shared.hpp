@@ -1,5 +1,7 @@
 #pragma once
 
+#include <linux/membarrier.h>
+
 #include <atomic>
 
 #include "carrier.hpp"
@@ -7,7 +9,6 @@
 #include "run_log.hpp"
 #include "sched/src/base/counter.hpp"
 #include "sched/src/queue/run_queue.hpp"
-#include <linux/membarrier.h>
 
 namespace weft::detail {
 
@@ -33,7 +34,7 @@ class alignas(cacheLine) CoreShared : public CarrierHead {
     /// be worth moving. The monitor decrements it.
     std::atomic<std::uint8_t> stealBackOff{0};
     std::atomic<bool> stuck{false};  ///< The monitor sets it while one fiber keeps the carrier.
-std::atomic<bool> held{false};  ///< The monitor sets it while preemption will not end that.
+    std::atomic<bool> held{false};   ///< The monitor sets it while preemption will not end that.
   };
 
   /// Only the carrier writes these.
@@ -43,8 +44,7 @@ std::atomic<bool> held{false};  ///< The monitor sets it while preemption will n
     Counter untrimmed;  ///< Stacks for which `awaitsTrim` was set, less those that ended with it.
     Counter steals;
     Counter migrations;
-Counter preemptions;
-    
+    Counter preemptions;
   };
 
   CoreShared(const CoreShared&) = delete;
@@ -74,8 +74,8 @@ Counter preemptions;
   void disableFastPath() noexcept { fastPathBans_.fetch_add(1); }
   void enableFastPath() noexcept { fastPathBans_.fetch_sub(1); }
 
-  // The only carrier of a process takes from its queue without atomic operations, and tells nobody of
-  // work. The monitor ends that for as long as there are spares:
+  // The only carrier of a process takes from its queue without atomic operations, and tells nobody
+  // of work. The monitor ends that for as long as there are spares:
   //
   //   carrier:  set `picking_`; read `alone_`; take; clear `picking_`
   //   monitor:  clear `alone_`; FENCE on every CPU; read `picking_`
@@ -101,9 +101,9 @@ Counter preemptions;
   }
 
   /// Whether the carrier runs no more fibers, because the process exits.
-[[nodiscard]] bool stopped() const noexcept { return stopped_.load(); }
+  [[nodiscard]] bool stopped() const noexcept { return stopped_.load(); }
 
-/// How long one fiber has held the carrier, or zero unless it is stuck.
+  /// How long one fiber has held the carrier, or zero unless it is stuck.
   [[nodiscard]] std::chrono::nanoseconds heldFor() const noexcept {
     const RealTime since = stuck() ? activity_.stuckSince.load() : RealTime::max();
     return std::max(RealClock::now(), since) - since;
@@ -119,9 +119,17 @@ Counter preemptions;
 
  protected:
   /// `carriers` is the number of ordinary ones.
-  CoreShared(Scheduler& scheduler, std::size_t index, std::size_t carriers, Carrier& carrier, CarrierIo& io) noexcept
-      : mayBeAlone_(carriers == 1 && index == 0 && systemCall(SYS_membarrier, MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED) == 0), alone_(mayBeAlone_), scheduler_(scheduler), carrier_(carrier), io_(io), index_(index), ordinaryIndex_(index % carriers) {}
-~CoreShared() = default;
+  CoreShared(Scheduler& scheduler, std::size_t index, std::size_t carriers, Carrier& carrier,
+             CarrierIo& io) noexcept
+      : mayBeAlone_(carriers == 1 && index == 0 &&
+                    systemCall(SYS_membarrier, MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED) == 0),
+        alone_(mayBeAlone_),
+        scheduler_(scheduler),
+        carrier_(carrier),
+        io_(io),
+        index_(index),
+        ordinaryIndex_(index % carriers) {}
+  ~CoreShared() = default;
 
   [[nodiscard]] bool stealsBackedOff() const noexcept {
     return activity_.stealBackOff.load(std::memory_order_relaxed) != 0 &&
@@ -130,17 +138,17 @@ Counter preemptions;
   }
 
   bool mayBeAlone_;
-std::atomic<bool> alone_;
-std::atomic<bool> picking_{false};
-std::atomic<std::uint32_t> fastPathBans_{0};
+  std::atomic<bool> alone_;
+  std::atomic<bool> picking_{false};
+  std::atomic<std::uint32_t> fastPathBans_{0};
   Activity activity_;
   Scheduler& scheduler_;
   Carrier& carrier_;
   CarrierIo& io_;
   std::size_t index_;
-std::size_t ordinaryIndex_;
-Counter pinnedFibers_;
-std::atomic<bool> stopped_{false};
+  std::size_t ordinaryIndex_;
+  Counter pinnedFibers_;
+  std::atomic<bool> stopped_{false};
   alignas(cacheLine) Counters counters_;
   RunLog runLog_;
   RunQueue queue_;

@@ -13,7 +13,7 @@ void resumeFiber(Fiber& fiber, Placement placement) noexcept {
 
 void parkFiber(Fiber& self, Deadline deadline) noexcept {
   const CriticalSection onOneCarrier;
-Core& core = Core::of(self);
+  Core& core = Core::of(self);
   DelayScheduler& delay = core.scheduler().delay();
   if (!deadline.never()) delay.arm(self.timeout(), deadline.when(), core.ordinaryIndex());
   self.setWaitHasDeadline(!deadline.never());
@@ -30,18 +30,18 @@ Core& core = Core::of(self);
 }
 
 void yieldFiber() noexcept {
-const CriticalSection onOneCarrier;
-Core::current()->yield();
+  const CriticalSection onOneCarrier;
+  Core::current()->yield();
 }
 
 void endSlice() noexcept {
-const CriticalSection onOneCarrier;
-Core::current()->endSlice();
+  const CriticalSection onOneCarrier;
+  Core::current()->endSlice();
 }
 
 void setOwnSignalMask(const sigset_t& mask) noexcept {
   const CriticalSection onOneCarrier;
-const bool own = !isProgramsSignalMask(mask);
+  const bool own = !isProgramsSignalMask(mask);
   Fiber::current()->flags().set(SwitchFlags::ownSignalMask, own);
   setFibersSignalMask(own ? &mask : nullptr);
 }
@@ -50,7 +50,7 @@ const bool own = !isProgramsSignalMask(mask);
   const Fiber* fiber = Fiber::current();
   if (!fiber) return call(data);
   const CriticalSection onOneCarrier;
-Core::of(*fiber).callOnSystemStack(call, data);
+  Core::of(*fiber).callOnSystemStack(call, data);
 }
 
 }  // namespace weft::detail

@@ -78,8 +78,8 @@ void FairShares::preemptFor(const Tenant& newcomer, const CoreShared* home) noex
 std::size_t FairShares::nextPriority(Tenant& tenant, const Tenant::AffineQueues& affine) noexcept {
   std::size_t chosen = priorityCount;
   for (std::size_t priority = priorityCount; priority-- > 0;) {
-    for (const Fiber* first :
-         {affine.fibers[priority].front(), tenant.movable_[priority].front(), tenant.preempted_[priority].front()}) {
+    for (const Fiber* first : {affine.fibers[priority].front(), tenant.movable_[priority].front(),
+                               tenant.preempted_[priority].front()}) {
       if (!first || chosen == priority) continue;
       if (chosen == priorityCount) {
         chosen = priority;
@@ -95,13 +95,15 @@ std::size_t FairShares::nextPriority(Tenant& tenant, const Tenant::AffineQueues&
 
 Fiber* FairShares::pop(Tenant& tenant, std::size_t carrier) noexcept {
   Tenant::AffineQueues none;
-Tenant::AffineQueues& affine = carrier < tenant.affine_.size() ? tenant.affine_[carrier] : none;
+  Tenant::AffineQueues& affine = carrier < tenant.affine_.size() ? tenant.affine_[carrier] : none;
   const std::size_t priority = nextPriority(tenant, affine);
   if (priority == priorityCount) return nullptr;
   FiberList& own = affine.fibers[priority];
-  const bool preemptedAreDue = !tenant.preempted_[priority].empty() && (tenant.movable_[priority].empty() || ++tenant.preemptedPassedOver_ > maxOvertakingPreempted);
-if (preemptedAreDue) tenant.preemptedPassedOver_ = 0;
-FiberList& movable = (preemptedAreDue ? tenant.preempted_ : tenant.movable_)[priority];
+  const bool preemptedAreDue =
+      !tenant.preempted_[priority].empty() &&
+      (tenant.movable_[priority].empty() || ++tenant.preemptedPassedOver_ > maxOvertakingPreempted);
+  if (preemptedAreDue) tenant.preemptedPassedOver_ = 0;
+  FiberList& movable = (preemptedAreDue ? tenant.preempted_ : tenant.movable_)[priority];
   affine.ranLast = !own.empty() && (movable.empty() || !affine.ranLast);
   (affine.ranLast ? slots_[carrier].affine : movable_).fetch_sub(1);
   --tenant.queued_;
@@ -138,7 +140,9 @@ Fiber* FairShares::pickRunaway(std::size_t carrier) noexcept {
 
 Fiber* FairShares::beginRun(Fiber& fiber, std::size_t carrier, RealTime now) noexcept {
   Tenant& tenant = fiber.account()->tenant_;
-  advance(tenant, std::max(tenant.virtualTime_, present_ - inVirtualTime(maxCredit, tenant.weight_)) + inVirtualTime(nominalSlice, tenant.weight_));
+  advance(tenant,
+          std::max(tenant.virtualTime_, present_ - inVirtualTime(maxCredit, tenant.weight_)) +
+              inVirtualTime(nominalSlice, tenant.weight_));
   ++tenant.running_;
   running_.fetch_add(1);
   RunningSlot& slot = slots_[carrier];
@@ -176,7 +180,7 @@ Time FairShares::chargeAndRelease(std::size_t carrier, bool yielded) noexcept {
   }
   --slot.account->tenant_.running_;
   slot.account = nullptr;
-slot.cancelled.store(false, std::memory_order_relaxed);
+  slot.cancelled.store(false, std::memory_order_relaxed);
   running_.fetch_sub(1);
   return ran;
 }
@@ -195,14 +199,15 @@ void FairShares::showTo(QueuedFibers& seen) noexcept {
 }
 
 void FairShares::tick(RealTime now) noexcept {
-if (running_.load() == 0 && !hasRunaways()) return;
-const LockGuard held(lock_);
-if (hasRunaways() && now - lastRunawayRun_ >= runawayInterval) runawayIsDue_.store(true);
+  if (running_.load() == 0 && !hasRunaways()) return;
+  const LockGuard held(lock_);
+  if (hasRunaways() && now - lastRunawayRun_ >= runawayInterval) runawayIsDue_.store(true);
   for (std::size_t i = 0; i < scheduler_.coresInUse(); ++i) {
     if (!slots_[i].account) continue;
     chargeUntilNow(slots_[i], {});
-const Account& account = *slots_[i].account;
-slots_[i].cancelled.store(account.owner_.cancelled() || account.overdrawnFor(account.owner_), std::memory_order_relaxed);
+    const Account& account = *slots_[i].account;
+    slots_[i].cancelled.store(account.owner_.cancelled() || account.overdrawnFor(account.owner_),
+                              std::memory_order_relaxed);
     scheduler_.core(i).sliceExpired.store(true, std::memory_order_relaxed);
   }
 }

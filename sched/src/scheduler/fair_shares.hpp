@@ -53,8 +53,8 @@ class Tenant {
   std::size_t running_ = 0;
   std::array<unsigned, priorityCount> passedOver_{};
   ByPriority movable_;
-ByPriority preempted_;  // They go after the others of their priority.
-unsigned preemptedPassedOver_ = 0;
+  ByPriority preempted_;  // They go after the others of their priority.
+  unsigned preemptedPassedOver_ = 0;
   std::vector<AffineQueues> affine_;  // For each carrier.
   // The tenant is in the order while it has fibers queued, and otherwise keeps its node here.
   Order::iterator position_;
@@ -88,8 +88,8 @@ class FairShares {
     return slots_[carrier].affine.load();
   }
 
-  /// Whether the carrier should be taken from the fiber that it runs: one that is affine to it waits, or
-  /// that fiber's task has been cancelled.
+  /// Whether the carrier should be taken from the fiber that it runs: one that is affine to it
+  /// waits, or that fiber's task has been cancelled.
   [[nodiscard]] bool wantsBack(std::size_t carrier) const noexcept {
     return affineTo(carrier) != 0 || slots_[carrier].cancelled.load(std::memory_order_relaxed);
   }
@@ -102,7 +102,9 @@ class FairShares {
   [[nodiscard]] bool runawayIsDue() const noexcept { return runawayIsDue_.load(); }
   /// How many there are, queued or not.
   [[nodiscard]] std::size_t runaways() const noexcept { return liveRunaways_.load(); }
-  void countRunaways(int change) noexcept { liveRunaways_.fetch_add(static_cast<std::size_t>(change)); }
+  void countRunaways(int change) noexcept {
+    liveRunaways_.fetch_add(static_cast<std::size_t>(change));
+  }
 
   /// Adds the movable fibers to `seen`. They include all that have not started.
   void showTo(QueuedFibers& seen) noexcept;
@@ -112,8 +114,8 @@ class FairShares {
   /// Returns the next fiber to run, or null. Until `chargeAndRelease`, the carrier's time is
   /// charged to that fiber's account.
   Fiber* pickNext(std::size_t carrier) noexcept;
-/// The same for a runaway.
-Fiber* pickRunaway(std::size_t carrier) noexcept;
+  /// The same for a runaway.
+  Fiber* pickRunaway(std::size_t carrier) noexcept;
   /// Frees the running slot, and returns how long the fiber ran. Under the test clock that is a
   /// slice if it yielded, and next to nothing otherwise.
   Time chargeAndRelease(std::size_t carrier, bool yielded) noexcept;
@@ -127,15 +129,15 @@ Fiber* pickRunaway(std::size_t carrier) noexcept;
   struct alignas(cacheLine) RunningSlot {
     std::atomic<std::size_t> affine{0};  // Written under the lock.
     std::atomic<bool> cancelled{false};  // Written under the lock.
-FiberList affineToSpare;  // Tenants have no queues for spares.
-Account* account = nullptr;
-RealTime since;
+    FiberList affineToSpare;             // Tenants have no queues for spares.
+    Account* account = nullptr;
+    RealTime since;
     RealTime chargedUntil;
   };
 
   void advance(Tenant& tenant, double virtualTime) noexcept WEFT_REQUIRES(lock_);
   Fiber* beginRun(Fiber& fiber, std::size_t carrier, RealTime now) noexcept WEFT_REQUIRES(lock_);
-void charge(Account& account, Time time, Time refund) noexcept WEFT_REQUIRES(lock_);
+  void charge(Account& account, Time time, Time refund) noexcept WEFT_REQUIRES(lock_);
   void chargeUntilNow(RunningSlot& slot, Time refund) noexcept WEFT_REQUIRES(lock_);
   Fiber* pop(Tenant& tenant, std::size_t carrier) noexcept WEFT_REQUIRES(lock_);
   static std::size_t nextPriority(Tenant& tenant, const Tenant::AffineQueues& affine) noexcept;
@@ -147,11 +149,11 @@ void charge(Account& account, Time time, Time refund) noexcept WEFT_REQUIRES(loc
   std::atomic<std::size_t> movable_{0};
   std::atomic<std::size_t> running_{0};
   std::atomic<std::size_t> queuedRunaways_{0};
-std::atomic<std::size_t> liveRunaways_{0};
-std::atomic<bool> runawayIsDue_{false};
-AdaptiveLock lock_;
-FiberList runaways_ WEFT_GUARDED_BY(lock_);
-RealTime lastRunawayRun_ WEFT_GUARDED_BY(lock_);
+  std::atomic<std::size_t> liveRunaways_{0};
+  std::atomic<bool> runawayIsDue_{false};
+  AdaptiveLock lock_;
+  FiberList runaways_ WEFT_GUARDED_BY(lock_);
+  RealTime lastRunawayRun_ WEFT_GUARDED_BY(lock_);
   Tenant::Order order_ WEFT_GUARDED_BY(lock_);
   double present_ WEFT_GUARDED_BY(lock_) = 0;  // The virtual time of the last tenant to be picked.
 };

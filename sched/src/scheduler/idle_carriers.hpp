@@ -24,13 +24,15 @@ namespace weft::detail {
 
 class IdleCarriers {
  public:
-  /// `capacity` includes all the spares that there may be. `inUse` bounds the indexes of those that run.
-  IdleCarriers(std::size_t capacity, const std::atomic<std::size_t>& inUse) : sleepers_(capacity), inUse_(inUse) {}
+  /// `capacity` includes all the spares that there may be. `inUse` bounds the indexes of those that
+  /// run.
+  IdleCarriers(std::size_t capacity, const std::atomic<std::size_t>& inUse)
+      : sleepers_(capacity), inUse_(inUse) {}
 
   /// Call it for each carrier, before it first runs.
   void setIo(std::size_t carrier, CarrierIo& io) noexcept { sleepers_[carrier].io = &io; }
 
-// Any thread may call these.
+  // Any thread may call these.
 
   /// Call it after queueing a fiber that any carrier may run. If a carrier must be woken,
   /// `preferred` is tried first.
@@ -57,18 +59,18 @@ class IdleCarriers {
   /// Whether some carrier is running fibers, and so may soon have work to share. A hint.
   [[nodiscard]] bool anyBusy() const noexcept {
     return sleeping_.load() + searching_.load() < members_.load();
-}
+  }
 
-/// Whether some carrier sleeps or searches. A hint.
-[[nodiscard]] bool anyIdle() const noexcept { return sleeping_.load() + searching_.load() > 0; }
+  /// Whether some carrier sleeps or searches. A hint.
+  [[nodiscard]] bool anyIdle() const noexcept { return sleeping_.load() + searching_.load() > 0; }
 
   // A carrier may call these only for itself.
 
   /// A carrier takes part between these two. It must be neither searching nor asleep at either.
-void join() noexcept { members_.fetch_add(1); }
-void leave() noexcept { members_.fetch_sub(1); }
+  void join() noexcept { members_.fetch_add(1); }
+  void leave() noexcept { members_.fetch_sub(1); }
 
-void startSearching() noexcept { searching_.fetch_add(1); }
+  void startSearching() noexcept { searching_.fetch_add(1); }
 
   void stopSearching() noexcept {
     searching_.fetch_sub(1);
@@ -113,14 +115,14 @@ void startSearching() noexcept { searching_.fetch_add(1); }
 
   [[gnu::noinline]] void wakeOne(std::size_t preferred) noexcept {
     const std::size_t count = inUse_.load();
-for (std::size_t i = 0; i < count; ++i) {
-if (wake((preferred + i) % count)) return;
+    for (std::size_t i = 0; i < count; ++i) {
+      if (wake((preferred + i) % count)) return;
     }
   }
 
   std::vector<Sleeper> sleepers_;
-const std::atomic<std::size_t>& inUse_;
-std::atomic<int> members_{0};
+  const std::atomic<std::size_t>& inUse_;
+  std::atomic<int> members_{0};
   // Written when a carrier runs out of work or gets some, and only read while all are busy.
   alignas(cacheLine) std::atomic<int> sleeping_{0};
   std::atomic<int> searching_{0};

@@ -20,8 +20,8 @@ enum class SuspendReason : std::uint8_t {
   park,
   yield,
   end,
-  preempt,  ///< It yields, and goes behind the fibers that were not preempted.
-systemStack,  ///< It goes on once the carrier has made a call for it.
+  preempt,      ///< It yields, and goes behind the fibers that were not preempted.
+  systemStack,  ///< It goes on once the carrier has made a call for it.
   hibernate,    ///< It parks, and its stack is put away at once.
 };
 

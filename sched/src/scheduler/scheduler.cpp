@@ -27,9 +27,13 @@ Scheduler::Scheduler(const SchedulerSettings& settings, const std::vector<Carrie
     : settings_(settings),
       observer_(observer),
       carriers_(settings.carriers),
-      shared_(settings.carriers + settings.maxSpareCarriers), coresInUse_(settings.carriers), idle_(shared_.size(), coresInUse_),
+      shared_(settings.carriers + settings.maxSpareCarriers),
+      coresInUse_(settings.carriers),
+      idle_(shared_.size(), coresInUse_),
       delay_(settings.carriers),
-      monitor_(*this, shared_.size()), spares_(*this, settings.maxSpareCarriers), shares_(*this, shared_.size()),
+      monitor_(*this, shared_.size()),
+      spares_(*this, settings.maxSpareCarriers),
+      shares_(*this, shared_.size()),
       stacks_(delay_),
       reserve_(stacks_, settings.stackSize) {
   for (std::size_t i = 0; i < settings.carriers; ++i) {
@@ -52,9 +56,9 @@ Scheduler::~Scheduler() = default;
 void Scheduler::addThreads(ThreadGroup& threads) {
   for (const auto& core : cores_) {
     threads.add("weft-carrier-" + std::to_string(core->index()), [&own = *core] {
-own.attachThread();
-own.run();
-});
+      own.attachThread();
+      own.run();
+    });
   }
   threads.add("weft-delay", [this] { delay_.run(); });
 }
@@ -99,8 +103,8 @@ CoreShared* Scheduler::affinityUnderPolicy(const Fiber& fiber) const noexcept {
 void Scheduler::start(Fiber& fiber, Placement placement) noexcept {
   fiber.releaseAsQueued();
   const CriticalSection onOneCarrier;
-Core* here = Core::current();
-if (here) {
+  Core* here = Core::current();
+  if (here) {
     here->counters().starts.add();
   } else if (Scheduler* scheduler = ifStarted()) {
     scheduler->startsFromOutside_.fetch_add(1);
@@ -115,7 +119,7 @@ if (here) {
 
 void Scheduler::enqueue(Fiber& fiber, Placement placement) noexcept {
   const CriticalSection onOneCarrier;
-if (Core* here = Core::current()) {
+  if (Core* here = Core::current()) {
     here->push(fiber, placement);
   } else if (Scheduler* scheduler = ifStarted()) {
     scheduler->pushFromOutside(fiber);
@@ -155,14 +159,14 @@ void Scheduler::pushFromOutside(Fiber& fiber) noexcept {
 
 [[gnu::noinline]] void Scheduler::sendAffine(Fiber& fiber, CoreShared& home) noexcept {
   const bool behindStuck = home.stuck();
-if (behindStuck) refusedMigrations_.fetch_add(1);
+  if (behindStuck) refusedMigrations_.fetch_add(1);
   if (fiber.account_) {
-shares_.push(fiber, &home);
-} else {
-home.queue().sendAffine(fiber);
-}
-idle_.notifyCarrier(home.index());
-if (behindStuck) monitor_.ensureRunning();
+    shares_.push(fiber, &home);
+  } else {
+    home.queue().sendAffine(fiber);
+  }
+  idle_.notifyCarrier(home.index());
+  if (behindStuck) monitor_.ensureRunning();
 }
 
 void Scheduler::sendFromOutside(Fiber& fiber) noexcept {
@@ -193,7 +197,7 @@ CoreShared& Scheduler::responsiveCore(std::size_t preferred) noexcept {
 CoreShared& Scheduler::someCore() noexcept {
   if (hasPolicy()) return core(SchedulingPolicy::carrier);
   const CriticalSection onOneCarrier;
-return responsiveCore((*carrierRotation)++ % carrierCount());
+  return responsiveCore((*carrierRotation)++ % carrierCount());
 }
 
 bool Scheduler::anyWorkToShareBesides(const CoreShared& asker) const noexcept {

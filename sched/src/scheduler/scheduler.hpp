@@ -25,7 +25,7 @@ class Core;
 
 struct SchedulerSettings {
   std::size_t carriers;
-std::size_t maxSpareCarriers;
+  std::size_t maxSpareCarriers;
   std::uint32_t stackSize;
 
   bool migrate;
@@ -70,7 +70,7 @@ class Scheduler {
   bool stop(RealTime limit) noexcept;
   [[nodiscard]] bool stopping() const noexcept { return stopping_.load(); }
   /// Tells `stop` that a carrier has stopped, or a spare has retired.
-void carrierStopped() noexcept;
+  void carrierStopped() noexcept;
 
   [[nodiscard]] const SchedulerSettings& settings() const noexcept { return settings_; }
   /// The ordinary carriers have the indexes below this, and spares those that follow.
@@ -83,8 +83,10 @@ void carrierStopped() noexcept;
     tsanAcquireIfUninstrumented(const_cast<std::atomic<std::size_t>*>(&coresMade_));
     return count;
   }
-  [[nodiscard]] CoreShared& core(std::size_t index) const noexcept { return *shared_[index].load(); }
-[[nodiscard]] SpareCarriers& spares() noexcept { return spares_; }
+  [[nodiscard]] CoreShared& core(std::size_t index) const noexcept {
+    return *shared_[index].load();
+  }
+  [[nodiscard]] SpareCarriers& spares() noexcept { return spares_; }
   [[nodiscard]] SchedulerObserver& observer() noexcept { return observer_; }
   [[nodiscard]] IdleCarriers& idle() noexcept { return idle_; }
   [[nodiscard]] DelayScheduler& delay() noexcept { return delay_; }
@@ -96,12 +98,12 @@ void carrierStopped() noexcept;
   [[nodiscard]] ReserveStack& reserve() noexcept { return reserve_; }
 
   // Only the monitor calls these two, for `SpareCarriers`.
-void addCore(CoreShared& core) noexcept;
-void setCoresInUse(std::size_t count) noexcept {
-if (coresInUse() != count) coresInUse_.store(count);
-}
+  void addCore(CoreShared& core) noexcept;
+  void setCoresInUse(std::size_t count) noexcept {
+    if (coresInUse() != count) coresInUse_.store(count);
+  }
 
-/// Installs a policy, which must never be destroyed, or with null removes it.
+  /// Installs a policy, which must never be destroyed, or with null removes it.
   void setPolicy(SchedulingPolicy* policy) noexcept;
   /// Null unless a policy drives that carrier. Relaxed: the fibers that a policy concerns are
   /// started after it has been installed.
@@ -129,7 +131,7 @@ if (coresInUse() != count) coresInUse_.store(count);
   [[nodiscard]] CoreShared* affinityOf(const Fiber& fiber) const noexcept {
     if (hasPolicy()) [[unlikely]]
       return affinityUnderPolicy(fiber);
-return fiber.flags().pinned() || !settings_.migrate ? fiber.core() : nullptr;
+    return fiber.flags().pinned() || !settings_.migrate ? fiber.core() : nullptr;
   }
 
   /// The first ordinary carrier from `preferred` on that is not stuck, or `preferred` if all are.
@@ -141,17 +143,17 @@ return fiber.flags().pinned() || !settings_.migrate ? fiber.core() : nullptr;
     return !own.queue().empty() || shares_.hasWorkFor(own.index());
   }
   /// Whether any fiber is queued that the carrier could run. Any thread may ask.
-[[nodiscard]] bool othersWaitFor(CoreShared& core) const noexcept {
-return core.queue().size() != 0 || shares_.hasWorkFor(core.index());
-}
-[[nodiscard]] bool anyWorkToShareBesides(const CoreShared& asker) const noexcept;
+  [[nodiscard]] bool othersWaitFor(CoreShared& core) const noexcept {
+    return core.queue().size() != 0 || shares_.hasWorkFor(core.index());
+  }
+  [[nodiscard]] bool anyWorkToShareBesides(const CoreShared& asker) const noexcept;
 
  private:
   friend struct DebuggerLayout;
 
   static Scheduler& startAndGet();
   [[nodiscard]] CoreShared* affinityUnderPolicy(const Fiber& fiber) const noexcept;
-void pushFromOutside(Fiber& fiber) noexcept;
+  void pushFromOutside(Fiber& fiber) noexcept;
   void sendFromOutside(Fiber& fiber) noexcept;
 
   static std::atomic<Scheduler*> published;
@@ -161,15 +163,15 @@ void pushFromOutside(Fiber& fiber) noexcept;
   std::vector<Carrier> carriers_;
   std::vector<std::unique_ptr<Core>> cores_;
   std::vector<std::atomic<CoreShared*>> shared_;  // Of each core that has been made, spares too.
-std::atomic<std::size_t> coresMade_{0};
-std::atomic<std::size_t> coresInUse_{0};
-  std::atomic<bool> stopping_{false};              // Set by the exiting thread.
+  std::atomic<std::size_t> coresMade_{0};
+  std::atomic<std::size_t> coresInUse_{0};
+  std::atomic<bool> stopping_{false};         // Set by the exiting thread.
   std::atomic<std::uint32_t> stopEvents_{0};  // Counts the calls of `carrierStopped`.
   std::atomic<SchedulingPolicy*> policy_{nullptr};
   IdleCarriers idle_;
   DelayScheduler delay_;
   Monitor monitor_;
-SpareCarriers spares_;
+  SpareCarriers spares_;
   alignas(cacheLine) FairShares shares_;
   ExitWatchdog exitWatchdog_;
   StackPool stacks_;

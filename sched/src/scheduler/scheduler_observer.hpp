@@ -9,8 +9,8 @@ class SchedulerObserver {
  public:
   /// Called on each carrier's system stack, before it runs any fiber.
   virtual void carrierStarted() noexcept = 0;
-/// Called on a spare carrier's system stack, before its thread ends.
-virtual void carrierEnding() noexcept = 0;
+  /// Called on a spare carrier's system stack, before its thread ends.
+  virtual void carrierEnding() noexcept = 0;
 
   /// Called by the monitor, once for each stall.
   virtual void stallBegan() noexcept = 0;

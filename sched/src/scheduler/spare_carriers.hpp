@@ -1,7 +1,7 @@
 #pragma once
 
-// Further carriers, which stand in while others are held: blocked in the kernel, or in a computation
-// that cannot be preempted. tests/models/spare_carriers.pml has the protocol.
+// Further carriers, which stand in while others are held: blocked in the kernel, or in a
+// computation that cannot be preempted. tests/models/spare_carriers.pml has the protocol.
 //
 //   absent --(monitor starts a thread)--> active <--(monitor)-- standby
 //   active --(itself, if more are active than are wanted)--> standby
@@ -31,14 +31,14 @@ class SpareCarriers {
 
   // Only the monitor calls these.
 
-  /// Says how many carriers are held, spares among them. If `workWaits`, activates spares up to that
-  /// number. Wakes the surplus ones, so that they retire.
+  /// Says how many carriers are held, spares among them. If `workWaits`, activates spares up to
+  /// that number. Wakes the surplus ones, so that they retire.
   void adjust(std::size_t held, bool workWaits) noexcept;
 
   /// Whether the last `adjust` needed a spare and could not have one.
-[[nodiscard]] bool exhausted() const noexcept { return exhausted_ || spares_.empty(); }
+  [[nodiscard]] bool exhausted() const noexcept { return exhausted_ || spares_.empty(); }
 
-// Any thread may call these.
+  // Any thread may call these.
 
   [[nodiscard]] std::size_t active() const noexcept { return active_.load(); }
   [[nodiscard]] bool anySurplus() const noexcept { return active() > wanted_.load(); }
@@ -47,8 +47,8 @@ class SpareCarriers {
   /// Whether the carrier is an ordinary one or an active spare.
   [[nodiscard]] bool inService(const CoreShared& core) const noexcept;
 
-  /// For a spare on its system stack, with no fiber pinned to it. If it returns true, the spare must
-  /// pass its queue on and leave its loop.
+  /// For a spare on its system stack, with no fiber pinned to it. If it returns true, the spare
+  /// must pass its queue on and leave its loop.
   [[nodiscard]] bool tryRetire() noexcept;
 
  private:
@@ -63,7 +63,7 @@ class SpareCarriers {
   std::atomic<std::size_t> active_{0};          // The monitor adds, and a retiring spare subtracts.
   std::atomic<std::size_t> wanted_{0};          // The monitor writes it.
   Counter threadsStarted_;
-bool exhausted_ = false;
+  bool exhausted_ = false;
 };
 
 }  // namespace weft::detail

@@ -12,7 +12,8 @@ class StackAssigner {
   StackAssigner(StackPool& pool, ReserveStack& reserve, std::uint32_t defaultSize) noexcept
       : pool_(pool), reserve_(reserve), cache_(pool, defaultSize), defaultSize_(defaultSize) {}
 
-  /// Returns a stack with its guard and thread context if that takes only a few instructions, and otherwise null.
+  /// Returns a stack with its guard and thread context if that takes only a few instructions, and
+  /// otherwise null.
   Stack* takeQuickly(const Fiber& fiber) noexcept {
     Stack* stack = fiber.stackless_ ? nullptr : cache_.takeCached(fiber.stackSize_);
     if (!stack || (stack->thread.exists() && StackGuards::tryEnter(*stack))) return stack;
@@ -43,10 +44,10 @@ class StackAssigner {
   /// Call it before the carrier sleeps.
   void settle() noexcept { cache_.settle(); }
 
- /// Call it when a spare carrier retires.
-void giveAllBack() noexcept { cache_.giveAllBack(); }
+  /// Call it when a spare carrier retires.
+  void giveAllBack() noexcept { cache_.giveAllBack(); }
 
-private:
+ private:
   bool tryGuard(Stack& stack) noexcept {
     return StackGuards::tryEnter(stack) || pool_.guards().enterSlow(stack);
   }

@@ -1,13 +1,13 @@
 #include "stack_overflow.hpp"
 
 #include <array>
+#include <bit>
 #include <charconv>
 #include <csignal>
 
+#include "sched/src/base/errno_guard.hpp"
 #include "sched/src/base/fatal.hpp"
 #include "scheduler.hpp"
-#include <bit>
-#include "sched/src/base/errno_guard.hpp"
 
 namespace weft::detail {
 namespace {

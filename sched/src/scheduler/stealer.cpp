@@ -78,8 +78,9 @@ void Stealer::balance() noexcept {
   for (std::size_t i = 0; i < own_.scheduler().coresInUse(); ++i) {
     CoreShared& other = own_.scheduler().core(i);
     if (&other == &own_ || !other.stuck()) continue;
-steals.add(queue.adoptAllOf(other.queue()));
-if (other.activity().held.load(std::memory_order_relaxed)) steals.add(queue.stealPreempted(other.queue(), SIZE_MAX));
+    steals.add(queue.adoptAllOf(other.queue()));
+    if (other.activity().held.load(std::memory_order_relaxed))
+      steals.add(queue.stealPreempted(other.queue(), SIZE_MAX));
   }
   RunQueue& theirs = nextVictim().queue();
   if (&theirs == &queue) return;

@@ -43,7 +43,7 @@ bool Mutex::try_lock() noexcept {
 
 bool Mutex::spin() noexcept {
   const CriticalSection onOneCarrier;
-Core* here = Core::current();
+  Core* here = Core::current();
   if (here && here->scheduler().carrierCount() == 1) return false;
   Core::LastSpin ofThread;
   Core::LastSpin& last = here ? here->lastSpin() : ofThread;

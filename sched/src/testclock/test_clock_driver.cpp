@@ -47,7 +47,9 @@ void TestClockDriver::reconsider() noexcept {
 
 bool TestClockDriver::othersAtRest() noexcept {
   for (std::size_t i = 0; i < scheduler_.coresInUse(); ++i) {
-if (i != carrier && scheduler_.spares().inService(scheduler_.core(i)) && !scheduler_.idle().asleep(i)) return false;
+    if (i != carrier && scheduler_.spares().inService(scheduler_.core(i)) &&
+        !scheduler_.idle().asleep(i))
+      return false;
   }
   return !pools_.calls.hasJobs() && !pools_.longWaits.hasJobs();
 }

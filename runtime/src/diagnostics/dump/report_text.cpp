@@ -68,7 +68,7 @@ class Report {
       if (thread.object != 0)
         *this << ", on " << std::hex << std::showbase << thread.object << std::dec;
       if (thread.pastQuota) *this << ", past its quota";
-if (thread.blocker != 0) *this << ", blocked by #" << thread.blocker;
+      if (thread.blocker != 0) *this << ", blocked by #" << thread.blocker;
       *this << '\n';
     }
     if (threads.size() > shown.size())

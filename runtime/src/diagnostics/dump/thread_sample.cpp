@@ -67,7 +67,8 @@ ThreadSample identify(Fiber& fiber, const ReclaimGuard& /*reclaimGuard*/) {
   ThreadSample seen{.info = {.id = task.id(),
                              .name = task.name(),
                              .executor = std::string(task.executorName()),
-                             .carrier = {}, .pastQuota = task.isRunaway()},
+                             .carrier = {},
+                             .pastQuota = task.isRunaway()},
                     .joinAddress = task.joinAddress(),
                     .scopeAddress = task.scopeAddress()};
   if (const CoreShared* carrier = fiber.peekCore()) seen.info.carrier = carrier->index();

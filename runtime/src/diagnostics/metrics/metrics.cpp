@@ -112,10 +112,14 @@ void addThreads(Page& page, const RuntimeStats& stats) {
            stats.threadsHibernating);
   page.add("weft_stack_trims_total", "Times that a long-parked thread's spare pages went back.",
            stats.stackTrims);
-  page.add("weft_threads_past_quota", "Threads that a quota has cancelled, and that compute on.", stats.threadsPastQuota);
-  page.add("weft_preemptions_total", "Times that a thread was switched out while it computed.", stats.preemptions);
-  page.add("weft_spare_carriers", "Carriers that now stand in for blocked ones.", stats.spareCarriers);
-  page.add("weft_spare_carriers_started_total", "OS threads that have been started as spare carriers.", stats.spareCarriersStarted);
+  page.add("weft_threads_past_quota", "Threads that a quota has cancelled, and that compute on.",
+           stats.threadsPastQuota);
+  page.add("weft_preemptions_total", "Times that a thread was switched out while it computed.",
+           stats.preemptions);
+  page.add("weft_spare_carriers", "Carriers that now stand in for blocked ones.",
+           stats.spareCarriers);
+  page.add("weft_spare_carriers_started_total",
+           "OS threads that have been started as spare carriers.", stats.spareCarriersStarted);
   page.add("weft_steals_total", "Threads that a carrier took from another's queue.", stats.steals);
   page.add("weft_migrations_total", "Started threads that changed carrier.", stats.migrations);
   page.add("weft_refused_migrations_total", "Times that a pinned one woke for a stuck carrier.",

@@ -23,20 +23,19 @@ CarrierLoad loadOf(CoreShared& core) noexcept {
 void addCarriers(Scheduler& scheduler, RuntimeStats& stats) {
   stats.carriers = scheduler.carrierCount();
   stats.spareCarriers = scheduler.spares().active();
-stats.spareCarriersStarted = scheduler.spares().threadsStarted();
-stats.threadsPastQuota = scheduler.shares().runaways();
-const std::size_t cores = scheduler.coresMade();
-std::uint64_t ended = 0;
-  for (std::size_t i = 0; i < cores; ++i)
-    ended += scheduler.core(i).counters().ends.read();
+  stats.spareCarriersStarted = scheduler.spares().threadsStarted();
+  stats.threadsPastQuota = scheduler.shares().runaways();
+  const std::size_t cores = scheduler.coresMade();
+  std::uint64_t ended = 0;
+  for (std::size_t i = 0; i < cores; ++i) ended += scheduler.core(i).counters().ends.read();
   stats.threadsStarted = scheduler.startsFromOutside();
   stats.refusedMigrations = scheduler.refusedMigrations();
   stats.threadsRunnable = scheduler.shares().movable() + scheduler.shares().queuedRunaways();
   for (std::size_t i = 0; i < cores; ++i) {
     CoreShared& core = scheduler.core(i);
     const CarrierLoad load = loadOf(core);
-if (!core.isSpare()) stats.carrierLoads.push_back(load);
-stats.threadsRunnable += load.queued;
+    if (!core.isSpare()) stats.carrierLoads.push_back(load);
+    stats.threadsRunnable += load.queued;
     stats.threadsRunning += core.peekRunning() ? 1 : 0;
     if (core.stuck()) {
       const ReclaimGuard reclaimGuard;
@@ -46,7 +45,7 @@ stats.threadsRunnable += load.queued;
     const CoreShared::Counters& counters = core.counters();
     stats.threadsStarted += counters.starts.read();
     stats.preemptions += counters.preemptions.read();
-stats.steals += counters.steals.read();
+    stats.steals += counters.steals.read();
     stats.migrations += counters.migrations.read();
   }
   const std::uint64_t notWaiting = ended + stats.threadsRunning + stats.threadsRunnable;

@@ -26,8 +26,8 @@ TraceEvent::End endOf(const TracedRun& run) noexcept {
     case SuspendReason::yield:
       return TraceEvent::End::yielded;
     case SuspendReason::preempt:
-return TraceEvent::End::preempted;
-case SuspendReason::systemStack:
+      return TraceEvent::End::preempted;
+    case SuspendReason::systemStack:
       return TraceEvent::End::interrupted;
     case SuspendReason::end:
       break;

@@ -111,13 +111,14 @@ std::vector<StackFrame> LoadedCode::describe(std::span<const std::uintptr_t> cal
     levels.push_back(&framesAt(levels.empty() ? call : call - 1));
   auto hidden = [](const auto* level) { return isSchedulers(level->back()); };
   auto first = std::find_if_not(levels.begin(), levels.end(), hidden);
-// A preempted thread's next frame is libc's return from the signal, which may have no name.
-// The one after that has the address of an instruction, and not a return address.
-if (levels.end() - first > 2 && (*first)->back().function.starts_with("weft::detail::(anonymous namespace)::yieldFromSignal(")) {
-first += 2;
-*first = &framesAt(calls[first - levels.begin()]);
-}
-levels.erase(levels.begin(), first);
+  // A preempted thread's next frame is libc's return from the signal, which may have no name.
+  // The one after that has the address of an instruction, and not a return address.
+  if (levels.end() - first > 2 && (*first)->back().function.starts_with(
+                                      "weft::detail::(anonymous namespace)::yieldFromSignal(")) {
+    first += 2;
+    *first = &framesAt(calls[first - levels.begin()]);
+  }
+  levels.erase(levels.begin(), first);
   while (!levels.empty() && hidden(levels.back())) levels.pop_back();
 
   std::vector<StackFrame> frames;

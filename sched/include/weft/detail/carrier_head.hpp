@@ -23,7 +23,7 @@ struct ThreadHead {
   const void* exceptions;  ///< The thread's `__cxa_eh_globals`, once they have been looked up.
   void* exitNotice;        ///< The oldest entry in the thread's list of destructors, if Weft's.
   std::uint32_t criticalDepth;  ///< While it is not zero, the fiber is not preempted.
-bool watchedForExit;     ///< The thread's `thread_local` objects end only if it calls `exit`.
+  bool watchedForExit;  ///< The thread's `thread_local` objects end only if it calls `exit`.
 };
 
 extern "C" {
@@ -49,8 +49,8 @@ struct CarrierHead {
   std::atomic<FiberHead*> runningFiber{nullptr};
   /// A hint, set by the monitor and by a fiber that spawns too much.
   std::atomic<bool> sliceExpired{false};
-/// A hint, set by the carrier while it is blocked for one of the runtime's own locks.
-std::atomic<bool> waitsForLock{false};
+  /// A hint, set by the carrier while it is blocked for one of the runtime's own locks.
+  std::atomic<bool> waitsForLock{false};
 };
 
 }  // namespace weft::detail
