@@ -82,10 +82,14 @@ TEST(Memory, OfLibcOfLateModulesAndOfTheAllocatorsCachesComesBack) {
     burstAndRest();
     // The stacks that carriers keep have a cache each. A thousand more would be ten times this.
     const bool keepsCaches = jemallocControl() || tcmallocProperty();
-    const std::size_t limit = allocatedBytes() + (keepsCaches ? cachedStacks * 60'000 : 100'000);
-    burstAndRest();
-    burstAndRest();
-    while (allocatedBytes() > limit) this_thread::sleepFor(20ms);
+    const std::size_t slack = keepsCaches ? cachedStacks * 60'000 : 100'000;
+    // Spare carriers and malloc's arenas add to it once. A leak would in every round.
+    for (bool grew = true; grew;) {
+      const std::size_t before = allocatedBytes();
+      burstAndRest();
+      burstAndRest();
+      grew = allocatedBytes() > before + slack;
+    }
   });
 }
 
