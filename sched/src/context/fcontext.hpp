@@ -55,8 +55,10 @@ inline SwitchResult ContextSwitcher::switchTo(Context& from, Context& to,
   if (!usual_) [[unlikely]]
     return switchCarefully(from, to, toStack, leaving, message);
   const glibc::ThreadPointer next = to.threadPointer;
-  for (const glibc::Offset word : lentWords_) next.at(word) = from.threadPointer.at(word);
+  // Some CPUs finish all earlier work before this, and the cache misses below can overlap the
+  // jump's.
   next.installDirectly();
+  for (const glibc::Offset word : lentWords_) next.at(word) = from.threadPointer.at(word);
   return switchStacks(to, message);
 }
 
