@@ -197,6 +197,14 @@ foreach name, suite : suites
     export_dynamic: suite.get('exports_functions', false),
     build_by_default: false)
   compiled_tests += is_disabler(program) ? [] : [program]
+  # gdb would fail this by stopping at the signal, before the program's end.
+  if name == 'preemption' and not sanitized
+    test('preemption-under-gdb', env_program,
+      args: ['gdb', '-nx', '-batch', '-readnever', '-return-child-result', '-ex', 'run', '--args', program,
+        '--gtest_filter=Preemption.KeepsAPinnedThreadOnItsCarrier'],
+      suite: name,
+      timeout: 600)
+  endif
   foreach carriers : suite.get('carriers', ['1', '2', '8'])
     chosen = suite.get('io', false) or carriers == '2' ? modes.keys() : ['auto']
     foreach mode : sanitized and 'carriers' not in suite ? one_mode[carriers] : chosen
