@@ -51,13 +51,6 @@ const char* findObstacle() noexcept {
   return nullptr;
 }
 
-// glibc's malloc is using its carrier's cache, and waiters for these libraries' locks cannot park.
-bool isSafeToPreempt(const void* instruction) noexcept {
-  return !systemModules.libc.contains(instruction) && !systemModules.loader.contains(instruction) &&
-         !systemModules.allocator.contains(instruction) &&
-         !systemModules.unwinder.contains(instruction);
-}
-
 // A sanitizer keeps state for the OS thread between any two instructions.
 bool underSanitizer() noexcept {
   return __sanitizer_start_switch_fiber || __tsan_acquire || __lsan_ignore_object;

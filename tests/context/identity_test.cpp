@@ -6,6 +6,8 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include <cctype>
+#include <clocale>
 #include <csignal>
 #include <fstream>
 #include <mutex>
@@ -94,16 +96,20 @@ TEST(Identity, DiffersBetweenLiveThreadsAndNeverChanges) {
   EXPECT_EQ(ids.size(), count + 1U);
 }
 
+std::pair<void*, std::size_t> ownStack() {
+  pthread_attr_t attributes;
+  std::pair<void*, std::size_t> stack{};
+  if (pthread_getattr_np(pthread_self(), &attributes) != 0) return stack;
+  pthread_attr_getstack(&attributes, &stack.first, &stack.second);
+  pthread_attr_destroy(&attributes);
+  return stack;
+}
+
 TEST(Identity, GivesTheRealStack) {
   SKIP_IN_PLUGIN();
   for (const std::size_t size : {std::size_t{128} << 10, std::size_t{4} << 20}) {
     async({.stackSize = size}, [size] {
-      pthread_attr_t attributes;
-      ASSERT_EQ(pthread_getattr_np(pthread_self(), &attributes), 0);
-      void* bottom = nullptr;
-      std::size_t length = 0;
-      pthread_attr_getstack(&attributes, &bottom, &length);
-      pthread_attr_destroy(&attributes);
+      const auto [bottom, length] = ownStack();
       const auto depth =
           static_cast<char*>(__builtin_frame_address(0)) - static_cast<char*>(bottom);
       EXPECT_LT(static_cast<std::size_t>(depth), length);
@@ -115,12 +121,7 @@ TEST(Identity, GivesTheRealStack) {
 
 TEST(Identity, OfOsThreadsIsUnchanged) {
   const auto expectOwnStack = [] {
-    pthread_attr_t attributes;
-    ASSERT_EQ(pthread_getattr_np(pthread_self(), &attributes), 0);
-    void* bottom = nullptr;
-    std::size_t length = 0;
-    pthread_attr_getstack(&attributes, &bottom, &length);
-    pthread_attr_destroy(&attributes);
+    const auto [bottom, length] = ownStack();
     const auto room = static_cast<char*>(__builtin_frame_address(0)) - static_cast<char*>(bottom);
     EXPECT_LT(static_cast<std::size_t>(room), length);
     EXPECT_GT(static_cast<std::size_t>(room), length / 2);
@@ -137,6 +138,16 @@ TEST(Identity, OfOsThreadsIsUnchanged) {
   EXPECT_STREQ(name.data(), "fifteen letters");
   named.countDown();
   other.join();
+}
+
+TEST(Identity, ANewThreadHasTheLastLocalesCharacters) {
+  inFreshProcess([] {
+    const auto table = [] { return *__ctype_b_loc(); };
+    const auto* before = async(table).get();
+    if (!std::setlocale(LC_ALL, "C.UTF-8") || table() == before)
+      GTEST_SKIP() << "needs a second locale";
+    EXPECT_EQ(async(table).get(), table());
+  });
 }
 
 TEST(Identity, TheNameIsTheVirtualThreads) {

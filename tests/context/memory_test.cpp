@@ -105,5 +105,19 @@ TEST(Memory, AnAllocatorsCacheServesTheNextThreadOnItsStack) {
   EXPECT_GT(most, 10'000U);
 }
 
+// Blocks this large take the allocator's locks.
+TEST(Memory, CanBeAllocatedWithoutPauseByMoreThreadsThanCarriers) {
+  std::atomic<int> failures = 0;
+  const auto end = Clock::now() + 700ms;
+  inParallel(16, [&](int index) {
+    for (std::size_t size = index; Clock::now() < end; size = (size * 7 + 12'345) % 200'000) {
+      void* volatile block = std::malloc(40'000 + size);
+      failures += block == nullptr;
+      std::free(block);
+    }
+  });
+  EXPECT_EQ(failures, 0);
+}
+
 }  // namespace
 }  // namespace weft::test

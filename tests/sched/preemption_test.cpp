@@ -1,5 +1,6 @@
 // Code that never waits holds up no other thread.
 
+#include <link.h>
 #include <poll.h>
 #include <sys/syscall.h>
 #include <sys/time.h>
@@ -308,6 +309,77 @@ TEST_F(Preemption, ATaskThatIgnoresItsQuotaYieldsToAllOthersAndIsShown) {
     done = true;
     runaway.wait();
     while (runtimeStats().threadsPastQuota != 0) this_thread::sleepFor(1ms);
+  });
+}
+
+TEST_F(Preemption, ATaskPastItsQuotaStillRunsForThoseThatNeedIt) {
+  inFreshProcess([] {
+    configure({.carriers = 1});
+    auto tenant = newVirtualThreadPool({.weight = 1, .cpuQuota = 5ms});
+    for (const bool blocks : {false, true}) {
+      std::atomic<bool> needed = false;
+      std::atomic<std::uint32_t> done = 0;
+      auto runaway = tenant.submit([&] {
+        computeForDump(needed);
+        done = 1;
+        detail::futexWake(&done);
+      });
+      while (runtimeStats().threadsPastQuota == 0) this_thread::sleepFor(1ms);
+      onVirtual([&] {
+        for (needed = true; done == 0;) {
+          if (blocks) detail::futexWait(done, 0);
+        }
+      });
+      runaway.wait();
+      while (runtimeStats().threadsPastQuota != 0) this_thread::sleepFor(1ms);
+      EXPECT_EQ(done, 1U);
+    }
+  });
+}
+
+// The waiters block their carriers, as they do for a lock inside libc.
+TEST_F(Preemption, LetsAHolderFinishWhoseWaitersOutnumberTheSpares) {
+  for (const bool ofTenant : {false, true}) {
+    inFreshProcess([ofTenant] {
+      configure({.carriers = 1, .maxSpareCarriers = 6});
+      setStallHandler([](const Stall&) {});
+      std::atomic<std::uint32_t> locked = 0;
+      auto pool = newVirtualThreadPool({.weight = ofTenant ? std::optional(1U) : std::nullopt});
+      auto holder = pool.submit([&] {
+        locked = 1;
+        for (const auto end = Clock::now() + 300ms; Clock::now() < end;) spinFor(100us);
+        locked = 0;
+        detail::futexWake(&locked, INT32_MAX);
+      });
+      awaitState([&] { return locked == 1 || holder.ready(); });
+      inParallel(50, [&](int) {
+        while (locked == 1) detail::futexWait(locked, 1);
+      });
+      holder.get();
+      EXPECT_EQ(locked, 0U);
+    });
+  }
+}
+
+TEST_F(Preemption, IsDeclinedUnderTheLoadersLockAndInAHandlerWithTheUsualMask) {
+  inFreshProcess([] {
+    configure({.carriers = 1, .maxSpareCarriers = 0});
+    static std::atomic<long> steps = 0;
+    static constexpr auto expectToRunAlone = [] {
+      const long before = steps;
+      spinFor(30ms);
+      EXPECT_EQ(steps, before);
+    };
+    struct sigaction action {};
+    action.sa_flags = SA_NODEFER;
+    action.sa_handler = [](int) { expectToRunAlone(); };
+    sigaction(SIGTRAP, &action, nullptr);
+    const Computing other(1, [] { ++steps; });
+    onVirtual([] {
+      dl_iterate_phdr([](dl_phdr_info*, std::size_t, void*) { return expectToRunAlone(), 1; },
+                      nullptr);
+      raise(SIGTRAP);
+    });
   });
 }
 

@@ -42,6 +42,9 @@ inline Parker* callingFiber() noexcept {
 /// or the child of a vfork.
 bool mayPark(const Parker& fiber, const void* caller) noexcept;
 
+/// Whether the calling fiber may be preempted at that instruction. For a signal handler.
+bool isSafeToPreempt(const void* instruction) noexcept;
+
 inline bool mayPark(const void* caller) noexcept {
   const Parker* fiber = callingFiber();
   return fiber && mayPark(*fiber, caller);

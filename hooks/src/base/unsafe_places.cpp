@@ -1,4 +1,4 @@
-// Where a hook must not park, although it runs on a fiber.
+// Where a fiber must not be switched out, by a hook or by preemption.
 //
 // The allocator and the unwinder call the hooks themselves, and are told by the return address.
 // The dynamic loader, a signal handler and the child of a vfork call them through other code, and
@@ -13,11 +13,18 @@
 #include "hook.hpp"
 #include "modules.hpp"
 
+// The linker defines these two.
+// NOLINTNEXTLINE(readability-identifier-naming, modernize-avoid-c-arrays)
+extern "C" [[gnu::visibility("hidden")]] const char __start_weft_handler[], __stop_weft_handler[];
+
 namespace weft::hooks {
 namespace {
 
 // The id of the process in which the thread was marked, or zero.
 WEFT_THREAD_LOCAL long markedInProcess = 0;
+
+// With SA_NODEFER, a handler's mask does not give it away.
+WEFT_THREAD_LOCAL bool markedByHandler = false;
 
 bool insideLoaderOrHandler() noexcept {
   bool inside = false;
@@ -39,6 +46,7 @@ bool insideLoaderOrHandler() noexcept {
   const NoParking meanwhile;
   const bool holds = process != systemCall(SYS_getpid) || insideLoaderOrHandler();
   if (holds) markedInProcess = process;
+  markedByHandler = markedByHandler && holds;
   return holds;
 }
 
@@ -52,10 +60,16 @@ using Handler = void (*)(int, siginfo_t*, void*);
 constinit std::array<std::atomic<Handler>, NSIG> programHandlers{};
 
 // A handler without SA_SIGINFO ignores the last two arguments.
-void handleSignal(int signal, siginfo_t* information, void* context) {
+[[gnu::section("weft_handler")]] void handleSignal(int signal, siginfo_t* information,
+                                                   void* context) {
+  const bool wasInHandler = markedByHandler;
+  markedByHandler = true;
+  asm volatile("" : : : "memory");
   const long before = std::exchange(markedInProcess, systemCall(SYS_getpid));
   programHandlers[signal].load()(signal, information, context);
   markedInProcess = before;
+  asm volatile("" : : : "memory");
+  markedByHandler = wasInHandler;
 }
 
 // Calls `install(handler)`, which returns the one before, with `handleSignal` in between.
@@ -78,6 +92,17 @@ sighandler_t installWrapped(int signal, sighandler_t handler, Install install) n
 bool mayPark(const Parker& fiber, const void* caller) noexcept {
   return fiber.parks() && !CriticalSection::active() && !systemModules.allocator.contains(caller) &&
          !systemModules.unwinder.contains(caller) && (markedInProcess == 0 || !inUnsafeContext());
+}
+
+// glibc's malloc is using its carrier's cache, and waiters for these libraries' locks cannot park.
+// A handler would return with another carrier's alternate stack.
+bool isSafeToPreempt(const void* instruction) noexcept {
+  const bool inHandler =
+      markedByHandler || (instruction >= __start_weft_handler && instruction < __stop_weft_handler);
+  return !inHandler && !systemModules.libc.contains(instruction) &&
+         !systemModules.loader.contains(instruction) &&
+         !systemModules.allocator.contains(instruction) &&
+         !systemModules.unwinder.contains(instruction);
 }
 
 WEFT_HOOK int sigaction(int signal, const struct sigaction* action,

@@ -24,6 +24,7 @@ long acceptOnFiber(int listener, sockaddr* peer, socklen_t* size, int flags) noe
 // O_NONBLOCK is set for this one system call, and never during a wait. That takes no thread and can
 // be cancelled, and a socket that is still connecting is of no use yet to anyone who could see it.
 long tryConnect(int socket, const sockaddr* peer, socklen_t size) noexcept {
+  const CriticalSection staysBrief;
   const long flags = systemCall(SYS_fcntl, socket, F_GETFL);
   systemCall(SYS_fcntl, socket, F_SETFL, flags | O_NONBLOCK);
   const long result = systemCall(SYS_connect, socket, peer, size);

@@ -42,6 +42,7 @@ class ProxySwap {
   ProxySwap(pthread_mutex_t* proxy, pthread_mutex_t* mutex, int& result,
             const void* caller) noexcept
       : proxy_(proxy), mutex_(mutex), result_(result), caller_(caller) {
+    CriticalSection::enter();  // Waiters for the proxy block their carriers.
     libc().pthread_mutex_lock(proxy_);
     result_ = unlockMutex(mutex_);
     if (result_ != 0) mutex_ = nullptr;
@@ -49,6 +50,7 @@ class ProxySwap {
 
   ~ProxySwap() {
     libc().pthread_mutex_unlock(proxy_);
+    CriticalSection::leave();
     if (const int relocked = mutex_ ? lockMutex(mutex_, caller_) : 0) result_ = relocked;
   }
 

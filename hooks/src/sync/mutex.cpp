@@ -5,6 +5,7 @@
 #include "mutex.hpp"
 
 #include "contention.hpp"
+#include "hooks/src/base/modules.hpp"
 #include "kernel_mutex.hpp"
 
 namespace weft::hooks {
@@ -38,6 +39,25 @@ int lockOnFiber(Parker& fiber, pthread_mutex_t* mutex, const ClockLimit& limit,
   return tried == EBUSY ? lockSlow(fiber, mutex, limit, caller) : tried;
 }
 
+// Waiters for the allocator's and the unwinder's mutexes cannot park, so a holder must not be
+// preempted in the code that those two call, such as this file.
+WEFT_THREAD_LOCAL unsigned systemMutexesHeld = 0;
+
+template <class Lock>
+int lockFor(const void* caller, Lock lock) noexcept {
+  if (!systemModules.allocator.contains(caller) && !systemModules.unwinder.contains(caller))
+      [[likely]]
+    return lock();
+  CriticalSection::enter();
+  const int result = lock();
+  if (result == 0) {
+    ++systemMutexesHeld;
+  } else {
+    CriticalSection::leave();
+  }
+  return result;
+}
+
 }  // namespace
 
 int lockMutex(pthread_mutex_t* mutex, const void* caller) noexcept {
@@ -56,14 +76,24 @@ int unlockMutex(pthread_mutex_t* mutex) noexcept {
 }
 
 WEFT_HOOK int pthread_mutex_lock(pthread_mutex_t* mutex) noexcept {
-  return lockMutex(mutex, WEFT_CALLER);
+  const void* caller = WEFT_CALLER;
+  return lockFor(caller, [=] { return lockMutex(mutex, caller); });
 }
 
-WEFT_HOOK int pthread_mutex_unlock(pthread_mutex_t* mutex) noexcept { return unlockMutex(mutex); }
+WEFT_HOOK int pthread_mutex_unlock(pthread_mutex_t* mutex) noexcept {
+  const int result = unlockMutex(mutex);
+  if (systemMutexesHeld != 0) [[unlikely]] {
+    --systemMutexesHeld;
+    CriticalSection::leave();
+  }
+  return result;
+}
 
 WEFT_HOOK int pthread_mutex_trylock(pthread_mutex_t* mutex) noexcept {
-  return glibc::isKernelOwned(*mutex) && callingFiber() ? kernel_mutex::tryLock(mutex)
-                                                        : libc().pthread_mutex_trylock(mutex);
+  return lockFor(WEFT_CALLER, [mutex] {
+    return glibc::isKernelOwned(*mutex) && callingFiber() ? kernel_mutex::tryLock(mutex)
+                                                          : libc().pthread_mutex_trylock(mutex);
+  });
 }
 
 WEFT_HOOK int pthread_mutex_timedlock(pthread_mutex_t* mutex, const timespec* at) noexcept {

@@ -61,6 +61,7 @@ void showStacksToLeakSanitizer(StackPool& stacks) {
 void stopAtExit(int status, void* /*unused*/) {
   Scheduler* scheduler = Scheduler::ifStarted();
   if (!scheduler || lifecycle::halted()) return;
+  const CriticalSection staysOnCarrier;  // Once they stop, no carrier would take it up again.
   lifecycle::beginExit(status);
   const RealTime limit = RealClock::now() + timeToStop;
   BlockingPool& calls = BlockingPools::instance().calls;

@@ -11,6 +11,7 @@
 #include <array>
 #include <span>
 
+#include "sched/src/base/peek.hpp"
 #include "sched/src/base/sanitizers.hpp"
 
 namespace weft::detail {
@@ -77,6 +78,13 @@ LoaderLock::LoaderLock(Of which, std::chrono::milliseconds timeout) noexcept {
 
 LoaderLock::~LoaderLock() {
   if (held_) pthread_mutex_unlock(held_);
+}
+
+bool LoaderLock::anyHeldByCaller() noexcept {
+  const LoaderMutexes* row = loaderMutexes();
+  return row && std::ranges::any_of(*row, [self = gettid()](const pthread_mutex_t& mutex) {
+           return peek(mutex.__data.__owner) == self;
+         });
 }
 
 void LoaderLock::prepare() noexcept { loaderMutexes(); }

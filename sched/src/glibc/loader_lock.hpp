@@ -26,6 +26,9 @@ class LoaderLock {
 
   [[nodiscard]] bool busy() const noexcept { return busy_; }
 
+  /// Whether the calling thread holds any of them. After `prepare`, a signal handler may call it.
+  static bool anyHeldByCaller() noexcept;
+
   /// Finds the locks, as the first use otherwise would.
   static void prepare() noexcept;
 

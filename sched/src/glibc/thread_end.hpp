@@ -1,15 +1,19 @@
 #pragma once
 
-// What glibc does when an OS thread ends, for a thread context.
+// What glibc does when an OS thread starts and ends, for a thread context.
 
 #include <pthread.h>
 
+#include <clocale>
 #include <csetjmp>
 
 #include "sched/src/base/for_hooks.hpp"
 #include "thread_pointer.hpp"
 
 namespace weft::detail::glibc {
+
+/// Points the calling thread's tables of characters at those of the last `setlocale`.
+inline void takeUpGlobalLocale() noexcept { uselocale(LC_GLOBAL_LOCALE); }
 
 enum class Keys : bool {
   ofProgram,  ///< All but those of a sanitizer, and of an allocator whose state outlives the

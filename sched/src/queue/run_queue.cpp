@@ -43,7 +43,7 @@ Fiber* RunQueue::popMovable() noexcept {
 
 bool RunQueue::promotePreempted() noexcept {
   Fiber* fiber = popPreempted();
-  if (fiber) pushBack(*fiber);
+  if (fiber) pushNext(*fiber);
   return fiber != nullptr;
 }
 

@@ -121,6 +121,8 @@ class RunQueue {
   }
 
   [[nodiscard]] std::size_t preemptedCount() const noexcept { return preempted_.size(); }
+  /// Takes the fiber that was preempted first, if any.
+  Fiber* popPreempted() noexcept;
   [[nodiscard]] bool hasAffineFibers() const noexcept {
     return affine_.size() + ownAffineCount_.load() != 0;
   }
@@ -150,7 +152,6 @@ class RunQueue {
   void demoteFront() noexcept;
   Fiber* popBackSlow() noexcept;
   Fiber* popMovable() noexcept;
-  Fiber* popPreempted() noexcept;
 
   std::atomic<Fiber*> lifoSlot_{nullptr};  // Filled by the owner, emptied by anyone.
   unsigned lifoRuns_ = 0;

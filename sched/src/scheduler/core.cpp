@@ -105,6 +105,7 @@ void Core::fiberMain(SwitchResult result) noexcept {
     if (fiber->stackless_) [[unlikely]] {
       fiber->failToStart(noStackError(*fiber, fiber->stackSize_));
     } else {
+      glibc::takeUpGlobalLocale();
       fiber->run();
     }
     CriticalSection::enter();
@@ -534,7 +535,8 @@ Fiber* Core::findWork() noexcept {
     if (maintenanceDue()) maintenance();
     if (isSurplus() && scheduler_.spares().tryRetire()) [[unlikely]]
       return nullptr;
-    Fiber* fiber = shares.runawayIsDue() ? shares.pickRunaway(index_) : nullptr;
+    Fiber* fiber = scheduler_.spares().scarce() ? pickAnyPreempted() : nullptr;
+    if (!fiber && shares.runawayIsDue()) fiber = shares.pickRunaway(index_);
     if (!fiber) {
       const bool tenantsWait = tenants_.timingOthers() || shares.hasWorkFor(index_);
       fiber = tenantsWait ? pickAmongTenantsAndOthers() : pickNext();
@@ -547,6 +549,15 @@ Fiber* Core::findWork() noexcept {
     if (io_.flush()) continue;
     if (SchedulingPolicy* driver = policy(); !driver || !driver->step()) waitForWork();
   }
+}
+
+[[gnu::noinline]] Fiber* Core::pickAnyPreempted() noexcept {
+  beginSlice();
+  for (std::size_t i = 0; i < scheduler_.coresInUse(); ++i) {
+    RunQueue& theirs = scheduler_.core(i).queue();
+    if (Fiber* fiber = theirs.preemptedCount() == 0 ? nullptr : theirs.popPreempted()) return fiber;
+  }
+  return scheduler_.shares().pickPreempted(index_);
 }
 
 bool Core::isSurplus() const noexcept {

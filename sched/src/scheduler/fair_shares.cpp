@@ -127,6 +127,22 @@ Fiber* FairShares::pickNext(std::size_t carrier) noexcept {
   return nullptr;
 }
 
+Fiber* FairShares::pickPreempted(std::size_t carrier) noexcept {
+  if (Fiber* fiber = hasRunaways() ? pickRunaway(carrier) : nullptr) return fiber;
+  if (!hasMovable()) return nullptr;
+  const RealTime now = RealClock::now();
+  const LockGuard held(lock_);
+  for (Tenant* tenant : order_) {
+    for (FiberList& fibers : tenant->preempted_) {
+      if (fibers.empty()) continue;
+      movable_.fetch_sub(1);
+      --tenant->queued_;
+      return beginRun(*fibers.popFront(), carrier, now);
+    }
+  }
+  return nullptr;
+}
+
 Fiber* FairShares::pickRunaway(std::size_t carrier) noexcept {
   const RealTime now = RealClock::now();
   const LockGuard held(lock_);

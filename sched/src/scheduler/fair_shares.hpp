@@ -114,6 +114,8 @@ class FairShares {
   /// Returns the next fiber to run, or null. Until `chargeAndRelease`, the carrier's time is
   /// charged to that fiber's account.
   Fiber* pickNext(std::size_t carrier) noexcept;
+  /// The same for any preempted fiber, whatever its tenant's share.
+  Fiber* pickPreempted(std::size_t carrier) noexcept;
   /// The same for a runaway.
   Fiber* pickRunaway(std::size_t carrier) noexcept;
   /// Frees the running slot, and returns how long the fiber ran. Under the test clock that is a

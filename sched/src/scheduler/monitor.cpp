@@ -76,7 +76,7 @@ bool Monitor::tick(RealTime now) noexcept {
   scheduler_.shares().tick(now);
   const std::size_t cores = scheduler_.coresInUse();
   std::uint64_t switches = 0;
-  bool movableWork = scheduler_.shares().hasMovable();
+  bool movableWork = scheduler_.shares().hasMovable() || scheduler_.shares().runawayIsDue();
   for (std::size_t i = 0; i < cores; ++i) {
     switches += observe(scheduler_.core(i), seen_[i], now);
     movableWork = movableWork || scheduler_.core(i).hasWorkToShare();
@@ -94,7 +94,7 @@ bool Monitor::tick(RealTime now) noexcept {
       run.cpuTimeWhenWanted = core.carrier().cpuTime();
     const bool isHeldNow = isHeld(core, run, now);
     core.activity().held.store(isHeldNow, std::memory_order_relaxed);
-    held += isHeldNow ? 1 : 0;
+    held += isHeldNow || isStuckStarting(core, seen_[i]) ? 1 : 0;
   }
   SpareCarriers& spares = scheduler_.spares();
   spares.adjust(held, workWaits);
@@ -174,6 +174,14 @@ bool Monitor::isHeld(const CoreShared& core, Run& run, RealTime now) noexcept {
                   !core.carrier().wantsCpu().value_or(!longEnough || !unchanged);
   }
   return run.blocked || computes;
+}
+
+// A new OS thread allocates, and so can block behind whatever has blocked the others.
+bool Monitor::isStuckStarting(const CoreShared& core, Seen& seen) const noexcept {
+  const bool starting =
+      core.isSpare() && scheduler_.spares().inService(core) && core.carrier().osThread() == 0;
+  seen.ticksStarting = starting ? std::min(seen.ticksStarting + 1, minTicksOfStall) : 0;
+  return seen.ticksStarting == minTicksOfStall;
 }
 
 void Monitor::watchForStall(CoreShared& core, Seen& seen, RealTime now) noexcept {

@@ -51,6 +51,7 @@ class Monitor final : public MaintenanceJob {
   struct Seen {
     std::uint64_t switches = 0;
     std::uint64_t slices = 0;
+    unsigned ticksStarting = 0;
     RealTime askedAt;  // When the kernel was last asked about a stall.
     Run run;
   };
@@ -59,6 +60,7 @@ class Monitor final : public MaintenanceJob {
   std::uint64_t observe(CoreShared& core, Seen& seen, RealTime now) noexcept;
   void preemptIfOthersWait(CoreShared& core, const Seen& seen, bool movableWorkWaits) noexcept;
   bool isHeld(const CoreShared& core, Run& run, RealTime now) noexcept;
+  bool isStuckStarting(const CoreShared& core, Seen& seen) const noexcept;
   void watchForStall(CoreShared& core, Seen& seen, RealTime now) noexcept;
   static bool isHeldByFiber(const CoreShared& core, Seen& seen, RealTime now) noexcept;
 

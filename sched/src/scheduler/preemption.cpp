@@ -5,6 +5,7 @@
 #include "core.hpp"
 #include "sched/src/base/errno_guard.hpp"
 #include "sched/src/context/signal_frame.hpp"
+#include "sched/src/glibc/loader_lock.hpp"
 #include "sched/src/glibc/whole_process.hpp"
 #include "scheduler.hpp"
 
@@ -30,7 +31,7 @@ void yieldFromSignal(ucontext_t& interrupted) noexcept {
 // Another mask means a signal handler, or code that has something to do with this very OS thread.
 bool mayPreempt(const Fiber& fiber, const SignalFrame& frame) noexcept {
   return fiber.parks() && frame.signalMask() == expectedSignalMask() &&
-         isSafePlace.load()(frame.instruction());
+         isSafePlace.load()(frame.instruction()) && !LoaderLock::anyHeldByCaller();
 }
 
 // Returns false if the running fiber is at an unsafe place.
@@ -53,7 +54,7 @@ void onTimer(siginfo_t& information, ucontext_t& context, const void* restorer) 
   auto* core = static_cast<CoreShared*>(CarrierHead::current());
   if (!core || &core->carrier().preemptionTimer() != &timer) return timer.request(requested);
   const bool wanted = (timer.frequent() || requested == core->activity().switches.read()) &&
-                      !core->scheduler().hasPolicy();
+                      !core->scheduler().hasPolicy() && !core->scheduler().spares().scarce();
   const bool declined = wanted && !tryToPreempt({information, context, restorer});
   if (declined || timer.frequent()) timer.request(requested);
 }

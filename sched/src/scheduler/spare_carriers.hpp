@@ -42,6 +42,10 @@ class SpareCarriers {
 
   [[nodiscard]] std::size_t active() const noexcept { return active_.load(); }
   [[nodiscard]] bool anySurplus() const noexcept { return active() > wanted_.load(); }
+  /// Whether over half of them are in use. The carriers may all be waiting for a lock of libc's
+  /// that a
+  /// preempted fiber holds, so from then on such fibers run first, and no more are preempted.
+  [[nodiscard]] bool scarce() const noexcept { return 2 * active() > spares_.size(); }
   /// How many OS threads have been started for spares.
   [[nodiscard]] std::uint64_t threadsStarted() const noexcept { return threadsStarted_.read(); }
   /// Whether the carrier is an ordinary one or an active spare.
