@@ -41,12 +41,6 @@ Fiber* RunQueue::popMovable() noexcept {
   return fiber;
 }
 
-bool RunQueue::promotePreempted() noexcept {
-  Fiber* fiber = popPreempted();
-  if (fiber) pushNext(*fiber);
-  return fiber != nullptr;
-}
-
 std::size_t RunQueue::stealPreempted(RunQueue& victim, std::size_t count) noexcept {
   owner_.assertOwner();
   const auto stolen =

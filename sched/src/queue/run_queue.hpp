@@ -68,8 +68,6 @@ class RunQueue {
   }
 
   void pushPreempted(Fiber& fiber) noexcept { preempted_.push(FiberList(fiber)); }
-  /// Moves the oldest preempted fiber to the back. Returns false if there is none.
-  bool promotePreempted() noexcept;
 
   /// Returns null if the front is empty or the LIFO budget is spent.
   Fiber* popFront(bool noThieves) noexcept {

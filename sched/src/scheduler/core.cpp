@@ -539,7 +539,7 @@ Fiber* Core::findWork() noexcept {
     if (!fiber && shares.runawayIsDue()) fiber = shares.pickRunaway(index_);
     if (!fiber) {
       const bool tenantsWait = tenants_.timingOthers() || shares.hasWorkFor(index_);
-      fiber = tenantsWait ? pickAmongTenantsAndOthers() : pickNext();
+      fiber = tenantsWait ? pickAmongTenantsAndOthers() : pickFromOwnQueue();
     }
     if (!fiber && searched && shares.hasRunaways()) fiber = shares.pickRunaway(index_);
     if (fiber) {
@@ -549,6 +549,18 @@ Fiber* Core::findWork() noexcept {
     if (io_.flush()) continue;
     if (SchedulingPolicy* driver = policy(); !driver || !driver->step()) waitForWork();
   }
+}
+
+// A preempted fiber never joins the others' queue, where `pickAnyPreempted` would not find it.
+Fiber* Core::pickFromOwnQueue() noexcept {
+  const std::uint64_t now = activity_.time.load();
+  const bool due = queue_.preemptedCount() != 0 &&
+                   now - lastPreemptedRun_ >= maxMillisecondsOvertaken << Stack::suspendTimeShift;
+  Fiber* fiber = due ? queue_.popPreempted() : nullptr;
+  if (!fiber) return pickNext();
+  lastPreemptedRun_ = now;
+  beginSlice();
+  return fiber;
 }
 
 [[gnu::noinline]] Fiber* Core::pickAnyPreempted() noexcept {
@@ -575,9 +587,9 @@ void Core::passQueueOn() noexcept {
 [[gnu::noinline]] Fiber* Core::pickAmongTenantsAndOthers() noexcept {
   FairShares& shares = scheduler_.shares();
   tenants_.stopTimingOthers(policy() ? std::optional(FairShares::nominalSlice) : std::nullopt);
-  if (!shares.hasWorkFor(index_)) return pickNext();
+  if (!shares.hasWorkFor(index_)) return pickFromOwnQueue();
   io_.flush();
-  if (Fiber* other = tenants_.othersAreDue() ? pickNext() : nullptr) {
+  if (Fiber* other = tenants_.othersAreDue() ? pickFromOwnQueue() : nullptr) {
     tenants_.startTimingOthers();
     return other;
   }
@@ -607,10 +619,6 @@ void Core::maintenance() noexcept {
   if (!ticked) return;
   scheduler_.monitor().ensureRunning();  // It stops while this carrier is blocked and others sleep.
   if (!policy()) stealer_.balance();
-  const std::uint64_t now = activity_.time.load();
-  if (now - lastPreemptedRun_ >= maxMillisecondsOvertaken << Stack::suspendTimeShift &&
-      queue_.promotePreempted())
-    lastPreemptedRun_ = now;
 }
 
 bool Core::mustStayAwake() const noexcept {

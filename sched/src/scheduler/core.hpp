@@ -131,6 +131,7 @@ class Core final : public CoreShared {
   [[nodiscard]] bool isSurplus() const noexcept;
   void passQueueOn() noexcept;
   Fiber* pickAmongTenantsAndOthers() noexcept;
+  Fiber* pickFromOwnQueue() noexcept;
   Fiber* pickAnyPreempted() noexcept;
   void chargeTenant(bool yielded) noexcept;
   void maintenance() noexcept;
