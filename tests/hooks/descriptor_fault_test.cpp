@@ -282,6 +282,7 @@ TEST(OneFile, WritersThatShareItsPositionLoseNothing) {
 TEST(ASlowDisk, DelaysNobodyElseAndTakesABoundedNumberOfThreads) {
   inFreshProcess([] {
     configure({.carriers = 1, .maxBlockingThreads = 64});
+    configure({.maxSpareCarriers = 0});  // They would blur the count.
     std::signal(SIGIO, SIG_IGN);
     const Scratch scratch;
     const std::string path = scratch / "file";

@@ -96,6 +96,7 @@ TEST(BlockingPool, GrowsToItsCapQueuesBeyondItAndShrinksToNothing) {
   inFreshProcess([] {
     constexpr int cap = sanitized ? 100 : 3000;
     configure({.maxBlockingThreads = cap});
+    configure({.maxSpareCarriers = 0});  // Starting threads this fast can block a carrier.
     EXPECT_EQ(runtimeStats().blockingThreads, 0U);
     const long threadsBefore = lastingOsThreadCount();
     Latch full(cap);
