@@ -100,15 +100,22 @@ class SnapshotBuilder {
     group.push_back(&threads_.emplace_back(std::move(seen)));
   }
 
+  // Stacks that differ only in the scheduler's frames are one group.
   void formGroups() {
+    std::map<std::tuple<Activity, WaitReason, std::vector<std::uintptr_t>, std::string>,
+             std::size_t>
+        indices;
     for (const auto& [key, members] : groups_) {
       const auto& [activity, reason, calls, systemCall] = key;
-      StackGroup& group = snapshot_.groups.emplace_back();
+      const auto places = calls ? code_->placesToShow(*calls) : std::vector<std::uintptr_t>();
+      const auto [index, isNew] =
+          indices.try_emplace({activity, reason, places, systemCall}, snapshot_.groups.size());
+      StackGroup& group = isNew ? snapshot_.groups.emplace_back() : snapshot_.groups[index->second];
       group.activity = activity;
       group.waitsFor = activity == Activity::waiting ? toString(reason) : "";
       group.systemCall = systemCall;
-      if (calls) group.stack = code_->describe(*calls);
-      group.threads.reserve(members.size());
+      if (calls && isNew) group.stack = code_->describe(places);
+      group.threads.reserve(group.threads.size() + members.size());
       for (ThreadSample* member : members) group.threads.push_back(std::move(member->info));
     }
     auto rank = [](const StackGroup& group) {

@@ -105,24 +105,27 @@ void LoadedCode::reportModules() {
   libdw_.dwfl_report_end(session(), nullptr, nullptr);
 }
 
-std::vector<StackFrame> LoadedCode::describe(std::span<const std::uintptr_t> calls) {
-  std::vector<const std::vector<StackFrame>*> levels;
-  for (const std::uintptr_t call : calls)
-    levels.push_back(&framesAt(levels.empty() ? call : call - 1));
-  auto hidden = [](const auto* level) { return isSchedulers(level->back()); };
-  auto first = std::find_if_not(levels.begin(), levels.end(), hidden);
+std::vector<std::uintptr_t> LoadedCode::placesToShow(std::span<const std::uintptr_t> calls) {
+  std::vector<std::uintptr_t> places;
+  for (const std::uintptr_t call : calls) places.push_back(places.empty() ? call : call - 1);
+  auto hidden = [this](std::uintptr_t place) { return isSchedulers(framesAt(place).back()); };
+  auto first = std::find_if_not(places.begin(), places.end(), hidden);
   // A preempted thread's next frame is libc's return from the signal, which may have no name.
   // The one after that has the address of an instruction, and not a return address.
-  if (levels.end() - first > 2 && (*first)->back().function.starts_with(
+  if (places.end() - first > 2 && framesAt(*first).back().function.starts_with(
                                       "weft::detail::(anonymous namespace)::yieldFromSignal(")) {
     first += 2;
-    *first = &framesAt(calls[first - levels.begin()]);
+    ++*first;
   }
-  levels.erase(levels.begin(), first);
-  while (!levels.empty() && hidden(levels.back())) levels.pop_back();
+  places.erase(places.begin(), first);
+  while (!places.empty() && hidden(places.back())) places.pop_back();
+  return places;
+}
 
+std::vector<StackFrame> LoadedCode::describe(std::span<const std::uintptr_t> places) {
   std::vector<StackFrame> frames;
-  for (const auto* level : levels) frames.insert(frames.end(), level->begin(), level->end());
+  for (const std::uintptr_t place : places)
+    std::ranges::copy(framesAt(place), std::back_inserter(frames));
   return frames;
 }
 

@@ -18,9 +18,10 @@ class LoadedCode {
   [[nodiscard]] const Libdw& libdw() const noexcept { return libdw_; }
   [[nodiscard]] Dwfl* session() const noexcept { return session_.get(); }
 
-  /// Returns the frames for a program counter and the return addresses that lead to it. It leaves
-  /// out the scheduler's own frames at either end.
-  std::vector<StackFrame> describe(std::span<const std::uintptr_t> calls);
+  /// Returns an address in each call of a stack, given its program counter and return addresses. It
+  /// leaves out the scheduler's own frames at either end.
+  std::vector<std::uintptr_t> placesToShow(std::span<const std::uintptr_t> calls);
+  std::vector<StackFrame> describe(std::span<const std::uintptr_t> places);
 
  private:
   const std::vector<StackFrame>& framesAt(std::uintptr_t address);
