@@ -135,7 +135,9 @@ TEST_F(Preemption, EndsLoopsOnTryLockAndOnAFlagUnderAMutex) {
       }
       tried.unlock();
     } else {
-      while (std::lock_guard(guard), !flag) {
+      for (bool set = false; !set;) {
+        const std::lock_guard held(guard);
+        set = flag;
       }
     }
   });
