@@ -23,6 +23,7 @@
 #include <weft/weft.hpp>
 
 #include "child.hpp"
+#include "support/harness.hpp"
 
 namespace weft::test {
 namespace {

@@ -251,7 +251,7 @@ TEST_F(Preemption, IsOffUnderNoParkingAndUnderTheTestClock) {
     configure({.carriers = 1, .maxSpareCarriers = 0});
     const auto othersStayOut = [] {
       std::atomic<bool> ran = false;
-      const auto other = startVirtual([&] { ran = true; });
+      auto other = startVirtual([&] { ran = true; });
       const bool ranAtOnce = ran;
       spinFor(30ms);
       EXPECT_EQ(ran, ranAtOnce);

@@ -50,7 +50,7 @@ bool SignalFrame::divert(std::span<std::byte> stack, void (*call)(ucontext_t&) n
   copy->uc_mcontext.fpregs = moved(registers.fpregs, distance);
   registers.fpregs = nullptr;  // `call` gets the floating-point state that any handler does.
   registers.gregs[REG_EFL] &= ~directionAndAlignmentFlags;
-  registers.gregs[REG_RSP] = static_cast<greg_t>(begin + distance);
+  registers.gregs[REG_RSP] = std::bit_cast<greg_t>(begin + distance);
   registers.gregs[REG_RDI] = reinterpret_cast<greg_t>(copy);
   registers.gregs[REG_RIP] = reinterpret_cast<greg_t>(call);
 #else

@@ -45,6 +45,8 @@ int copyName(const Fiber& fiber, char* buffer, std::size_t size) noexcept {
 
 }  // namespace
 
+// NOLINTBEGIN(readability-inconsistent-declaration-parameter-name): libc's names are reserved.
+
 WEFT_LIBC_CALL int pthread_getattr_np(pthread_t thread, pthread_attr_t* attributes) noexcept {
   const auto* fiber = static_cast<Fiber*>(glibc::fiberOf(thread));
   return fiber ? describeStack(*fiber, attributes)
@@ -97,5 +99,7 @@ WEFT_LIBC_CALL long syscall(long number, ...) noexcept {
   errno = static_cast<int>(-result);
   return -1;
 }
+
+// NOLINTEND(readability-inconsistent-declaration-parameter-name)
 
 }  // namespace weft::detail

@@ -54,7 +54,7 @@ std::span<const Word> blockAroundErrno() noexcept {
 // Besides `errno`, the words that a registration changes all point to memory of glibc's.
 WEFT_UNSANITIZED void learnFromRegistering(ExitNotice notice) noexcept {
   const std::span<const Word> block = blockAroundErrno();
-  auto* before = static_cast<Word*>(std::malloc(block.size_bytes()));
+  auto* before = static_cast<Word*>(std::calloc(block.size(), wordSize));
   for (std::size_t i = 0; before && i < block.size(); ++i) before[i] = block[i];
   {
     const ErrnoGuard keepErrno;

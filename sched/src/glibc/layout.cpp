@@ -9,6 +9,7 @@
 #include <span>
 #include <stdexcept>
 #include <string>
+#include <utility>
 
 #include "sched/src/base/peek.hpp"
 
@@ -105,7 +106,7 @@ void readDescriptor(Layout& layout) {
   };
   layout.threadId = field(_thread_db_pthread_tid, sizeof(pid_t));
   layout.listNode = field(_thread_db_pthread_list, sizeof(ListNode));
-  layout.dtv = field(_thread_db_pthread_dtvp, sizeof(DtvEntry*));
+  layout.dtv = field(_thread_db_pthread_dtvp, sizeof(void*));
   layout.cancelState = field(_thread_db_pthread_cancelhandling, sizeof(int));
   layout.flags = layout.cancelState + Offset{sizeof(int)};
   layout.policy = field(_thread_db_pthread_schedpolicy, sizeof(int));

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cerrno>
 #include <new>
+#include <utility>
 
 #include "exit_notice.hpp"
 #include "sched/src/base/assert.hpp"

@@ -187,11 +187,12 @@ void Scheduler::sendFromOutside(Fiber& fiber) noexcept {
 }
 
 CoreShared& Scheduler::responsiveCore(std::size_t preferred) noexcept {
+  const std::size_t first = preferred % carrierCount();
   for (std::size_t i = 0; i < carrierCount(); ++i) {
-    CoreShared& candidate = core((preferred + i) % carrierCount());
+    CoreShared& candidate = core((first + i) % carrierCount());
     if (!candidate.stuck()) return candidate;
   }
-  return core(preferred % carrierCount());
+  return core(first);
 }
 
 CoreShared& Scheduler::someCore() noexcept {
