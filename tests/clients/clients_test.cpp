@@ -91,6 +91,8 @@ TEST(Hiredis, BlockingPopsOverlapOnOneCarrier) {
 }
 
 void expectTransfersToOverlap(const char* url) {
+  // The first call does this under a spin lock, and a sanitizer leaves spinners unpreempted.
+  if (sanitized) curl_global_init(CURL_GLOBAL_DEFAULT);
   expectToOverlap(500, [url](const SlowCall& slowly) {
     const auto transfer = own(curl_easy_init(), curl_easy_cleanup);
     std::string body;

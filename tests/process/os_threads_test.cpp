@@ -21,6 +21,8 @@ std::multimap<std::string, std::string> weftThreads() {
 TEST(OsThreads, AreTheCarriersAndTwoMoreWhateverTheLoad) {
   inFreshProcess([] {
     configure({.carriers = 2});
+    // A sanitizer's own locks and mappings block carriers.
+    if (sanitized) configure({.maxSpareCarriers = 0});
     auto scheduler = newScheduledThreadPool(50);
     constexpr int count = crowd(20'000);
     Latch sleeping(count);
