@@ -52,13 +52,13 @@ active proctype owner() {
 }
 
 active [2] proctype thief() {
-  byte h, count, i, loot[CAPACITY];
+  byte h, count, i, stolen[CAPACITY];
   bool won;
   h = head;
   count = (tail - h + 1) / 2;
   count = (count > CAPACITY -> CAPACITY : count);
 #ifndef CLAIM_THEN_COPY
-  for (i : 1 .. count) { loot[i - 1] = slots[(h + i - 1) % CAPACITY] }
+  for (i : 1 .. count) { stolen[i - 1] = slots[(h + i - 1) % CAPACITY] }
 #endif
 #ifndef NO_CAS
   atomic { won = head == h; head = (won -> h + count : head) }
@@ -66,8 +66,8 @@ active [2] proctype thief() {
   won = true; head = h + count;
 #endif
 #ifdef CLAIM_THEN_COPY
-  for (i : 1 .. count) { loot[i - 1] = slots[(h + i - 1) % CAPACITY] }
+  for (i : 1 .. count) { stolen[i - 1] = slots[(h + i - 1) % CAPACITY] }
 #endif
-  if :: won -> for (i : 1 .. count) { take(loot[i - 1]) } :: else fi;
+  if :: won -> for (i : 1 .. count) { take(stolen[i - 1]) } :: else fi;
   done++
 }

@@ -8,9 +8,8 @@ namespace {
 // A descriptor that becomes readable when the thread has ended. It needs Linux 6.9.
 Descriptor openThread(pthread_t thread) noexcept {
   constexpr int pidfdThread = O_EXCL;
-  clockid_t clock = 0;
-  if (pthread_getcpuclockid(thread, &clock) != 0) return Descriptor(-ESRCH);
-  const pid_t id = ~(clock >> 3);  // The kernel's encoding of a thread's CPU clock.
+  const pid_t id = glibc::kernelIdOf(thread);
+  if (id == 0) return Descriptor(-ESRCH);
   return Descriptor(id == getpid() ? -EINVAL : systemCall(SYS_pidfd_open, id, pidfdThread));
 }
 

@@ -19,6 +19,12 @@ WEFT_FOR_HOOKS FiberHead* fiberOf(pthread_t thread) noexcept;
 /// The id in the calling fiber's descriptor, by which glibc's locks know it.
 WEFT_FOR_HOOKS pid_t virtualThreadId() noexcept;
 
+/// The kernel's id of an OS thread, or zero if that has ended. Its CPU clock encodes it.
+inline pid_t kernelIdOf(pthread_t thread) noexcept {
+  clockid_t clock{};
+  return pthread_getcpuclockid(thread, &clock) == 0 ? ~(clock >> 3) : 0;
+}
+
 /// libc's own forms of the calls that Weft defines for its handles.
 struct HandleCalls {
   decltype(&pthread_getattr_np) getAttributes;

@@ -25,12 +25,6 @@ namespace {
 
 constexpr std::size_t kernelNameSize = 16;
 
-// Zero if the thread has ended.
-pid_t kernelIdOf(pthread_t thread) noexcept {
-  clockid_t clock{};
-  return pthread_getcpuclockid(thread, &clock) == 0 ? ~(clock >> 3) : 0;  // CPUCLOCK_PID
-}
-
 int getOsScheduling(pthread_t thread, int* policy, sched_param* parameters) noexcept {
   const pid_t id = kernelIdOf(thread);
   if (id == 0) return ESRCH;

@@ -551,7 +551,7 @@ Fiber* Core::findWork() noexcept {
   }
 }
 
-// A preempted fiber never joins the others' queue, where `pickAnyPreempted` would not find it.
+// An overdue preempted fiber runs at once. In the others' queue, `pickAnyPreempted` would miss it.
 Fiber* Core::pickFromOwnQueue() noexcept {
   const std::uint64_t now = activity_.time.load();
   const bool due = queue_.preemptedCount() != 0 &&
