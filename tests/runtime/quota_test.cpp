@@ -205,5 +205,51 @@ TEST(QuotasKeysAndShutdown, RaceWithoutLosingATask) {
   EXPECT_EQ(loadSnapshot().running + loadSnapshot().queued, 0U);
 }
 
+void computeUntilCancelled() {
+  while (this_thread::keepGoing()) this_thread::yield();
+}
+
+TEST(CpuQuota, DoesNotReachDelayedAndPeriodicTasks) {
+  Latch overrun(1);
+  Semaphore ended(0);
+  std::atomic<int> cancelled = 0;
+  auto computeForSomeSlices = [&] {
+    overrun.wait();
+    const Deadline end = 15ms;
+    while (!end.passed() && this_thread::keepGoing()) {
+    }
+    if (this_thread::cancelled()) ++cancelled;
+    ended.release();
+  };
+  auto scheduler = newScheduledThreadPool(1);
+  auto tenant = newVirtualThreadPool({.weight = 1, .cpuQuota = 5ms});
+  auto request = tenant.submit([&] {
+    scheduler.schedule(computeForSomeSlices, 0s);
+    scheduler.scheduleWithFixedDelay(computeForSomeSlices, 0s, 1ms);
+    computeUntilCancelled();
+  });
+  request.get();
+  overrun.countDown();
+  for (int run = 0; run < 3; ++run) ended.acquire();
+  EXPECT_EQ(cancelled, 0);
+}
+
+TEST(CpuQuota, ThatEndsAThreadAfterItsTaskHasEndedIsReported) {
+  ErrorLog log;
+  simulated([] {
+    auto tenant = newVirtualThreadPool({.weight = 1, .cpuQuota = 5ms});
+    auto request = tenant.submit([] {
+      auto thread = startVirtual("left-behind", [] {
+        this_thread::sleepFor(1s);
+        for (;; this_thread::checkpoint()) this_thread::yield();
+      });
+      computeUntilCancelled();
+      return thread;
+    });
+    request.get().join();
+  });
+  EXPECT_EQ(log.entries(), Strings{"left-behind: weft: the task was cancelled (cpuQuota)"});
+}
+
 }  // namespace
 }  // namespace weft::test

@@ -1,3 +1,5 @@
+#include <pthread.h>
+
 #include "support/timed_work.hpp"
 
 namespace weft::test {
@@ -155,6 +157,67 @@ TEST(FirstSuccessScope, SaysWhyThereIsNoResult) {
     EXPECT_THROW(tooSlow.join(), TimedOut);
     EXPECT_THROW(FirstSuccessScope<int>().join(), std::logic_error);
   });
+}
+
+void nestScopes(int depth, Latch& allOpen, std::atomic<int>& cancelled) {
+  const OnDestruction count([&] { cancelled += this_thread::cancelled() ? 1 : 0; });
+  Scope scope;
+  if (depth > 1) scope.fork([&, depth] { nestScopes(depth - 1, allOpen, cancelled); });
+  allOpen.countDown();
+  // This wait does not pass the cancellation on, as `join` would.
+  this_thread::sleepFor(1h);
+}
+
+TEST(Scope, CancellingNestedOnesTakesNoStackForEach) {
+  // Recursion would overflow the canceller's stack after some hundred levels.
+  const int depth = crowd(3000);
+  Latch allOpen(depth);
+  std::atomic<int> cancelled = 0;
+  const auto root = startVirtual([&] { nestScopes(depth, allOpen, cancelled); });
+  allOpen.wait();
+
+  pthread_attr_t small;
+  pthread_attr_init(&small);
+  if (!sanitized) pthread_attr_setstacksize(&small, std::size_t{192} << 10);
+  pthread_t canceller{};
+  auto cancel = [](void* thread) -> void* {
+    static_cast<const VirtualThread*>(thread)->cancel();
+    return nullptr;
+  };
+  ASSERT_EQ(pthread_create(&canceller, &small, cancel, const_cast<VirtualThread*>(&root)), 0);
+  pthread_attr_destroy(&small);
+  pthread_join(canceller, nullptr);
+  root.join();
+  EXPECT_EQ(cancelled, depth);
+}
+
+TEST(Scope, AStopCallbackThatCancelsAnotherThreadReachesItsChildrenAtOnce) {
+  Latch ready(2);
+  auto withChild = [](const std::function<void()>& child) {
+    return startVirtual([child] {
+      Scope scope;
+      scope.fork(child);
+      scope.join();
+    });
+  };
+  std::stop_token otherChild;
+  const auto other = withChild([&] {
+    otherChild = this_thread::stopToken();
+    ready.countDown();
+    this_thread::sleepFor(1h);
+  });
+  const auto first = withChild([&] {
+    const std::stop_callback callback(this_thread::stopToken(), [&] {
+      other.cancel();
+      EXPECT_TRUE(otherChild.stop_requested());
+    });
+    ready.countDown();
+    this_thread::sleepFor(1h);
+  });
+  ready.wait();
+  first.cancel();
+  first.join();
+  other.join();
 }
 
 }  // namespace

@@ -104,5 +104,26 @@ TEST(WithTimeout, ThrowsIfItMadeAnExecutorsDestructorCancelWork) {
   });
 }
 
+TEST(TheThreadsDeadline, IsTheEarliestOfItsLimitsInForce) {
+  simulated([] {
+    auto left = [] { return this_thread::deadline().when() - Clock::now(); };
+    EXPECT_TRUE(this_thread::deadline().never());
+    auto pool = newVirtualThreadPool({.timeQuota = 9s});
+    auto task = pool.submit([&] {
+      EXPECT_EQ(left(), 9s);
+      EXPECT_EQ(withTimeout(1min, left), 9s);
+      EXPECT_EQ(withTimeout(2s, left), 2s);
+      Scope shorter(5s);
+      Scope longer(1min);
+      EXPECT_EQ(shorter.fork(left).get(), 5s);
+      EXPECT_EQ(longer.fork(left).get(), 9s);
+      const Uncancellable guard;
+      EXPECT_TRUE(this_thread::deadline().never());
+      EXPECT_EQ(withTimeout(1min, left), 1min);
+    });
+    task.get();
+  });
+}
+
 }  // namespace
 }  // namespace weft::test

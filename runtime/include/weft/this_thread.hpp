@@ -24,6 +24,9 @@ WEFT_API void checkpoint();
 
 /// Neither parks nor throws, and is true also under an `Uncancellable` guard.
 [[nodiscard]] WEFT_API bool cancelled() noexcept;
+/// The earliest of the thread's time limits: `withTimeout`, the deadlines of the scopes that it is
+/// a child of, and its task's time quota. Never, if none is in force.
+[[nodiscard]] WEFT_API Deadline deadline() noexcept;
 /// Stops when the thread is cancelled. Its callbacks run inside `cancel`, as on an ordinary thread:
 /// a wait in one holds the canceller's carrier.
 [[nodiscard]] WEFT_API std::stop_token stopToken();

@@ -39,6 +39,12 @@ void ExecutorTask::beforeEndIsKnown() noexcept { executor_->vacate(*this); }
 
 void ExecutorTask::afterEndIsKnown() noexcept { executor_->forget(*this); }
 
+DelayedTask::DelayedTask(std::shared_ptr<ExecutorCore> executor, std::string name,
+                         HasReader reader) noexcept
+    : ExecutorTask(std::move(executor), std::move(name), reader) {
+  shareAccount(nullptr);
+}
+
 void DelayedTask::StartTimer::expire() noexcept {
   task.executor()->timeHasCome(task);
   task.release();

@@ -60,10 +60,11 @@ class ExecutorTask : public Task, public TaskState, public ListLinks<ExecutorTas
   std::atomic<const Parker*> caller_{nullptr};  // Also read without the lock.
 };
 
-/// An executor's task that has a time to start.
+/// An executor's task that has a time to start. It outlives its submitter, so it belongs to no
+/// tenant and comes under no quota of the submitter's.
 class DelayedTask : public ExecutorTask {
  public:
-  using ExecutorTask::ExecutorTask;
+  DelayedTask(std::shared_ptr<ExecutorCore> executor, std::string name, HasReader reader) noexcept;
 
  private:
   friend class ExecutorCore;

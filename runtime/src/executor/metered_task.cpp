@@ -15,7 +15,7 @@ MeteredTask::MeteredTask(std::shared_ptr<ExecutorCore> executor, std::string nam
   useOwnAccount(this);
 }
 
-Deadline MeteredTask::deadline() const noexcept {
+Deadline MeteredTask::expiry() const noexcept {
   return options_.timeQuota ? Deadline::after(submitted_, *options_.timeQuota) : Deadline();
 }
 
@@ -25,9 +25,9 @@ void MeteredTask::startQuotas(std::size_t timerShard) noexcept {
     retain();
     setLimit(options_.cpuQuota->nanoseconds(), cpuTimer_);
   }
-  if (deadline().never()) return;
+  if (expiry().never()) return;
   retain();
-  Scheduler::ifStarted()->delay().arm(timeTimer_, deadline().when(), timerShard);
+  Scheduler::ifStarted()->delay().arm(timeTimer_, expiry().when(), timerShard);
 }
 
 void MeteredTask::QuotaTimer::expire() noexcept {
@@ -54,7 +54,7 @@ void MeteredTask::cancelForQuota(CancelReason reason) noexcept {
 
 // The timer may be a little late, and a task whose time is up must not start.
 void MeteredTask::run() noexcept {
-  if (deadline().passed() && !cancelled()) {
+  if (expiry().passed() && !cancelled()) {
     overQuota_.store(true);
     cancel(CancelReason::timeQuota);
   }
@@ -75,7 +75,7 @@ void MeteredTask::beforeEndIsKnown() noexcept {
       scheduler->shares().settle(core()->index());
     }
     if (removeLimit()) release();
-    if (!deadline().never() && scheduler->delay().disarm(timeTimer_)) release();
+    if (!expiry().never() && scheduler->delay().disarm(timeTimer_)) release();
   }
   ExecutorTask::beforeEndIsKnown();
 }

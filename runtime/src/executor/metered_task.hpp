@@ -48,7 +48,8 @@ class MeteredTask final : public ExecutorTask, public Account {
 
   void run() noexcept override;
   void beforeEndIsKnown() noexcept override;
-  [[nodiscard]] Deadline deadline() const noexcept;
+  [[nodiscard]] Deadline expiry() const noexcept override;
+  [[nodiscard]] bool ownerHasEnded() const noexcept override { return ready(); }
 
   TaskOptions options_;
   MeteredTask* nextInBucket_ = nullptr;  // Guarded by the executor's lock.

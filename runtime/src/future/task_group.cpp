@@ -1,9 +1,11 @@
 #include "task_group.hpp"
 
+#include <algorithm>
 #include <weft/this_thread.hpp>
 
 #include "runtime/src/task/cancel_each.hpp"
 #include "runtime/src/task/error_report.hpp"
+#include "sched/src/base/thread_local.hpp"
 #include "sched/src/process/lifecycle.hpp"
 #include "sched/src/scheduler/scheduler.hpp"
 
@@ -15,6 +17,8 @@ class TaskGroup::Child final : public Task, public ListLinks<Child> {
       : Task(std::move(name), {stackSize}, HasReader::yes), group(std::move(owner)) {}
 
   [[nodiscard]] const void* scopeAddress() const noexcept override { return &group->joiners_; }
+
+  [[nodiscard]] Deadline expiry() const noexcept override { return group->deadline_; }
 
   std::shared_ptr<TaskGroup> group;
   bool forkedTooLate = false;
@@ -47,7 +51,45 @@ class TaskGroup::Child final : public Task, public ListLinks<Child> {
   }
 };
 
+// Takes a cancellation down nested scopes in a loop, since they may be deeper than any stack.
+// Cancelling a child runs the stop callbacks of that child's own scopes. Each of those adds its
+// group to the cascade that is under way, and returns.
+class TaskGroup::Cascade {
+ public:
+  static void pass(TaskGroup& group, const Fiber& owner) noexcept {
+    // A stop callback of the program's may cancel some other thread, and then wait for it.
+    const auto* child = innermost_ ? dynamic_cast<const Child*>(&owner) : nullptr;
+    if (child && child->group == innermost_->present_) return innermost_->add(group);
+
+    Cascade cascade;
+    Cascade* outer = std::exchange(innermost_, &cascade);
+    for (cascade.add(group); cascade.takeNext();) cascade.present_->cancelChildren();
+    innermost_ = outer;
+  }
+
+ private:
+  void add(TaskGroup& group) noexcept {
+    group.nextInCascade_ = std::exchange(pending_, group.shared_from_this());
+  }
+
+  bool takeNext() noexcept {
+    present_ = std::exchange(pending_, nullptr);
+    if (present_) pending_ = std::move(present_->nextInCascade_);
+    return present_ != nullptr;
+  }
+
+  static inline WEFT_THREAD_LOCAL Cascade* innermost_ = nullptr;
+
+  std::shared_ptr<TaskGroup> present_;
+  std::shared_ptr<TaskGroup> pending_;
+};
+
+void TaskGroup::PassOnCancellation::operator()() const noexcept {
+  if (group.markCancelled(*owner.cancelReason())) Cascade::pass(group, owner);
+}
+
 void TaskGroup::open(Deadline deadline) {
+  deadline_ = std::min(deadline.when(), Parker::current().deadline().when());
   if (Fiber* owner = Fiber::current()) {
     // Under a guard the owner's cancellation is held back, and so it is from the children.
     if (!owner->cancelState().shielded())
@@ -111,11 +153,20 @@ void TaskGroup::childLeft() noexcept {
 }
 
 // Children that are forked from now on are cancelled already.
-void TaskGroup::cancel(CancelReason reason) noexcept {
-  UniqueLock held(lock_);
-  if (cancelled_) return;
+bool TaskGroup::markCancelled(CancelReason reason) noexcept {
+  const LockGuard held(lock_);
+  if (cancelled_) return false;
   cancelled_ = reason;
-  cancelEach(running_, runningCount_, reason, held);
+  return true;
+}
+
+void TaskGroup::cancelChildren() noexcept {
+  UniqueLock held(lock_);
+  cancelEach(running_, runningCount_, *cancelled_, held);
+}
+
+void TaskGroup::cancel(CancelReason reason) noexcept {
+  if (markCancelled(reason)) cancelChildren();
 }
 
 void TaskGroup::expire() noexcept {
@@ -177,7 +228,8 @@ void TaskGroup::close() noexcept {
   onOwnerCancelled_.reset();
   if (lifecycle::halted()) return;
   const Uncancellable destructorsDoNotThrow;
-  cancel(CancelReason::requested);
+  const bool outOfTime = Parker::current().cancelState().sawLimitExpire();
+  cancel(outOfTime ? CancelReason::timeQuota : CancelReason::requested);
   watchdog_.cancel();
   if (watchdog_) watchdog_.join();
   awaitChildren();

@@ -27,13 +27,17 @@ class TaskGroup : public std::enable_shared_from_this<TaskGroup> {
 
  private:
   class Child;
+  class Cascade;
 
   struct PassOnCancellation {
-    void operator()() const noexcept { group.cancel(*owner.cancelReason()); }
+    void operator()() const noexcept;
     TaskGroup& group;
-    const Parker& owner;
+    const Fiber& owner;
   };
 
+  /// Returns false if the group was cancelled already.
+  bool markCancelled(CancelReason reason) noexcept;
+  void cancelChildren() noexcept;
   void childEnded(Child& child) noexcept;
   void childLeft() noexcept;
   Child* popFailed() noexcept;
@@ -42,6 +46,8 @@ class TaskGroup : public std::enable_shared_from_this<TaskGroup> {
   void dropOutcome() noexcept;
 
   Goal goal_;
+  Deadline deadline_;                         // Its own or its owner's, whichever is earlier.
+  std::shared_ptr<TaskGroup> nextInCascade_;  // For the one thread that has marked it cancelled.
   CompletionRef watchdog_;
   std::optional<std::stop_callback<PassOnCancellation>> onOwnerCancelled_;
 

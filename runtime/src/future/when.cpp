@@ -32,7 +32,9 @@ class Arrivals {
     for (Waiter waiter(Parker::enterWait());;) {
       UniqueLock held(lock_);
       if (taken_ < order_.size()) return order_[taken_++];
-      if (!waitIn(waiters_, waiter, held, WaitReason::join, deadline)) return std::nullopt;
+      if (waitIn(waiters_, waiter, held, WaitReason::join, deadline)) continue;
+      reason_ = CancelReason::timeQuota;
+      return std::nullopt;
     }
   } catch (const Cancelled& cancelled) {
     reason_ = cancelled.reason();

@@ -2,6 +2,7 @@
 
 #include <cxxabi.h>
 
+#include "sched/src/fiber/account.hpp"
 #include "sched/src/glibc/thread_end.hpp"
 
 namespace weft::detail {
@@ -11,7 +12,10 @@ __attribute__((no_sanitize("null"))) void Task::run() noexcept {
   // A cancellation that nobody asked of this thread was carried here from elsewhere, and is a
   // failure.
   auto endedBy = [this](CancelReason reason, bool askedFor) {
-    askedFor ? setCancelled(reason) : setFailure(std::current_exception());
+    if (!askedFor) return setFailure(std::current_exception());
+    setCancelled(reason);
+    if (reason == CancelReason::cpuQuota && account() && account()->overdrawnByEndedTask())
+      markExpired();
   };
   try {
     payload().run();

@@ -41,6 +41,8 @@ bool cancelled() noexcept {
   return self.cancelReason() || self.cancelState().outOfTime();
 }
 
+Deadline deadline() noexcept { return Parker::current().deadline(); }
+
 std::stop_token stopToken() {
   Fiber* fiber = Fiber::current();
   return fiber ? fiber->stopToken() : std::stop_token();

@@ -33,6 +33,12 @@ class Account {
     return (&fiber != &owner_ && overdrawn_.load()) || (outer_ && outer_->overdrawn_.load());
   }
 
+  /// Whether such a limit is that of a task which has ended, and so cannot answer for the fiber.
+  [[nodiscard]] bool overdrawnByEndedTask() const noexcept {
+    return (overdrawn_.load() && ownerHasEnded()) ||
+           (outer_ && outer_->overdrawn_.load() && outer_->ownerHasEnded());
+  }
+
  protected:
   /// With `outer`, which may be null, its time also counts there and for that one's tenant.
   Account(const Fiber& owner, Tenant& tenant, Priority priority, Account* outer) noexcept
@@ -47,6 +53,8 @@ class Account {
   ~Account() {
     if (outer_) outer_->releaseAccount();
   }
+
+  [[nodiscard]] virtual bool ownerHasEnded() const noexcept = 0;
 
   /// Before any of its threads starts. Once they have used that much, `alarm` is armed to expire.
   void setLimit(Time limit, Timer& alarm) noexcept {

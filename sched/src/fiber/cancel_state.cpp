@@ -19,6 +19,11 @@ TimeLimit* CancelState::limitInForce() const noexcept {
   return inForce ? limit_ : nullptr;
 }
 
+Deadline CancelState::limitDeadline() const noexcept {
+  const TimeLimit* limit = limitInForce();
+  return limit ? limit->deadline_ : Deadline();
+}
+
 [[gnu::noinline]] bool CancelState::limitHasExpired() const noexcept {
   TimeLimit* limit = limitInForce();
   return limit && limit->expired();
@@ -54,7 +59,9 @@ TimeLimit::TimeLimit(Deadline deadline) noexcept : deadline_(deadline) {
 }
 
 TimeLimit::~TimeLimit() {
-  Parker::current().cancelState().limit_ = outer_;
+  CancelState& state = Parker::current().cancelState();
+  state.limit_ = outer_;
+  if (!inherited_ && expired_) ++state.endedLimits_;
   if (inherited_ && expired_) outer_->expired_ = true;
   if (inherited_ && lostWork_) outer_->lostWork_ = true;
 }

@@ -24,6 +24,12 @@ class WEFT_FOR_HOOKS CancelState {
   [[nodiscard]] bool hasTimeLimit() const noexcept { return limit_ != nullptr; }
   /// Whether the innermost `withTimeout` is in force and has expired.
   [[nodiscard]] bool outOfTime() const noexcept { return limit_ && limitHasExpired(); }
+  /// Whether the thread has seen the innermost `withTimeout` expire, even if it is unwinding now.
+  [[nodiscard]] bool sawLimitExpire() const noexcept { return limit_ && limit_->expired_; }
+  /// The deadline of the innermost `withTimeout`, or never if none is in force.
+  [[nodiscard]] Deadline limitDeadline() const noexcept;
+  /// How many limits have expired and been left. It wraps, and serves to tell one from the next.
+  [[nodiscard]] std::uint16_t endedLimits() const noexcept { return endedLimits_; }
   /// For a destructor that has cancelled work, and cannot throw to say that a time limit made it.
   void noteLostWork() noexcept {
     if (outOfTime()) limit_->lostWork_ = true;
@@ -73,6 +79,7 @@ class WEFT_FOR_HOOKS CancelState {
 
   TimeLimit* limit_ = nullptr;
   std::uint32_t shields_ = 0;
+  std::uint16_t endedLimits_ = 0;
   bool limited_ = false;  // The present wait is under `limit_`.
 };
 

@@ -104,6 +104,8 @@ class Fiber : private Timer, public Parker {
   [[nodiscard]] LocalValues& locals() noexcept { return locals_; }
   [[nodiscard]] Timer& timeout() noexcept { return *this; }
   [[nodiscard]] std::stop_token stopToken();
+  /// When the fiber is due to be cancelled for taking too long.
+  [[nodiscard]] virtual Deadline expiry() const noexcept { return {}; }
 
  protected:
   Fiber(std::string&& name, StackChoice stack) noexcept;

@@ -1,5 +1,7 @@
 #include "parker.hpp"
 
+#include <algorithm>
+
 #include "fiber.hpp"
 #include "sched/src/base/thread_local.hpp"
 #include "sched/src/process/lifecycle.hpp"
@@ -48,8 +50,16 @@ std::optional<CancelReason> Parker::cancelReason() const noexcept {
   return static_cast<CancelReason>(code - 1);
 }
 
-[[gnu::noinline]] void Parker::throwCancelled() const {
-  throw Cancelled(cancelledAndExposed() ? *cancelReason() : CancelReason::timeQuota);
+CancelReason Parker::stopReason() const noexcept {
+  return cancelledAndExposed() ? *cancelReason() : CancelReason::timeQuota;
+}
+
+[[gnu::noinline]] void Parker::throwCancelled() const { throw Cancelled(stopReason()); }
+
+Deadline Parker::deadline() noexcept {
+  const Deadline limit = cancelState_.limitDeadline();
+  if (!isFiber() || cancelState_.shielded()) return limit;
+  return std::min(limit.when(), fiber()->expiry().when());
 }
 
 WaitOutcome Parker::outcome() const noexcept {

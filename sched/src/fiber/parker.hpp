@@ -76,7 +76,11 @@ class WEFT_FOR_HOOKS Parker : public FiberHead {
   [[nodiscard]] bool mustStop() const noexcept {
     return cancelledAndExposed() || cancelState_.outOfTime();
   }
+  /// Why, if it would.
+  [[nodiscard]] CancelReason stopReason() const noexcept;
   [[noreturn]] void throwCancelled() const;
+  /// When a time limit will end the thread's waits, as far as that is known.
+  [[nodiscard]] Deadline deadline() noexcept;
   /// How the last wait ended.
   [[nodiscard]] WaitOutcome outcome() const noexcept;
 
