@@ -18,6 +18,7 @@ core_sources += files(
   'src/file/slow_files.cpp',
   'src/net/bind.cpp',
   'src/net/buffered_reader.cpp',
+  'src/net/connect.cpp',
   'src/net/endpoint.cpp',
   'src/net/host_port.cpp',
   'src/net/queued_connect.cpp',

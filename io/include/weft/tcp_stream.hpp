@@ -8,8 +8,8 @@ class WEFT_API TcpStream : public Stream {
  public:
   TcpStream() noexcept = default;
 
-  /// `address` is as `HostPort` describes. The deadline covers looking up a name and trying each of
-  /// its addresses in turn. `TCP_NODELAY` is on.
+  /// `address` is as `HostPort` describes. The deadline covers looking up a name and connecting. A
+  /// name's addresses are raced as RFC 8305 describes. `TCP_NODELAY` is on.
   static TcpStream connect(std::string_view address, Deadline deadline = {});
   static TcpStream connect(std::string_view address, Deadline deadline, std::error_code& error);
   static TcpStream connect(std::string_view address, std::error_code& error) {

@@ -11,8 +11,8 @@
 
 namespace weft::detail {
 
-/// One call of `getaddrinfo`, for the blocking pool. The call cannot be interrupted, so the job has
-/// copies of its arguments, and a cancelled caller can leave it to end by itself.
+/// One call of `getaddrinfo`, for the pool of lookups. The call cannot be interrupted, so the job
+/// has copies of its arguments, and a cancelled caller can leave it to end by itself.
 struct AddressLookup final : BlockingJob {
   /// Each argument may be null, as for `getaddrinfo`.
   AddressLookup(const char* host, const char* service, const addrinfo* hints) {

@@ -33,7 +33,7 @@ std::error_code failureOf(const AddressLookup& lookup) {
 
 std::vector<Endpoint> Endpoint::resolve(std::string_view address, Deadline deadline,
                                         std::error_code& error) {
-  BlockingPool& pool = BlockingPools::instance().calls;
+  BlockingPool& pool = BlockingPools::instance().lookups;
   const HostPort parsed = HostPort::parse(address, error);
   if (error) return {};
   if (const auto numeric = Endpoint::fromNumeric(parsed)) return {*numeric};

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <exception>
 #include <memory>
 #include <weft/deadline.hpp>
@@ -95,17 +96,23 @@ class BlockingPool {
   std::atomic<std::uint32_t> userJobsRunning_{0};  // Written under the lock.
 };
 
-/// The process's two pools.
+/// The process's pools. They are apart so that one kind of call cannot starve another.
 class BlockingPools {
  public:
-  explicit BlockingPools(std::size_t maxBlockingThreads) noexcept : calls(maxBlockingThreads) {}
+  explicit BlockingPools(std::size_t maxBlockingThreads) noexcept
+      : calls(maxBlockingThreads), lookups(maxBlockingThreads) {}
 
   /// Starts the runtime if need be, and throws as `Scheduler::instance` does.
   WEFT_FOR_HOOKS static BlockingPools& instance();
   /// Makes these the process's. Call it before the scheduler is published.
   void publish() noexcept;
 
-  BlockingPool calls;            ///< For `blocking`, name lookups and files.
+  [[nodiscard]] std::array<BlockingPool*, 3> all() noexcept {
+    return {&calls, &lookups, &longWaits};
+  }
+
+  BlockingPool calls;            ///< For `blocking` and files.
+  BlockingPool lookups;          ///< For `getaddrinfo` and `getnameinfo`.
   BlockingPool longWaits{4096};  ///< See long_wait.hpp.
 };
 

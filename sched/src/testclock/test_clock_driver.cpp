@@ -1,5 +1,7 @@
 #include "test_clock_driver.hpp"
 
+#include <algorithm>
+
 #include "sched/src/base/clock_source.hpp"
 #include "sched/src/base/random.hpp"
 #include "sched/src/blocking/blocking_pool.hpp"
@@ -51,7 +53,7 @@ bool TestClockDriver::othersAtRest() noexcept {
         !scheduler_.idle().asleep(i))
       return false;
   }
-  return !pools_.calls.hasJobs() && !pools_.longWaits.hasJobs();
+  return std::ranges::none_of(pools_.all(), &BlockingPool::hasJobs);
 }
 
 bool TestClockDriver::wakeSettling() noexcept {

@@ -69,8 +69,7 @@ RuntimeStats runtimeStats() {
   RuntimeStats stats;
   addCarriers(scheduler, stats);
   addIo(startedReactor(), stats);
-  BlockingPools& pools = BlockingPools::instance();
-  for (BlockingPool* pool : {&pools.calls, &pools.longWaits}) {
+  for (BlockingPool* pool : BlockingPools::instance().all()) {
     stats.blockingThreads += pool->threadCount();
     stats.blockingCallsQueued += pool->queuedCount();
   }
