@@ -7,6 +7,7 @@ versions = configure_file(
 
 hooks_sources = files(
   'src/base/clock_limit.cpp',
+  'src/base/interruption.cpp',
   'src/base/libc.cpp',
   'src/base/unsafe_places.cpp',
   'src/io/blocked_call.cpp',

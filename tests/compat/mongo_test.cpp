@@ -37,6 +37,7 @@ class Mongo : public OnBothKinds {
     mongoc_client_pool_set_error_api(pool_.get(), MONGOC_ERROR_API_VERSION_2);
   }
 
+  [[nodiscard]] mongoc_client_pool_t* pool() const { return pool_.get(); }
   void limitPoolTo(int clients) { mongoc_client_pool_max_size(pool_.get(), clients); }
 
   // Holds one of the pool's clients while `use` works on a collection that only this test has.
@@ -117,6 +118,37 @@ TEST_P(Mongo, ThreadsWaitForTheClientsOfASmallPool) {
   });
   std::ranges::sort(tickets);
   for (int i = 0; i < threadCount; ++i) EXPECT_EQ(tickets[i], i + 1);
+}
+
+// Whether the driver still takes the server for alive after a query has run into a time limit.
+bool serverOutlivesTimeout(mongoc_client_t* client) {
+  const auto collection =
+      own(mongoc_client_get_collection(client, "weft", "slow"), mongoc_collection_destroy);
+  EXPECT_TRUE(mongoc_collection_insert_one(collection.get(), document("{}").get(), nullptr, nullptr,
+                                           nullptr));
+  const auto cursor =
+      own(mongoc_collection_find_with_opts(collection.get(),
+                                           document(R"({"$where": "sleep(5000) || true"})").get(),
+                                           nullptr, nullptr),
+          mongoc_cursor_destroy);
+  const bson_t* entry = nullptr;
+  EXPECT_FALSE(withTimeout(20ms, [&] { return mongoc_cursor_next(cursor.get(), &entry); }));
+  const auto server =
+      own(mongoc_client_get_server_description(client, 1), mongoc_server_description_destroy);
+  return server && std::string_view(mongoc_server_description_type(server.get())) != "Unknown";
+}
+
+// The driver retries the query on a new connection. On a busy machine the handshake of that one may
+// be what times out, which it holds against the server on any kind of thread.
+TEST_P(Mongo, ATimeLimitDoesNotMarkTheServerAsDown) {
+  if (GetParam() == ThreadKind::os) GTEST_SKIP() << "no limit reaches an ordinary thread's calls";
+  onVirtual([&] {
+    mongoc_client_t* client = mongoc_client_pool_pop(pool());
+    bool alive = false;
+    for (int tries = 0; tries < 20 && !alive; ++tries) alive = serverOutlivesTimeout(client);
+    EXPECT_TRUE(alive);
+    mongoc_client_pool_push(pool(), client);
+  });
 }
 
 }  // namespace

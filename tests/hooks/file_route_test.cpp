@@ -142,7 +142,7 @@ TEST(TheNumberOfAWrittenFile, ParksAsAPipeOnceItIsReplaced) {
     const Fd file = openToWrite(scratch / "file");
     put(file, "x");
     checked(dup2(pipe.far, file));
-    EXPECT_EQ(withTimeout(1ms, [&] { return write(file, "x", 1) < 0 ? errno : 0; }), ECANCELED);
+    EXPECT_EQ(withTimeout(1ms, [&] { return write(file, "x", 1) < 0 ? errno : 0; }), ETIMEDOUT);
   });
   writer.join();
 }

@@ -21,10 +21,13 @@ namespace {
 using enum WaitCase::Kind;
 
 class Parks : public testing::TestWithParam<WaitCase> {};
+class CancellableWait : public testing::TestWithParam<WaitCase> {};
 class HoldsItsCarrier : public testing::TestWithParam<WaitCase> {};
 class AfterAHookedWait : public Migration, public testing::WithParamInterface<WaitCase> {};
 
 INSTANTIATE_TEST_SUITE_P(Each, Parks, testing::ValuesIn(waitCases({fails, runsItsCourse})),
+                         testing::PrintToStringParamName());
+INSTANTIATE_TEST_SUITE_P(Each, CancellableWait, testing::ValuesIn(waitCases({fails})),
                          testing::PrintToStringParamName());
 INSTANTIATE_TEST_SUITE_P(Each, AfterAHookedWait,
                          testing::ValuesIn(waitCases({fails, runsItsCourse})),
@@ -55,6 +58,29 @@ TEST_P(Parks, AndFailsOrRunsItsCourseWhenCancelled) {
       EXPECT_FALSE(thread.joinFor(2ms));
       wake();
     }
+    thread.join();
+  });
+}
+
+TEST_P(CancellableWait, FailsAsATimeoutAtATimeLimit) {
+  GetParam().setUp([](const auto& wait, const auto& /*wake*/) {
+    onVirtual([&] {
+      const long result = withTimeout(1ms, wait);
+      EXPECT_TRUE(result == 0 || (result < 0 && errno == ETIMEDOUT)) << result << ", " << errno;
+    });
+  });
+}
+
+TEST_P(CancellableWait, ParksInARetryLoopAndGetsWhatItWaitsFor) {
+  GetParam().setUp([](const auto& wait, const auto& wake) {
+    std::atomic<int> failures = 0;
+    const auto thread = startVirtual([&] {
+      EXPECT_THROW(this_thread::sleepFor(1h), Cancelled);
+      while (wait() < 0) ++failures;
+    });
+    thread.cancel();
+    awaitState([&] { return failures > 0 && thread.state() == ThreadState::waiting; });
+    wake();
     thread.join();
   });
 }
@@ -258,15 +284,6 @@ TEST(Cancellation, OfAWriteReturnsWhatWasSent) {
   writer.join();
   ends.far.close();
   EXPECT_TRUE(sent > 0 && take(ends.near, text.size()) == text.substr(0, sent));
-}
-
-TEST(Cancellation, ByATimeLimitReachesHookedCalls) {
-  const Ends ends = tcpEnds();
-  onVirtual([&] {
-    char byte = 0;
-    EXPECT_EQ(withTimeout(1ms, [&] { return read(ends.near, &byte, 1) < 0 ? errno : 0; }),
-              ECANCELED);
-  });
 }
 
 }  // namespace

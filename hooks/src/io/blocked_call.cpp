@@ -41,8 +41,10 @@ long BlockedCall::wait() noexcept {
     if (state != 0) waitForChanges();
   }
 
-  long result = changes_ ? awaitChange() : watch_.await(deadline_);
-  if (result != 0 && result != -ETIMEDOUT && result != -ECANCELED && result != -EBADF) {
+  long result = waitWithGrace(
+      deadline_, [this](Deadline end) { return changes_ ? awaitChange(end) : watch_.await(end); });
+  if (result == -ECANCELED) return interrupt();
+  if (result != 0 && result != -ETIMEDOUT && result != -EBADF) {
     result = holdCarrier();
   }
   if (result != -ETIMEDOUT) return result;
@@ -59,8 +61,15 @@ void BlockedCall::waitForChanges() noexcept {
   }
 }
 
-long BlockedCall::awaitChange() noexcept {
-  const long result = watch_.awaitThrough(changes_->get(), deadline_);
+long BlockedCall::takeTurn() noexcept {
+  const long result =
+      waitWithGrace(deadline_, [this](Deadline end) { return watch_.takeTurn(direction_, end); });
+  if (result == -ECANCELED) return interrupt();
+  return result == -ETIMEDOUT ? -EAGAIN : result;
+}
+
+long BlockedCall::awaitChange(Deadline deadline) noexcept {
+  const long result = watch_.awaitThrough(changes_->get(), deadline);
   epoll_event event{};
   systemCall(SYS_epoll_pwait, changes_->get(), &event, 1, 0, nullptr, 0);
   return result;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "hooks/src/base/hook.hpp"
+#include "hooks/src/base/interruption.hpp"
 #include "io/internal/hooks_api.hpp"
 
 namespace weft::hooks {
@@ -9,8 +10,8 @@ namespace weft::hooks {
 long socketOption(int socket, int option) noexcept;
 
 /// A socket call of a cancelled thread fails even if it would not wait.
-inline bool cancelledOnSocket(int descriptor) noexcept {
-  return mustStop() && socketOption(descriptor, SO_TYPE) >= 0;
+inline bool interruptsSocketCall(int descriptor) noexcept {
+  return interruptionIsDue() && socketOption(descriptor, SO_TYPE) >= 0;
 }
 
 /// The waits of one call on a descriptor, after a try that could not wait has said EAGAIN.
@@ -25,8 +26,8 @@ class BlockedCall {
   [[nodiscard]] Deadline deadline() const noexcept { return deadline_; }
 
   /// Returns 0 when the call should be tried again. Otherwise it is to fail: with -EAGAIN if it
-  /// must not wait or its time is up, -ECANCELED, -EBADF, or -ESHUTDOWN if reading has been shut
-  /// down.
+  /// must not wait or its time is up, what `interrupt` gives, -EBADF, or -ESHUTDOWN if reading has
+  /// been shut down.
   long wait() noexcept;
 
   /// For a call that wants more than would make the descriptor ready. From now on `wait` returns
@@ -44,7 +45,7 @@ class BlockedCall {
   long handOver(Call call) noexcept {
     for (;;) {
       if (ready()) {
-        if (const long refused = watch_.takeTurn(direction_, deadline_)) return failure(refused);
+        if (const long refused = takeTurn()) return refused;
         const std::optional result = ready() ? std::optional(callOnPool(call)) : std::nullopt;
         watch_.endTurn(direction_);
         if (result) return *result;
@@ -54,13 +55,12 @@ class BlockedCall {
   }
 
  private:
-  static long failure(long error) noexcept { return error == -ETIMEDOUT ? -EAGAIN : error; }
-
   [[nodiscard]] std::uint32_t events() const noexcept {
     return direction_ == Direction::read ? POLLIN : POLLOUT;
   }
   [[nodiscard]] bool ready() const noexcept { return eventsNow(descriptor_, events()) != 0; }
-  long awaitChange() noexcept;
+  long takeTurn() noexcept;
+  long awaitChange(Deadline deadline) noexcept;
   long holdCarrier() noexcept;
 
   int descriptor_;

@@ -8,7 +8,7 @@ namespace {
 
 // Other processes may share a listener, and would see O_NONBLOCK.
 long acceptOnFiber(int listener, sockaddr* peer, socklen_t* size, int flags) noexcept {
-  if (cancelledOnSocket(listener)) return -ECANCELED;
+  if (interruptsSocketCall(listener)) return interrupt();
   auto call = [=] { return systemCall(SYS_accept4, listener, peer, size, flags); };
   BlockedCall blocked(listener, Direction::read, BlockedCall::Kind::socket);
   const bool validFlags = !(flags & ~(SOCK_CLOEXEC | SOCK_NONBLOCK));
@@ -33,14 +33,20 @@ long tryConnect(int socket, const sockaddr* peer, socklen_t size) noexcept {
 }
 
 long connectOnFiber(int socket, const sockaddr* peer, socklen_t size) noexcept {
-  if (cancelledOnSocket(socket)) return -ECANCELED;
+  allowReconnecting();
+  if (interruptsSocketCall(socket)) return interrupt();
   BlockedCall blocked(socket, Direction::write, BlockedCall::Kind::socket);
   if (!blocked.blocks() || socketOption(socket, SO_TYPE) < 0) {
     return systemCall(SYS_connect, socket, peer, size);
   }
   const long first = tryConnect(socket, peer, size);
   if (first == -EAGAIN && peer->sa_family == AF_UNIX) {
-    return connectWhenThereIsRoom(socket, *peer, size, {});
+    // Each try of a retry loop would leave another pool thread waiting, so such a loop only pauses.
+    const long result = waitWithGrace({}, [&](Deadline end) {
+      return end.never() ? connectWhenThereIsRoom(socket, *peer, size, end)
+                         : DescriptorWatch::awaitAny({}, end);
+    });
+    return result == -ECANCELED ? interrupt() : result;
   }
   // Asking again tells how the first request has ended, and leaves the socket as a wait would.
   long result = first;

@@ -1,5 +1,5 @@
 // A lookup cannot be interrupted. So its job has copies of all that it needs, and a cancelled
-// caller leaves it to end by itself on the blocking pool.
+// caller leaves it to end by itself on a pool thread.
 
 #include <arpa/inet.h>
 
@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "hooks/src/base/hook.hpp"
+#include "hooks/src/base/interruption.hpp"
 #include "io/internal/hooks_api.hpp"
 
 namespace weft::hooks {
@@ -44,15 +45,22 @@ int failWith(int error) noexcept {
   return EAI_SYSTEM;
 }
 
+long runOnPool(const std::shared_ptr<BlockingJob>& lookup, Deadline deadline) noexcept try {
+  return BlockingPools::instance().lookups.runOrAbandon(lookup, deadline) ? 0 : -ETIMEDOUT;
+} catch (const Cancelled&) {
+  return -ECANCELED;
+} catch (const std::exception&) {
+  const NoParking libcHoldsLocks;
+  lookup->run();  // No thread could be started.
+  return 0;
+}
+
 template <class Lookup>
 int perform(const std::shared_ptr<Lookup>& lookup) noexcept {
-  try {
-    BlockingPools::instance().calls.runOrAbandon(lookup, {});
-  } catch (const Cancelled&) {
-    return failWith(ECANCELED);
-  } catch (const std::exception&) {
-    const NoParking libcHoldsLocks;
-    lookup->run();  // No thread could be started.
+  const long waited = waitWithGrace({}, [&](Deadline end) { return runOnPool(lookup, end); });
+  if (waited == -ECANCELED) {
+    errno = static_cast<int>(-interrupt());
+    return errno == ETIMEDOUT ? EAI_AGAIN : EAI_SYSTEM;  // As when no name server answers.
   }
   return lookup->result == EAI_SYSTEM ? failWith(lookup->error) : lookup->result;
 }
@@ -72,6 +80,7 @@ WEFT_HOOK int getaddrinfo(const char* host, const char* service, const addrinfo*
   if (!mayPark(WEFT_CALLER) || needsNoLookup(host, service, hints)) {
     return libc().getaddrinfo(host, service, hints, found);
   }
+  allowReconnecting();
   const auto lookup = std::make_shared<AddressLookup>(host, service, hints);
   const int result = perform(lookup);
   if (result == 0) *found = lookup->found.release();

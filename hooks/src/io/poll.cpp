@@ -9,6 +9,7 @@
 
 #include "hooks/src/base/clock_limit.hpp"
 #include "hooks/src/base/hook.hpp"
+#include "hooks/src/base/interruption.hpp"
 #include "io/internal/hooks_api.hpp"
 
 namespace weft::hooks {
@@ -27,6 +28,14 @@ Descriptor signalsOutside(const sigset_t* mask) noexcept {
 
 long failForClosed(int /*descriptor*/) noexcept { return -EBADF; }
 
+// A caller that has set a timeout knows a result of zero as that. One that has set none, or has
+// merely called again, needs an error to make it leave.
+long interruptPoll(Deadline own) noexcept {
+  const bool expectsZero = !own.never() && !wasInterrupted();
+  const long error = interrupt();
+  return error == -ETIMEDOUT && expectsZero ? 0 : error;
+}
+
 // `ask(timeout)` makes the system call. `list(add)` names the descriptors and their events. If one
 // is closed meanwhile, the kernel may not have seen that yet, and `closed(descriptor)` is the
 // result.
@@ -43,12 +52,11 @@ long awaitEvents(Deadline deadline, const sigset_t* mask, Ask ask, List list,
       if (const long answer = ask(&timeout); answer != -EINTR) return answer;
     }
   };
-  if (mustStop()) return -ECANCELED;
   long result = askFor({});
   if (result != 0) return result;
   if (deadline.passed()) {
     yieldAfterTimeout();
-    return 0;
+    return interruptionIsDue() && !stopsForTime() ? interrupt() : 0;
   }
 
   const Descriptor signals = signalsOutside(mask);
@@ -58,8 +66,12 @@ long awaitEvents(Deadline deadline, const sigset_t* mask, Ask ask, List list,
     };
     list(add);
     add(signals.get(), POLLIN);
-    const long waited = DescriptorWatch::awaitAny(watches, deadline);
-    if (waited == -ECANCELED) return waited;
+    const long waited = waitWithGrace(
+        deadline, [&](Deadline end) { return DescriptorWatch::awaitAny(watches, end); });
+    if (waited == -ECANCELED) {
+      result = askFor({});
+      return result != 0 ? result : interruptPoll(deadline);
+    }
     for (const DescriptorWatch& watch : watches) {
       if (watch.closed()) return closed(watch.descriptor());
     }

@@ -110,7 +110,7 @@ bool wouldWait(long result) noexcept { return result == -EAGAIN || result == -EI
 
 long receiveFrom(int socket, void* buffer, size_t size, int flags, sockaddr* peer,
                  socklen_t* peerSize) noexcept {
-  if (cancelledOnSocket(socket)) return -ECANCELED;
+  if (interruptsSocketCall(socket)) return interrupt();
   if (waitsForAll(socket, flags)) {
     iovec piece{buffer, size};
     const bool named = peer && peerSize;
@@ -127,7 +127,7 @@ long receiveFrom(int socket, void* buffer, size_t size, int flags, sockaddr* pee
 }
 
 long receiveMessage(int socket, msghdr* message, int flags) noexcept {
-  if (cancelledOnSocket(socket)) return -ECANCELED;
+  if (interruptsSocketCall(socket)) return interrupt();
   if (message && waitsForAll(socket, flags)) return receiveAll(socket, *message, flags);
   auto attempt = [=] { return systemCall(SYS_recvmsg, socket, message, flags | MSG_DONTWAIT); };
   if (flags & noWaitToReceive) return attempt();
@@ -136,7 +136,7 @@ long receiveMessage(int socket, msghdr* message, int flags) noexcept {
 
 long sendTo(int socket, const void* data, size_t size, int flags, const sockaddr* peer,
             socklen_t peerSize) noexcept {
-  if (cancelledOnSocket(socket)) return -ECANCELED;
+  if (interruptsSocketCall(socket)) return interrupt();
   const long result =
       systemCall(SYS_sendto, socket, data, size, flags | MSG_DONTWAIT, peer, peerSize);
   const bool over = result < 0 ? !wouldWait(result) : static_cast<size_t>(result) == size;
@@ -147,7 +147,7 @@ long sendTo(int socket, const void* data, size_t size, int flags, const sockaddr
 }
 
 long sendMessage(int socket, const msghdr* message, int flags) noexcept {
-  if (cancelledOnSocket(socket)) return -ECANCELED;
+  if (interruptsSocketCall(socket)) return interrupt();
   const long result = systemCall(SYS_sendmsg, socket, message, flags | MSG_DONTWAIT);
   const bool over = result < 0 ? !wouldWait(result)
                                : static_cast<size_t>(result) ==
