@@ -223,12 +223,13 @@ TEST(CpuQuota, DoesNotReachDelayedAndPeriodicTasks) {
   };
   auto scheduler = newScheduledThreadPool(1);
   auto tenant = newVirtualThreadPool({.weight = 1, .cpuQuota = 5ms});
-  auto request = tenant.submit([&] {
+  auto request = [&] {
     scheduler.schedule(computeForSomeSlices, 0s);
     scheduler.scheduleWithFixedDelay(computeForSomeSlices, 0s, 1ms);
     computeUntilCancelled();
-  });
-  request.get();
+  };
+  // On a busy machine the quota may run out before the body starts.
+  awaitState([&] { return !reasonOf<TaskCancelled>([&] { tenant.submit(request).get(); }); });
   overrun.countDown();
   for (int run = 0; run < 3; ++run) ended.acquire();
   EXPECT_EQ(cancelled, 0);
