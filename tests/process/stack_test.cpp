@@ -209,6 +209,26 @@ TEST_P(Stacks, WithNoAddressSpaceLeftOnlyTheNewThreadFails) {
     ErrorLog log;
     auto pool = newVirtualThreadPool({.maxRunning = 1});
     std::optional<Crowd> earlier(std::in_place, 1000);
+
+    // Threads that fail may wait meanwhile, also for one that sleeps. Their starters get stacks
+    // before the limit, after which other carriers' caches may hold all that are left.
+    Mutex mutex;
+    std::atomic<int> destroyed = 0;
+    Latch limited(1);
+    std::vector<VirtualThread> starters(10);
+    for (VirtualThread& starter : starters) {
+      starter = startVirtual([&] {
+        limited.wait();
+        auto wait = [&] {
+          const std::lock_guard held(mutex);
+          this_thread::sleepFor(1ms);
+          destroyed += this_thread::isVirtual() ? 1 : 0;
+        };
+        auto future = async({.stackSize = 512 << 20}, [capture = OnDestruction(wait)] {});
+        EXPECT_THROW(future.get(), std::system_error);
+      });
+      awaitParked(starter);
+    }
     awaitOtherOsThreadsAsleep();
     const rlimit limit{static_cast<rlim_t>(statusField("VmSize:") + 20'000) << 10, RLIM_INFINITY};
     ASSERT_EQ(setrlimit(RLIMIT_AS, &limit), 0);
@@ -216,18 +236,8 @@ TEST_P(Stacks, WithNoAddressSpaceLeftOnlyTheNewThreadFails) {
     auto tooBig = async({.name = "big", .stackSize = 512 << 20}, [] { ADD_FAILURE(); });
     EXPECT_TRUE(contains(messageOf<std::system_error>([&] { tooBig.get(); }),
                          "stack of 524288 KiB for virtual thread \"big\""));
-    // Threads that fail may wait meanwhile, also for one that sleeps.
-    Mutex mutex;
-    std::atomic<int> destroyed = 0;
-    inParallel(10, [&](int) {
-      auto wait = [&] {
-        const std::lock_guard held(mutex);
-        this_thread::sleepFor(1ms);
-        destroyed += this_thread::isVirtual() ? 1 : 0;
-      };
-      auto future = async({.stackSize = 512 << 20}, [capture = OnDestruction(wait)] {});
-      EXPECT_THROW(future.get(), std::system_error);
-    });
+    limited.countDown();
+    for (const VirtualThread& starter : starters) starter.join();
     EXPECT_EQ(destroyed, 10);
 
     Latch gate(1);
