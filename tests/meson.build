@@ -149,6 +149,7 @@ suites = {
     'process/exit_test.cpp',
     'process/stack_test.cpp',
   ]},
+  'exit': {'io': true, 'libc': true, 'library': weft_dep, 'sources': ['process/exit_lines_test.cpp'], 'carriers': ['1', '2']},
   'loader': {
     'libc': true,
     'sources': ['process/loader_test.cpp', 'support/no_spare_carriers.cpp'],
@@ -203,6 +204,14 @@ foreach name, suite : suites
       args: ['gdb', '-nx', '-batch', '-readnever', '-return-child-result', '-ex', 'run', '--args', program,
         '--gtest_filter=Preemption.KeepsAPinnedThreadOnItsCarrier'],
       suite: name,
+      timeout: 600)
+  endif
+  if name in ['process', 'exit', 'hooks', 'conformance'] and not sanitized
+    test(name + '-without-root', program,
+      suite: name,
+      env: environment + {'WEFT_CARRIERS': '2', 'WEFT_TEST_DROP_ROOT': '1'},
+      workdir: '/var/tmp',
+      depends: waiting_module,
       timeout: 600)
   endif
   foreach carriers : suite.get('carriers', ['1', '2', '8'])

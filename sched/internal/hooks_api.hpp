@@ -23,6 +23,7 @@
 #include "sched/src/process/lifecycle.hpp"
 #include "sched/src/process/os_thread.hpp"
 #include "sched/src/process/runtime_hooks.hpp"
+#include "sched/src/sync/write_gate.hpp"
 
 namespace weft::detail {
 

@@ -1,5 +1,6 @@
 #include <poll.h>
 #include <sys/epoll.h>
+#include <sys/mman.h>
 #include <sys/select.h>
 
 #include <csignal>
@@ -73,6 +74,21 @@ TEST(Conforms, Select) {
     const int closed = ends.near;
     ends.near.close();
     NOTE(pselect(closed + 1, &readable, nullptr, nullptr, nullptr, nullptr));
+  });
+}
+
+TEST(Conforms, SelectWithACountFarBeyondItsSets) {
+  if (sanitized) GTEST_SKIP() << "the sanitizers believe the count";
+  conforms([](Stage& stage) {
+    const auto page = static_cast<std::size_t>(getpagesize());
+    auto* pages = static_cast<char*>(
+        mmap(nullptr, 2 * page, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
+    mprotect(pages + page, page, PROT_NONE);
+    auto* readable = reinterpret_cast<fd_set*>(pages);
+    const Ends ends = unixEnds();
+    FD_SET(int{ends.near}, readable);
+    NOTE_WAITING(put(ends.far, "x"), select(1 << 20, readable, nullptr, nullptr, nullptr));
+    munmap(pages, 2 * page);
   });
 }
 

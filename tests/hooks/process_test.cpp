@@ -160,25 +160,6 @@ struct AtExit {
 template <class Wait>
 AtExit(Wait) -> AtExit<Wait>;
 
-TEST(Exit, LeavesIfADestructorNeedsAMutexThatAStoppedThreadHolds) {
-  expectExit(3, "", [] {
-    static std::mutex mutex;
-    static const AtExit lock{[] { mutex.lock(); }};
-    awaitParked(startVirtual([] { (void)std::lock_guard{mutex}, this_thread::sleepFor(1h); }));
-    std::exit(3);
-  });
-}
-
-TEST(Exit, LeavesIfEveryThreadWaitsForAStoppedOne) {
-  if (underTsan) GTEST_SKIP() << "TSan has a thread that never waits for long";
-  expectExit(3, "", [] {
-    static std::promise<void> promise;
-    static const std::jthread waiter([] { promise.get_future().wait(); });
-    awaitParked(startVirtual([] { this_thread::sleepFor(1h), promise.set_value(); }));
-    std::exit(3);
-  });
-}
-
 TEST(Exit, OnAnyThreadStopsTheCarriersBeforeStaticsAreDestroyed) {
   expectExit(3, "stopped", [] {
     static std::atomic<long> turns;
@@ -186,7 +167,7 @@ TEST(Exit, OnAnyThreadStopsTheCarriersBeforeStaticsAreDestroyed) {
     startVirtual([&] {
       static const AtExit check{[] {
         const long before = turns;
-        std::this_thread::sleep_for(20ms);  // Time for a thread that still ran to show it.
+        spinFor(20ms);  // Time for a thread that still ran to show it.
         if (turns == before) std::cerr << "stopped";
       }};
       for (running.countDown();; ++turns) this_thread::yield();

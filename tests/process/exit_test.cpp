@@ -4,6 +4,7 @@
 
 #include <csignal>
 #include <iostream>
+#include <mutex>
 
 #include "support/loopback.hpp"
 
@@ -15,7 +16,7 @@ class Canary {
  public:
   ~Canary() {
     alive_ = false;
-    std::this_thread::sleep_for(20ms);  // Time for a thread that still ran to notice.
+    spinFor(20ms);  // Time for a thread that still ran to notice.
     std::cerr << "statics destroyed";
   }
   void use() const {
@@ -73,20 +74,16 @@ TEST(Exit, WorksFromABlockingCall) {
   });
 }
 
-TEST(Exit, SkipsStaticDestructorsIfAThreadWillNotStop) {
+TEST(Exit, RunsStaticDestructorsWhileAThreadIsBlockedInTheKernel) {
   for (const bool onPool : {false, true}) {
-    expectExit(10, "^buffered output$", [&] {
+    expectExit(10, "^buffered outputstatics destroyed$", [&] {
       static const Canary canary;
       static Latch stuck(1);
-      auto readForever = [] {
-        std::array<int, 2> ends{};
-        ASSERT_EQ(pipe(ends.data()), 0);
-        FILE* input = fdopen(ends[0], "r");
-        flockfile(input);
+      auto sleepForever = [] {
         stuck.countDown();
-        std::fgetc(input);
+        for (;;) syscall(SYS_ppoll, nullptr, 0, nullptr, nullptr, 0);
       };
-      startVirtual([&] { onPool ? blocking(readForever) : readForever(); });
+      startVirtual([&] { onPool ? blocking(sleepForever) : sleepForever(); });
       stuck.wait();
       writeBuffered();
       std::exit(10);
@@ -94,31 +91,83 @@ TEST(Exit, SkipsStaticDestructorsIfAThreadWillNotStop) {
   }
 }
 
-TEST(Exit, AGlobalExecutorDoesNotWait) {
-  expectExit(11, "statics destroyed", [] {
-    static const Canary destroyedAfterThem;
+TEST(Exit, AStaticExecutorCancelsWhatOutlastsItsGraceAndSaysHowMany) {
+  expectExit(
+      11, "^weft: executor \"slow\" cancelled 3 tasks [a-z ]*\nunwound, statics destroyed$", [] {
+        static auto pool = newVirtualThreadPool({.name = "slow", .maxRunning = 2});
+        static auto scheduler = newScheduledThreadPool(1);
+        static const Canary destroyedBeforeThem;
+        scheduler.scheduleAtFixedRate([] { destroyedBeforeThem.use(); }, 0s, 1ms);
+        pool.submit([] {
+          const OnDestruction unwinds([] { destroyedBeforeThem.use(), std::cerr << "unwound, "; });
+          this_thread::sleepUntil({});
+        });
+        for (int i = 0; i < 2; ++i) {
+          pool.submit([] {
+            const Uncancellable ignoresIt;
+            this_thread::sleepUntil({});
+          });
+        }
+        std::exit(11);
+      });
+}
+
+TEST(Exit, FromATaskLetsTheOthersOfItsExecutorFinish) {
+  expectExit(12, "^second, third$", [] {
+    configure({.carriers = 1, .maxSpareCarriers = 0});
     static auto pool = newVirtualThreadPool({.maxRunning = 1});
-    static auto scheduler = newScheduledThreadPool(1);
-    for (int i = 0; i < 3; ++i) pool.submit([] { this_thread::sleepUntil({}); });
-    scheduler.scheduleAtFixedRate([] {}, 0s, 1ms);
-    std::exit(11);
+    static const OnDestruction submitsMore([] { pool.submit([] { std::cerr << "third"; }); });
+    pool.submit([] {
+      pool.submit([] { std::cerr << "second, "; });
+      std::exit(12);
+    });
+    Latch(1).wait();
   });
 }
 
-TEST(Exit, LeavesIfADestructorNeedsAStoppedThread) {
-  for (const bool byLock : {false, true}) {
-    expectExit(12, "buffered output", [&] {
-      static Mutex mutex;
-      static const auto holder = startVirtual([] {
-        const std::lock_guard held(mutex);
-        this_thread::sleepUntil({});
+// However the destructor waits, the thread that it needs runs again.
+TEST(Exit, ADestructorMayWaitForAVirtualThread) {
+  static Mutex ownMutex;
+  static std::mutex standardMutex;
+  static std::atomic<bool> done = false;
+  static VirtualThread worker;
+  const std::vector<std::function<void()>> waits{
+      [] { worker.join(); },
+      [] { const std::lock_guard held(ownMutex); },
+      [] { const std::lock_guard held(standardMutex); },
+      [] { std::thread([] { worker.join(); }).join(); },
+      [] {
+        while (!done) std::this_thread::sleep_for(1ms);
+      },
+      [] {
+        while (!done) {
+        }
+      },
+  };
+  for (const auto& wait : waits) {
+    expectExit(12, "^worked, waited$", [&] {
+      static Latch closing(1);
+      static const OnDestruction needsIt(
+          [wait] { closing.countDown(), wait(), std::cerr << "waited"; });
+      worker = startVirtual([] {
+        const std::scoped_lock held(ownMutex, standardMutex);
+        closing.wait();
+        std::cerr << "worked, ";
+        done = true;
       });
-      static const OnDestruction needs([byLock] { byLock ? mutex.lock() : holder.join(); });
-      awaitParked(holder);
-      writeBuffered();
+      awaitParked(worker);
       std::exit(12);
     });
   }
+}
+
+TEST(Exit, StopsThreadsAgainAfterADestructorsWait) {
+  expectExit(13, "statics destroyed", [] {
+    startBusyThreads();
+    static const OnDestruction beforeTheCanary(
+        [] { onVirtual([] { this_thread::sleepFor(1ms); }); });
+    std::exit(13);
+  });
 }
 
 TEST(Exit, ADestructorMayStillSleepAndUseSocketsAndBlockingCalls) {
@@ -194,27 +243,6 @@ TEST(Fork, BeforeTheFirstUseEachProcessGetsItsOwnRuntime) {
   inFreshProcess([] {
     EXPECT_EQ(statusOfChild([] { return async([] { return 5; }).get(); }), 5);
     EXPECT_EQ(async([] { return 6; }).get(), 6);
-  });
-}
-
-TEST(Exit, LeavesIfADestructorJoinsAThreadThatNeedsAStoppedOne) {
-  expectExit(14, "buffered output", [] {
-    static const auto sleeper = startVirtual([] { this_thread::sleepUntil({}); });
-    static const std::jthread joiner([] { sleeper.join(); });
-    writeBuffered();
-    std::exit(14);
-  });
-}
-
-TEST(Exit, ButLetsASlowDestructorFinishWhileSuchAThreadWaits) {
-  expectExit(15, "finished", [] {
-    static const OnDestruction slow([] {
-      std::this_thread::sleep_for(1500ms);
-      std::cerr << "finished";
-    });
-    std::thread([] { Latch(1).wait(); }).detach();
-    onVirtual([] {});
-    std::exit(15);
   });
 }
 

@@ -234,19 +234,6 @@ TEST(AllocationFailure, OfAThreadsContextFailsOnlyThatThread) {
   });
 }
 
-TEST(AllocationFailure, DuringExitLeavesTheStatusAlone) {
-  expectExit(5, "", [] {
-    // The watchdog allocates when it finds the exiting thread in a join, and no other thread does.
-    static const OnDestruction late([] {
-      std::thread([] {
-        for (allocationsUntilFailure = 1; allocationsUntilFailure > 0;) sched_yield();
-      }).join();
-    });
-    onVirtual([] {});
-    std::exit(5);
-  });
-}
-
 TEST(KernelFailure, OfAGuardFailsOnlyTheThreadThatNeedsIt) {
   if (sanitized) GTEST_SKIP() << "the sanitizers protect memory of their own";
   inFreshProcess([] {

@@ -70,7 +70,7 @@ TEST(AnInitialiser, MayWaitForARuntimeThatHasJustStarted) {
 // A static that is first used here is destroyed before any handler of Weft's from the start.
 void exitUnseenByHooks() {
   static const OnDestruction late([] {
-    if (detail::lifecycle::halted()) std::cerr << "the carriers have stopped";
+    if (detail::lifecycle::onExitingThread()) std::cerr << "the carriers have stopped";
   });
   errx(3, "leaving");
 }

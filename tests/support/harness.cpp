@@ -1,9 +1,11 @@
 #include "harness.hpp"
 
 #include <sched.h>
+#include <sys/prctl.h>
 #include <unistd.h>
 
 #include <csignal>
+#include <filesystem>
 #include <iostream>
 
 #include "sched/src/base/kernel.hpp"
@@ -36,6 +38,15 @@ void failOnReportedErrors() {
   setErrorHandler([](std::string_view name, const std::exception_ptr& error) {
     ADD_FAILURE() << "reported to the error handler: " << describe(name, error);
   });
+}
+
+// As a daemon does, after which it cannot read most of its own files in /proc. Returns false if the
+// new user could not start this program again, as death tests do.
+bool dropRoot() {
+  constexpr uid_t nobody = 65534;
+  const std::filesystem::path program = std::filesystem::read_symlink("/proc/self/exe");
+  if (getuid() == 0 && (setgid(nobody) != 0 || setuid(nobody) != 0)) return false;
+  return prctl(PR_SET_DUMPABLE, 0) == 0 && access(program.c_str(), X_OK) == 0;
 }
 
 class Watchdog : public testing::EmptyTestEventListener {
@@ -123,6 +134,8 @@ void expectDeath(int signal, const std::string& pattern, const std::function<voi
 }  // namespace weft::test
 
 int main(int argc, char** argv) {
+  constexpr int skipped = 77;  // For Meson.
+  if (std::getenv("WEFT_TEST_DROP_ROOT") && !weft::test::dropRoot()) return skipped;
   testing::InitGoogleTest(&argc, argv);
   GTEST_FLAG_SET(death_test_style, "threadsafe");
   testing::UnitTest::GetInstance()->listeners().Append(new weft::test::Watchdog);

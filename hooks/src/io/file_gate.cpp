@@ -17,9 +17,9 @@ constinit SparseTable<Gate> gates;
 constinit std::atomic<int> highestUsed{-1};
 constinit std::atomic<long> usingProcess{0};
 
-// After an exit or a fork those calls never end, and the child of a vfork has its own descriptors.
+// After a fork those calls never end, and the child of a vfork has its own descriptors.
 bool sharesFilesWithFibers() noexcept {
-  return !lifecycle::halted() && systemCall(SYS_getpid) == usingProcess.load();
+  return !lifecycle::inForkedChild() && systemCall(SYS_getpid) == usingProcess.load();
 }
 
 void shut(Gate& gate, const void* caller) noexcept {

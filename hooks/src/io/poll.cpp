@@ -3,8 +3,8 @@
 
 #include <sys/signalfd.h>
 
+#include <climits>
 #include <cstring>
-#include <fstream>
 #include <vector>
 
 #include "hooks/src/base/clock_limit.hpp"
@@ -115,11 +115,19 @@ int pollOnFiber(pollfd* entries, nfds_t count, Deadline deadline, const sigset_t
 }
 
 // Programs pass their descriptor limit with sets of the usual size. The kernel reads no further
-// than its table goes.
+// than its table goes, whose size is a power of two, and objects to a closed descriptor only within
+// it.
 int withinDescriptorTable(int count) {
-  std::ifstream status("/proc/self/status");
-  for (std::string word; status >> word;) {
-    if (int size = 0; word == "FDSize:" && status >> size) return std::min(count, size);
+  std::vector<unsigned char> only;
+  for (long size = FD_SETSIZE; size < count; size *= 2) {
+    if (systemCall(SYS_fcntl, size, F_GETFD) >= 0) continue;
+    only.assign(size / CHAR_BIT + sizeof(fd_mask), 0);
+    only[size / CHAR_BIT] = 1;
+    timespec noTime{};
+    if (systemCall(SYS_pselect6, size + 1, only.data(), nullptr, nullptr, &noTime, nullptr) !=
+            -EBADF &&
+        systemCall(SYS_fcntl, size, F_GETFD) < 0)
+      return static_cast<int>(size);
   }
   return count;
 }

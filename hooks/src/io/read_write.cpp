@@ -18,6 +18,8 @@ constexpr off_t atPosition = -1;
 
 long transferOnOther(Direction direction, int descriptor, std::span<const iovec> pieces,
                      off_t offset, int flags) noexcept {
+  std::optional<write_gate::SlowWrite> exitWaitsForIt;
+  if (direction == Direction::write) exitWaitsForIt.emplace();
   FileInUse inUse(descriptor);
   const std::optional<FileKind> kind = FileKind::of(descriptor);
   const auto status = static_cast<int>(systemCall(SYS_fcntl, descriptor, F_GETFL));
@@ -35,12 +37,13 @@ long transferOnOther(Direction direction, int descriptor, std::span<const iovec>
   return transferOnStream(direction, descriptor, *kind, pieces);
 }
 
-// A loop of these spends its time in the kernel, where it cannot be preempted.
+// A loop of these spends its time in the kernel, where it cannot be preempted. It yields before the
+// write, as write_gate.hpp explains.
 std::optional<long> tryBufferedWrite(int descriptor, std::span<const iovec> pieces,
                                      off_t offset) noexcept {
-  const std::optional<long> result = buffered_files::tryWrite(descriptor, pieces, offset);
-  if (result) yieldIfSliceExpired();
-  return result;
+  yieldIfSliceExpired();
+  write_gate::pass();
+  return buffered_files::tryWrite(descriptor, pieces, offset);
 }
 
 long transferOne(Direction direction, int descriptor, const void* data, size_t size,

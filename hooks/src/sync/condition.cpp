@@ -87,6 +87,7 @@ int waitUntil(pthread_cond_t* condition, pthread_mutex_t* mutex, const ClockLimi
   }
   if (shared && kernelOwned) return kernel_mutex::wait(condition, mutex, limit, caller);
   if (!shared && mayPark(caller)) return waitOnFiber(condition, mutex, limit, caller);
+  const lifecycle::ExitWait wait(lifecycle::NeedsFibers::perhaps);
   int result = 0;
   {
     const ProxySwap swapped(proxyFor(condition), mutex, result, caller);

@@ -48,15 +48,15 @@ int contend(ParkingLot& lot, const void* address, const ClockLimit& limit, Take 
   return 0;
 }
 
-/// For an ordinary thread that is about to wait without limit for a lock. If this is a static
-/// destructor and the owner is a fiber, that fiber has been stopped.
-inline void leaveIfExitingAndHeldByFiber(pid_t owner) noexcept {
-  if (!isVirtualThreadId(owner)) [[likely]]
-    return;
-  if (activation.load() == Activation::on && lifecycle::halted() &&
-      lifecycle::exitingThread() == osThreadId() && owner != glibc::virtualThreadId()) {
-    lifecycle::leaveNow();
-  }
+/// Returns `lock()`, in which an ordinary thread waits for a lock that `owner` has. If this is a
+/// static destructor and the owner is a fiber, that fiber has to run again.
+template <class Lock>
+int lockOnOsThread(pid_t owner, Lock lock) noexcept {
+  if (!isVirtualThreadId(owner) || !lifecycle::onExitingThread() ||
+      owner == glibc::virtualThreadId()) [[likely]]
+    return lock();
+  const lifecycle::ExitWait wait(lifecycle::NeedsFibers::yes);
+  return lock();
 }
 
 }  // namespace weft::hooks

@@ -6,6 +6,8 @@
 
 #include "futex.hpp"
 
+#include <climits>
+
 #include "hooks/src/base/clock_limit.hpp"
 #include "hooks/src/base/hook.hpp"
 #include "parking_lot.hpp"
@@ -20,21 +22,32 @@ long trap(long number, const SystemCallArguments& with) noexcept {
   return trapToKernel(number, with[0], with[1], with[2], with[3], with[4], with[5]);
 }
 
-// Without /proc it answers no.
+// Asks for a second view of the page, where it is, which cannot be had. The kernel refuses a
+// private mapping sooner and with another error. It also logs that once, so this is not the first
+// choice.
+bool isSharedByRemapping(std::uintptr_t page) noexcept {
+  return systemCall(SYS_mremap, page * pageSize(), 0, pageSize(), 0) != -EINVAL;
+}
+
+// The page map cannot be read without /proc, or after the process has changed its user.
+
 bool isInSharedMemory(const void* address) noexcept {
-  static constinit std::atomic<long> pageMap{-1};  // Set once, by whoever opens it first.
-  if (long none = pageMap.load(); none < 0) {
+  // A descriptor or an error. Set once, by whoever tries first.
+  constexpr long untried = LONG_MIN;
+  static constinit std::atomic<long> pageMap{untried};
+  if (long none = untried; pageMap.load() == untried) {
     const long opened =
         systemCall(SYS_openat, AT_FDCWD, "/proc/self/pagemap", O_RDONLY | O_CLOEXEC);
-    if (opened >= 0 && !pageMap.compare_exchange_strong(none, opened)) {
+    if (!pageMap.compare_exchange_strong(none, opened) && opened >= 0) {
       systemCall(SYS_close, opened);
     }
   }
   constexpr std::uint64_t fileOrShared = std::uint64_t{1} << 61;
   std::uint64_t entry = 0;
   const std::uintptr_t page = reinterpret_cast<std::uintptr_t>(address) / getpagesize();
-  systemCall(SYS_pread64, pageMap.load(), &entry, sizeof entry, page * sizeof entry);
-  return (entry & fileOrShared) != 0;
+  const long size =
+      systemCall(SYS_pread64, pageMap.load(), &entry, sizeof entry, page * sizeof entry);
+  return size == sizeof entry ? (entry & fileOrShared) != 0 : isSharedByRemapping(page);
 }
 
 long waitOnFiber(const SystemCallArguments& with) noexcept {
@@ -112,8 +125,11 @@ void wakeAllOn(std::atomic<std::uint32_t>& word) noexcept {
 
 long futexCall(const SystemCallArguments& with, const void* caller) noexcept {
   const int command = static_cast<int>(with[1]) & FUTEX_CMD_MASK;
-  if ((command == FUTEX_WAIT || command == FUTEX_WAIT_BITSET) && mayPark(caller))
-    return waitOnFiber(with);
+  if (command == FUTEX_WAIT || command == FUTEX_WAIT_BITSET) {
+    if (mayPark(caller)) return waitOnFiber(with);
+    const lifecycle::ExitWait wait(lifecycle::NeedsFibers::perhaps);
+    return trap(SYS_futex, with);
+  }
   const long result = trap(SYS_futex, with);
   return result < 0 ? result : wakeFibers(with, result);
 }

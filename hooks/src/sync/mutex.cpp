@@ -62,8 +62,8 @@ int lockFor(const void* caller, Lock lock) noexcept {
 
 int lockMutex(pthread_mutex_t* mutex, const void* caller) noexcept {
   if (Parker* fiber = callingFiber()) return lockOnFiber(*fiber, mutex, {}, caller);
-  leaveIfExitingAndHeldByFiber(glibc::ownerOf(*mutex));
-  return libc().pthread_mutex_lock(mutex);
+  return lockOnOsThread(glibc::ownerOf(*mutex),
+                        [mutex] { return libc().pthread_mutex_lock(mutex); });
 }
 
 int unlockMutex(pthread_mutex_t* mutex) noexcept {

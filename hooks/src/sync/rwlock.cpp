@@ -31,8 +31,9 @@ int tryInLibc(pthread_rwlock_t* lock, Access access) noexcept {
 int lockInLibc(pthread_rwlock_t* lock, Access access, const ClockLimit& limit) noexcept {
   const bool reads = access == Access::read;
   if (limit.never()) {
-    leaveIfExitingAndHeldByFiber(glibc::writerOf(*lock));
-    return reads ? libc().pthread_rwlock_rdlock(lock) : libc().pthread_rwlock_wrlock(lock);
+    return lockOnOsThread(glibc::writerOf(*lock), [=] {
+      return reads ? libc().pthread_rwlock_rdlock(lock) : libc().pthread_rwlock_wrlock(lock);
+    });
   }
   const int result = reads ? libc().pthread_rwlock_clockrdlock(lock, limit.clock(), limit.at())
                            : libc().pthread_rwlock_clockwrlock(lock, limit.clock(), limit.at());

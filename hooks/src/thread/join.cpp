@@ -21,6 +21,7 @@ int joinInLibc(pthread_t thread, void** result, const ClockLimit& limit) {
 int joinUntil(pthread_t thread, void** result, const ClockLimit& limit, const void* caller) {
   // A virtual thread's handle is a detached thread's, which libc refuses to join.
   if (!mayPark(caller) || !limit.valid() || glibc::fiberOf(thread)) {
+    const lifecycle::ExitWait wait(lifecycle::NeedsFibers::perhaps);
     return joinInLibc(thread, result, limit);
   }
   // The try comes second, and so shows that the id was still that thread's.

@@ -73,14 +73,13 @@ class WEFT_API ExecutorService {
   [[nodiscard]] ExecutorStats stats() const noexcept;
 
  protected:
-  explicit ExecutorService(std::shared_ptr<detail::ExecutorCore> core) noexcept
-      : core_(std::move(core)) {}
-  ExecutorService(ExecutorService&&) noexcept = default;
+  explicit ExecutorService(std::shared_ptr<detail::ExecutorCore> core) noexcept;
+  ExecutorService(ExecutorService&& other) noexcept;
   /// First ends this one, as the destructor does.
   ExecutorService& operator=(ExecutorService&& other) noexcept;
 
   /// Shuts down and waits. During unwinding or on a cancelled thread it cancels first. One of its
-  /// own tasks waits for the others only.
+  /// own tasks waits for the others only. During an exit it waits for two seconds at most.
   ~ExecutorService();
 
   /// Throws `Rejected` if it has been moved from.

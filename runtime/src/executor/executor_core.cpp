@@ -224,6 +224,7 @@ void ExecutorCore::forget(ExecutorTask& task) noexcept {
   Wakeups wakeups;
   const LockGuard held(lock_);
   moveTo(task, Stage::forgotten);
+  if (task.exempt_) --exempt_;
   if (onlyExemptAreLeft()) wakeups.claimAll(awaitingTermination_);
 }
 

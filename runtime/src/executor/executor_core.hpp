@@ -75,6 +75,14 @@ class ExecutorCore : public ListLinks<ExecutorCore> {
   bool stop(Deadline grace) noexcept;
   /// Stops the executor and waits for it. The handle's destructor calls it.
   void close() noexcept;
+
+  static constexpr std::chrono::seconds graceAtExit{2};
+  /// What to do when each task waits for another thread's signal, which a destructor may yet give.
+  enum class IdleTasks : bool { stay, getTheGrace };
+  /// For the exiting thread. Waits for the accepted tasks until `limit`, then cancels those that
+  /// are left and says so on stderr. The executor stays as open as it was.
+  void drainAtExit(RealTime limit, IdleTasks idle) noexcept;
+
   [[nodiscard]] ExecutorStats stats() noexcept;
   /// Returns the summed figures for each executor name.
   [[nodiscard]] static std::vector<ExecutorLoad> loads();
@@ -156,6 +164,7 @@ class ExecutorCore : public ListLinks<ExecutorCore> {
   void delist() noexcept;
   void enter(Phase phase) noexcept;
   void discardWaiting() noexcept;
+  bool pollUntilDrained(RealTime limit, IdleTasks idle) noexcept;
   void cancelAll(Caller caller) noexcept;
   Caller exemptCallersTasks() noexcept;
   bool awaitEnd(Caller caller, Deadline deadline);

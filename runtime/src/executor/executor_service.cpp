@@ -1,6 +1,7 @@
 #include <weft/executor_service.hpp>
 
 #include "executor_core.hpp"
+#include "static_executors.hpp"
 
 // Each call works on its own reference to the core, since a task may destroy the handle meanwhile.
 
@@ -13,10 +14,19 @@ Rejected::Rejected(RejectReason reason, const std::string& executorName,
       reason_(reason),
       retryAfter_(retryAfter) {}
 
+ExecutorService::ExecutorService(std::shared_ptr<detail::ExecutorCore> core) noexcept
+    : core_(std::move(core)) {
+  detail::noteIfStatic(this, core_);
+}
+
+ExecutorService::ExecutorService(ExecutorService&& other) noexcept
+    : ExecutorService(std::move(other.core_)) {}
+
 ExecutorService& ExecutorService::operator=(ExecutorService&& other) noexcept {
   if (this != &other) {
     if (core_) core_->close();
     core_ = std::move(other.core_);
+    detail::noteIfStatic(this, core_);
   }
   return *this;
 }

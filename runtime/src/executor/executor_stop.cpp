@@ -1,10 +1,28 @@
 // How an executor stops.
 
+#include <algorithm>
+#include <array>
+#include <charconv>
+
 #include "executor_core.hpp"
 #include "runtime/src/task/cancel_each.hpp"
+#include "sched/src/base/fatal.hpp"
 #include "sched/src/process/lifecycle.hpp"
 
 namespace weft::detail {
+namespace {
+
+// For cancelled tasks to unwind during an exit, which one that ignores it must not hold up.
+constexpr std::chrono::milliseconds timeToUnwind{250};
+
+bool awaitsSignal(const Parker& task) noexcept {
+  using enum WaitReason;
+  constexpr std::array signals{condition, semaphore, latch,   receive, select,
+                               waitGroup, barrier,   promise, futex};
+  return task.waiting() && std::ranges::count(signals, task.waitReason()) != 0;
+}
+
+}  // namespace
 
 void ExecutorCore::enter(Phase phase) noexcept {
   Wakeups wakeups;
@@ -46,7 +64,9 @@ void ExecutorCore::cancelAll(Caller caller) noexcept {
 // Returns a task that cannot end before the calling thread continues, and whose exemption from the
 // shutdown wait is as given. Returns null if there is none.
 ExecutorTask* ExecutorCore::callersTask(bool exempt) noexcept {
-  auto* own = dynamic_cast<ExecutorTask*>(Fiber::current());
+  auto* own = dynamic_cast<ExecutorTask*>(lifecycle::onExitingThread()
+                                              ? static_cast<Fiber*>(lifecycle::exitingFiber())
+                                              : Fiber::current());
   if (own && own->executor_.get() == this && own->stage_ != Stage::forgotten &&
       own->exempt_ == exempt) {
     return own;
@@ -87,7 +107,7 @@ bool ExecutorCore::awaitTermination(Deadline deadline) {
 }
 
 bool ExecutorCore::stop(Deadline grace) noexcept {
-  if (lifecycle::halted()) return false;
+  if (lifecycle::inForkedChild()) return false;
   enter(Parker::current().mustStop() ? Phase::cancelling : Phase::draining);
   const Caller caller = exemptCallersTasks();
   shutdown();
@@ -109,9 +129,57 @@ bool ExecutorCore::stop(Deadline grace) noexcept {
   return graceful;
 }
 
+// It polls, since nothing announces that a task has gone idle.
+bool ExecutorCore::pollUntilDrained(RealTime limit, IdleTasks idle) noexcept {
+  for (std::optional<lifecycle::ExitWait> fibersRun;;) {
+    if (kind_ == Kind::scheduler) discardWaiting();
+    UniqueLock held(lock_);
+    if (live_ == exempt_) return true;
+    bool allIdle = idle == IdleTasks::stay && running_.count != 0;
+    for (ExecutorTask* task = running_.list.front(); task && allIdle;
+         task = IntrusiveList<ExecutorTask>::next(*task))
+      allIdle = awaitsSignal(*task);
+    held.unlock();
+    if (allIdle || RealClock::now() >= limit) return allIdle;
+    if (!fibersRun) fibersRun.emplace(lifecycle::NeedsFibers::yes);
+    sleepInKernel(std::chrono::milliseconds(1));
+  }
+}
+
+void ExecutorCore::drainAtExit(RealTime limit, IdleTasks idle) noexcept {
+  const lifecycle::ExitWait wait(lifecycle::NeedsFibers::perhaps);
+  exemptCallersTasks();
+  if (pollUntilDrained(limit, idle)) return;
+
+  UniqueLock held(lock_);
+  const std::size_t left = live_ - exempt_;
+  held.unlock();
+  if (left == 0) return;
+  std::array<char, 20> digits{};
+  const std::string_view count(digits.data(),
+                               std::to_chars(digits.begin(), digits.end(), left).ptr);
+  writeDiagnostic({"executor \"", name(), "\" cancelled ", count, left == 1 ? " task" : " tasks",
+                   " that had not ended in time for the exit"});
+  discardWaiting();
+  held.lock();
+  cancelEach(running_.list, running_.count, CancelReason::shutdown, held);
+  held.unlock();
+  if (pollUntilDrained(RealClock::now() + timeToUnwind, IdleTasks::getTheGrace)) return;
+
+  held.lock();
+  for (ExecutorTask* task = running_.list.front(); task;
+       task = IntrusiveList<ExecutorTask>::next(*task)) {
+    if (task->cancelled() && !std::exchange(task->exempt_, true)) ++exempt_;
+  }
+}
+
 // A thread's captures are destroyed under a guard, and may own an executor.
 void ExecutorCore::close() noexcept {
-  if (lifecycle::halted()) return;
+  if (lifecycle::inForkedChild()) return;
+  if (lifecycle::onExitingThread()) {
+    shutdown();
+    return drainAtExit(RealClock::now() + graceAtExit, IdleTasks::getTheGrace);
+  }
   if (std::uncaught_exceptions() > 0) enter(Phase::cancelling);
   CancelState& cancelState = Parker::current().cancelState();
   const CancelState::Unshielded cancellationEndsTheWait(cancelState);

@@ -26,7 +26,8 @@ class TaskState {
   };
 
   Stage stage_ = Stage::fresh;
-  bool exempt_ = false;  // It is inside `stop`, so other tasks in there do not wait for it.
+  // It is inside `stop`, so other tasks in there do not wait for it. Or an exit has given it up.
+  bool exempt_ = false;
 };
 
 /// A task that an executor has accepted. The executor's lock guards the private fields.

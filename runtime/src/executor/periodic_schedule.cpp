@@ -19,6 +19,8 @@ class PeriodicSchedule::Run final : public DelayedTask {
   }
 
   void afterEndIsKnown() noexcept override {
+    // An exit cancels runs without shutting their executor down.
+    if (cancelReason() == CancelReason::shutdown) schedule_.stopScheduling();
     schedule_.runEnded();
     DelayedTask::afterEndIsKnown();
   }
@@ -104,12 +106,14 @@ bool PeriodicSchedule::needsCaller() noexcept {
   return run && static_cast<Run*>(run.get()) == Fiber::current();
 }
 
+void PeriodicSchedule::stopScheduling() noexcept {
+  const LockGuard held(lock_);
+  stopped_ = true;
+}
+
 void PeriodicSchedule::requestCancel(CancelReason reason) noexcept {
   if (lifecycle::inForkedChild()) return;
-  {
-    const LockGuard held(lock_);
-    stopped_ = true;
-  }
+  stopScheduling();
   if (const CompletionRef run = currentRun()) run.get()->requestCancel(reason);
 }
 

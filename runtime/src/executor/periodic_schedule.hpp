@@ -30,6 +30,7 @@ class PeriodicSchedule final : public Completion {
   [[nodiscard]] Duration nextJitter() const noexcept;
   void countRun(std::exception_ptr error) noexcept;
   void runEnded() noexcept;
+  void stopScheduling() noexcept;
 
   std::shared_ptr<ExecutorCore> executor_;
   Duration period_;

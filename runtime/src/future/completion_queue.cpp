@@ -173,7 +173,7 @@ CompletionQueue::CompletionQueue(std::size_t capacity)
     : core_(std::make_shared<CompletionQueueCore>(capacity)) {}
 
 CompletionQueue::~CompletionQueue() {
-  if (!lifecycle::halted()) core_->close();
+  if (!lifecycle::inForkedChild()) core_->close();
 }
 
 int CompletionQueue::descriptor() const noexcept { return core_->descriptor(); }

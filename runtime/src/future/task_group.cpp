@@ -226,7 +226,7 @@ ResultRef TaskGroup::join() {
 
 void TaskGroup::close() noexcept {
   onOwnerCancelled_.reset();
-  if (lifecycle::halted()) return;
+  if (lifecycle::inForkedChild()) return;
   const Uncancellable destructorsDoNotThrow;
   const bool outOfTime = Parker::current().cancelState().sawLimitExpire();
   cancel(outOfTime ? CancelReason::timeQuota : CancelReason::requested);

@@ -1,73 +1,59 @@
 // No virtual thread may run on into destroyed statics, so the carriers must stop before any static
 // destructor runs. An atexit handler is too late: a static first used after it was registered is
 // destroyed before it. But exit first runs the calling thread's thread_local destructors. One of
-// those (exit_notice.hpp) registers the handler, which is then the newest, runs first, and is told
-// the status.
+// those (exit_notice.hpp) registers the handler, which is then the newest and runs first.
+// exit_pause.hpp has what follows.
 
 #include "process_end.hpp"
 
 #include <pthread.h>
+#include <stdio_ext.h>
 #include <unistd.h>
 
+#include <cstdio>
 #include <cstdlib>
-#include <vector>
 
-#include "sched/src/blocking/blocking_pool.hpp"
+#include "runtime/src/executor/static_executors.hpp"
 #include "sched/src/glibc/exit_notice.hpp"
 #include "sched/src/glibc/whole_process.hpp"
 #include "sched/src/process/lifecycle.hpp"
 #include "sched/src/process/runtime_hooks.hpp"
+#include "sched/src/scheduler/core.hpp"
 #include "sched/src/scheduler/scheduler.hpp"
+
+// glibc's list of open streams. These are exported, but no installed header declares them.
+// NOLINTBEGIN(readability-identifier-naming)
+extern "C" {
+FILE* _IO_iter_begin() noexcept;
+void _IO_list_lock() noexcept;
+void _IO_list_unlock() noexcept;
+}
+// NOLINTEND(readability-identifier-naming)
 
 namespace weft::detail {
 namespace {
 
-using namespace std::chrono_literals;
-
-constexpr auto timeToStop = 500ms;
-
-// With `fakeStack`, also the words of the frames that ASan keeps on the heap for these.
-void addWords(std::vector<std::uintptr_t>& words, const void* begin, const void* end,
-              void* fakeStack) {
-  for (const auto* word = static_cast<const std::uintptr_t*>(begin); word < end; ++word) {
-    const std::uintptr_t value = peek(*word);
-    if (value == 0) continue;
-    words.push_back(value);
-    void* frameBegin = nullptr;
-    void* frameEnd = nullptr;
-    if (fakeStack && __asan_addr_is_in_fake_stack &&
-        __asan_addr_is_in_fake_stack(fakeStack, std::bit_cast<void*>(value), &frameBegin,
-                                     &frameEnd)) {
-      addWords(words, frameBegin, frameEnd, nullptr);
-    }
+void stopAtExit(int /*status*/, void* /*unused*/) {
+  if (!Scheduler::ifStarted()) return;
+  {
+    const CriticalSection staysOnCarrier;
+    if (!lifecycle::beginExit()) return;
+    Core::abandonThread();
   }
+  const lifecycle::ExitWait stopsThemAfterwards(lifecycle::NeedsFibers::yes);
+  drainStaticExecutors();
 }
 
-// LeakSanitizer does not look at fibers' stacks and contexts, and would report all that only they
-// refer to.
-void showStacksToLeakSanitizer(StackPool& stacks) {
-  auto* words = new std::vector<std::uintptr_t>;
-  __lsan_ignore_object(words);
-  stacks.forEachStack([&](const Stack& stack) {
-    const std::lock_guard staysAsItIs(stack.hibernationLock);
-    if (!stack.thread.exists() || stack.hibernated) return;
-    const auto* sp = static_cast<const std::byte*>(stack.context.stackPointer);
-    const bool hasFrames = stack.owner && sp >= stack.bottom && sp < stack.top();
-    addWords(*words, hasFrames ? sp : stack.top(), stack.end(),
-             hasFrames ? stack.context.sanitizerState : nullptr);
-  });
-}
-
-void stopAtExit(int status, void* /*unused*/) {
-  Scheduler* scheduler = Scheduler::ifStarted();
-  if (!scheduler || lifecycle::halted()) return;
-  const CriticalSection staysOnCarrier;  // Once they stop, no carrier would take it up again.
-  lifecycle::beginExit(status);
-  const RealTime limit = RealClock::now() + timeToStop;
-  BlockingPool& calls = BlockingPools::instance().calls;
-  calls.stop();
-  if (!scheduler->stop(limit) || !calls.awaitStop(limit)) lifecycle::leaveNow();
-  if (__lsan_ignore_object) showStacksToLeakSanitizer(scheduler->stacks());
+// Runs after the program's destructors, when all that is left is libc's flush of the streams. From
+// glibc 2.38 that takes each one's lock, and so would wait for a thread that reads stdin.
+[[gnu::destructor]] void prepareForLastFlush() noexcept {
+  if (!lifecycle::onExitingThread()) return;
+  const lifecycle::ExitWait stopsThemIfTheyRun(lifecycle::NeedsFibers::perhaps);
+  _IO_list_lock();
+  for (FILE* stream = _IO_iter_begin(); stream; stream = stream->_chain) {
+    if (__freading(stream)) __fsetlocking(stream, FSETLOCKING_BYCALLER);
+  }
+  _IO_list_unlock();
 }
 
 // The last of a thread's `thread_local` destructors.

@@ -2,6 +2,7 @@
 
 #include <mutex>
 
+#include "exit_pause.hpp"
 #include "process_end.hpp"
 #include "runtime/src/diagnostics/dump/debugger_layout.hpp"
 #include "runtime/src/diagnostics/dump/stall_report.hpp"
@@ -42,6 +43,7 @@ struct Runtime final : SchedulerObserver {
   TestClockDriver testClock{scheduler, pools};
   Admission admission;
   StackTrimmer trimmer{scheduler};
+  ExitPause exitPause{scheduler, pools.calls};
 };
 
 constinit AdaptiveLock startLock;
@@ -74,6 +76,12 @@ void detail::startRuntime() {
 }
 
 Admission& Admission::instance() noexcept { return runtime->admission; }
+
+void detail::beginWaitInExit(bool needsFibers) noexcept {
+  runtime->exitPause.beginWait(needsFibers);
+}
+
+void detail::endWaitInExit() noexcept { runtime->exitPause.endWait(); }
 
 const Reactor& detail::startedReactor() noexcept { return runtime->reactor; }
 

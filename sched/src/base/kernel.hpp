@@ -77,6 +77,11 @@ inline void futexWait(const std::atomic<std::uint32_t>& word, std::uint32_t expe
              limit == RealTime::max() ? nullptr : &at, nullptr, FUTEX_BITSET_MATCH_ANY);
 }
 
+/// May return early.
+inline void sleepInKernel(std::chrono::nanoseconds length) noexcept {
+  futexWait(std::atomic<std::uint32_t>(), 0, RealClock::now() + length);
+}
+
 /// The word may have been freed: the kernel only uses its address, and waits may return early.
 inline void futexWake(const std::atomic<std::uint32_t>* word, int threads = 1) noexcept {
   systemCall(SYS_futex, word, FUTEX_WAKE_PRIVATE, threads);

@@ -28,6 +28,10 @@ struct BlockingPool::IdleThread : ListLinks<IdleThread> {
   std::atomic<std::uint32_t> woken{0};  // Set under the pool's lock.
 };
 
+struct BlockingPool::BusyThread : ListLinks<BusyThread> {
+  pid_t id = osThreadId();
+};
+
 BlockingPools& BlockingPools::instance() {
   Scheduler::instance();
   return *publishedPools;
@@ -89,7 +93,7 @@ bool BlockingPool::runOrAbandon(const std::shared_ptr<BlockingJob>& job, Deadlin
 // deadlock it.
 bool BlockingPool::submit(BlockingJob& job) noexcept {
   UniqueLock held(lock_);
-  if (stopped_ || onThreadOf(*this)) return false;
+  if (onThreadOf(*this)) return false;
   queue_.pushBack(job);
   ++queued_;
   if (IdleThread* thread = idle_.popFront()) {
@@ -124,8 +128,7 @@ bool BlockingPool::withdraw(BlockingJob& job) noexcept {
 }
 
 bool BlockingPool::needsThread() const noexcept {
-  return queued_ > starting_ + woken_ && threads_ < maxThreads_ && starting_ < maxStarting &&
-         !stopped_;
+  return queued_ > starting_ + woken_ && threads_ < maxThreads_ && starting_ < maxStarting;
 }
 
 void BlockingPool::grow() noexcept {
@@ -154,20 +157,21 @@ void BlockingPool::grow() noexcept {
 
 void BlockingPool::work() noexcept {
   ownPool = this;
+  BusyThread self;
   UniqueLock held(lock_);
   --starting_;
   do {
-    while (!queue_.empty() && !stopped_) runNext(held);
+    while (!queue_.empty()) runNext(self, held);
   } while (awaitJob(held));
   --threads_;
 }
 
-void BlockingPool::runNext(UniqueLock& held) noexcept {
+void BlockingPool::runNext(BusyThread& self, UniqueLock& held) noexcept {
   BlockingJob& job = *queue_.popFront();
   --queued_;
   ++running_;
   std::shared_ptr<BlockingJob> abandonable = std::move(job.self_);
-  if (!abandonable) userJobsRunning_.fetch_add(1);
+  if (!abandonable) busy_.pushBack(self);
   const bool shortOfThreads = needsThread();
   held.unlock();
 
@@ -178,8 +182,8 @@ void BlockingPool::runNext(UniqueLock& held) noexcept {
     held.lock();
     job.done_ = true;
     caller.claimAll(job.caller_);
-    if (!abandonable) userJobsRunning_.fetch_sub(1);
-    if (stopped_) futexWake(&userJobsRunning_);
+    if (!abandonable) busy_.remove(self);
+
     // Before the caller resumes, so that the caller frees the job unless it has abandoned it.
     abandonable.reset();
     held.unlock();
@@ -205,19 +209,13 @@ bool BlockingPool::awaitJob(UniqueLock& held) noexcept {
   return true;
 }
 
-void BlockingPool::stop() noexcept {
+std::span<const pid_t> BlockingPool::busyThreads(std::span<pid_t> room) noexcept {
   const LockGuard held(lock_);
-  stopped_ = true;
-}
-
-bool BlockingPool::awaitStop(RealTime limit) noexcept {
-  const std::uint32_t own = onThreadOf(*this) ? 1 : 0;
-  for (std::uint32_t running = 0; (running = userJobsRunning_.load()) > own;) {
-    if (RealClock::now() >= limit) return false;
-    futexWait(userJobsRunning_, running, limit);
-  }
-  const LockGuard seesWhatTheJobsDid(lock_);
-  return true;
+  std::size_t count = 0;
+  if (queued_ != 0 && starting_ + woken_ != 0) room[count++] = 0;
+  for (BusyThread* each = busy_.front(); each && count < room.size(); each = each->listNext)
+    room[count++] = each->id;
+  return room.first(count);
 }
 
 std::size_t BlockingPool::queuedCount() noexcept {

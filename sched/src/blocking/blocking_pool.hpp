@@ -3,6 +3,7 @@
 #include <array>
 #include <exception>
 #include <memory>
+#include <span>
 #include <weft/deadline.hpp>
 
 #include "sched/src/base/adaptive_lock.hpp"
@@ -57,10 +58,9 @@ class BlockingPool {
   /// deadline (false) or on cancellation, a running job is left to end by itself.
   WEFT_FOR_HOOKS bool runOrAbandon(const std::shared_ptr<BlockingJob>& job, Deadline deadline);
 
-  /// Starts no more jobs. Later ones run on their callers.
-  void stop() noexcept;
-  /// Returns false if a job that is not abandonable is still running on another thread at `limit`.
-  bool awaitStop(RealTime limit) noexcept;
+  /// The kernel's ids of the threads that run the program's jobs, as many as fit into `room`. Zero
+  /// stands for one that is on its way to a job.
+  [[nodiscard]] std::span<const pid_t> busyThreads(std::span<pid_t> room) noexcept;
 
   [[nodiscard]] std::size_t threadCount() noexcept;
   [[nodiscard]] std::size_t queuedCount() noexcept;
@@ -69,13 +69,14 @@ class BlockingPool {
 
  private:
   struct IdleThread;
+  struct BusyThread;
 
   bool submit(BlockingJob& job) noexcept;
   bool await(BlockingJob& job, Deadline deadline);
   bool withdraw(BlockingJob& job) noexcept;
   void grow() noexcept;
   void work() noexcept;
-  void runNext(UniqueLock& held) noexcept WEFT_REQUIRES(lock_, held);
+  void runNext(BusyThread& self, UniqueLock& held) noexcept WEFT_REQUIRES(lock_, held);
   bool awaitJob(UniqueLock& held) noexcept WEFT_REQUIRES(lock_, held);
   [[nodiscard]] bool needsThread() const noexcept WEFT_REQUIRES(lock_);
 
@@ -92,8 +93,7 @@ class BlockingPool {
       0;  // New threads that have yet to look at the queue.
   std::size_t woken_ WEFT_GUARDED_BY(lock_) =
       0;  // Woken threads that have yet to look at the queue.
-  bool stopped_ WEFT_GUARDED_BY(lock_) = false;
-  std::atomic<std::uint32_t> userJobsRunning_{0};  // Written under the lock.
+  IntrusiveList<BusyThread> busy_ WEFT_GUARDED_BY(lock_);  // With jobs that cannot be abandoned.
 };
 
 /// The process's pools. They are apart so that one kind of call cannot starve another.

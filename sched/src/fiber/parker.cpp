@@ -163,17 +163,20 @@ WaitOutcome Parker::park(Deadline deadline) noexcept {
 
 [[gnu::noinline]] void Parker::blockThread(Deadline deadline) noexcept {
   RealTime limit = realLimit(deadline);
-  const lifecycle::ThreadWait wait(waitReason());
-  const RealTime exitTimeout = wait.exitDeadline();
+  const WaitReason reason = waitReason();
+  const bool forKernel = reason == WaitReason::sleep || reason == WaitReason::socket ||
+                         reason == WaitReason::descriptor || reason == WaitReason::file ||
+                         reason == WaitReason::blocking;
+  const lifecycle::ExitWait wait(forKernel ? lifecycle::NeedsFibers::perhaps
+                                           : lifecycle::NeedsFibers::yes);
   for (std::uint32_t state = state_.fetch_or(parked) | parked; !(state & delivered);
        state = state_.load()) {
-    const RealTime now = RealClock::now();
-    if (now >= limit) {
+    if (RealClock::now() >= limit) {
       if (claimTimeout()) return;
       limit = RealTime::max();  // A waker has claimed it, and is about to deliver.
     }
-    if (now >= exitTimeout) lifecycle::leaveNow();
-    futexWait(state_, state, std::min(limit, exitTimeout));
+
+    futexWait(state_, state, limit);
   }
 }
 

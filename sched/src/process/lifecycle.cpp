@@ -1,44 +1,33 @@
 #include "lifecycle.hpp"
 
-#include <stdio_ext.h>
-#include <unistd.h>
-
-#include <cstdio>
-#include <iostream>
+#include <atomic>
 #include <stdexcept>
 
-// The head of glibc's list of open streams. It is exported, but no installed header declares it.
-extern "C" FILE* _IO_iter_begin() noexcept;
+#include "sched/src/base/kernel.hpp"
 
 namespace weft::detail::lifecycle {
 namespace {
 
-using namespace std::chrono_literals;
-
 enum class Phase : std::uint8_t { normal, exiting, forkedChild };
 
 constinit std::atomic<Phase> phase{Phase::normal};
-constinit std::atomic<int> exitStatus{0};
+// The exiting thread writes these two, once.
 constinit std::atomic<pid_t> exitingThreadId{0};
-// Not on the line of the above, which fibers read.
-alignas(cacheLine) constinit std::atomic<int> threadsThatMayNeedAFiber{0};
-
-// An ordinary thread may yet end such a wait, so it gets this long.
-constexpr auto exitTimeout = 1000ms;
+constinit std::atomic<FiberHead*> fiberThatExits{nullptr};
 
 }  // namespace
 
-void beginExit(int status) noexcept {
-  exitStatus.store(status);
+bool beginExit() noexcept {
+  if (Phase before = Phase::normal; !phase.compare_exchange_strong(before, Phase::exiting))
+    return false;
   exitingThreadId.store(osThreadId());
-  phase.store(Phase::exiting);
+  fiberThatExits.store(FiberHead::current());
+  return true;
 }
 
 void beginForkedChild() noexcept { phase.store(Phase::forkedChild); }
 
 bool inForkedChild() noexcept { return phase.load() == Phase::forkedChild; }
-
-bool halted() noexcept { return phase.load() != Phase::normal; }
 
 [[gnu::noinline]] void refuseInForkedChild() {
   if (!inForkedChild()) return;
@@ -47,49 +36,10 @@ bool halted() noexcept { return phase.load() != Phase::normal; }
       "call exec, or fork before the first use of Weft");
 }
 
-std::optional<pid_t> exitingThread() noexcept {
-  if (phase.load() != Phase::exiting) return std::nullopt;
-  return exitingThreadId.load();
-}
+bool exiting() noexcept { return phase.load() == Phase::exiting; }
 
-ThreadWait::ThreadWait(WaitReason reason) noexcept : reason_(reason) {
-  if (mayNeedAFiber()) threadsThatMayNeedAFiber.fetch_add(1);
-}
+bool onExitingThread() noexcept { return exiting() && exitingThreadId.load() == osThreadId(); }
 
-ThreadWait::~ThreadWait() {
-  if (mayNeedAFiber()) threadsThatMayNeedAFiber.fetch_sub(1);
-}
-
-bool ThreadWait::mayNeedAFiber() const noexcept {
-  return reason_ != WaitReason::sleep && reason_ != WaitReason::socket &&
-         reason_ != WaitReason::descriptor;
-}
-
-RealTime ThreadWait::exitDeadline() const noexcept {
-  if (!mayNeedAFiber() || !exitingThread() || exitingThread() != osThreadId())
-    return RealTime::max();
-  // Only a short timeout can still end a wait for a task.
-  const bool forTask = reason_ == WaitReason::join || reason_ == WaitReason::executor;
-  return RealClock::now() + (forTask ? 20ms : exitTimeout);
-}
-
-bool anyThreadMayNeedAFiber() noexcept { return threadsThatMayNeedAFiber.load() != 0; }
-
-void leaveNow() noexcept {
-  // These have buffers of their own once sync_with_stdio is off.
-  auto flush = [](auto& stream) {
-    if (auto* buffer = stream.rdbuf()) buffer->pubsync();
-  };
-  flush(std::cout);
-  flush(std::clog);
-  flush(std::wcout);
-  flush(std::wclog);
-  // No lock is taken. fflush(nullptr), and fcloseall from glibc 2.38, would wait for a thread that
-  // reads stdin, and an exit that already waits for such a thread holds the lock of the list.
-  for (FILE* stream = _IO_iter_begin(); stream; stream = stream->_chain) {
-    if (__fpending(stream) != 0) fflush_unlocked(stream);
-  }
-  _exit(exitStatus.load());
-}
+FiberHead* exitingFiber() noexcept { return fiberThatExits.load(); }
 
 }  // namespace weft::detail::lifecycle

@@ -1,52 +1,46 @@
 #pragma once
 
-#include <sys/types.h>
+#include <cstdint>
+#include <weft/detail/carrier_head.hpp>
 
-#include <optional>
-
+#include "runtime_hooks.hpp"
 #include "sched/src/base/for_hooks.hpp"
-#include "sched/src/base/kernel.hpp"
-#include "sched/src/base/wait_reason.hpp"
 
-/// The two states of a process in which virtual threads no longer run: exiting, and the child of a
-/// fork.
+/// The two states in which a process can end up: exiting, and the child of a fork.
 namespace weft::detail::lifecycle {
 
-/// On the thread that called `exit`, before the carriers are stopped.
-void beginExit(int status) noexcept;
+/// Makes the caller the exiting thread. Returns false unless the process was in neither state.
+[[nodiscard]] bool beginExit() noexcept;
 /// In the child, if the parent had started the runtime.
 void beginForkedChild() noexcept;
 
-[[nodiscard]] bool inForkedChild() noexcept;
-/// True in both states. Weft's own destructors do not wait then.
-[[nodiscard]] WEFT_FOR_HOOKS bool halted() noexcept;
-
+[[nodiscard]] WEFT_FOR_HOOKS bool inForkedChild() noexcept;
 /// Throws `std::logic_error` in a forked child.
 void refuseInForkedChild();
 
-[[nodiscard]] WEFT_FOR_HOOKS std::optional<pid_t> exitingThread() noexcept;
+[[nodiscard]] bool exiting() noexcept;
+[[nodiscard]] WEFT_FOR_HOOKS bool onExitingThread() noexcept;
+/// The fiber that called `exit`, if one did. It goes on as an ordinary thread, and never ends.
+[[nodiscard]] FiberHead* exitingFiber() noexcept;
 
-/// An ordinary thread's wait, which after the stop may be for a virtual thread that will never run.
-class ThreadWait {
+/// Whether a wait is known to be for a virtual thread.
+enum class NeedsFibers : bool { perhaps, yes };
+
+/// Surrounds a wait of an ordinary thread. On the exiting one it lets virtual threads run, at once
+/// if they are known to be needed and otherwise if the wait is long, and stops them afterwards.
+class ExitWait {
  public:
-  explicit ThreadWait(WaitReason reason) noexcept;
-  ~ThreadWait();
-  ThreadWait(const ThreadWait&) = delete;
-  ThreadWait& operator=(const ThreadWait&) = delete;
-
-  /// When the exiting thread should give it up. Never, for any other thread.
-  [[nodiscard]] RealTime exitDeadline() const noexcept;
+  explicit ExitWait(NeedsFibers needs) noexcept : exits_(onExitingThread()) {
+    if (exits_) beginWaitInExit(needs == NeedsFibers::yes);
+  }
+  ~ExitWait() {
+    if (exits_) endWaitInExit();
+  }
+  ExitWait(const ExitWait&) = delete;
+  ExitWait& operator=(const ExitWait&) = delete;
 
  private:
-  [[nodiscard]] bool mayNeedAFiber() const noexcept;
-
-  WaitReason reason_;
+  bool exits_;
 };
-
-[[nodiscard]] bool anyThreadMayNeedAFiber() noexcept;
-
-/// Flushes the standard streams and ends the process with the status given to `exit`, skipping
-/// what is left of the static destructors.
-[[noreturn]] WEFT_FOR_HOOKS void leaveNow() noexcept;
 
 }  // namespace weft::detail::lifecycle

@@ -109,13 +109,4 @@ std::optional<BlockedAt> blockedAt(pid_t thread) noexcept {
   return blocked;
 }
 
-std::uint64_t timesBlocked(pid_t thread) {
-  const std::string status = readFile(threadFile(thread, "status").data());
-  constexpr std::string_view label = "\nvoluntary_ctxt_switches:";
-  const std::size_t found = status.find(label);
-  if (found == std::string::npos) return 0;
-  std::string_view rest = std::string_view(status).substr(found + label.size());
-  return takeNumber<std::uint64_t>(rest).value_or(0);
-}
-
 }  // namespace weft::detail::proc

@@ -47,7 +47,4 @@ struct BlockedAt {
 /// Empty if the thread is running, has ended, or cannot be asked. Does not allocate.
 std::optional<BlockedAt> blockedAt(pid_t thread) noexcept;
 
-/// How often the thread has blocked so far, or zero if that cannot be read.
-std::uint64_t timesBlocked(pid_t thread);
-
 }  // namespace weft::detail::proc

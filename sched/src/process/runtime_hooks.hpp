@@ -13,4 +13,8 @@ void startRuntime();
 /// Has the carriers stopped before any static is destroyed. Call it just before libc's `exit`.
 WEFT_FOR_HOOKS void watchThreadForExit() noexcept;
 
+// For `lifecycle::ExitWait`.
+WEFT_FOR_HOOKS void beginWaitInExit(bool needsFibers) noexcept;
+WEFT_FOR_HOOKS void endWaitInExit() noexcept;
+
 }  // namespace weft::detail

@@ -47,6 +47,7 @@ Core::Core(Scheduler& scheduler, std::size_t index, Carrier& carrier, CarrierIo&
 }
 
 void Core::abandonThread() noexcept {
+  if (auto* own = static_cast<Core*>(CarrierHead::current())) own->abandoned_.store(true);
   weftThread.fiber = nullptr;
   weftThread.carrier = nullptr;
 }
@@ -230,6 +231,7 @@ void Core::preempt() noexcept {
 
   // It will probably overrun again, and the monitor would take up to two of its ticks to see that.
   Core& here = of(self);
+  here.counters_.resumedAfterPreemption.add();
   if (scheduler_.hasRunnable(here))
     here.carrier_.preemptionTimer().request(here.activity_.switches.read());
 }
@@ -607,12 +609,14 @@ void Core::maintenance() noexcept {
   switchesUntilPoll_ = switchesPerPoll;
   const bool ticked = activity_.maintenanceDue.load() && activity_.maintenanceDue.exchange(false);
   io_.flush();
-  if (scheduler_.stopping()) {
+  // `stopped_` is cleared before each look, so whoever asks for a stop and finds it set is safe.
+  while (scheduler_.stopping()) {
     tsanReleaseIfUninstrumented(static_cast<CoreShared*>(this));
     stopped_.store(true);
     scheduler_.carrierStopped();
     // Ordinary threads may still use the sockets in this carrier's set.
-    for (const std::atomic<bool> forever{true};;) io_.sleep(forever);
+    io_.sleep(scheduler_.stopping());
+    stopped_.store(false);
   }
   io_.poll();
 

@@ -45,6 +45,7 @@ class alignas(cacheLine) CoreShared : public CarrierHead {
     Counter steals;
     Counter migrations;
     Counter preemptions;
+    Counter resumedAfterPreemption;
   };
 
   CoreShared(const CoreShared&) = delete;
@@ -100,7 +101,9 @@ class alignas(cacheLine) CoreShared : public CarrierHead {
     return activity_.stuck.load(std::memory_order_relaxed);
   }
 
-  /// Whether the carrier runs no more fibers, because the process exits.
+  /// Whether the carrier's thread has called `exit`, and so will never run a fiber again.
+  [[nodiscard]] bool abandoned() const noexcept { return abandoned_.load(); }
+  /// Whether the carrier waits for `Scheduler::resume`.
   [[nodiscard]] bool stopped() const noexcept { return stopped_.load(); }
 
   /// How long one fiber has held the carrier, or zero unless it is stuck.
@@ -149,6 +152,7 @@ class alignas(cacheLine) CoreShared : public CarrierHead {
   std::size_t ordinaryIndex_;
   Counter pinnedFibers_;
   std::atomic<bool> stopped_{false};
+  std::atomic<bool> abandoned_{false};
   alignas(cacheLine) Counters counters_;
   RunLog runLog_;
   RunQueue queue_;

@@ -1,5 +1,6 @@
 #include "monitor.hpp"
 
+#include "sched/src/process/lifecycle.hpp"
 #include "scheduler.hpp"
 
 namespace weft::detail {
@@ -107,7 +108,8 @@ std::uint64_t Monitor::observe(CoreShared& core, Seen& seen, RealTime now) noexc
   constexpr auto hint = std::memory_order_relaxed;
   CoreShared::Activity& activity = core.activity();
   const bool awake = !scheduler_.policyOf(core) && !scheduler_.idle().asleep(core.index()) &&
-                     scheduler_.spares().inService(core) && core.carrier().osThread() != 0;
+                     scheduler_.spares().inService(core) && core.carrier().osThread() != 0 &&
+                     !core.stopped();
   const std::uint64_t switches = activity.switches.read() - seen.switches;
   const std::uint64_t slices = activity.slices.read() - seen.slices;
   seen.switches += switches;
@@ -152,6 +154,7 @@ void Monitor::preemptIfOthersWait(CoreShared& core, const Seen& seen,
 
 // While spares are active, more blocked carriers are likely, and one quiet tick is enough to ask.
 bool Monitor::isHeld(const CoreShared& core, Run& run, RealTime now) noexcept {
+  if (core.abandoned()) return true;
   if (run.quietTicks < (scheduler_.spares().active() == 0 ? quietTicksWhenStuck : 1)) return false;
   const std::chrono::nanoseconds cpuTime = core.carrier().cpuTime();
   const bool preempts = core.carrier().preemptionTimer().exists();
@@ -193,7 +196,7 @@ void Monitor::watchForStall(CoreShared& core, Seen& seen, RealTime now) noexcept
   run.ticksOfWaiting = othersWait ? run.ticksOfWaiting + 1 : 0;
   run.stalled = run.ticksOfWaiting >= minTicksOfWaiting && run.quietTicks == minTicksOfStall &&
                 now - core.activity().stuckSince.load() > stallLength && core.runningFiber.load() &&
-                !scheduler_.stopping() && isHeldByFiber(core, seen, now);
+                !lifecycle::exiting() && isHeldByFiber(core, seen, now);
   if (run.stalled) scheduler_.observer().stallBegan();
 }
 

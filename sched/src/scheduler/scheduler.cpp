@@ -27,7 +27,7 @@ Scheduler::Scheduler(const SchedulerSettings& settings, const std::vector<Carrie
     : settings_(settings),
       observer_(observer),
       carriers_(settings.carriers),
-      shared_(settings.carriers + settings.maxSpareCarriers),
+      shared_(settings.carriers + settings.maxSpareCarriers + SpareCarriers::keptForExit),
       coresInUse_(settings.carriers),
       idle_(shared_.size(), coresInUse_),
       delay_(settings.carriers),
@@ -42,7 +42,6 @@ Scheduler::Scheduler(const SchedulerSettings& settings, const std::vector<Carrie
   }
   delay_.addMaintenanceJob(monitor_);
   delay_.addMaintenanceJob(stacks_);
-  delay_.addMaintenanceJob(exitWatchdog_);
 }
 
 Scheduler::~Scheduler() = default;
@@ -209,32 +208,25 @@ bool Scheduler::anyWorkToShareBesides(const CoreShared& asker) const noexcept {
   return false;
 }
 
-bool Scheduler::stop(RealTime limit) noexcept {
+std::uint64_t Scheduler::sum(Counter CoreShared::Counters::*counter) const noexcept {
+  std::uint64_t total = 0;
+  for (std::size_t i = 0; i < coresMade(); ++i) total += (core(i).counters().*counter).read();
+  return total;
+}
+
+void Scheduler::beginStop() noexcept {
   stopping_.store(true);
-  delay_.wake();  // For the watchdog.
-  const CriticalSection onOneCarrier;
-  const CoreShared* own = Core::current();
-  Core::abandonThread();
-  // A spare that is made after this sees `stopping_` before it runs anything.
-  const std::size_t count = coresMade();
-  for (std::size_t i = 0; i < count; ++i) {
+  for (std::size_t i = 0; i < coresMade(); ++i) {
     core(i).activity().maintenanceDue.store(true);
     core(i).sliceExpired.store(true);
-    core(i).carrier().preemptionTimer().request(core(i).activity().switches.read());
     idle_.notifyCarrier(i);
   }
-  for (std::size_t i = 0; i < count;) {
-    const std::uint32_t events = stopEvents_.load();
-    if (&core(i) == own || core(i).stopped() || !spares_.inService(core(i))) {
-      tsanAcquireIfUninstrumented(&core(i));
-      ++i;
-    } else if (RealClock::now() < limit) {
-      futexWait(stopEvents_, events, limit);
-    } else {
-      return false;
-    }
-  }
-  return true;
+  monitor_.ensureRunning();  // It preempts those that make no switch.
+}
+
+void Scheduler::resume() noexcept {
+  stopping_.store(false);
+  for (std::size_t i = 0; i < coresMade(); ++i) core(i).io().interrupt();
 }
 
 void Scheduler::carrierStopped() noexcept {

@@ -10,7 +10,6 @@
 #include "monitor.hpp"
 #include "reserve_stack.hpp"
 #include "sched/src/fiber/hibernation.hpp"
-#include "sched/src/process/exit_watchdog.hpp"
 #include "sched/src/process/os_thread.hpp"
 #include "sched/src/stack/stack_pool.hpp"
 #include "sched/src/time/delay_scheduler.hpp"
@@ -66,11 +65,25 @@ class Scheduler {
   /// Queues a fiber that may run only on `home`.
   void sendAffine(Fiber& fiber, CoreShared& home) noexcept;
 
-  /// Stops each carrier at its next switch. Returns false if one still runs a fiber at `limit`.
-  bool stop(RealTime limit) noexcept;
-  [[nodiscard]] bool stopping() const noexcept { return stopping_.load(); }
-  /// Tells `stop` that a carrier has stopped, or a spare has retired.
+  /// Has each carrier stop at its next switch, until `resume`. For an exit.
+  void beginStop() noexcept;
+  void resume() noexcept;
+  [[nodiscard]] const std::atomic<bool>& stopping() const noexcept { return stopping_; }
+  /// Adds to `stopCount`. Call it when a carrier has stopped, or a spare has retired.
   void carrierStopped() noexcept;
+  [[nodiscard]] std::uint32_t stopCount() const noexcept { return stopEvents_.load(); }
+  void awaitStopAfter(std::uint32_t count, RealTime limit) const noexcept {
+    futexWait(stopEvents_, count, limit);
+  }
+
+  /// How often fibers have been preempted, and how many of them have yet to run again.
+  [[nodiscard]] std::uint64_t preemptions() const noexcept {
+    return sum(&CoreShared::Counters::preemptions);
+  }
+  [[nodiscard]] std::uint64_t preemptedFibers() const noexcept {
+    const std::uint64_t resumed = sum(&CoreShared::Counters::resumedAfterPreemption);
+    return preemptions() - resumed;
+  }
 
   [[nodiscard]] const SchedulerSettings& settings() const noexcept { return settings_; }
   /// The ordinary carriers have the indexes below this, and spares those that follow.
@@ -152,6 +165,7 @@ class Scheduler {
   friend struct DebuggerLayout;
 
   static Scheduler& startAndGet();
+  [[nodiscard]] std::uint64_t sum(Counter CoreShared::Counters::*counter) const noexcept;
   [[nodiscard]] CoreShared* affinityUnderPolicy(const Fiber& fiber) const noexcept;
   void pushFromOutside(Fiber& fiber) noexcept;
   void sendFromOutside(Fiber& fiber) noexcept;
@@ -165,7 +179,7 @@ class Scheduler {
   std::vector<std::atomic<CoreShared*>> shared_;  // Of each core that has been made, spares too.
   std::atomic<std::size_t> coresMade_{0};
   std::atomic<std::size_t> coresInUse_{0};
-  std::atomic<bool> stopping_{false};         // Set by the exiting thread.
+  std::atomic<bool> stopping_{false};         // `ExitPause` writes it.
   std::atomic<std::uint32_t> stopEvents_{0};  // Counts the calls of `carrierStopped`.
   std::atomic<SchedulingPolicy*> policy_{nullptr};
   IdleCarriers idle_;
@@ -173,7 +187,7 @@ class Scheduler {
   Monitor monitor_;
   SpareCarriers spares_;
   alignas(cacheLine) FairShares shares_;
-  ExitWatchdog exitWatchdog_;
+
   StackPool stacks_;
   Hibernation hibernation_;
   ReserveStack reserve_;

@@ -2,6 +2,7 @@
 
 #include "core.hpp"
 #include "sched/src/glibc/loader_lock.hpp"
+#include "sched/src/process/lifecycle.hpp"
 #include "scheduler.hpp"
 
 namespace weft::detail {
@@ -44,7 +45,7 @@ struct SpareCarriers::Spare {
 };
 
 SpareCarriers::SpareCarriers(Scheduler& scheduler, std::size_t capacity)
-    : scheduler_(scheduler), spares_(capacity) {}
+    : scheduler_(scheduler), capacity_(capacity), spares_(capacity + keptForExit) {}
 
 SpareCarriers::~SpareCarriers() = default;
 
@@ -72,7 +73,8 @@ void SpareCarriers::adjust(std::size_t held, bool workWaits) noexcept {
 // The lowest, so that the others' scans of the carriers stay short.
 bool SpareCarriers::activateOne() noexcept try {
   if (!scheduler_.core(0).admitThieves()) return false;
-  for (std::size_t i = 0; i < spares_.size(); ++i) {
+  const std::size_t usable = lifecycle::exitingFiber() ? spares_.size() : capacity_;
+  for (std::size_t i = 0; i < usable; ++i) {
     const std::size_t index = scheduler_.carrierCount() + i;
     if (!spares_[i]) {
       spares_[i] = std::make_unique<Spare>(scheduler_, index);

@@ -26,6 +26,9 @@ class Scheduler;
 
 class SpareCarriers {
  public:
+  /// Beyond the capacity, to stand in for a carrier on which a fiber has called `exit`.
+  static constexpr std::size_t keptForExit = 1;
+
   SpareCarriers(Scheduler& scheduler, std::size_t capacity);
   ~SpareCarriers();
 
@@ -36,16 +39,16 @@ class SpareCarriers {
   void adjust(std::size_t held, bool workWaits) noexcept;
 
   /// Whether the last `adjust` needed a spare and could not have one.
-  [[nodiscard]] bool exhausted() const noexcept { return exhausted_ || spares_.empty(); }
+  [[nodiscard]] bool exhausted() const noexcept { return exhausted_ || capacity_ == 0; }
 
   // Any thread may call these.
 
   [[nodiscard]] std::size_t active() const noexcept { return active_.load(); }
   [[nodiscard]] bool anySurplus() const noexcept { return active() > wanted_.load(); }
   /// Whether over half of them are in use. The carriers may all be waiting for a lock of libc's
-  /// that a
-  /// preempted fiber holds, so from then on such fibers run first, and no more are preempted.
-  [[nodiscard]] bool scarce() const noexcept { return 2 * active() > spares_.size(); }
+  /// that a preempted fiber holds, so from then on such fibers run first, and no more are
+  /// preempted.
+  [[nodiscard]] bool scarce() const noexcept { return 2 * active() > capacity_; }
   /// How many OS threads have been started for spares.
   [[nodiscard]] std::uint64_t threadsStarted() const noexcept { return threadsStarted_.read(); }
   /// Whether the carrier is an ordinary one or an active spare.
@@ -63,6 +66,7 @@ class SpareCarriers {
   void serve(Spare& spare) noexcept;
 
   Scheduler& scheduler_;
+  std::size_t capacity_;
   std::vector<std::unique_ptr<Spare>> spares_;  // Each is set once, before its core is published.
   std::atomic<std::size_t> active_{0};          // The monitor adds, and a retiring spare subtracts.
   std::atomic<std::size_t> wanted_{0};          // The monitor writes it.

@@ -7,6 +7,7 @@
 #include "runtime/src/task/error_report.hpp"
 #include "sched/src/base/fatal.hpp"
 #include "sched/src/glibc/loader_lock.hpp"
+#include "sched/src/process/lifecycle.hpp"
 #include "sched/src/scheduler/scheduler.hpp"
 #include "snapshot_builder.hpp"
 
@@ -63,7 +64,7 @@ void reportStall(std::size_t carrier, std::uint64_t number) {
       number - std::min(number, std::exchange(reports.countAtLastReport, number) + 1);
   const auto handler = reports.handler;
   held.unlock();
-  if (Scheduler::instance().stopping()) return;
+  if (lifecycle::exiting()) return;
   if (handler) {
     (*handler)(*stall);
   } else {
