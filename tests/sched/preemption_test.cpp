@@ -249,8 +249,9 @@ TEST_F(Preemption, KeepsAThreadsOwnSignalMaskAndItsPendingSigpipe) {
 TEST_F(Preemption, IsOffUnderNoParkingAndUnderTheTestClock) {
   inFreshProcess([] {
     configure({.carriers = 1, .maxSpareCarriers = 0});
-    const auto othersStayOut = [] {
-      std::atomic<bool> ran = false;
+    std::atomic<bool> ran;
+    const auto othersStayOut = [&] {
+      ran = false;
       auto other = startVirtual([&] { ran = true; });
       const bool ranAtOnce = ran;
       spinFor(30ms);
