@@ -1,5 +1,6 @@
 core_sources += files(
   'internal/hooks_api.cpp',
+  'src/base/file_status.cpp',
   'src/base/io_error.cpp',
   'src/driver/call_batch.cpp',
   'src/driver/epoll_set.cpp',

@@ -109,6 +109,7 @@ suites = {
   },
   'conformance': {'io': true, 'libc': true, 'library': weft_dep, 'options': optimised, 'sources': [
     'hooks/file_conformance_test.cpp',
+    'hooks/file_limits_test.cpp',
     'hooks/poll_conformance_test.cpp',
     'hooks/socket_conformance_test.cpp',
     'hooks/stage.cpp',
@@ -133,7 +134,9 @@ suites = {
     'sources': [
       'hooks/descriptor_fault_test.cpp',
       'hooks/exclusion_test.cpp',
+      'hooks/inherited_mask_test.cpp',
       'hooks/process_test.cpp',
+      'hooks/signal_handler_test.cpp',
     ],
     'args': ['-DWAITING_MODULE="@0@"'.format(waiting_module.full_path())],
   },
@@ -326,7 +329,7 @@ foreach name : ['health_check', 'inspection', 'query_server', 'rest_service', 't
 endforeach
 
 # These mostly run a compiler. Where it matters, they run what they have built in both modes.
-foreach name : ['install', 'linking', 'models', 'packaging', 'symbols']
+foreach name : ['install', 'linking', 'models', 'packaging', 'symbols', 'valgrind']
   test(name, env_program,
     args: python + ['-m', 'unittest', '-v', name + '_test'],
     suite: 'programs',

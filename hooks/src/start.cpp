@@ -51,9 +51,11 @@ const char* findObstacle() noexcept {
   return nullptr;
 }
 
-// A sanitizer keeps state for the OS thread between any two instructions.
-bool underSanitizer() noexcept {
-  return __sanitizer_start_switch_fiber || __tsan_acquire || __lsan_ignore_object;
+// A sanitizer keeps state for the OS thread between any two instructions. Valgrind has signal
+// frames of its own, which cannot be moved to another stack.
+bool underChecker() noexcept {
+  return __sanitizer_start_switch_fiber || __tsan_acquire || __lsan_ignore_object ||
+         valgrind::running();
 }
 
 // Before the program's constructors, also when this is linked from an archive.
@@ -66,7 +68,7 @@ bool underSanitizer() noexcept {
     writeDiagnostic({"standard blocking calls will hold their carrier, because ", obstacle,
                      ", or link weft-core in place of weft."});
   }
-  if (!obstacle && !underSanitizer()) allowPreemption(isSafeToPreempt);
+  if (!obstacle && !underChecker()) allowPreemption(isSafeToPreempt);
   activation.store(obstacle ? Activation::off : Activation::on);
 }
 

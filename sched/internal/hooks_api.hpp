@@ -9,10 +9,12 @@
 #include "sched/src/base/errno_guard.hpp"
 #include "sched/src/base/fatal.hpp"
 #include "sched/src/base/thread_local.hpp"
+#include "sched/src/base/valgrind.hpp"
 // Waiting, yielding, and when a lock's waiter has waited too long.
 #include "sched/src/base/clock_source.hpp"
 #include "sched/src/fiber/parker.hpp"
 #include "sched/src/sync/starvation.hpp"
+#include "sched/src/time/deferred_wake.hpp"
 // glibc's locks, and its threads' handles and ids.
 #include "sched/src/glibc/handles.hpp"
 #include "sched/src/glibc/locks.hpp"

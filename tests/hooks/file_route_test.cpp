@@ -158,6 +158,17 @@ TEST(AClosedFile, HasLostItsLockEvenIfAnotherThreadWroteIt) {
   });
 }
 
+TEST(AClosedFile, HasLostItsLockAfterLibcsCallsToo) {
+  const Scratch scratch;
+  onVirtual([&] {
+    for (int round = 0; round < rounds(200); ++round) {
+      const Fd file = openToWrite(scratch / "file");
+      ASSERT_EQ(flock(file, LOCK_EX | LOCK_NB), 0) << "in round " << round;
+      checked(fdatasync(file));
+    }
+  });
+}
+
 TEST(AClosedFile, CanBeRunAtOnce) {
   const Scratch scratch;
   const std::string path = scratch / "script";

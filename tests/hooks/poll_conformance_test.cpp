@@ -1,6 +1,7 @@
 #include <poll.h>
 #include <sys/epoll.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/select.h>
 
 #include <csignal>
@@ -108,7 +109,7 @@ TEST(Conforms, Epoll) {
   });
 }
 
-TEST(Conforms, ASignalThatTheMaskLetsInEndsTheWait) {
+TEST(Conforms, ASignalThatTheMaskLetsInEndsTheWaitEvenWithNoDescriptorsLeft) {
   inFreshProcess([] {
     sigset_t blocked;
     sigset_t open;
@@ -124,6 +125,24 @@ TEST(Conforms, ASignalThatTheMaskLetsInEndsTheWait) {
       NOTE_WAITING(kill(getpid(), SIGUSR1), pselect(0, nullptr, nullptr, nullptr, nullptr, &open));
       NOTE_WAITING(kill(getpid(), SIGUSR1), epoll_pwait(set, &event, 1, -1, &open));
     });
+
+    if (underAsan) return;  // UBSan needs a pipe for its checks.
+    const Fd set(epoll_create1(0));
+    epoll_event event{};
+    rlimit descriptors{};
+    getrlimit(RLIMIT_NOFILE, &descriptors);
+    const rlimit noneLeft{3, descriptors.rlim_max};
+    setrlimit(RLIMIT_NOFILE, &noneLeft);
+    for (const std::function<int()>& wait : std::vector<std::function<int()>>{
+             [&] { return ppoll(nullptr, 0, nullptr, &open); },
+             [&] { return pselect(0, nullptr, nullptr, nullptr, nullptr, &open); },
+             [&] { return epoll_pwait(set, &event, 1, -1, &open); }}) {
+      const auto waiter = startVirtual([&] { EXPECT_EQ(wait() < 0 ? errno : 0, EINTR); });
+      awaitParked(waiter);
+      kill(getpid(), SIGUSR1);
+      waiter.join();
+    }
+    setrlimit(RLIMIT_NOFILE, &descriptors);
   });
 }
 

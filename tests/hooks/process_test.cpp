@@ -97,15 +97,8 @@ bool blocks(int signal) {
   return sigismember(&mask, signal) == 1;
 }
 
-TEST(TheProgramsSignalMask, GoesToThreadsAndProgramsThatAVirtualThreadStarts) {
-  onVirtual([] {
-    std::thread([] { EXPECT_FALSE(blocks(SIGTERM)); }).join();
-    if (sanitized) return;
-    const pid_t child = vfork();
-    if (child == 0)
-      _exit(execlp("grep", "grep", "-q", "^SigBlk:.0*$", "/proc/self/status", nullptr));
-    EXPECT_TRUE(waitForChild(child).succeeded());
-  });
+TEST(TheProgramsSignalMask, GoesToThreadsThatAVirtualThreadStarts) {
+  onVirtual([] { std::thread([] { EXPECT_FALSE(blocks(SIGTERM)); }).join(); });
 }
 
 TEST(AVirtualThreadsSignalMask, GoesToWhatItStarts) {

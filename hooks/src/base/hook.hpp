@@ -45,6 +45,20 @@ bool mayPark(const Parker& fiber, const void* caller) noexcept;
 /// Whether the calling fiber may be preempted at that instruction. For a signal handler.
 bool isSafeToPreempt(const void* instruction) noexcept;
 
+/// Call it before making a child process that goes on in this program. If the caller is a fiber,
+/// the child's hooks then know that it is not that fiber.
+void prepareForChild() noexcept;
+
+/// Whether the caller is such a child of a fiber. It may share the fiber's memory, and must then
+/// leave the fiber's state alone.
+bool inChildOfFiber() noexcept;
+
+/// True for the first call in each such child.
+bool isFirstCallInChild() noexcept;
+
+/// Whether the calling fiber is in the handler of a signal that reaches carriers.
+bool inHandlerOnFiber() noexcept;
+
 inline bool mayPark(const void* caller) noexcept {
   const Parker* fiber = callingFiber();
   return fiber && mayPark(*fiber, caller);

@@ -16,7 +16,9 @@
 #include <sys/socket.h>
 #include <sys/uio.h>
 #include <sys/wait.h>
+#include <threads.h>
 #include <unistd.h>
+#include <wordexp.h>
 
 #include <atomic>
 #include <csignal>
@@ -38,7 +40,8 @@
   X(close) X(dup2) X(dup3) X(close_range) X(closefrom) X(fclose)                                   \
   X(wait) X(waitpid) X(wait3) X(wait4) X(waitid) X(system) X(popen) X(pclose)                      \
   X(posix_spawn) X(posix_spawnp) X(execve) X(execvpe) X(fexecve) X(exit)                           \
-  X(pthread_create) X(pthread_sigmask) X(sigprocmask)                               \
+  X(execveat) X(_Fork) X(clone) X(wordexp) X(thrd_create) X(raise) X(sysv_signal)                  \
+  X(pthread_create) X(pthread_sigmask) X(sigprocmask) X(pthread_kill)                              \
   X(pthread_mutex_lock) X(pthread_mutex_trylock) X(pthread_mutex_timedlock)                        \
   X(pthread_mutex_clocklock) X(pthread_mutex_unlock) X(pthread_spin_lock) X(pthread_spin_trylock)  \
   X(pthread_rwlock_rdlock) X(pthread_rwlock_tryrdlock) X(pthread_rwlock_clockrdlock)               \

@@ -26,6 +26,9 @@ WEFT_THREAD_LOCAL long markedInProcess = 0;
 // With SA_NODEFER, a handler's mask does not give it away.
 WEFT_THREAD_LOCAL bool markedByHandler = false;
 
+// Whether the thread's latest child has called `isFirstCallInChild`.
+WEFT_THREAD_LOCAL bool childHasCalled = false;
+
 bool insideLoaderOrHandler() noexcept {
   bool inside = false;
   _Unwind_Backtrace(
@@ -94,6 +97,22 @@ bool mayPark(const Parker& fiber, const void* caller) noexcept {
          !systemModules.unwinder.contains(caller) && (markedInProcess == 0 || !inUnsafeContext());
 }
 
+void prepareForChild() noexcept {
+  if (!callingFiber() || inChildOfFiber()) return;
+  markMaybeUnsafe();
+  childHasCalled = false;
+}
+
+bool inChildOfFiber() noexcept {
+  return markedInProcess != 0 && markedInProcess != systemCall(SYS_getpid);
+}
+
+bool isFirstCallInChild() noexcept { return !std::exchange(childHasCalled, true); }
+
+bool inHandlerOnFiber() noexcept {
+  return markedByHandler && (CriticalSection::active() || inUnsafeContext());
+}
+
 // glibc's malloc is using its carrier's cache, and waiters for these libraries' locks cannot park.
 // A handler would return with another carrier's alternate stack.
 bool isSafeToPreempt(const void* instruction) noexcept {
@@ -124,6 +143,16 @@ WEFT_HOOK sighandler_t signal(int signal, sighandler_t handler) noexcept {
                         [signal](sighandler_t wanted) { return libc().signal(signal, wanted); });
 }
 
+// In strict ISO C, `signal` stands for this.
+WEFT_HOOK sighandler_t sysv_signal(int signal, sighandler_t handler) noexcept {
+  return installWrapped(signal, handler, [signal](sighandler_t wanted) {
+    return libc().sysv_signal(signal, wanted);
+  });
+}
+
+WEFT_ALIAS(__sysv_signal, sysv_signal);
+WEFT_ALIAS(bsd_signal, signal);
+
 // These two must end in a jump. dlopen searches its caller's run path, and the child of a vfork
 // would overwrite a frame that the parent has yet to return through.
 
@@ -135,7 +164,7 @@ WEFT_HOOK void* dlopen(const char* path, int flags) noexcept {
 WEFT_HOOK pid_t forkSharingMemory() noexcept __asm__("vfork");
 
 pid_t forkSharingMemory() noexcept {
-  markMaybeUnsafe();
+  prepareForChild();
   return libc().vfork();
 }
 

@@ -17,14 +17,18 @@ constinit SparseTable<Gate> gates;
 constinit std::atomic<int> highestUsed{-1};
 constinit std::atomic<long> usingProcess{0};
 
+// The thread has a `FileInUse`. Only the thread and its signal handlers use it.
+WEFT_THREAD_LOCAL volatile bool inFileCall = false;
+
 // After a fork those calls never end, and the child of a vfork has its own descriptors.
 bool sharesFilesWithFibers() noexcept {
   return !lifecycle::inForkedChild() && systemCall(SYS_getpid) == usingProcess.load();
 }
 
 void shut(Gate& gate, const void* caller) noexcept {
+  const bool mayWait = !inFileCall && !mayHaveInterruptedRuntime();
   for (std::uint32_t state = gate.fetch_add(oneCloser) + oneCloser;
-       state % oneCloser != 0 && sharesFilesWithFibers(); state = gate.load()) {
+       state % oneCloser != 0 && mayWait && sharesFilesWithFibers(); state = gate.load()) {
     awaitChangeOf(gate, state, mayPark(caller));
   }
 }
@@ -41,6 +45,7 @@ void reopen(Gate& gate) noexcept {
 FileInUse::FileInUse(int descriptor) noexcept
     : gate_(descriptor < 0 ? nullptr : gates.make(descriptor)) {
   if (!gate_) return;
+  inFileCall = true;
   for (int highest = highestUsed.load(); highest < descriptor;) {
     usingProcess.store(systemCall(SYS_getpid));
     if (highestUsed.compare_exchange_weak(highest, descriptor)) break;
@@ -54,6 +59,11 @@ FileInUse::FileInUse(int descriptor) noexcept
       return;
     }
   }
+}
+
+FileInUse::~FileInUse() {
+  run(0);
+  inFileCall = false;
 }
 
 void FileInUse::run(long /*result*/) noexcept {

@@ -2,7 +2,8 @@
 
 // A file call that another thread makes names its descriptor by number, some time after the fiber
 // did. A duplicate would keep the file, but closing that would drop the process's locks on it. So
-// the number is kept instead: whoever closes or replaces it waits for the calls in progress.
+// the number is kept instead: whoever closes or replaces it waits for the calls in progress. A
+// signal handler does not wait if one of those might be unable to end before the handler returns.
 
 #include <atomic>
 #include <cstdint>
@@ -15,7 +16,7 @@ namespace weft::hooks {
 class FileInUse final : public detail::Epilogue {
  public:
   explicit FileInUse(int descriptor) noexcept;
-  ~FileInUse() { run(0); }
+  ~FileInUse();
   FileInUse(const FileInUse&) = delete;
   FileInUse& operator=(const FileInUse&) = delete;
 

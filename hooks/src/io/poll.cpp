@@ -17,6 +17,17 @@ namespace {
 
 constexpr std::size_t kernelMaskSize = sizeof(std::uint64_t);
 
+// As `DescriptorWatch::awaitAny`. When descriptors have run out there is no signalfd, and nothing
+// else tells of a signal that every thread blocks. So then it ends early, for the caller to look.
+long awaitWatches(std::span<DescriptorWatch> watches, bool lacksSignalfd,
+                  Deadline deadline) noexcept {
+  if (!lacksSignalfd) return DescriptorWatch::awaitAny(watches, deadline);
+  const Deadline nextLook = std::chrono::milliseconds(10);
+  if (deadline.when() <= nextLook.when()) return DescriptorWatch::awaitAny(watches, deadline);
+  const long result = DescriptorWatch::awaitAny(watches, nextLook);
+  return result == -ETIMEDOUT ? 0 : result;
+}
+
 // Readable while a signal is pending that the mask lets in.
 Descriptor signalsOutside(const sigset_t* mask) noexcept {
   if (!mask) return Descriptor(-EBADF);
@@ -66,8 +77,9 @@ long awaitEvents(Deadline deadline, const sigset_t* mask, Ask ask, List list,
     };
     list(add);
     add(signals.get(), POLLIN);
-    const long waited = waitWithGrace(
-        deadline, [&](Deadline end) { return DescriptorWatch::awaitAny(watches, end); });
+    const long waited = waitWithGrace(deadline, [&](Deadline end) {
+      return awaitWatches(watches, mask && signals.error(), end);
+    });
     if (waited == -ECANCELED) {
       result = askFor({});
       return result != 0 ? result : interruptPoll(deadline);

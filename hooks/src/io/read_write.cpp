@@ -16,24 +16,44 @@ namespace {
 
 constexpr off_t atPosition = -1;
 
+// These never wait, but stop short at a signal, which may be that of preemption. With RWF_NOWAIT
+// they would also do so whenever another thread wants the core.
+long transferOnEndlessDevice(Direction direction, int descriptor, std::span<const iovec> all,
+                             off_t offset) noexcept {
+  constexpr std::size_t maxStep = std::size_t{256} << 10;  // Nothing preempts a system call.
+  Pieces pieces(all);
+  while (!pieces.done()) {
+    const long result =
+        FileCall::transfer(direction, descriptor, pieces.firstBytes(maxStep), offset)
+            .callDirectly();
+    if (result <= 0) return pieces.movedOr(result);
+    pieces.advance(result);
+    yieldIfSliceExpired();
+  }
+  return pieces.movedOr(0);
+}
+
 long transferOnOther(Direction direction, int descriptor, std::span<const iovec> pieces,
                      off_t offset, int flags) noexcept {
   std::optional<write_gate::SlowWrite> exitWaitsForIt;
   if (direction == Direction::write) exitWaitsForIt.emplace();
-  FileInUse inUse(descriptor);
+  std::optional<FileInUse> inUse(descriptor);
   const std::optional<FileKind> kind = FileKind::of(descriptor);
   const auto status = static_cast<int>(systemCall(SYS_fcntl, descriptor, F_GETFL));
   if (kind && kind->seekable() && !(status & O_PATH)) {
     const Uncancellable runsItsCourse;
-    const SeekableFile file{descriptor, status, *kind, &inUse};
+    const SeekableFile file{descriptor, status, *kind, &*inUse};
     if (direction == Direction::write) buffered_files::note(file);
     return file.transfer(direction, pieces, offset, flags);
+  }
+  if (kind && kind->endless && flags == 0) {
+    return transferOnEndlessDevice(direction, descriptor, pieces, offset);
   }
   if (!kind || kind->type == S_IFDIR || offset != atPosition || (status & O_NONBLOCK) ||
       (flags & RWF_NOWAIT)) {
     return FileCall::transfer(direction, descriptor, pieces, offset, flags).callDirectly();
   }
-  inUse.run(0);
+  inUse.reset();
   return transferOnStream(direction, descriptor, *kind, pieces);
 }
 

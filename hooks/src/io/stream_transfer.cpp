@@ -31,17 +31,6 @@ bool eventFitsNow(int descriptor, std::span<const iovec> pieces) noexcept {
                               std::memcmp(pieces.front().iov_base, &one, sizeof one) == 0);
 }
 
-// The signal is for the fiber's thread, whose mask may differ.
-template <class Call>
-long withoutSigpipe(Call call) noexcept {
-  const std::uint64_t all = ~std::uint64_t{0};
-  const std::uint64_t before = exchangeSignalMask(&all);
-  const long result = call();
-  if (result == -EPIPE) discardSigpipe();
-  exchangeSignalMask(&before);
-  return result;
-}
-
 long transferWithoutFlag(Direction direction, int descriptor, const FileKind& kind, Pieces& pieces,
                          BlockedCall& blocked) noexcept {
   std::span<const iovec> part = pieces.next();
@@ -51,7 +40,7 @@ long transferWithoutFlag(Direction direction, int descriptor, const FileKind& ki
     if (kind.type != S_IFIFO) return blocked.handOver(call);
     // A pipe that is ready takes this much, so the pool thread is not kept.
     if (Pieces::sizeOf(part) > PIPE_BUF) part = pieces.firstBytes(PIPE_BUF);
-    const long result = blocked.handOver([&] { return withoutSigpipe(call); });
+    const long result = blocked.handOver([&] { return withoutWriteSignals(call); });
     if (result == -EPIPE) raise(SIGPIPE);
     return result;
   }

@@ -33,23 +33,6 @@ void unlink(ParkingLot::Bucket& bucket, Sleeper*& link, Sleeper& sleeper) noexce
   }
 }
 
-// Keeps a handler from interrupting the holder of a bucket's lock. Carriers take no such signals.
-class SignalsHeld {
- public:
-  explicit SignalsHeld(bool wanted) noexcept {
-    const std::uint64_t all = ~std::uint64_t{0};
-    if (wanted && !Parker::ofCurrentFiber()) before_ = exchangeSignalMask(&all);
-  }
-  ~SignalsHeld() {
-    if (before_) exchangeSignalMask(&*before_);
-  }
-  SignalsHeld(const SignalsHeld&) = delete;
-  SignalsHeld& operator=(const SignalsHeld&) = delete;
-
- private:
-  std::optional<std::uint64_t> before_;
-};
-
 }  // namespace
 
 void ParkingLot::noteFirstUse() noexcept {
@@ -83,7 +66,6 @@ void ParkingLot::emptyAllAfterFork() noexcept {
 }
 
 void ParkingLot::add(Bucket& bucket, Sleeper& sleeper) noexcept {
-  WEFT_ASSERT(signalSafe_ == SignalSafe::no || Parker::ofCurrentFiber());
   sleeper.ticket = sleeper.parker.arm(reason_, Cancellable::no);
   sleeper.queued = true;
   Sleeper*& link = linkTo(bucket, sleeper.address);
@@ -110,13 +92,30 @@ bool ParkingLot::park(Sleeper& sleeper, Deadline deadline) noexcept {
   return false;
 }
 
+// A deferred wake has no room to say which address it was for.
+void ParkingLot::wakeWholeBucket(DeferredWake& deferred) noexcept {
+  auto& bucket = static_cast<Bucket&>(deferred);
+  IntrusiveList<Sleeper> claimed;
+  {
+    const detail::LockGuard held(bucket.lock);
+    while (Sleeper* sleeper = bucket.addresses) {
+      unlink(bucket, bucket.addresses, *sleeper);
+      if (sleeper->parker.claim(sleeper->ticket)) claimed.pushBack(*sleeper);
+    }
+  }
+  while (Sleeper* sleeper = claimed.popFront()) sleeper->parker.deliver(Placement::last);
+}
+
 int ParkingLot::wakeSlow(Bucket& bucket, const void* address, int maxCount,
                          std::uint32_t mask) noexcept {
   if (forksUnderWay.load() != 0 && systemCall(SYS_getpid) != forkingProcess.load()) return 0;
+  if (signalSafe_ == SignalSafe::yes && mayHaveInterruptedRuntime()) [[unlikely]] {
+    bucket.defer(wakeWholeBucket);
+    return 0;
+  }
   IntrusiveList<Sleeper> claimed;
   int count = 0;
   {
-    const SignalsHeld noHandler(signalSafe_ == SignalSafe::yes);
     const detail::LockGuard held(bucket.lock);
     Sleeper*& link = linkTo(bucket, address);
     for (Sleeper* next = link; next && count < maxCount;) {

@@ -43,14 +43,16 @@ struct Sleeper : detail::ListLinks<Sleeper> {
 
 class ParkingLot {
  public:
-  struct Bucket {
+  struct Bucket : detail::DeferredWake {
     detail::AdaptiveLock lock;
     std::atomic<std::uint32_t> sleepers{0};  // Written under the lock.
     Sleeper* addresses WEFT_GUARDED_BY(lock) = nullptr;
     std::atomic<const void*> overdue{nullptr};  // Set by a waker, cleared by the sleeper.
   };
 
-  /// Whether `wake` may be called from a signal handler. Only fibers may wait in such a lot.
+  /// Whether `wake` may be called from a signal handler. The sleepers of such a lot may be woken
+  /// for
+  /// nothing, and `wake` may count too few.
   enum class SignalSafe : bool { no, yes };
 
   /// The number of buckets is a power of two.
@@ -103,6 +105,7 @@ class ParkingLot {
 
   void noteFirstUse() noexcept;
   static void emptyAllAfterFork() noexcept;
+  static void wakeWholeBucket(detail::DeferredWake& deferred) noexcept;
   void add(Bucket& bucket, Sleeper& sleeper) noexcept WEFT_REQUIRES(bucket.lock);
   int wakeSlow(Bucket& bucket, const void* address, int maxCount, std::uint32_t mask) noexcept;
 

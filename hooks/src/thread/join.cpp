@@ -10,7 +10,7 @@ Descriptor openThread(pthread_t thread) noexcept {
   constexpr int pidfdThread = O_EXCL;
   const pid_t id = glibc::kernelIdOf(thread);
   if (id == 0) return Descriptor(-ESRCH);
-  return Descriptor(id == getpid() ? -EINVAL : systemCall(SYS_pidfd_open, id, pidfdThread));
+  return id == getpid() ? Descriptor(-EINVAL) : openPidfd(id, pidfdThread);
 }
 
 int joinInLibc(pthread_t thread, void** result, const ClockLimit& limit) {

@@ -2,9 +2,11 @@
 
 #include <fcntl.h>
 
+#include "io/src/base/file_status.hpp"
 #include "poller.hpp"
 #include "ring.hpp"
 #include "sched/src/blocking/blocking_pool.hpp"
+#include "sched/src/process/os_thread.hpp"
 #include "sched/src/scheduler/scheduler.hpp"
 
 namespace weft::detail {
@@ -60,23 +62,38 @@ long FileCall::callDirectly() const noexcept {
     case Operation::open:
       return systemCall(SYS_openat, descriptor_, data_, flags_, count_);
     case Operation::read:
-      return systemCall(SYS_preadv2, descriptor_, data_, count_, offset_, 0, flags_);
     case Operation::write:
-      // The kernel's plain calls are quicker than its vectored ones.
-      if (count_ == 1 && flags_ == 0) {
-        const iovec& piece = *static_cast<const iovec*>(data_);
-        return systemCall(offset_ == -1 ? SYS_write : SYS_pwrite64, descriptor_, piece.iov_base,
-                          piece.iov_len, offset_);
-      }
-      return systemCall(SYS_pwritev2, descriptor_, data_, count_, offset_, 0, flags_);
+      return transferDirectly();
     case Operation::sync:
       return systemCall(SYS_fsync, descriptor_);
     case Operation::syncData:
       return systemCall(SYS_fdatasync, descriptor_);
     case Operation::status:
-      return systemCall(SYS_statx, descriptor_, data_, flags_, STATX_BASIC_STATS, status_);
+      return fileStatus(descriptor_, static_cast<const char*>(data_), flags_, STATX_BASIC_STATS,
+                        *status_);
   }
   return -ENOSYS;
+}
+
+// The kernel's plainer calls are quicker, and before Linux 4.6 there is none that takes flags.
+long FileCall::transferDirectly() const noexcept {
+  struct Calls {
+    long one, oneAt, many, manyAt, withFlags;
+  };
+  constexpr Calls reads{SYS_read, SYS_pread64, SYS_readv, SYS_preadv, SYS_preadv2};
+  constexpr Calls writes{SYS_write, SYS_pwrite64, SYS_writev, SYS_pwritev, SYS_pwritev2};
+  const Calls calls = operation_ == Operation::read ? reads : writes;
+  if (flags_ != 0) {
+    const long result = systemCall(calls.withFlags, descriptor_, data_, count_, offset_, 0, flags_);
+    return result == -ENOSYS ? -EOPNOTSUPP : result;
+  }
+  if (count_ != 1) {
+    return systemCall(offset_ == -1 ? calls.many : calls.manyAt, descriptor_, data_, count_,
+                      offset_, 0);
+  }
+  const iovec& piece = *static_cast<const iovec*>(data_);
+  return systemCall(offset_ == -1 ? calls.one : calls.oneAt, descriptor_, piece.iov_base,
+                    piece.iov_len, offset_);
 }
 
 void FileCall::prepare(io_uring_sqe& request) const noexcept {
@@ -116,13 +133,19 @@ long FileCall::offload(Deadline deadline, Epilogue* epilogue) const noexcept {
   long result = direct ? callDirectly() : ring ? ring->perform(*this, deadline, once) : -EAGAIN;
   // A ring gives EAGAIN where the call would not: for O_NONBLOCK, or when it can start no worker.
   if (result == -EAGAIN && !direct) result = onPool(deadline, once);
+  // A write past RLIMIT_FSIZE signals the thread that makes it, and fails before it waits.
+  if (result == -EFBIG && !direct) result = callDirectly();
   once.run(result);
   return result;
 }
 
 long FileCall::onPool(Deadline deadline, Epilogue& epilogue) const noexcept try {
   long result = -ETIMEDOUT;
-  CallJob job([&] { epilogue.run(result = callDirectly()); });
+  CallJob job([&] {
+    result = operation_ == Operation::write ? withoutWriteSignals([this] { return callDirectly(); })
+                                            : callDirectly();
+    if (isFinal(result)) epilogue.run(result);
+  });
   const WaitOutcome outcome = BlockingPools::instance().calls.runOrWithdraw(job, deadline);
   return outcome == WaitOutcome::cancelled ? -ECANCELED : result;
 } catch (const std::exception&) {

@@ -3,6 +3,7 @@
 #include <sys/stat.h>
 #include <sys/uio.h>
 
+#include <cerrno>
 #include <span>
 #include <weft/deadline.hpp>
 
@@ -43,6 +44,12 @@ class WEFT_FOR_HOOKS FileCall {
   /// result. Either way it is over when this returns.
   [[nodiscard]] long offload(Deadline deadline = {}, Epilogue* epilogue = nullptr) const noexcept;
 
+  /// Whether the result that another thread has got is also the caller's. If not, the call has done
+  /// nothing, and must be made in another way.
+  [[nodiscard]] static bool isFinal(long result) noexcept {
+    return result != -EAGAIN && result != -ECANCELED && result != -EFBIG;
+  }
+
   void prepare(io_uring_sqe& request) const noexcept;
 
  private:
@@ -51,6 +58,7 @@ class WEFT_FOR_HOOKS FileCall {
   FileCall(Operation operation, int descriptor) noexcept
       : operation_(operation), descriptor_(descriptor) {}
 
+  [[nodiscard]] long transferDirectly() const noexcept;
   [[nodiscard]] long onPool(Deadline deadline, Epilogue& epilogue) const noexcept;
 
   Operation operation_;

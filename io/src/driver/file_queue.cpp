@@ -24,7 +24,7 @@ struct FileQueue::Request final : RingRequest, ListLinks<Request> {
   // The trailer comes first if the kernel has taken only the call.
   void countCompletion() noexcept {
     if (--completionsLeft != 0) return;
-    if (callOutcome != -EAGAIN && callOutcome != -ECANCELED) epilogue.run(callOutcome);
+    if (FileCall::isFinal(callOutcome)) epilogue.run(callOutcome);
     queue.finish(*this, callOutcome);
   }
 

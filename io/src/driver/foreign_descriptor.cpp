@@ -5,11 +5,12 @@
 #include "io/src/base/sparse_table.hpp"
 #include "poller.hpp"
 #include "sched/src/scheduler/scheduler.hpp"
+#include "sched/src/time/deferred_wake.hpp"
 
 namespace weft::detail {
 
 /// What is known of one number. All zeros is its first state.
-class ForeignDescriptor {
+class ForeignDescriptor : public DeferredWake {
  public:
   struct Ownership {
     bool taken;
@@ -22,8 +23,12 @@ class ForeignDescriptor {
     wakeups.claimAll(waiters);
   }
 
-  void forgetFile(Wakeups& wakeups) noexcept WEFT_REQUIRES(lock) {
-    generation.fetch_add(1);
+  /// Ends the waits for a file that has been closed. A signal handler that closes one may not be
+  /// able to lock, so call this before adding a waiter too.
+  void forgetClosedFile(Wakeups& wakeups) noexcept WEFT_REQUIRES(lock) {
+    const std::uint32_t present = generation.load();
+    if (generationOfWaiters == present) return;
+    generationOfWaiters = present;
     forgetRegistration(wakeups);
     for (Ownership& ownership : ownerships) {
       ownership.taken = false;
@@ -31,9 +36,17 @@ class ForeignDescriptor {
     }
   }
 
+  static void wakeAfterClose(DeferredWake& waiters) noexcept {
+    auto& record = static_cast<ForeignDescriptor&>(waiters);
+    Wakeups wakeups;
+    const LockGuard held(record.lock);
+    record.forgetClosedFile(wakeups);
+  }
+
   AdaptiveLock lock;
-  std::atomic<std::uint32_t> generation;      // Written under the lock.
-  std::atomic<std::uint32_t> registration;    // Likewise.
+  std::atomic<std::uint32_t> generation;  // Whoever closes the number adds one.
+  std::uint32_t generationOfWaiters WEFT_GUARDED_BY(lock);
+  std::atomic<std::uint32_t> registration;    // Written under the lock.
   std::atomic<std::uint32_t> watches;         // Each watch counts itself.
   std::uint32_t armed WEFT_GUARDED_BY(lock);  // The events that `waiters` want.
   bool registered WEFT_GUARDED_BY(lock);      // As far as is known, in `poller`'s set.
@@ -115,6 +128,7 @@ long DescriptorWatch::enlist(Entry& entry) noexcept {
   if (!record_) return -ENOMEM;
   Wakeups stale;
   const LockGuard held(record_->lock);
+  record_->forgetClosedFile(stale);
   if (closed()) return -EBADF;
   if (!record_->poller) record_->poller = &Poller::ofCaller();
   if (const long refused = events_ ? arm(stale) : 0) return refused;
@@ -168,6 +182,7 @@ long DescriptorWatch::takeTurn(Direction direction, Deadline deadline) noexcept 
   if (!record_) return -ENOMEM;
   ForeignDescriptor::Ownership& ownership =
       record_->ownerships[static_cast<std::size_t>(direction)];
+  ForeignDescriptor::wakeAfterClose(*record_);
   Waiter waiter(Parker::current());
   UniqueLock held(record_->lock);
   if (closed()) return -EBADF;
@@ -198,9 +213,9 @@ bool DescriptorWatch::isWatched(int descriptor) noexcept {
 void DescriptorWatch::noteClosing(int descriptor) noexcept {
   ForeignDescriptor* record = isWatched(descriptor) ? foreignTable.find(descriptor) : nullptr;
   if (!record || systemCall(SYS_getpid) != watchingProcess.load()) return;
-  Wakeups wakeups;
-  const LockGuard held(record->lock);
-  record->forgetFile(wakeups);
+  record->generation.fetch_add(1);
+  if (mayHaveInterruptedRuntime()) return record->defer(ForeignDescriptor::wakeAfterClose);
+  ForeignDescriptor::wakeAfterClose(*record);
 }
 
 void DescriptorWatch::noteClosing(unsigned first, unsigned last) noexcept {

@@ -3,6 +3,7 @@
 #include <future>
 
 #include "ring.hpp"
+#include "sched/src/base/valgrind.hpp"
 
 namespace weft::detail {
 namespace {
@@ -33,6 +34,10 @@ Reactor::Reactor(std::size_t carriers, IoChoice choice) {
   Rings rings(carriers + 1);
   if (choice == IoChoice::epoll) {
     whyEpoll_ = "WEFT_IO=epoll";
+  } else if (choice != IoChoice::uring && valgrind::running()) {
+    // It does not see what the kernel writes for a ring, and may stop all threads while one waits
+    // there.
+    whyEpoll_ = "the program runs under Valgrind";
   } else {
     try {
       rings = makeRings(carriers);

@@ -1,6 +1,7 @@
 #include "unblocker.hpp"
 
 #include "ring.hpp"
+#include "sched/src/process/os_thread.hpp"
 #include "sched/src/scheduler/scheduler.hpp"
 
 namespace weft::detail {
@@ -16,6 +17,8 @@ Unblocker::Unblocker(const std::vector<std::unique_ptr<Poller>>& pollers, const 
 
 // A watch on a carrier that has come unstuck is left to fire once, and is then not renewed.
 void Unblocker::run() noexcept {
+  // The kernel first tries a write on the thread that submits it. Its signal is for the caller.
+  changeSignalMask(SIG_BLOCK, writeSignals);
   for (;;) {
     if (Watcher::Watch& wakeupWatch = watches_.back(); !wakeupWatch.armed) {
       wakeup_.reset();

@@ -8,6 +8,7 @@
 #include "io/src/base/descriptor.hpp"
 #include "io/src/base/pieces.hpp"
 #include "io/src/base/sparse_table.hpp"
+#include "sched/src/base/valgrind.hpp"
 #include "sched/src/blocking/long_wait.hpp"
 #include "slow_files.hpp"
 
@@ -49,10 +50,14 @@ FileKey folderOf(int directory, std::string_view path) noexcept {
 }
 
 // An open fails with EFAULT for a bad pointer, so the kernel must read the path before Weft does.
-// This call copies the path, and then fails before it looks anything up.
+// `openat2` copies the path, and then fails before it looks anything up. It needs Linux 5.6, and
+// Valgrind may warn that it does not know it.
 bool isReadable(const char* path) noexcept {
   const open_how how{.flags = O_PATH, .mode = 0, .resolve = RESOLVE_BENEATH};
-  return path && systemCall(SYS_openat2, -1, path, &how, sizeof how) != -EFAULT;
+  if (!path) return false;
+  long result = valgrind::running() ? -ENOSYS : systemCall(SYS_openat2, -1, path, &how, sizeof how);
+  if (result == -ENOSYS) result = systemCall(SYS_faccessat, AT_FDCWD, path, F_OK);
+  return result != -EFAULT;
 }
 
 bool writesAreBuffered(int statusFlags) noexcept {
@@ -84,18 +89,39 @@ class ClaimedRange final : public Epilogue {
   long end_;
 };
 
+// A ring goes on with a write that has stopped short, as at a full disk. When that fails it reports
+// the bytes that it has written, but leaves the position where it was.
+class AppendedRange final : public Epilogue {
+ public:
+  AppendedRange(const SeekableFile& file, std::size_t wanted) noexcept
+      : file_(file), size_(static_cast<long>(std::min(wanted, maxTransfer))) {}
+
+  void run(long result) noexcept override {
+    if (result > 0 && result < size_) systemCall(SYS_lseek, file_.descriptor, 0, SEEK_END);
+    if (file_.epilogue) file_.epilogue->run(result);
+  }
+
+ private:
+  const SeekableFile& file_;
+  long size_;
+};
+
 // Returns -EAGAIN unless the caches have all of it, or -EOPNOTSUPP if the file system cannot tell.
 // The position is then as it was.
-long readFromCaches(int descriptor, std::span<const iovec> pieces, off_t offset,
+long readFromCaches(const SeekableFile& file, std::span<const iovec> pieces, off_t offset,
                     int flags) noexcept {
   Pieces rest(pieces);
   while (!rest.done()) {
     const auto moved = static_cast<off_t>(rest.moved());
-    const long result = FileCall::transfer(Direction::read, descriptor, rest.next(),
-                                           offset == -1 ? -1 : offset + moved, flags | RWF_NOWAIT)
-                            .callDirectly();
+    auto callWith = [&](int more) {
+      return FileCall::transfer(Direction::read, file.descriptor, rest.next(),
+                                offset == -1 ? -1 : offset + moved, flags | more);
+    };
+    long result = callWith(RWF_NOWAIT).callDirectly();
+    // Linux 5.9 and 5.10 may give zero before the end of the file, so only a plain read can tell.
+    if (result == 0) result = callAndTime(callWith(0), file.kind.key);
     if (result == -EAGAIN || result == -EOPNOTSUPP) {
-      if (offset == -1 && moved != 0) systemCall(SYS_lseek, descriptor, -moved, SEEK_CUR);
+      if (offset == -1 && moved != 0) systemCall(SYS_lseek, file.descriptor, -moved, SEEK_CUR);
       return result;
     }
     if (result <= 0) return rest.movedOr(result);
@@ -157,7 +183,7 @@ long SeekableFile::transfer(Direction direction, std::span<const iovec> pieces, 
     takesLong = !writesAreBuffered(statusFlags) || (flags & (RWF_SYNC | RWF_DSYNC)) ||
                 Pieces::sizeOf(pieces) > maxWriteOnCarrier;
   } else if (!(statusFlags & O_DIRECT)) {  // RWF_NOWAIT does not stop O_DIRECT from waiting.
-    const long result = readFromCaches(descriptor, pieces, offset, flags);
+    const long result = readFromCaches(*this, pieces, offset, flags);
     if (result != -EAGAIN && result != -EOPNOTSUPP) return result;
     takesLong = result == -EAGAIN;
   }
@@ -168,7 +194,11 @@ long SeekableFile::transfer(Direction direction, std::span<const iovec> pieces, 
   }
 
   const bool appends = !reads && ((statusFlags & O_APPEND) || (flags & RWF_APPEND));
-  if (offset != -1 || appends) return callAt(offset).offload(deadline, epilogue);
+  if (offset != -1) return callAt(offset).offload(deadline, epilogue);
+  if (appends) {
+    AppendedRange range(*this, Pieces::sizeOf(pieces));
+    return callAt(offset).offload(deadline, &range);
+  }
   ClaimedRange range(*this, Pieces::sizeOf(pieces));
   return callAt(range.offset()).offload(deadline, &range);
 }

@@ -19,8 +19,9 @@ struct WEFT_FOR_HOOKS FileKind {
 
   [[nodiscard]] bool seekable() const noexcept { return type == S_IFREG || type == S_IFBLK; }
 
-  mode_t type;  ///< The S_IFMT bits, which are zero for an eventfd and its kin.
-  bool stored;  ///< It has blocks on a device, unlike the files of procfs and sysfs.
+  mode_t type;   ///< The S_IFMT bits, which are zero for an eventfd and its kin.
+  bool stored;   ///< It has blocks on a device, unlike the files of procfs and sysfs.
+  bool endless;  ///< It is /dev/zero, /dev/full or /dev/urandom, whose reads fill any buffer.
   FileKey key;
 };
 

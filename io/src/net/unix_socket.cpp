@@ -5,6 +5,7 @@
 #include <climits>
 #include <weft/unix_socket.hpp>
 
+#include "io/src/base/file_status.hpp"
 #include "queued_connect.hpp"
 #include "sched/src/scheduler/scheduler.hpp"
 #include "socket.hpp"
@@ -55,8 +56,7 @@ long connectBehindOthers(int socket, const UnixAddress& listener, Deadline deadl
 bool isLeftOver(const UnixAddress& address) noexcept {
   struct statx status {};
   const Descriptor probe = Socket::open(AF_UNIX, SOCK_DGRAM);
-  return systemCall(SYS_statx, AT_FDCWD, address.raw.sun_path, AT_SYMLINK_NOFOLLOW, STATX_TYPE,
-                    &status) == 0 &&
+  return fileStatus(AT_FDCWD, address.raw.sun_path, AT_SYMLINK_NOFOLLOW, STATX_TYPE, status) == 0 &&
          S_ISSOCK(status.stx_mode) && address.connect(probe.get()) == -ECONNREFUSED;
 }
 

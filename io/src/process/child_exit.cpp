@@ -5,12 +5,17 @@
 
 #include "io/src/base/descriptor.hpp"
 #include "io/src/driver/foreign_descriptor.hpp"
+#include "sched/src/base/valgrind.hpp"
 #include "sched/src/blocking/long_wait.hpp"
 
 namespace weft::detail {
 
+Descriptor openPidfd(pid_t id, unsigned flags) noexcept {
+  return Descriptor(valgrind::running() ? -ENOSYS : systemCall(SYS_pidfd_open, id, flags));
+}
+
 long awaitChildExit(pid_t child, Deadline deadline) noexcept {
-  const Descriptor process(systemCall(SYS_pidfd_open, child, 0));
+  const Descriptor process = openPidfd(child);
   if (!process.error()) {
     const long result = DescriptorWatch(process.get(), POLLIN).await(deadline);
     if (result == 0 || result == -ETIMEDOUT || result == -ECANCELED) return result;

@@ -9,6 +9,7 @@
 #include "fiber.hpp"
 #include "sched/src/base/adaptive_lock.hpp"
 #include "sched/src/base/fatal.hpp"
+#include "sched/src/base/valgrind.hpp"
 
 namespace weft::detail {
 namespace {
@@ -88,6 +89,7 @@ bool Hibernation::freeze(Stack& stack) noexcept {
 [[gnu::noinline]] void Hibernation::freezeNow(Fiber& fiber) noexcept {
   Stack& stack = *fiber.stack();
   const std::lock_guard held(stack.hibernationLock);
+  const valgrind::ReportsOff readsWholeStack;
   if (!restsOnItsOwn(stack) || !freeze(stack)) return;
   fiber.setTrimmed(true);
   trims_.fetch_add(1);
@@ -100,6 +102,7 @@ void Hibernation::trimOrHibernate(Stack& stack, Fiber& owner, std::uint64_t susp
   // Only now is it certain that the owner is at rest, and on this stack.
   raceWindow();
   if (stack.suspendSeq() == suspendSeq && stack.awaitsTrim) {
+    const valgrind::ReportsOff readsWholeStack;
     if (restsOnItsOwn(stack) && (rest != Parker::Rest::mayHibernate || !freeze(stack))) trim(stack);
     owner.setTrimmed(true);
     trims_.fetch_add(1);

@@ -196,6 +196,10 @@ Layout Layout::read() {
   return layout;
 }
 
+WEFT_UNSANITIZED void* Layout::dtvAllocation(ThreadPointer thread) const noexcept {
+  return thread.at<DtvEntry*>(dtv) - 1;
+}
+
 Range Layout::tlsInUse() const noexcept {
   const auto used = static_cast<Offset>(peek(*staticTlsUsed));
   return (tlsIsBelowPointer ? Range{-used, 0} : Range{abiHeaderSize, used}).inWords();

@@ -64,6 +64,10 @@ struct Layout {
   /// The modules that have static TLS in the calling thread.
   [[nodiscard]] std::vector<ModuleBlock> modules() const;
 
+  /// The start of the memory that holds the thread's DTV. glibc points only into the middle of it,
+  /// which Valgrind reports as a possible leak unless a pointer to the start is kept too.
+  [[nodiscard]] void* dtvAllocation(ThreadPointer thread) const noexcept;
+
   Range whole;       ///< The descriptor and all static TLS, with the room for later modules.
   Range descriptor;  ///< `struct pthread`, with the header that the ABI prescribes.
   std::size_t alignment = 0;

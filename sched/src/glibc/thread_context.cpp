@@ -155,6 +155,7 @@ WEFT_UNSANITIZED bool ThreadContext::create(std::span<std::byte> stack) noexcept
     slot_ = takeSlot(held);
     if (exists()) {
       pointer_.at<pid_t>(image.layout().threadId) = firstThreadId(slot_);
+      dtvForValgrind_ = image.layout().dtvAllocation(pointer_);
       takeUnfreeable(pointer_, held);
       image.copyLateModules(pointer_, held);
       held.link(pointer_);
@@ -162,7 +163,7 @@ WEFT_UNSANITIZED bool ThreadContext::create(std::span<std::byte> stack) noexcept
     }
   }
   removeExitNotice(pointer_);
-  std::free(pointer_.at<DtvEntry*>(image.layout().dtv) - 1);
+  std::free(image.layout().dtvAllocation(pointer_));
   return false;
 }
 
@@ -182,7 +183,7 @@ WEFT_UNSANITIZED void ThreadContext::release() noexcept {
     leaveUnfreeable(pointer_, held);
     leftovers().freeSlots.push_back(std::exchange(slot_, 0));
   }
-  std::free(pointer_.at<DtvEntry*>(image.layout().dtv) - 1);
+  std::free(image.layout().dtvAllocation(pointer_));
 }
 
 WEFT_UNSANITIZED void ThreadContext::reset() noexcept {
@@ -191,8 +192,10 @@ WEFT_UNSANITIZED void ThreadContext::reset() noexcept {
   const Layout& layout = image.layout();
   // A block of a module that has been unloaded goes when its number is used again.
   if (const std::size_t highestId = peek(*layout.highestModuleId);
-      highestId > layout.permanentModules)
+      highestId > layout.permanentModules) {
     freeLateBlocks(pointer_, highestId);
+    dtvForValgrind_ = layout.dtvAllocation(pointer_);
+  }
   image.restoreVariables(pointer_);
 
   auto& id = pointer_.at<pid_t>(layout.threadId);
@@ -261,7 +264,7 @@ WEFT_UNSANITIZED bool ThreadContext::putAway() noexcept {
     held.unlink(pointer_);
   }
   std::free(notice);
-  std::free(pointer_.at<DtvEntry*>(image.layout().dtv) - 1);
+  std::free(image.layout().dtvAllocation(pointer_));
   return true;
 }
 

@@ -67,6 +67,7 @@ class ThreadContext {
 
   ThreadPointer pointer_;
   std::unique_ptr<Saved, Free> saved_;
+  void* dtvForValgrind_ = nullptr;  // See `Layout::dtvAllocation`.
   std::uint32_t slot_ =
       0;  // Different for each context that exists. It is part of the thread's id.
 };

@@ -12,6 +12,7 @@
 #include "exit_notice.hpp"
 #include "sched/src/base/assert.hpp"
 #include "sched/src/base/peek.hpp"
+#include "sched/src/base/valgrind.hpp"
 
 namespace weft::detail::glibc {
 namespace {
@@ -24,7 +25,10 @@ bool sanitizerInterceptsCopies() noexcept {
   return __sanitizer_start_switch_fiber || __tsan_acquire;
 }
 
+// To Valgrind, equal bytes may still differ in whether they have been initialised.
 WEFT_UNSANITIZED bool sameBytes(ThreadPointer a, ThreadPointer b, Range range) noexcept {
+  if (valgrind::running()) [[unlikely]]
+    return false;
   const auto* first = &a.at<volatile std::byte>(range.begin);
   const auto* second = &b.at<volatile std::byte>(range.begin);
   if (!sanitizerInterceptsCopies()) [[likely]]
@@ -110,6 +114,7 @@ ThreadImage::ThreadImage()
     ThreadListLock(layout_).unlink(pointer_);
     throw std::bad_alloc();
   }
+  dtvForValgrind_ = layout_.dtvAllocation(pointer_);
   dtvLength_ =
       std::min(pointer_.at<DtvEntry*>(layout_.dtv)[-1].value, peek(*layout_.highestModuleId));
   copyFromProbe(probe_.libcBlock);  // glibc sets a few of its variables when a thread starts.
@@ -126,7 +131,7 @@ ThreadImage::ThreadImage()
 ThreadImage::~ThreadImage() {
   current = nullptr;
   ThreadListLock(layout_).unlink(pointer_);
-  std::free(pointer_.at<DtvEntry*>(layout_.dtv) - 1);
+  std::free(layout_.dtvAllocation(pointer_));
 }
 
 void ThreadImage::copyFromProbe(Range range) noexcept {

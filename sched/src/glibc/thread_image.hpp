@@ -78,6 +78,7 @@ class ThreadImage {
   std::vector<Offset> selfPointersInTls_;
   Offset errorNumber_ = 0;
   std::size_t dtvLength_ = 0;
+  void* dtvForValgrind_ = nullptr;  // See `Layout::dtvAllocation`.
   std::size_t lentCount_ = 0;
   Offset lent_[maxLentWords]{};  // NOLINT(modernize-avoid-c-arrays): `lend` may call nothing.
 };

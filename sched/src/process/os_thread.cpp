@@ -6,7 +6,9 @@
 #include <system_error>
 
 #include "sched/src/base/thread_local.hpp"
+#include "sched/src/base/valgrind.hpp"
 #include "sched/src/glibc/exit_notice.hpp"
+#include "sched/src/glibc/thread_image.hpp"
 
 namespace weft::detail {
 namespace {
@@ -25,18 +27,24 @@ SignalMasks masksOfOsThread() noexcept {
   return *masks;
 }
 
-sigset_t asynchronousSignals() noexcept {
+constexpr std::uint64_t reachCarriers = [] {
+  std::uint64_t bits = 0;
+  for (const int signal : synchronousSignals) bits |= signalBit(signal);
+  return bits;
+}();
+
+sigset_t allSignals() noexcept {
   sigset_t signals;
   sigfillset(&signals);
-  for (const int own : synchronousSignals) sigdelset(&signals, own);
   return signals;
 }
 
 // A new thread inherits its creator's mask, so there is no moment at which it could take a signal.
+// The hooks also leave this mask alone, where they would replace the one that Weft's threads have.
 class SignalsBlocked {
  public:
   SignalsBlocked() noexcept {
-    const sigset_t signals = asynchronousSignals();
+    const sigset_t signals = allSignals();
     pthread_sigmask(SIG_BLOCK, &signals, &before_);
   }
   ~SignalsBlocked() { pthread_sigmask(SIG_SETMASK, &before_, nullptr); }
@@ -49,6 +57,11 @@ class SignalsBlocked {
   sigset_t before_{};
 };
 
+void* ownDtvAllocation() noexcept {
+  if (!valgrind::running() || !glibc::ThreadImage::exists()) return nullptr;
+  return glibc::ThreadImage::instance().layout().dtvAllocation(glibc::ThreadPointer::current());
+}
+
 std::string kernelName(const std::string& name) { return name.substr(0, 15); }
 
 }  // namespace
@@ -59,8 +72,12 @@ std::thread startOsThread(const std::string& name, std::function<void()> body) {
   try {
     return std::thread([mask, shortName = kernelName(name), body = std::move(body)] {
       pthread_setname_np(pthread_self(), shortName.c_str());
+      sigset_t own = allSignals();
+      own.__val[0] &= mask | ~reachCarriers;
+      pthread_sigmask(SIG_SETMASK, &own, nullptr);
       *masks = {.program = mask, .ofFiber = {}, .runtime = exchangeSignalMask(nullptr)};
       glibc::plantExitNotice(glibc::ThreadPointer::current());
+      [[maybe_unused]] void* volatile const dtvForValgrind = ownDtvAllocation();
       body();
       weftThread.watchedForExit = false;
       *masks = {};
@@ -91,8 +108,6 @@ std::uint64_t runtimeSignalMask() noexcept { return masksOfOsThread().runtime; }
 // A fiber's mask decides only about the signals that reach its carrier.
 std::uint64_t expectedSignalMask() noexcept {
   if (!masks->ofFiber) return masks->runtime;
-  std::uint64_t reachCarriers = 0;
-  for (const int signal : synchronousSignals) reachCarriers |= std::uint64_t{1} << (signal - 1);
   return (masks->runtime & ~reachCarriers) | (*masks->ofFiber & reachCarriers);
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <cerrno>
 #include <csignal>
 #include <functional>
 #include <future>
@@ -46,11 +47,39 @@ inline std::uint64_t exchangeSignalMask(const void* mask) noexcept {
   return before;
 }
 
-/// Drops a SIGPIPE that is pending for the calling thread. Returns whether there was one.
-inline bool discardSigpipe() noexcept {
-  const std::uint64_t sigpipe = std::uint64_t{1} << (SIGPIPE - 1);
+constexpr std::uint64_t signalBit(int signal) noexcept { return std::uint64_t{1} << (signal - 1); }
+
+/// Blocks or unblocks signals for the calling OS thread, and returns the mask before.
+inline std::uint64_t changeSignalMask(int how, std::uint64_t signals) noexcept {
+  std::uint64_t before = 0;
+  systemCall(SYS_rt_sigprocmask, how, &signals, &before, sizeof before);
+  return before;
+}
+
+/// What the kernel sends to a thread whose write fails with EPIPE or EFBIG.
+inline constexpr std::uint64_t writeSignals = signalBit(SIGPIPE) | signalBit(SIGXFSZ);
+
+/// Drops those of `writeSignals` that are pending for the calling thread. Returns one of them, or
+/// zero if there was none.
+inline int discardWriteSignals() noexcept {
   const timespec noTime{};
-  return systemCall(SYS_rt_sigtimedwait, &sigpipe, nullptr, &noTime, sizeof sigpipe) > 0;
+  for (int last = 0;;) {
+    const long taken =
+        systemCall(SYS_rt_sigtimedwait, &writeSignals, nullptr, &noTime, sizeof writeSignals);
+    if (taken <= 0) return last;
+    last = static_cast<int>(taken);
+  }
+}
+
+/// Returns `write()`, which is a result or a negated error number, and drops its signal. It is for
+/// a thread that writes for another, which must then take the signal itself.
+template <class Write>
+long withoutWriteSignals(Write write) noexcept {
+  const std::uint64_t before = changeSignalMask(SIG_BLOCK, writeSignals);
+  const long result = write();
+  if (result == -EPIPE || result == -EFBIG) discardWriteSignals();
+  exchangeSignalMask(&before);
+  return result;
 }
 
 /// Threads that start all together or not at all.

@@ -30,9 +30,10 @@ constexpr std::uint64_t maxMillisecondsOvertaken = 4;
   return std::current_exception();
 }
 
-// Returns whether a SIGPIPE was pending. That is the fiber's, and would end the process if let in.
-bool dropOwnSignalMask() noexcept {
-  const bool pending = discardSigpipe();
+// Returns a write's signal if one was pending. That is the fiber's, and would end the process if
+// let in.
+int dropOwnSignalMask() noexcept {
+  const int pending = discardWriteSignals();
   setFibersSignalMask(nullptr);
   return pending;
 }
@@ -251,12 +252,12 @@ void Core::callOnSystemStack(void (*call)(void*) noexcept, void* data) noexcept 
 
 [[gnu::noinline]] void Core::suspendWithOwnMask(SuspendReason reason) noexcept {
   const sigset_t own = *programSignalMask();
-  const bool sigpipeWasPending = dropOwnSignalMask();
+  const int pending = dropOwnSignalMask();
   pickAndSwitch(reason);
   setFibersSignalMask(&own);
   // The fiber may have seen the signal pending, and be about to wait for it.
-  if (sigpipeWasPending && reason == SuspendReason::preempt)
-    systemCall(SYS_tgkill, getpid(), osThreadId(), SIGPIPE);
+  if (pending != 0 && reason == SuspendReason::preempt)
+    systemCall(SYS_tgkill, getpid(), osThreadId(), pending);
 }
 
 void Core::pickAndSwitch(SuspendReason reason) noexcept {

@@ -1,14 +1,30 @@
 #include "sched/src/fiber/dispatch.hpp"
 
 #include "core.hpp"
+#include "sched/src/base/thread_local.hpp"
 #include "scheduler.hpp"
 
 namespace weft::detail {
+namespace {
+
+// The carrier is in a call of `runOnSystemStack`. Only it and its signal handlers use this.
+WEFT_THREAD_LOCAL volatile bool inCallForFiber = false;
+
+}  // namespace
+
+bool mayHaveInterruptedRuntime() noexcept {
+  return CriticalSection::active() ||
+         (CarrierHead::current() && !Fiber::current() && !inCallForFiber);
+}
 
 void resumeFiber(Fiber& fiber, Placement placement) noexcept {
   if (builtWithTsan) fiber.acquireAsQueued();
   fiber.moveTo(FiberState::runnable);
   Scheduler::enqueue(fiber, placement);
+}
+
+void DeferredWake::defer(Wake wake) noexcept {
+  if (Scheduler* scheduler = Scheduler::ifStarted()) scheduler->delay().defer(*this, wake);
 }
 
 void parkFiber(Fiber& self, Deadline deadline) noexcept {
@@ -50,7 +66,15 @@ void setOwnSignalMask(const sigset_t& mask) noexcept {
   const Fiber* fiber = Fiber::current();
   if (!fiber) return call(data);
   const CriticalSection onOneCarrier;
-  Core::of(*fiber).callOnSystemStack(call, data);
+  std::pair wanted(call, data);
+  Core::of(*fiber).callOnSystemStack(
+      [](void* passed) noexcept {
+        const auto [function, argument] = *static_cast<decltype(wanted)*>(passed);
+        inCallForFiber = true;
+        function(argument);
+        inCallForFiber = false;
+      },
+      &wanted);
 }
 
 }  // namespace weft::detail

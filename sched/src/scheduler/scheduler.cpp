@@ -10,11 +10,6 @@
 namespace weft::detail {
 namespace {
 
-// A signal handler may post a semaphore while its thread is in the middle of queueing a fiber, and
-// so holds an inbox's lock. It then leaves the fibers that it wakes here.
-WEFT_THREAD_LOCAL std::atomic<bool> pushing{false};
-WEFT_THREAD_LOCAL std::atomic<Fiber*> leftByHandlers{nullptr};
-
 WEFT_THREAD_LOCAL WakeBatch* currentBatch = nullptr;
 WEFT_THREAD_LOCAL PerOsThread<std::size_t> carrierRotation;
 
@@ -121,28 +116,7 @@ void Scheduler::enqueue(Fiber& fiber, Placement placement) noexcept {
   if (Core* here = Core::current()) {
     here->push(fiber, placement);
   } else if (Scheduler* scheduler = ifStarted()) {
-    scheduler->pushFromOutside(fiber);
-  }
-}
-
-// Relaxed, with fences for the compiler: only this thread and its signal handlers take part.
-void Scheduler::pushFromOutside(Fiber& fiber) noexcept {
-  constexpr auto relaxed = std::memory_order_relaxed;
-  if (pushing.load(relaxed)) [[unlikely]] {
-    fiber.nextReady_ = leftByHandlers.load();
-    while (!leftByHandlers.compare_exchange_weak(fiber.nextReady_, &fiber)) {
-    }
-    return;
-  }
-  pushing.store(true, relaxed);
-  std::atomic_signal_fence(std::memory_order_seq_cst);
-  sendFromOutside(fiber);
-  std::atomic_signal_fence(std::memory_order_seq_cst);
-  pushing.store(false, relaxed);
-  std::atomic_signal_fence(std::memory_order_seq_cst);
-  if (!leftByHandlers.load(relaxed)) return;
-  for (Fiber* left = leftByHandlers.exchange(nullptr); left;) {
-    pushFromOutside(*std::exchange(left, left->nextReady_));
+    scheduler->sendFromOutside(fiber);
   }
 }
 
@@ -234,7 +208,11 @@ void Scheduler::carrierStopped() noexcept {
   if (stopping()) futexWake(&stopEvents_);
 }
 
-WakeBatch::WakeBatch() noexcept { currentBatch = this; }
+// The fences pair with a signal handler on this thread, which may queue a fiber.
+WakeBatch::WakeBatch() noexcept {
+  std::atomic_signal_fence(std::memory_order_seq_cst);
+  currentBatch = this;
+}
 
 // Each of the first eight, and then the fourth of each eight.
 void WakeBatch::sample(Fiber& fiber) noexcept {
@@ -244,6 +222,7 @@ void WakeBatch::sample(Fiber& fiber) noexcept {
 
 WakeBatch::~WakeBatch() {
   currentBatch = nullptr;
+  std::atomic_signal_fence(std::memory_order_seq_cst);
   if (lastTarget_) lastTarget_->scheduler().idle().notifyWorkAvailable(lastTarget_->index());
 }
 

@@ -167,7 +167,6 @@ class Scheduler {
   static Scheduler& startAndGet();
   [[nodiscard]] std::uint64_t sum(Counter CoreShared::Counters::*counter) const noexcept;
   [[nodiscard]] CoreShared* affinityUnderPolicy(const Fiber& fiber) const noexcept;
-  void pushFromOutside(Fiber& fiber) noexcept;
   void sendFromOutside(Fiber& fiber) noexcept;
 
   static std::atomic<Scheduler*> published;

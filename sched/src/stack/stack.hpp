@@ -87,6 +87,7 @@ struct Stack {
   bool awaitsTrim = false;  // Its owner has run since the last trim. See `Fiber::setTrimmed`.
                             // Of the simulation whose fiber owns it. Its carrier writes it.
   std::atomic<std::uint32_t> epoch{0};
+  std::uint32_t valgrindId = 0;
 };
 
 }  // namespace weft::detail

@@ -11,6 +11,8 @@
 #include <fstream>
 #include <utility>
 
+#include "sched/src/base/valgrind.hpp"
+
 namespace weft::detail {
 namespace {
 
@@ -31,7 +33,9 @@ long installMarkers(void* guard) noexcept {
 }
 
 // An emulator may accept advice and ignore it, so have the kernel read a guard and see it fault.
+// Valgrind does not know of markers, and would itself fault on them.
 bool markersWork() noexcept {
+  if (valgrind::running()) return false;
   void* probe =
       mmap(nullptr, Stack::guardSize, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   if (probe == MAP_FAILED) return false;
@@ -45,6 +49,8 @@ bool markersWork() noexcept {
 std::size_t guardBudget() {
   std::size_t maxMappings = 65530;  // The kernel's default.
   std::ifstream("/proc/sys/vm/max_map_count") >> maxMappings;
+  constexpr std::size_t maxValgrindMappings = 30000;  // Its own table, beyond which it gives up.
+  if (valgrind::running()) maxMappings = std::min(maxMappings, maxValgrindMappings);
   return std::clamp<std::size_t>(maxMappings / 4, 1, std::size_t{1} << 18);
 }
 

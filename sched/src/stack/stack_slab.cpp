@@ -6,6 +6,7 @@
 #include <bit>
 
 #include "sched/src/base/kernel.hpp"
+#include "sched/src/base/valgrind.hpp"
 
 namespace weft::detail {
 namespace {
@@ -24,6 +25,7 @@ std::unique_ptr<StackSlab> mapStacks(std::size_t stackSize, std::size_t count) {
   for (Stack& stack : slab->stacks) {
     stack.place(next, stackSize, static_cast<std::size_t>(&stack - slab->stacks.data()));
     stack.slab = slab.get();
+    stack.valgrindId = static_cast<std::uint32_t>(valgrind::registerStack(stack.bytes()));
     next += stride;
   }
   // Touch the mapping while it is whole. Pieces that mprotect splits off then share one anon_vma,
@@ -50,7 +52,9 @@ std::unique_ptr<StackSlab> StackSlab::map(std::size_t stackSize) noexcept try {
 
 StackSlab::~StackSlab() {
   for (Stack& stack : stacks) stack.thread.release();
-  if (stacks.front().bottom) munmap(bytes().data(), bytes().size());
+  if (!stacks.front().bottom) return;
+  for (const Stack& stack : stacks) valgrind::deregisterStack(stack.valgrindId);
+  munmap(bytes().data(), bytes().size());
 }
 
 std::size_t StackSlab::residentBytes() const {

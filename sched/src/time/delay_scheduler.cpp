@@ -45,6 +45,24 @@ void DelayScheduler::wake() noexcept {
   if (state_.load() != woken && state_.exchange(woken) == asleep) futexWake(&state_);
 }
 
+void DelayScheduler::defer(DeferredWake& waiters, DeferredWake::Wake call) noexcept {
+  if (waiters.wake_.exchange(call)) return;
+  DeferredWake* newest = deferred_.load();
+  do {
+    waiters.nextDeferred_.store(newest);
+  } while (!deferred_.compare_exchange_weak(newest, &waiters));
+  wake();
+}
+
+void DelayScheduler::runDeferredWakes() noexcept {
+  if (!deferred_.load()) return;
+  for (DeferredWake* next = deferred_.exchange(nullptr); next;) {
+    DeferredWake& waiters = *next;
+    next = waiters.nextDeferred_.load();  // Before another request can queue it again.
+    waiters.wake_.exchange(nullptr)(waiters);
+  }
+}
+
 std::size_t DelayScheduler::expireDue(Clock::time_point now) noexcept {
   std::size_t total = 0;
   for (Shard& shard : shards_) {
@@ -104,6 +122,7 @@ void DelayScheduler::run() noexcept {
   for (;;) {
     state_.store(awake);
     plannedWake_.store(RealTime::max());
+    runDeferredWakes();
     RealTime timersAt = runTimers();
     RealTime jobsAt = RealTime::max();
     const RealTime realNow = RealClock::now();

@@ -10,6 +10,7 @@
 #include <atomic>
 #include <vector>
 
+#include "deferred_wake.hpp"
 #include "maintenance_job.hpp"
 #include "sched/src/base/adaptive_lock.hpp"
 #include "sched/src/base/histogram.hpp"
@@ -41,6 +42,9 @@ class DelayScheduler {
   /// Makes the thread look at the clock, the timers and the maintenance jobs again.
   void wake() noexcept;
 
+  /// See `DeferredWake::defer`.
+  void defer(DeferredWake& waiters, DeferredWake::Wake call) noexcept;
+
   // Only the delay scheduler's thread may call these, or the test clock while time is frozen.
 
   /// Expires one batch from each shard, so that a crowded one does not hold up the others.
@@ -59,6 +63,7 @@ class DelayScheduler {
 
   enum State : std::uint32_t { awake, asleep, woken };
 
+  void runDeferredWakes() noexcept;
   RealTime runTimers() noexcept;
   void sleepUntil(RealTime time) noexcept;
 
@@ -68,6 +73,8 @@ class DelayScheduler {
   alignas(cacheLine) std::atomic<RealTime> plannedWake_{RealTime::max()};
   // Any thread sets `woken`; the thread itself sets the others.
   std::atomic<std::uint32_t> state_{awake};
+  // A stack. Any thread pushes, and the thread itself takes them all.
+  std::atomic<DeferredWake*> deferred_{nullptr};
 };
 
 }  // namespace weft::detail

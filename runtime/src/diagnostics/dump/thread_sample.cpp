@@ -6,6 +6,7 @@
 #include <cstring>
 
 #include "runtime/src/task/task.hpp"
+#include "sched/src/base/valgrind.hpp"
 #include "sched/src/scheduler/core_shared.hpp"
 
 namespace weft::detail {
@@ -39,6 +40,7 @@ std::uint64_t holderOf(const void* mutexWord) noexcept {
   std::uint64_t word = 0;
   const iovec into{&word, sizeof word};
   const iovec from{const_cast<void*>(mutexWord), sizeof word};
+  const valgrind::ReportsOff mayBeFreed;
   systemCall(SYS_process_vm_readv, getpid(), &into, 1, &from, 1, 0);
   return word;
 }

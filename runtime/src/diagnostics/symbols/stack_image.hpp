@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "sched/src/base/peek.hpp"
+#include "sched/src/base/valgrind.hpp"
 #include "sched/src/stack/stack.hpp"
 
 namespace weft::detail {
@@ -24,7 +25,9 @@ struct StackImage {
     const std::size_t count = depth <= stack.size && depth % sizeof sp == 0 ? depth / sizeof sp : 0;
     const auto* first = reinterpret_cast<const std::uintptr_t*>(stack.top()) - count;
     words.resize(std::min(count, mostWords));
+    const valgrind::ReportsOff readsWholeStack;
     for (std::size_t i = 0; i < words.size(); ++i) words[i] = peek(first[i]);
+    valgrind::makeDefined(std::as_bytes(std::span(words)));
   }
 
   bool suspended = false;  // And not interrupted.
