@@ -2,7 +2,6 @@
 
 #include <benchmark/benchmark.h>
 
-#include <array>
 #include <cstdio>
 #include <weft/weft.hpp>
 
@@ -27,15 +26,6 @@ class Partner {
 
 void repeat(benchmark::State& state, auto operation) {
   while (state.KeepRunning()) operation();
-}
-
-void startAndJoin(benchmark::State& state) {
-  repeat(state, [] { weft::startVirtual([] {}).join(); });
-}
-
-void submitAndGet(benchmark::State& state) {
-  auto pool = weft::newVirtualThreadPool();
-  repeat(state, [&] { benchmark::DoNotOptimize(pool.submit([] { return 1; }).get()); });
 }
 
 void yieldThereAndBack(benchmark::State& state) {
@@ -84,24 +74,6 @@ void scheduleAndCancel(benchmark::State& state) {
   repeat(state, [&] { scheduler.schedule([] {}, 1h).cancel(); });
 }
 
-void blockingCall(benchmark::State& state) {
-  repeat(state, [] { weft::blocking([] {}); });
-}
-
-void tcpRoundTrip(benchmark::State& state) {
-  auto listener = weft::TcpListener::bind("127.0.0.1:0");
-  auto near = weft::TcpStream::connect("127.0.0.1:" + std::to_string(listener.port()));
-  auto far = listener.accept();
-  const Partner echo([&] {
-    for (std::array<char, 64> request{}; far.read(request) > 0;) far.writeAll("pong");
-  });
-  std::array<char, 64> reply{};
-  repeat(state, [&] {
-    near.writeAll("ping");
-    near.read(reply);
-  });
-}
-
 void add(const char* name, auto body, auto... arguments) {
   benchmark::RegisterBenchmark(name, [=](benchmark::State& state) {
     weft::async([&] { body(state, arguments...); }).get();
@@ -112,8 +84,6 @@ void add(const char* name, auto body, auto... arguments) {
 
 int main(int argc, char** argv) try {
   weft::configure({.carriers = 1});
-  add("startAndJoin", startAndJoin);
-  add("submitAndGet", submitAndGet);
   add("yieldThereAndBack", yieldThereAndBack);
   add("checkpoint", checkpoint);
   add("lockAndUnlock", lockAndUnlock);
@@ -122,8 +92,6 @@ int main(int argc, char** argv) try {
   add("semaphoreRoundTrip", semaphoreRoundTrip, false);
   add("semaphoreRoundTripTimed", semaphoreRoundTrip, true);
   add("scheduleAndCancel", scheduleAndCancel);
-  add("blockingCall", blockingCall);
-  add("tcpRoundTrip", tcpRoundTrip);
   benchmark::Initialize(&argc, argv);
   if (benchmark::ReportUnrecognizedArguments(argc, argv)) return 2;
   benchmark::RunSpecifiedBenchmarks();

@@ -1,13 +1,45 @@
-"""What the benchmarks of the sample servers share."""
+"""What the benchmarks' scripts share."""
 
 import contextlib
+import os
 import re
+import shutil
 import subprocess
 import sys
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
 BUILD = ROOT / "build-bench"
+PEERS = ROOT / "bench/peers"
+
+
+def run(*command, **options):
+    return subprocess.run(list(map(str, command)), check=True, stdout=subprocess.PIPE, text=True,
+                          **options).stdout
+
+
+def toolchain(program, version_argument, least, package):
+    """A new enough program from the PATH, or else conda-forge's, installed in the build folder."""
+    if found := shutil.which(program):
+        version = re.search(r"\d+(\.\d+)*", run(found, version_argument))[0]
+        if tuple(map(int, version.split("."))) >= least:
+            return Path(found)
+    installed = BUILD / f"{program}-toolchain" / "bin" / program
+    if not installed.exists():
+        if not shutil.which("micromamba"):
+            sys.exit(f"bench: needs {program} {'.'.join(map(str, least))} or newer on the PATH, or "
+                     "micromamba to install it; or leave that peer out (see --help)")
+        run("micromamba", "create", "-y", "-q", "-p", installed.parents[1], "-c", "conda-forge", package)
+    return installed
+
+
+def build_go(source, program):
+    go = toolchain("go", "version", (1, 25), "go-nocgo=1.26")
+    run(go, "build", "-o", program, PEERS / source, env={**os.environ, "CGO_ENABLED": "0"})
+
+
+def number(value):
+    return f"{value:,.0f}" if value >= 100 else f"{value:.1f}"
 
 
 def build(*targets):

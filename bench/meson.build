@@ -8,7 +8,6 @@ executable('workloads', 'workloads.cpp', dependencies: weft_dep, include_directo
 executable('stuck-carrier', 'stuck_carrier.cpp', dependencies: weft_dep)
 executable('executors', 'executors.cpp', dependencies: weft_dep, include_directories: '..')
 executable('hooks', 'hooks.cpp', dependencies: weft_dep)
-executable('files', 'files.cpp', dependencies: weft_dep, include_directories: '..')
 executable('rest-on-threads', 'rest_on_threads.cpp', dependencies: rest_handlers, override_options: heavy)
 executable('tenants', 'tenants.cpp', dependencies: weft_dep, include_directories: '..')
 executable('query-on-threads', 'query_on_threads.cpp', dependencies: [weft_dep, query_parts], override_options: heavy)
@@ -18,3 +17,16 @@ executable('scaling', 'scaling.cpp', dependencies: weft_dep, include_directories
 thread_memory = executable('thread-memory', 'thread_memory.cpp', dependencies: weft_dep, include_directories: '..')
 executable('thread-memory-large', 'large_variable.cpp',
   objects: thread_memory.extract_all_objects(recursive: false), dependencies: weft_dep)
+
+everyday_work = static_library('everyday-work',
+  'everyday_work/files.cpp',
+  'everyday_work/locks.cpp',
+  'everyday_work/main.cpp',
+  'everyday_work/queues.cpp',
+  'everyday_work/sockets.cpp',
+  'everyday_work/tasks.cpp',
+  'everyday_work/tls.cpp',
+  dependencies: [weft_tls_dep, openssl], include_directories: '..', cpp_args: '-g1')
+executable('everyday-virtual', 'everyday_work/on_virtual_threads.cpp',
+  link_whole: everyday_work, dependencies: [weft_dep, weft_tls_dep, openssl])
+executable('everyday-os', 'everyday_work/on_os_threads.cpp', link_whole: everyday_work, dependencies: [weft_tls_dep, openssl])

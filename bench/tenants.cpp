@@ -134,15 +134,12 @@ void aThousandTenants() {
   tenants.reserve(tenantCount);
   for (int i = 0; i < tenantCount; ++i)
     tenants.push_back(weft::newVirtualThreadPool({.maxRunning = 4, .weight = 1}));
-  const auto start = Clock::now();
   for (int i = 0; i < tasksEach; ++i) {
     for (auto& tenant : tenants) tenant.submit(weft::this_thread::yield);
   }
   const long threads = weft::test::osThreadCount() - 1;
   tenants.clear();
   std::printf("| OS threads besides main for 1,000 busy tenants | %ld |\n", threads);
-  std::printf("| Each of their tasks, which yields once | %ld ns |\n",
-              (Clock::now() - start).count() / (tenantCount * tasksEach));
 }
 
 }  // namespace
