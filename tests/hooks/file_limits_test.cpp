@@ -113,7 +113,8 @@ TEST(Conforms, LargeReadsOfEndlessDevicesAreWhole) {
         for (int i = 0; i < reads; ++i) NOTE(read(device, buffer.data(), buffer.size()));
         NOTE(readv(device, halves.data(), halves.size()));
         NOTE(write(device, buffer.data(), 10));
-        NOTE(read(Fd(open(path, O_WRONLY)), buffer.data(), 1));
+        const Fd writeOnly(open(path, O_WRONLY));
+NOTE(read(writeOnly, buffer.data(), 1));
       }
       NOTE(std::ranges::count(buffer, 0));
     });

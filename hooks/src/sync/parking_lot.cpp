@@ -1,5 +1,6 @@
 #include "parking_lot.hpp"
 
+#include <cstddef>
 #include <cstring>
 
 #include "hooks/src/base/hook.hpp"
@@ -94,7 +95,8 @@ bool ParkingLot::park(Sleeper& sleeper, Deadline deadline) noexcept {
 
 // A deferred wake has no room to say which address it was for.
 void ParkingLot::wakeWholeBucket(DeferredWake& deferred) noexcept {
-  auto& bucket = static_cast<Bucket&>(deferred);
+  static_assert(offsetof(Bucket, deferred) == 0);
+ auto& bucket = reinterpret_cast<Bucket&>(deferred);
   IntrusiveList<Sleeper> claimed;
   {
     const detail::LockGuard held(bucket.lock);
@@ -110,7 +112,7 @@ int ParkingLot::wakeSlow(Bucket& bucket, const void* address, int maxCount,
                          std::uint32_t mask) noexcept {
   if (forksUnderWay.load() != 0 && systemCall(SYS_getpid) != forkingProcess.load()) return 0;
   if (signalSafe_ == SignalSafe::yes && mayHaveInterruptedRuntime()) [[unlikely]] {
-    bucket.defer(wakeWholeBucket);
+    bucket.deferred.defer(wakeWholeBucket);
     return 0;
   }
   IntrusiveList<Sleeper> claimed;

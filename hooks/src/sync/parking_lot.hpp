@@ -43,7 +43,8 @@ struct Sleeper : detail::ListLinks<Sleeper> {
 
 class ParkingLot {
  public:
-  struct Bucket : detail::DeferredWake {
+  struct Bucket {
+ detail::DeferredWake deferred;  // First, so that it has the bucket's address.
     detail::AdaptiveLock lock;
     std::atomic<std::uint32_t> sleepers{0};  // Written under the lock.
     Sleeper* addresses WEFT_GUARDED_BY(lock) = nullptr;

@@ -16,7 +16,7 @@ namespace weft::detail {
 /// no lock and wait for no fiber. The scheduler defines it.
 [[nodiscard]] WEFT_FOR_HOOKS bool mayHaveInterruptedRuntime() noexcept;
 
-/// A base for a queue of waiters that is never freed. All zeros is its first state.
+/// A part of a queue of waiters that is never freed. All zeros is its first state.
 class DeferredWake {
  public:
   using Wake = void (*)(DeferredWake&) noexcept;
