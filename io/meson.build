@@ -2,6 +2,7 @@ core_sources += files(
   'internal/hooks_api.cpp',
   'src/base/file_status.cpp',
   'src/base/io_error.cpp',
+  'src/driver/before_start.cpp',
   'src/driver/call_batch.cpp',
   'src/driver/epoll_set.cpp',
   'src/driver/file_call.cpp',

@@ -172,7 +172,7 @@ suites = {
   # Most of these choose their own number of carriers.
   'start': {
     'libc': true,
-    'sources': ['process/os_threads_test.cpp', 'process/start_test.cpp'],
+    'sources': ['process/fork_first_test.cpp', 'process/os_threads_test.cpp', 'process/start_test.cpp'],
     'carriers': ['2'],
   },
 }

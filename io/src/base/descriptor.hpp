@@ -1,5 +1,7 @@
 #pragma once
 
+#include <fcntl.h>
+
 #include <string>
 #include <system_error>
 #include <utility>
@@ -26,6 +28,12 @@ class Descriptor {
 
   [[nodiscard]] int get() const noexcept { return value_; }
   [[nodiscard]] std::error_code error() const noexcept { return errorIfNegative(value_); }
+
+  /// Makes this number refer to the file of `other`, which may hold an error.
+  [[nodiscard]] std::error_code replaceWith(const Descriptor& other) const noexcept {
+    if (other.error()) return other.error();
+    return errorIfNegative(systemCall(SYS_dup3, other.get(), value_, O_CLOEXEC));
+  }
 
   int release() noexcept { return std::exchange(value_, -1); }
 

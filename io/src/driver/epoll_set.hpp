@@ -25,8 +25,16 @@ class WakeupEvent {
     systemCall(SYS_read, descriptor(), &count, sizeof count);
   }
 
+  /// Puts a new eventfd under the same number. After a fork, the processes share the old one and
+  /// would clear each other's signals.
+  [[nodiscard]] std::error_code renew() const noexcept {
+    return event_.replaceWith(Descriptor(create()));
+  }
+
  private:
-  Descriptor event_{systemCall(SYS_eventfd2, 0, EFD_CLOEXEC | EFD_NONBLOCK), "an eventfd"};
+  static long create() noexcept { return systemCall(SYS_eventfd2, 0, EFD_CLOEXEC | EFD_NONBLOCK); }
+
+  Descriptor event_{create(), "an eventfd"};
 };
 
 class EpollSet {

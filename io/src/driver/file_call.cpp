@@ -129,7 +129,7 @@ long FileCall::offload(Deadline deadline, Epilogue* epilogue) const noexcept {
   const auto* here = static_cast<const CoreShared*>(CarrierHead::current());
   const bool direct = here ? here->scheduler().policyOf(*here) != nullptr
                            : deadline.never() && !Parker::current().cancelState().hasTimeLimit();
-  FileQueue* ring = direct ? nullptr : Poller::ofCaller().files();
+  FileQueue* ring = direct || !Scheduler::ifStarted() ? nullptr : Poller::ofCaller().files();
   long result = direct ? callDirectly() : ring ? ring->perform(*this, deadline, once) : -EAGAIN;
   // A ring gives EAGAIN where the call would not: for O_NONBLOCK, or when it can start no worker.
   if (result == -EAGAIN && !direct) result = onPool(deadline, once);

@@ -77,7 +77,6 @@ File& File::operator=(File&& other) noexcept {
 }
 
 File File::open(std::string_view path, OpenMode mode, Deadline deadline, std::error_code& error) {
-  Scheduler::instance();
   Parker::enterWait();
   std::string name(path);
   const int flags = flagsFor(mode) | O_CLOEXEC | O_NOCTTY;

@@ -13,6 +13,7 @@
 
 #include "io/src/driver/foreign_descriptor.hpp"
 #include "sched/src/fiber/parker.hpp"
+#include "sched/src/scheduler/scheduler.hpp"
 
 namespace weft::detail {
 namespace {
@@ -129,6 +130,7 @@ class ConnectRace {
 std::shared_ptr<Socket> connectToAny(std::span<const Endpoint> peers, Deadline deadline,
                                      std::error_code& error) {
   WEFT_ASSERT(!peers.empty());
+  Scheduler::instance();  // A race needs it, and a `DescriptorWatch` does not start it.
   if (peers.size() == 1) return connectTo(peers.front(), deadline, error);
   return ConnectRace(peers, deadline).run(error);
 }

@@ -4,6 +4,8 @@
 
 #include "address_lookup.hpp"
 #include "io/src/base/failure.hpp"
+#include "io/src/driver/before_start.hpp"
+#include "sched/src/process/lifecycle.hpp"
 
 namespace weft {
 namespace {
@@ -29,11 +31,19 @@ std::error_code failureOf(const AddressLookup& lookup) {
   return {lookup.result, lookupCategory()};
 }
 
+// Returns false if the deadline passes first.
+bool runLookup(const std::shared_ptr<AddressLookup>& lookup, Deadline deadline) {
+  if (!deadline.never() || !mayWaitWithoutRuntime())
+    return BlockingPools::instance().lookups.runOrAbandon(lookup, deadline);
+  lookup->run();
+  return true;
+}
+
 }  // namespace
 
 std::vector<Endpoint> Endpoint::resolve(std::string_view address, Deadline deadline,
                                         std::error_code& error) {
-  BlockingPool& pool = BlockingPools::instance().lookups;
+  lifecycle::refuseInForkedChild();
   const HostPort parsed = HostPort::parse(address, error);
   if (error) return {};
   if (const auto numeric = Endpoint::fromNumeric(parsed)) return {*numeric};
@@ -44,7 +54,7 @@ std::vector<Endpoint> Endpoint::resolve(std::string_view address, Deadline deadl
   const auto lookup = std::make_shared<AddressLookup>(parsed.host.c_str(),
                                                       std::to_string(parsed.port).c_str(), &hints);
   try {
-    const bool done = pool.runOrAbandon(lookup, deadline);
+    const bool done = runLookup(lookup, deadline);
     error = done ? failureOf(*lookup) : std::make_error_code(std::errc::timed_out);
   } catch (const std::system_error& noThread) {
     error = noThread.code();

@@ -6,6 +6,7 @@
 
 #include "io/src/driver/poller.hpp"
 #include "sched/src/process/lifecycle.hpp"
+#include "sched/src/scheduler/scheduler.hpp"
 
 namespace weft::detail {
 namespace {
@@ -101,6 +102,7 @@ long Socket::joinPoller() noexcept {
 
 long Socket::awaitEdge(Direction direction, std::uint64_t seen, Deadline deadline) {
   if (!poller_.load()) {
+    Scheduler::instance();  // Until a socket has to wait, the program may still fork.
     if (const long joined = joinPoller(); joined != 0) return joined;
   }
   return readiness_->wait(direction, seen, deadline) ? 0 : -ETIMEDOUT;

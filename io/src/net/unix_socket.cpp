@@ -7,7 +7,8 @@
 
 #include "io/src/base/file_status.hpp"
 #include "queued_connect.hpp"
-#include "sched/src/scheduler/scheduler.hpp"
+#include "sched/src/fiber/parker.hpp"
+#include "sched/src/process/lifecycle.hpp"
 #include "socket.hpp"
 
 namespace weft {
@@ -72,7 +73,7 @@ long listenAt(int socket, const UnixAddress& address) noexcept {
 // Returns a socket on which `setUp` has succeeded, or null.
 template <class SetUp>
 std::shared_ptr<Socket> openAt(std::string_view path, std::error_code& error, SetUp setUp) {
-  Scheduler::instance();
+  lifecycle::refuseInForkedChild();
   const UnixAddress address(path);
   Descriptor socket =
       address.flaw != 0 ? Descriptor(address.flaw) : Socket::open(AF_UNIX, SOCK_STREAM);
@@ -103,7 +104,7 @@ UnixStream UnixStream::connect(std::string_view path, Deadline deadline) {
 }
 
 std::pair<UnixStream, UnixStream> UnixStream::pair(std::error_code& error) {
-  Scheduler::instance();
+  lifecycle::refuseInForkedChild();
   std::array<int, 2> ends{};
   error = errorIfNegative(systemCall(SYS_socketpair, AF_UNIX,
                                      SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0, ends.data()));

@@ -4,6 +4,7 @@
 #include <sys/wait.h>
 
 #include "io/src/base/descriptor.hpp"
+#include "io/src/driver/before_start.hpp"
 #include "io/src/driver/foreign_descriptor.hpp"
 #include "sched/src/base/valgrind.hpp"
 #include "sched/src/blocking/long_wait.hpp"
@@ -17,7 +18,10 @@ Descriptor openPidfd(pid_t id, unsigned flags) noexcept {
 long awaitChildExit(pid_t child, Deadline deadline) noexcept {
   const Descriptor process = openPidfd(child);
   if (!process.error()) {
-    const long result = DescriptorWatch(process.get(), POLLIN).await(deadline);
+    pollfd ended{process.get(), POLLIN, 0};
+    const long result = mayWaitWithoutRuntime()
+                            ? pollWithoutRuntime({&ended, 1}, deadline)
+                            : DescriptorWatch(process.get(), POLLIN).await(deadline);
     if (result == 0 || result == -ETIMEDOUT || result == -ECANCELED) return result;
   }
   // Sandboxes lack pidfds, and descriptors can run out.

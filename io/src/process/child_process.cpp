@@ -6,6 +6,7 @@
 
 #include "child_exit.hpp"
 #include "io/src/base/failure.hpp"
+#include "io/src/driver/before_start.hpp"
 #include "sched/src/base/errno_guard.hpp"
 #include "sched/src/scheduler/scheduler.hpp"
 
@@ -45,7 +46,7 @@ pid_t startChild(const std::vector<std::string>& command) {
 }
 
 ChildStatus waitForChild(pid_t child, Deadline deadline, std::error_code& error) {
-  Scheduler::instance();
+  if (!mayWaitWithoutRuntime()) Scheduler::instance();
   Parker::enterWait();
   for (;;) {
     siginfo_t facts{};

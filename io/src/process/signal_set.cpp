@@ -3,14 +3,19 @@
 // freed.
 //
 // If all of the program's threads block a signal, no handler runs. A signalfd finds it then.
+//
+// A fork leaves both descriptors shared with the parent, so a child replaces them before it uses
+// them.
 
 #include <poll.h>
 #include <sys/signalfd.h>
+#include <unistd.h>
 
 #include <bit>
 #include <csignal>
 #include <weft/signal_set.hpp>
 
+#include "io/src/driver/before_start.hpp"
 #include "io/src/driver/epoll_set.hpp"
 #include "io/src/driver/foreign_descriptor.hpp"
 #include "sched/src/scheduler/scheduler.hpp"
@@ -22,12 +27,16 @@ using namespace detail;
 struct detail::SignalSlot {
   using Mask = std::uint64_t;
 
+  [[nodiscard]] long newSignalfd() const noexcept {
+    const Mask signals = wanted.load();
+    return systemCall(SYS_signalfd4, -1, &signals, sizeof signals, SFD_CLOEXEC | SFD_NONBLOCK);
+  }
+
   std::atomic<Mask> wanted{0};   // Written under `registryLock`.
   std::atomic<Mask> pending{0};  // Set by handlers, cleared by waiters.
   WakeupEvent wakeup;
-  Descriptor blocked{
-      systemCall(SYS_signalfd4, -1, &wanted, sizeof(Mask), SFD_CLOEXEC | SFD_NONBLOCK),
-      "a signalfd"};
+  Descriptor blocked{newSignalfd(), "a signalfd"};
+  pid_t process = getpid();  // The one that made the descriptors. Guarded by `registryLock`.
   SignalSlot* older = nullptr;
 };
 
@@ -61,7 +70,8 @@ Mask wantedByAny() noexcept {
 void setWanted(SignalSlot& slot, Mask signals) noexcept WEFT_REQUIRES(registryLock) {
   const Mask before = wantedByAny();
   slot.wanted.store(signals);
-  systemCall(SYS_signalfd4, slot.blocked.get(), &signals, sizeof signals, 0);
+  if (slot.process == getpid())
+    systemCall(SYS_signalfd4, slot.blocked.get(), &signals, sizeof signals, 0);
   struct sigaction handler {};
   handler.sa_handler = announce;
   handler.sa_flags = SA_RESTART;
@@ -73,6 +83,27 @@ void setWanted(SignalSlot& slot, Mask signals) noexcept WEFT_REQUIRES(registryLo
       sigaction(signal, &handler, &earlierActions[signal]);
     }
   }
+}
+
+std::error_code adoptAfterFork(SignalSlot& slot) noexcept {
+  const LockGuard held(registryLock);
+  if (slot.process == getpid()) return {};
+  std::error_code error = slot.wakeup.renew();
+  if (!error) error = slot.blocked.replaceWith(Descriptor(slot.newSignalfd()));
+  if (!error) slot.process = getpid();
+  return error;
+}
+
+long awaitSignal(const SignalSlot& slot, Deadline deadline) {
+  if (mayWaitWithoutRuntime()) {
+    std::array<pollfd, 2> both{
+        {{slot.wakeup.descriptor(), POLLIN, 0}, {slot.blocked.get(), POLLIN, 0}}};
+    return pollWithoutRuntime(both, deadline);
+  }
+  Scheduler::instance();
+  std::array watches{DescriptorWatch(slot.wakeup.descriptor(), POLLIN),
+                     DescriptorWatch(slot.blocked.get(), POLLIN)};
+  return DescriptorWatch::awaitAny(watches, deadline);
 }
 
 bool canBeWaitedFor(int signal) noexcept {
@@ -131,16 +162,11 @@ SignalSet::~SignalSet() {
 
 int SignalSet::wait(Deadline deadline, std::error_code& error) {
   SignalSlot& slot = *slot_;
-  Scheduler::instance();
   Parker::enterWait();
-  error.clear();
-  for (;;) {
+  for (error = adoptAfterFork(slot); !error; error = errorOfWait(awaitSignal(slot, deadline))) {
     if (const int signal = takePending(slot)) return signal;
-    std::array watches{DescriptorWatch(slot.wakeup.descriptor(), POLLIN),
-                       DescriptorWatch(slot.blocked.get(), POLLIN)};
-    error = errorOfWait(DescriptorWatch::awaitAny(watches, deadline));
-    if (error) return 0;
   }
+  return 0;
 }
 
 int SignalSet::wait(Deadline deadline) {

@@ -1,5 +1,7 @@
 #include "admission.hpp"
 
+#include <type_traits>
+
 #include "executor_core.hpp"
 #include "sched/src/scheduler/scheduler.hpp"
 
@@ -30,6 +32,12 @@ double ratio(T part, T whole) noexcept {
 }
 
 }  // namespace
+
+Admission& Admission::instance() noexcept {
+  static_assert(std::is_trivially_destructible_v<Admission>, "tenants may be static");
+  static constinit Admission admission;
+  return admission;
+}
 
 void Admission::runClock() noexcept {
   if (limits_.maxRunning == SIZE_MAX) return;

@@ -53,10 +53,11 @@ class Admission {
     std::chrono::nanoseconds accruedAt{};
   };
 
-  explicit Admission(const AdmissionLimits& limits) noexcept : limits_(limits) {}
-
-  /// The runtime must have started.
+  /// It exists before the runtime starts, since tenants may.
   static Admission& instance() noexcept;
+
+  /// The runtime calls it as it starts, which is before any tenant has a task.
+  void setLimits(const AdmissionLimits& limits) noexcept { limits_ = limits; }
 
   [[nodiscard]] AdaptiveLock& lock() noexcept { return lock_; }
 
@@ -109,7 +110,7 @@ class Admission {
   [[nodiscard]] double pressure(std::chrono::nanoseconds oldest) const noexcept
       WEFT_REQUIRES(lock_);
 
-  const AdmissionLimits limits_;
+  AdmissionLimits limits_;
   AdaptiveLock lock_;
   Members waiting_ WEFT_GUARDED_BY(lock_);  // Those with queued tasks.
   Members quiet_ WEFT_GUARDED_BY(lock_);

@@ -9,13 +9,12 @@ namespace weft::detail {
 
 ExecutorCore::ExecutorCore(Kind kind, std::string name, const Limits& limits,
                            std::optional<unsigned> weight)
-    : scheduler_(Scheduler::instance()),
-      kind_(kind),
+    : kind_(kind),
       name_(std::make_shared<const std::string>(std::move(name))),
       limits_(limits),
-      timerShard_(scheduler_.someCore().index()),
       admission_(&Admission::instance()),
       lock_(weight ? admission_->lock() : ownLock_) {
+  lifecycle::refuseInForkedChild();
   enlist();
   if (!weight) return;
   const LockGuard held(lock_);
@@ -32,12 +31,18 @@ ExecutorCore::~ExecutorCore() {
 }
 
 StackChoice ExecutorCore::stackChoice() const noexcept {
-  return {scheduler_.settings().stackSize, limits_.hibernate};
+  return {Scheduler::ifStarted()->settings().stackSize, limits_.hibernate};
 }
 
 std::string ExecutorCore::nextThreadName() {
-  lifecycle::refuseInForkedChild();
+  Scheduler::instance();
   return *name_ + '-' + std::to_string(threadsNamed_.fetch_add(1) + 1);
+}
+
+// One shard for all of its timers, which keeps equal deadlines in order.
+std::size_t ExecutorCore::timerShard() noexcept {
+  if (!timerShard_) timerShard_ = Scheduler::ifStarted()->someCore().index();
+  return *timerShard_;
 }
 
 ExecutorCore::Tasks* ExecutorCore::tasksIn(Stage stage) noexcept {
@@ -70,7 +75,7 @@ void ExecutorCore::moveTo(ExecutorTask& task, Stage stage) noexcept {
   if (stage == Stage::queued) queued_.pushBack(task);
   if (member_) admission_->update(*member_, running_.count, queued_.size());
   if (MeteredTask* metered = share_.load() ? task.metered() : nullptr) {
-    if (from == Stage::fresh) metered->startQuotas(timerShard_);
+    if (from == Stage::fresh) metered->startQuotas(timerShard());
     if (stage == Stage::onCaller || stage == Stage::ending) byKey_.remove(*metered);
   }
   if (from == Stage::fresh) ++live_;
@@ -142,7 +147,7 @@ ExecutorCore::Verdict ExecutorCore::schedule(DelayedTask& task, Deadline when) n
   if (phase_ != Phase::open) return Refusal{RejectReason::shutDown};
   moveTo(task, Stage::delayed);
   task.retain();
-  scheduler_.delay().arm(task.startTimer_, when.when(), timerShard_);
+  Scheduler::ifStarted()->delay().arm(task.startTimer_, when.when(), timerShard());
   return std::nullopt;
 }
 
@@ -229,8 +234,9 @@ void ExecutorCore::forget(ExecutorTask& task) noexcept {
 }
 
 void ExecutorCore::discard(ExecutorTask& task, CancelReason reason, UniqueLock& held) noexcept {
-  const bool disarmed = task.stage_ == Stage::delayed &&
-                        scheduler_.delay().disarm(static_cast<DelayedTask&>(task).startTimer_);
+  const bool disarmed =
+      task.stage_ == Stage::delayed &&
+      Scheduler::ifStarted()->delay().disarm(static_cast<DelayedTask&>(task).startTimer_);
   moveAndRefill(task, Stage::onCaller, held);
   if (disarmed) task.release();
   task.cancel(reason);

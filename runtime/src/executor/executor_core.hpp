@@ -21,7 +21,6 @@
 
 namespace weft::detail {
 
-class Scheduler;
 class Tenant;
 
 class ExecutorCore : public ListLinks<ExecutorCore> {
@@ -39,7 +38,8 @@ class ExecutorCore : public ListLinks<ExecutorCore> {
   };
   using Verdict = std::optional<Refusal>;
 
-  /// Starts the runtime. With a weight the executor is a tenant.
+  /// With a weight the executor is a tenant. The runtime starts only with the first task, so the
+  /// program may still fork.
   ExecutorCore(Kind kind, std::string name, const Limits& limits,
                std::optional<unsigned> weight = {});
   ~ExecutorCore();
@@ -59,7 +59,7 @@ class ExecutorCore : public ListLinks<ExecutorCore> {
   /// The name, for a caller that holds a lock and so must not copy a string.
   [[nodiscard]] SharedName sharedName() const noexcept { return name_; }
   [[nodiscard]] StackChoice stackChoice() const noexcept;
-  /// Throws in the child of a fork.
+  /// Call it before making a task. It starts the runtime, and throws as `Scheduler::instance` does.
   [[nodiscard]] std::string nextThreadName();
 
   // After a rejection or `Cancelled` the task is still the caller's.
@@ -128,6 +128,7 @@ class ExecutorCore : public ListLinks<ExecutorCore> {
   };
 
   void moveTo(ExecutorTask& task, Stage stage) noexcept WEFT_REQUIRES(lock_);
+  std::size_t timerShard() noexcept WEFT_REQUIRES(lock_);
   Tasks* tasksIn(Stage stage) noexcept WEFT_REQUIRES(lock_);
   bool admit(ExecutorTask& task) noexcept WEFT_REQUIRES(lock_);
   ExecutorTask* callersTask(bool exempt) noexcept WEFT_REQUIRES(lock_);
@@ -169,11 +170,9 @@ class ExecutorCore : public ListLinks<ExecutorCore> {
   Caller exemptCallersTasks() noexcept;
   bool awaitEnd(Caller caller, Deadline deadline);
 
-  Scheduler& scheduler_;
   Kind kind_;
   SharedName name_;
   Limits limits_;
-  std::size_t timerShard_;  // One shard for all timers, which keeps equal deadlines in order.
   std::atomic<std::uint64_t> threadsNamed_{0};
   std::atomic<std::int64_t> runNanos_{0};  // Carriers add to it, unless it is a tenant.
 
@@ -184,6 +183,7 @@ class ExecutorCore : public ListLinks<ExecutorCore> {
   AdaptiveLock& lock_;  // For a tenant, that of `admission_`.
   std::optional<Admission::Member> member_;
   Phase phase_ WEFT_GUARDED_BY(lock_) = Phase::open;
+  std::optional<std::size_t> timerShard_ WEFT_GUARDED_BY(lock_);
   Tasks delayed_ WEFT_GUARDED_BY(lock_);
   ExecutorQueue queued_ WEFT_GUARDED_BY(lock_);
   Tasks running_ WEFT_GUARDED_BY(lock_);

@@ -11,7 +11,8 @@ using namespace std::chrono_literals;
 // tenant gets weight 1, so that its quotas can be enforced.
 Tenant& ExecutorCore::share() {
   if (Tenant* made = share_.load()) return *made;
-  auto fresh = std::make_unique<Tenant>(member_ ? member_->weight : 1, scheduler_.carrierCount());
+  auto fresh =
+      std::make_unique<Tenant>(member_ ? member_->weight : 1, Scheduler::instance().carrierCount());
   const LockGuard held(lock_);
   if (!share_.load()) share_.store(fresh.release());
   return *share_.load();

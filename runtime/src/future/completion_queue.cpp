@@ -37,7 +37,14 @@ class detail::CompletionQueueCore {
       throw std::invalid_argument("weft: a CompletionQueue's capacity must not be zero");
   }
 
-  [[nodiscard]] int descriptor() const noexcept { return wakeup_.descriptor(); }
+  // The program may have forked since it made the queue, so the loop gets a new eventfd. With no
+  // descriptor to spare it gets the first.
+  [[nodiscard]] int descriptor() noexcept {
+    const LockGuard held(lock_);
+    const bool renewed = !std::exchange(watched_, true) && !wakeup_.renew();
+    if (renewed && !ready_.empty()) wakeup_.signal();
+    return wakeup_.descriptor();
+  }
 
   bool tryReserve() noexcept {
     const LockGuard held(lock_);
@@ -163,6 +170,7 @@ class detail::CompletionQueueCore {
   AdaptiveLock lock_;
   std::size_t freeCapacity_ WEFT_GUARDED_BY(lock_);
   bool closed_ WEFT_GUARDED_BY(lock_) = false;
+  bool watched_ WEFT_GUARDED_BY(lock_) = false;  // The loop has been given the descriptor.
   Entries pending_ WEFT_GUARDED_BY(lock_);
   Entries ready_ WEFT_GUARDED_BY(lock_);
   WaitQueue awaitingCapacity_ WEFT_GUARDED_BY(lock_);

@@ -26,8 +26,9 @@ struct Runtime final : SchedulerObserver {
   explicit Runtime(const Settings& settings)
       : reactor(settings.scheduler.carriers, settings.io),
         scheduler(settings.scheduler, reactor.carrierIo(), *this),
-        pools(settings.maxBlockingThreads),
-        admission(settings.admission) {}
+        pools(settings.maxBlockingThreads) {
+    Admission::instance().setLimits(settings.admission);
+  }
 
   void carrierStarted() noexcept override { task_memory::prepareCarrier(); }
   void carrierEnding() noexcept override { task_memory::releaseCarrier(); }
@@ -41,7 +42,6 @@ struct Runtime final : SchedulerObserver {
   Scheduler scheduler;
   BlockingPools pools;
   TestClockDriver testClock{scheduler, pools};
-  Admission admission;
   StackTrimmer trimmer{scheduler};
   ExitPause exitPause{scheduler, pools.calls};
 };
@@ -74,8 +74,6 @@ void detail::startRuntime() {
   runtime->scheduler.publish();
   threads.release();
 }
-
-Admission& Admission::instance() noexcept { return runtime->admission; }
 
 void detail::beginWaitInExit(bool needsFibers) noexcept {
   runtime->exitPause.beginWait(needsFibers);
