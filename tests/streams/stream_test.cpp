@@ -30,6 +30,39 @@ TEST_P(AnyStream, WritesPartsAsOneWhileItReads) {
   EXPECT_EQ(codeOf([&] { near.writeAll("x"); }), std::errc::broken_pipe);
 }
 
+TEST_P(AnyStream, IsReusableOnlyWhileNothingIsLeftToRead) {
+  EXPECT_TRUE(near.isReusable()) << "a TLS client has unread session tickets";
+  EXPECT_TRUE(far.isReusable());
+  far.writeAll("ab");
+  awaitState([&] { return !near.isReusable(); });
+  std::string letter(1, '-');
+  near.readExact(letter);
+  EXPECT_EQ(letter, "a");
+  EXPECT_FALSE(near.isReusable());
+  EXPECT_EQ(readSome(near), "b");
+  onVirtual([&] { withTimeout(0s, [&] { EXPECT_TRUE(near.isReusable()); }); });
+  near.writeAll("request");
+  EXPECT_EQ(readSome(far), "request");
+}
+
+TEST_P(AnyStream, IsNotReusableOnceEitherSideHasEnded) {
+  EXPECT_FALSE(Stream().isReusable());
+  for (void (*end)(Stream&) : {+[](Stream& own) { own.close(); }, +[](Stream& own) { own.abort(); },
+                               +[](Stream& own) { own.shutdownWrite(); }}) {
+    Streams both = GetParam().make();
+    end(both.far);
+    EXPECT_FALSE(both.far.isReusable());
+    awaitState([&] { return !both.near.isReusable(); });
+    EXPECT_FALSE(both.near.isReusable());
+  }
+}
+
+TEST_P(AnyStream, IsNotReusableAfterHalfAWrite) {
+  const std::string block(1 << 20, 'x');
+  for (std::error_code full; !full;) near.writeAll(block, 0s, full);
+  EXPECT_FALSE(near.isReusable());
+}
+
 TEST_P(AnyStream, ReadExactTellsHowFarItGot) {
   std::string text(6, '-');
   const auto writer = startVirtual([&] {

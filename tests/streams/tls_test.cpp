@@ -1,3 +1,5 @@
+#include <unistd.h>
+
 #include "stream_kinds.hpp"
 
 namespace weft::test {
@@ -38,6 +40,16 @@ class Tls : public testing::Test {
   TlsClientOptions trusting{.caFile = identity.certificate};
   TlsServerOptions serving{identity.certificate, identity.key};
 };
+
+TEST_F(Tls, SessionTicketsLeaveAStreamReusableAndPartOfARecordDoesNot) {
+  Streams streams = tlsStreams();
+  waitReadable(streams.near.nativeHandle());
+  awaitState([&] { return streams.near.isReusable(); });
+  constexpr std::string_view recordBegins{"\x17\x03\x03\x00\x40part", 9};
+  ASSERT_EQ(write(streams.far.nativeHandle(), recordBegins.data(), recordBegins.size()), 9);
+  waitReadable(streams.near.nativeHandle());
+  EXPECT_FALSE(streams.near.isReusable());
+}
 
 TEST_F(Tls, VerifiesTheCertificateAndTheHostByDefault) {
   for (const char* host : {"localhost", "LOCALHOST.", "127.0.0.1"}) {

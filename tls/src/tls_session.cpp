@@ -14,6 +14,10 @@ constexpr std::size_t maxRecord = SSL3_RT_MAX_PLAIN_LENGTH;
 // An idle connection keeps its buffer, so that starts small.
 constexpr std::size_t firstIncoming = 2048;
 
+// A peer may send records that hold no data for as long as it likes, so a call that has no time
+// left reads only this often.
+constexpr int maxLateReads = 8;
+
 const Deadline noTime = Clock::time_point();
 
 std::error_code errorOf(std::errc code) noexcept { return std::make_error_code(code); }
@@ -143,19 +147,38 @@ std::error_code TlsSession::shakeHands(std::optional<std::string_view> server, D
 std::size_t TlsSession::receive(std::span<char> buffer, Deadline deadline, std::error_code& error) {
   const Permit permit(readPermit_, deadline);
   error = permit ? std::error_code() : errorOf(std::errc::timed_out);
-  // A peer may send records that hold no data for as long as it likes.
   for (int lateReads = 0; !error && !buffer.empty(); error = pull(deadline)) {
     std::size_t count = 0;
     const Step reached = step(
         [&](SSL* ssl) { return SSL_read_ex(ssl, buffer.data(), buffer.size(), &count); }, error);
     if (hasOutput()) flushIfIdle();
     if (reached != Step::needsInput) return count;
-    if (deadline.passed() && ++lateReads > 8) {
+    if (deadline.passed() && ++lateReads > maxLateReads) {
       error = errorOf(std::errc::timed_out);
       break;
     }
   }
   return 0;
+}
+
+// Only OpenSSL can tell a session ticket or a key update from data, so it is given what has come.
+// Any answer that it makes goes out with the next write.
+bool TlsSession::isQuiet() {
+  const Permit permit(readPermit_, noTime);
+  if (!permit) return false;
+  bool withinRecord = false;
+  auto peek = [&withinRecord](SSL* ssl) {
+    char first = 0;
+    const int result = SSL_peek(ssl, &first, 1);
+    withinRecord = SSL_has_pending(ssl) == 1 || SSL_rstate_string(ssl) == std::string_view("RB");
+    return result;
+  };
+  std::error_code error;
+  for (int reads = 0; step(peek, error) == Step::needsInput; ++reads) {
+    if (stream_.isReusable()) return !withinRecord;
+    if (reads == maxLateReads || pull(noTime)) break;
+  }
+  return false;
 }
 
 std::error_code TlsSession::send(std::span<const std::string_view> parts, Deadline deadline,

@@ -32,6 +32,7 @@ class TlsSession final : public Transport {
   std::error_code send(std::span<const std::string_view> parts, Deadline deadline,
                        std::size_t& sent) override;
   std::error_code shutdownWrite(Deadline deadline) override;
+  bool isQuiet() override;
 
  private:
   enum class Step : std::uint8_t { done, needsInput, ended, failed };

@@ -82,6 +82,12 @@ class WEFT_API Stream : public SocketBase {
   /// kernel has yet to send are dropped.
   void abort() noexcept;
 
+  /// Whether an idle connection can take another request, as a pool asks. It is false if either
+  /// side has closed or shut down, if the peer has sent what nobody has read, or if a write is
+  /// unfinished. TLS's own messages, such as session tickets, do not count. It never waits, and
+  /// takes no data. It cannot see what a `BufferedReader` holds.
+  [[nodiscard]] bool isReusable() const noexcept;
+
   /// The peer, for messages.
   [[nodiscard]] std::string describe() const;
 

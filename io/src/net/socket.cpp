@@ -2,8 +2,10 @@
 
 #include <netinet/in.h>
 #include <netinet/tcp.h>
+#include <poll.h>
 #include <sys/uio.h>
 
+#include "io/src/driver/foreign_descriptor.hpp"
 #include "io/src/driver/poller.hpp"
 #include "sched/src/process/lifecycle.hpp"
 #include "sched/src/scheduler/scheduler.hpp"
@@ -153,6 +155,13 @@ std::error_code Socket::send(std::span<const std::string_view> parts, Deadline d
   });
   sent += static_cast<std::size_t>(std::max(result, 0L));
   return errorIfNegative(result);
+}
+
+// A peek would clear the socket's pending error, which the next read should report.
+bool Socket::isQuiet() noexcept {
+  return withDescriptor([](int socket) -> long {
+           return eventsNow(socket, POLLIN | POLLPRI | POLLRDHUP);
+         }) == 0;
 }
 
 std::error_code Socket::shutdownWrite(Deadline /*deadline*/) {

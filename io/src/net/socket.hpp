@@ -38,6 +38,7 @@ class Socket final : public Transport {
   std::error_code send(std::span<const std::string_view> parts, Deadline deadline,
                        std::size_t& sent) override;
   std::error_code shutdownWrite(Deadline deadline) override;
+  bool isQuiet() noexcept override;
 
   // These return a result or the negated error number. Those with a deadline throw `Cancelled`.
 

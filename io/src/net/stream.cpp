@@ -70,6 +70,16 @@ void Stream::abort() noexcept {
   own->close();
 }
 
+bool Stream::isReusable() const noexcept try {
+  const auto own = transport();
+  if (!own || own->writeShutDown.load()) return false;
+  const Uncancellable doesNotWait;
+  const Permit permit(own->writePermit(), Clock::time_point());
+  return permit && !own->writeUnfinished && own->isQuiet();
+} catch (const std::exception&) {
+  return false;
+}
+
 std::string Stream::describe() const { return Socket::describe(transport().get()); }
 
 std::size_t Stream::read(ReadBuffer buffer, Deadline deadline, std::error_code& error) {
@@ -130,6 +140,7 @@ std::size_t Stream::writeParts(Parts parts, Deadline deadline) {
 
 void Stream::shutdownWrite(Deadline deadline, std::error_code& error) {
   const auto own = transport();
+  if (own) own->writeShutDown.store(true);
   error = own ? own->shutdownWrite(deadline) : errorOf(-EBADF);
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <span>
 #include <string>
 #include <string_view>
@@ -28,11 +29,15 @@ class WEFT_API Transport {
   virtual std::error_code send(std::span<const std::string_view> parts, Deadline deadline,
                                std::size_t& sent) = 0;
   virtual std::error_code shutdownWrite(Deadline deadline) = 0;
+  /// Whether it is open and a `receive` would have to wait. The caller must hold `writePermit`.
+  virtual bool isQuiet() = 0;
 
   [[nodiscard]] Semaphore& writePermit() noexcept { return writePermit_; }
 
   /// Guarded by `writePermit`. Whether the last write ended before all of it had been taken.
   bool writeUnfinished = false;
+  /// Set by any thread that calls `Stream::shutdownWrite`.
+  std::atomic<bool> writeShutDown{false};
 
  protected:
   Transport() = default;
