@@ -1,5 +1,7 @@
+#include <map>
 #include <nlohmann/json.hpp>
 #include <numeric>
+#include <sstream>
 #include <weft/inspect.hpp>
 
 #include "seen.hpp"
@@ -124,6 +126,64 @@ TEST(Figures, TellEachExecutorsQueueRejectionsAndTimeOnTheCarriers) {
   release = true;
   idle.shutdown();
   idle.awaitTermination({});
+}
+
+std::map<std::string, double> counters() {
+  std::map<std::string, double> values;
+  std::istringstream text(metricsText());
+  for (std::string line; std::getline(text, line);) {
+    const std::size_t space = line.rfind(' ');
+    if (line[0] != '#' && line.find("_total") != std::string::npos)
+      values[line.substr(0, space)] = std::stod(line.substr(space));
+  }
+  return values;
+}
+
+Executor tenantAfterOneTask(const std::string& name) {
+  auto tenant = newVirtualThreadPool({.name = name, .weight = 1});
+  tenant.submit([] {}).get();
+  return tenant;
+}
+
+TEST(Figures, NoCounterFallsAsTenantsOfOneLabelComeAndGo) {
+  std::map<std::string, double> highest;
+  auto expectNoFall = [&] {
+    for (const auto& [series, value] : counters())
+      EXPECT_GE(value, std::exchange(highest[series], value)) << series;
+  };
+  // The last two names are not UTF-8, and have the same label.
+  for (const auto& [first, second] : {std::pair("acme", "acme"), std::pair("\xFE", "\xFF")}) {
+    std::optional kept = tenantAfterOneTask(first);
+    std::optional replaced = tenantAfterOneTask(second);
+    expectNoFall();
+    replaced->stop({});
+    expectNoFall();
+    replaced.reset();
+    expectNoFall();
+    kept.reset();
+    kept = tenantAfterOneTask(first);
+    auto plain = newVirtualThreadPool({.name = first});
+    plain.submit([] {}).get();
+    expectNoFall();
+  }
+  EXPECT_EQ(highest["weft_tenant_tasks_completed_total{tenant=\"acme\"}"], 3);
+  EXPECT_EQ(highest["weft_executor_tasks_completed_total{executor=\"acme\"}"], 4);
+  awaitState([] { return !contains(metricsText(), "acme"); });
+}
+
+TEST(Figures, KeepTheTotalsOfOnlySoManyUnusedNames) {
+  inFreshProcess([] {
+    auto totalAfter = [](int otherNames) {
+      for (int i = 0; i < otherNames; ++i)
+        newVirtualThreadPool({.name = std::to_string(i)}).shutdown();
+      const auto tenant = newVirtualThreadPool({.name = "old", .weight = 1});
+      return counters().at("weft_tenant_tasks_completed_total{tenant=\"old\"}");
+    };
+    tenantAfterOneTask("old").shutdown();
+    awaitState([] { return runtimeStats().executors.empty(); });
+    EXPECT_EQ(totalAfter(4095), 1);
+    EXPECT_EQ(totalAfter(4096), 0);
+  });
 }
 
 TEST(Trace, TellsWhoRanWhereAndWhyItStopped) {

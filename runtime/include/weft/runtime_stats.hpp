@@ -23,7 +23,8 @@ struct CarrierLoad {
   std::chrono::nanoseconds heldFor{};  ///< By one thread that does not yield, or else zero.
 };
 
-/// The sum of all executors of one name, also of those that have gone while another was there.
+/// The sum of all executors of one name, also of those that have gone. A name that no executor has
+/// keeps its totals until 4,096 other names have gone out of use after it.
 struct ExecutorLoad {
   std::string name;
   ExecutorStats tasks;

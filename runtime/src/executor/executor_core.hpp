@@ -23,6 +23,13 @@ namespace weft::detail {
 
 class Tenant;
 
+/// The sums over the executors that have, or have had, one name.
+struct NameLoad {
+  ExecutorLoad all;
+  ExecutorLoad tenants;  ///< Those among them that are tenants.
+  bool inUse = false;    ///< An executor has the name now.
+};
+
 class ExecutorCore : public ListLinks<ExecutorCore> {
  public:
   enum class Kind : std::uint8_t { pool, scheduler, caller };
@@ -85,7 +92,7 @@ class ExecutorCore : public ListLinks<ExecutorCore> {
 
   [[nodiscard]] ExecutorStats stats() noexcept;
   /// Returns the summed figures for each executor name.
-  [[nodiscard]] static std::vector<ExecutorLoad> loads();
+  [[nodiscard]] static std::vector<NameLoad> loads();
 
   // The executor's tasks call these, without the lock.
   void timeHasCome(DelayedTask& task) noexcept;
@@ -161,7 +168,7 @@ class ExecutorCore : public ListLinks<ExecutorCore> {
       WEFT_RELEASE(held);
 
   void enlist();
-  void addLoadTo(ExecutorLoad& sum) noexcept;
+  void addLoadTo(NameLoad& sums) noexcept;
   void delist() noexcept;
   void enter(Phase phase) noexcept;
   void discardWaiting() noexcept;

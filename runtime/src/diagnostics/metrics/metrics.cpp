@@ -1,10 +1,12 @@
 #include <algorithm>
 #include <locale>
 #include <map>
+#include <set>
 #include <sstream>
 #include <weft/load.hpp>
 
 #include "runtime/src/diagnostics/dump/utf8.hpp"
+#include "runtime/src/executor/executor_core.hpp"
 
 namespace weft {
 namespace {
@@ -81,12 +83,21 @@ Page::Series byName(const std::string& kind, const std::vector<Load>& loads, Fig
   return series;
 }
 
-// For tenants and for executors alike.
+// Adds the series of the `present` tenants or executors. Each counts all that have had its label,
+// also those that have gone, so that it never falls.
 template <class Load>
-void addTasks(Page& page, const std::string& kind, const std::vector<Load>& loads) {
+void addTasks(Page& page, const std::string& kind, const std::vector<Load>& present,
+              ExecutorLoad detail::NameLoad::*sum) {
+  std::set<std::string> shown;
+  for (const Load& load : present) shown.insert(asLabelValue(load.name));
+  std::vector<ExecutorLoad> loads;
+  for (detail::NameLoad& each : detail::ExecutorCore::loads()) {
+    if (shown.contains(asLabelValue(each.all.name))) loads.push_back(std::move(each.*sum));
+  }
+
   auto add = [&](const char* name, std::string_view meaning, auto ExecutorStats::*count) {
     page.add("weft_" + kind + "_tasks_" + name, meaning,
-             byName(kind, loads, [count](const Load& load) { return load.tasks.*count; }));
+             byName(kind, loads, [count](const ExecutorLoad& load) { return load.tasks.*count; }));
   };
   add("running", "Its tasks that hold a place.", &ExecutorStats::running);
   add("queued", "Its tasks that wait for a place.", &ExecutorStats::queued);
@@ -98,7 +109,7 @@ void addTasks(Page& page, const std::string& kind, const std::vector<Load>& load
   add("over_quota_total", "Its tasks that outran a quota, however they ended.",
       &ExecutorStats::overQuota);
   page.add("weft_" + kind + "_cpu_seconds_total", "Its time on the carriers.",
-           byName(kind, loads, [](const Load& load) { return inSeconds(load.cpu); }));
+           byName(kind, loads, [](const ExecutorLoad& load) { return inSeconds(load.cpu); }));
 }
 
 void addThreads(Page& page, const RuntimeStats& stats) {
@@ -181,7 +192,7 @@ void addTenants(Page& page, const LoadSnapshot& load) {
                "tenant", load.tenants,
                [](const TenantLoad& tenant) { return inSeconds(tenant.oldestWait); },
                [](double a, double b) { return std::max(a, b); }));
-  addTasks(page, "tenant", load.tenants);
+  addTasks(page, "tenant", load.tenants, &detail::NameLoad::tenants);
 }
 
 }  // namespace
@@ -191,7 +202,7 @@ std::string metricsText() {
   Page page;
   addThreads(page, stats);
   addOsThreads(page, stats);
-  addTasks(page, "executor", stats.executors);
+  addTasks(page, "executor", stats.executors, &detail::NameLoad::all);
   addTenants(page, loadSnapshot());
   return std::move(page).finish();
 }

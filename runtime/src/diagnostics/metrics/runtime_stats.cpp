@@ -81,7 +81,9 @@ RuntimeStats runtimeStats() {
   stats.stackTrims = scheduler.hibernation().trims();
   stats.timerLateness = scheduler.delay().lateness();
   stats.stalls = stallCount();
-  stats.executors = ExecutorCore::loads();
+  for (NameLoad& load : ExecutorCore::loads()) {
+    if (load.inUse) stats.executors.push_back(std::move(load.all));
+  }
   return stats;
 }
 
