@@ -26,8 +26,10 @@ TEST(Start, ConfigureOverridesTheEnvironmentAndOnlyWorksBeforehand) {
     configure({.carriers = 3});
     configure({.maxBlockingThreads = 2});
     EXPECT_EQ(runtimeStats().carriers, 3U);
-    EXPECT_TRUE(
-        contains(messageOf<std::logic_error>([] { configure({}); }), "before the first use"));
+    onVirtual([] {
+      EXPECT_TRUE(
+          contains(messageOf<std::logic_error>([] { configure({}); }), "before the first use"));
+    });
   });
 }
 

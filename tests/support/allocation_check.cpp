@@ -1,9 +1,11 @@
-// Ends a test program if a fiber calls operator new while it holds an AdaptiveLock. A user's
-// operator new may park, and a fiber must not switch under such a lock.
+// Ends a test program if it calls operator new under an AdaptiveLock, or a fiber calls operator
+// delete under one. A user's operators may park, and a fiber must not switch under such a lock. Any
+// other thread would hold the lock while it waited for a fiber, which may need that lock.
 //
 // The check needs the build option `assertions`. The sanitizers replace operator new themselves.
 
 #include <algorithm>
+#include <atomic>
 #include <cstddef>
 #include <cstdio>
 #include <cstdlib>
@@ -22,11 +24,24 @@
 
 namespace {
 
+// Until a fiber has run there is none to wait for, so the runtime may start under its lock.
+constinit std::atomic<bool> aFiberHasRun{false};
+
+void requireNoLock(const char* complaint) noexcept {
+  if (!weft::detail::AdaptiveLock::anyHeldByCaller()) return;
+  std::fputs(complaint, stderr);
+  std::abort();
+}
+
+void freeChecked(void* memory) noexcept {
+  if (weft::detail::FiberHead::current())
+    requireNoLock("a fiber called operator delete under an AdaptiveLock\n");
+  std::free(memory);
+}
+
 void* allocateChecked(std::size_t size, std::size_t alignment) {
-  if (weft::detail::AdaptiveLock::anyHeldByCaller() && weft::detail::FiberHead::current()) {
-    std::fputs("a fiber called operator new under an AdaptiveLock\n", stderr);
-    std::abort();
-  }
+  if (weft::detail::FiberHead::current() && !aFiberHasRun.load()) aFiberHasRun.store(true);
+  if (aFiberHasRun.load()) requireNoLock("operator new was called under an AdaptiveLock\n");
   size = std::max<std::size_t>(size, 1);
   void* memory = nullptr;
   if (alignment <= alignof(std::max_align_t)) {
@@ -40,14 +55,20 @@ void* allocateChecked(std::size_t size, std::size_t alignment) {
 
 }  // namespace
 
-// Weak, so that a test program may define its own. The library's other forms of operator new call
-// these two, and its operator delete calls free.
+// Weak, so that a test program may define its own. The library's other forms call these,
+// or for aligned memory call free.
 
 // NOLINTBEGIN(misc-new-delete-overloads)
 [[gnu::weak]] void* operator new(std::size_t size) { return allocateChecked(size, 1); }
 
 [[gnu::weak]] void* operator new(std::size_t size, std::align_val_t alignment) {
   return allocateChecked(size, static_cast<std::size_t>(alignment));
+}
+
+[[gnu::weak]] void operator delete(void* memory) noexcept { freeChecked(memory); }
+
+[[gnu::weak]] void operator delete(void* memory, std::size_t /*size*/) noexcept {
+  freeChecked(memory);
 }
 // NOLINTEND(misc-new-delete-overloads)
 

@@ -88,8 +88,9 @@ TestClockDriver& detail::testClockDriver() noexcept { return runtime->testClock;
 void configure(const RuntimeOptions& options) {
   lifecycle::refuseInForkedChild();
   validate(options);
-  const std::lock_guard held(startLock);
+  std::unique_lock held(startLock);
   if (runtime) {
+    held.unlock();  // The message is allocated.
     throw std::logic_error("weft: configure must come before the first use of the runtime");
   }
   merge(configured, options);

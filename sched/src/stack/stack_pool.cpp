@@ -55,7 +55,17 @@ Stack* StackPool::takeFrom(StackSlab& slab) noexcept {
 Stack* StackPool::takeFromNewSlab(std::uint32_t size) noexcept try {
   auto slab = StackSlab::map(size);
   if (!slab) return nullptr;
-  const std::lock_guard held(lock_);
+  decltype(slabs_) larger;  // Allocated and freed without the lock.
+  std::unique_lock held(lock_);
+  while (slabs_.size() == slabs_.capacity()) {
+    const std::size_t capacity = 2 * slabs_.size() + 1;
+    held.unlock();
+    larger.reserve(capacity);
+    held.lock();
+    if (larger.capacity() <= slabs_.capacity()) continue;
+    larger.assign(std::move_iterator(slabs_.begin()), std::move_iterator(slabs_.end()));
+    slabs_.swap(larger);
+  }
   slabs_.push_back(std::move(slab));
   reservedBytes_ += slabs_.back()->bytes().size();
   return takeFrom(*slabs_.back());
