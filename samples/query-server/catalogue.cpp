@@ -4,7 +4,12 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <boost/algorithm/string/join.hpp>
 #include <boost/algorithm/string/predicate.hpp>
+#include <iostream>
+#include <nlohmann/json.hpp>
+#include <set>
+#include <vector>
 
 #include "read_only_database.hpp"
 
@@ -39,10 +44,36 @@ void makeDemos(const fs::path& folder, int count) {
   remove_all(unfinished);
 }
 
-bool needsNoEscaping(std::string_view name) {
-  return std::all_of(name.begin(), name.end(), [](unsigned char letter) {
-    return std::isalnum(letter) || letter == '-' || letter == '_' || letter == '.';
-  });
+bool isUtf8(const std::string& text) try {
+  return !nlohmann::json(text).dump().empty();
+} catch (const nlohmann::json::type_error&) {
+  return false;
+}
+
+// SQLite keeps these beside a database.
+bool isCompanion(const fs::path& file) {
+  const std::string name = file.filename();
+  return name.ends_with("-wal") || name.ends_with("-shm") || name.ends_with("-journal");
+}
+
+// Throws `std::runtime_error` with the reason if the file cannot be served.
+void add(Catalogue& catalogue, const fs::path& file) {
+  static const std::vector<std::string> suffixes{".db",      ".db3",  ".sqlite",
+                                                 ".sqlite3", ".s3db", ".sl3"};
+  const std::string name = file.stem();
+  auto isOwn = [&](const std::string& suffix) {
+    return boost::iequals(file.extension().string(), suffix);
+  };
+  if (std::none_of(suffixes.begin(), suffixes.end(), isOwn))
+    throw std::runtime_error("its name ends in none of " + boost::join(suffixes, ", "));
+  if (!isUtf8(name)) throw std::runtime_error("its name is not UTF-8");
+  if (const auto other = catalogue.find(name); other != catalogue.end())
+    throw std::runtime_error(other->second.filename().string() + " has the same name");
+  // Opening a FIFO would wait.
+  if (std::error_code error; !is_regular_file(file, error))
+    throw std::runtime_error(error ? error.message() : "it is not a regular file");
+  const ReadOnlyDatabase opens(file);
+  catalogue.emplace(name, file);
 }
 
 }  // namespace
@@ -51,22 +82,18 @@ Catalogue readCatalogue(const fs::path& folder, int demos) {
   const fs::path whole = (absolute(folder) / "").lexically_normal().parent_path();
   if (!exists(whole)) makeDemos(whole, demos);
   Catalogue catalogue;
-  for (const fs::directory_entry& entry : fs::directory_iterator(whole)) {
-    const fs::path& file = entry.path();
-    if (!boost::iequals(file.extension().string(), ".db")) continue;
+  // In order, so that the same one of two files with one name is served each time.
+  for (const fs::path& file :
+       std::set<fs::path>(fs::directory_iterator(whole), fs::directory_iterator())) {
     try {
-      if (!needsNoEscaping(file.stem().string())) {
-        throw std::runtime_error(
-            "a name has only ASCII letters, digits, dots, hyphens and underscores");
-      }
-      if (!catalogue.emplace(file.stem(), file).second)
-        throw std::runtime_error("two files have this name");
-      const ReadOnlyDatabase opens(file);
+      if (!isCompanion(file)) add(catalogue, file);
     } catch (const std::runtime_error& error) {
-      throw std::runtime_error(file.string() + ": " + error.what());
+      std::cerr << "skipping " + file.string() + ": " + error.what() + '\n';
     }
   }
-  if (catalogue.empty()) throw std::runtime_error(folder.string() + " has no file named NAME.db");
+  if (catalogue.empty())
+    throw std::runtime_error(folder.string() +
+                             " has no file named NAME.db or NAME.sqlite that can be served");
   return catalogue;
 }
 

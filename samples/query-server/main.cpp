@@ -1,5 +1,6 @@
 // Each database is a tenant. It owns no thread and no connection until it has a query to run.
 
+#include <algorithm>
 #include <iostream>
 #include <weft/weft.hpp>
 
@@ -12,12 +13,19 @@
 namespace query {
 namespace {
 
+// A database that was skipped counts, so that its weight does not keep the others from being
+// served.
+bool hasFileFor(const std::filesystem::path& folder, const std::string& name) {
+  return std::any_of(std::filesystem::directory_iterator(folder), {},
+                     [&](const auto& entry) { return entry.path().stem() == name; });
+}
+
 class Tenants {
  public:
   Tenants(const Catalogue& catalogue, const Options& options)
       : resultBytes_(options.resultBytes), budget_(options.connections) {
     for (const auto& [name, weight] : options.weights) {
-      if (!catalogue.contains(name))
+      if (!hasFileFor(options.folder, name))
         throw std::runtime_error("--weight: there is no database " + name);
     }
     // More at once would only make each slower, and take memory.

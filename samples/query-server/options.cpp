@@ -29,7 +29,7 @@ std::variant<Options, web::ExitStatus> parseOptions(int argc, char** argv) {
       "query-server");
   app.option_defaults()->always_capture_default();
   app.add_option("-d,--databases", options.folder,
-                 "The folder of NAME.db files; made with demos if it is missing")
+                 "The folder of NAME.db or NAME.sqlite files; made with demos if it is missing")
       ->type_name("PATH");
   app.add_option("--demos", options.demos, "How many of those")->check(CLI::Range(1, 10'000));
   app.add_option("-w,--weight", weights, "A database's share (default 1); may be repeated")

@@ -80,24 +80,91 @@ bool appendRow(std::string& rows, sqlite3_stmt* statement, std::size_t mostBytes
   return false;
 }
 
+std::string uriOf(const std::filesystem::path& file) {
+  std::string uri = "file://";
+  for (const char letter : file.string()) {
+    const bool special = letter == '%' || letter == '?' || letter == '#';
+    uri += special ? '%' + boost::algorithm::hex(std::string(1, letter)) : std::string(1, letter);
+  }
+  return uri;
+}
+
+// SQLite keeps such a file beside the target of a symbolic link.
+std::filesystem::path companionOf(const std::filesystem::path& file, const char* suffix) {
+  return weakly_canonical(file) += suffix;
+}
+
 }  // namespace
 
 ReadOnlyDatabase::ReadOnlyDatabase(const std::filesystem::path& file)
-    : connection_(nullptr, sqlite3_close) {
+    : file_(absolute(file)), connection_(nullptr, sqlite3_close) {
+  open();
+}
+
+// Returns SQLite's result.
+int ReadOnlyDatabase::connect(const std::string& parameters, const char* setUp) {
   sqlite3* opened = nullptr;
-  // An absolute path cannot be taken for a URI.
-  const int result = sqlite3_open_v2(absolute(file).c_str(), &opened,
-                                     SQLITE_OPEN_READONLY | SQLITE_OPEN_NOMUTEX, nullptr);
+  int result =
+      sqlite3_open_v2((uriOf(file_) + parameters).c_str(), &opened,
+                      SQLITE_OPEN_READONLY | SQLITE_OPEN_NOMUTEX | SQLITE_OPEN_URI, nullptr);
   connection_.reset(opened);
-  if (result != SQLITE_OK) fail(result);
+  if (result != SQLITE_OK) return result;
   sqlite3_busy_timeout(opened, busyMilliseconds);
+  sqlite3_db_config(opened, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 1, nullptr);
+  result = sqlite3_exec(opened, setUp, nullptr, nullptr, nullptr);
   // This reads the schema too, to which the limits should not apply.
-  if (const int read =
-          sqlite3_exec(opened, "SELECT 1 FROM sqlite_master LIMIT 1", nullptr, nullptr, nullptr))
-    fail(read);
+  if (result == SQLITE_OK)
+    result = sqlite3_exec(opened, "SELECT 1 FROM sqlite_master LIMIT 1", nullptr, nullptr, nullptr);
   for (const auto& [limit, value] : limits) sqlite3_limit(opened, limit, value);
   sqlite3_db_config(opened, SQLITE_DBCONFIG_DEFENSIVE, 1, nullptr);
   sqlite3_set_authorizer(opened, authorise, nullptr);
+  return result;
+}
+
+// To read a database in WAL mode, SQLite creates the WAL and its index if they are missing, which
+// it cannot do in a read-only folder. They are missing only while no writer has the database open,
+// so it is then read without locks: alone, or with its WAL and an index on the heap.
+void ReadOnlyDatabase::open() {
+  const Version before = version();
+  int result = connect("", "");
+  // A rollback journal means that the database is half-way through a transaction.
+  const bool unlocked = (result == SQLITE_CANTOPEN || result == SQLITE_READONLY) &&
+                        !exists(companionOf(file_, "-journal"));
+  if (unlocked) {
+    result = exists(companionOf(file_, "-wal"))
+                 ? connect("?vfs=unix-none", "PRAGMA locking_mode = EXCLUSIVE")
+                 : connect("?immutable=1", "");
+  }
+  if (result != SQLITE_OK) {
+    unlockedAt_.emplace();  // No file has this version, so the next query opens it again.
+    if (result == SQLITE_READONLY)
+      throw std::runtime_error(
+          "an unfinished transaction must be rolled back, which only a writer can do");
+    fail(result);
+  }
+  unlockedAt_ = unlocked ? std::optional(before) : std::nullopt;
+}
+
+ReadOnlyDatabase::Version ReadOnlyDatabase::version() const {
+  auto of = [this](const char* suffix) {
+    const std::filesystem::path file = companionOf(file_, suffix);
+    std::error_code missing;
+    return std::pair(file_size(file, missing), last_write_time(file, missing));
+  };
+  return {of(""), of("-wal"), of("-shm")};
+}
+
+// Another mount of a read-only folder may be writable.
+Rows ReadOnlyDatabase::run(const std::string& sql, std::size_t mostBytes,
+                           const std::function<bool()>& keepGoing) {
+  if (isStale()) open();
+  try {
+    Rows rows = select(sql, mostBytes, keepGoing);
+    if (!isStale()) return rows;
+  } catch (const std::runtime_error&) {
+    if (!isStale()) throw;
+  }
+  throw Busy("the database changed during the query");
 }
 
 void ReadOnlyDatabase::fail(int result) const {
@@ -120,8 +187,8 @@ void ReadOnlyDatabase::fail(int result) const {
   }
 }
 
-Rows ReadOnlyDatabase::run(const std::string& sql, std::size_t mostBytes,
-                           const std::function<bool()>& keepGoing) {
+Rows ReadOnlyDatabase::select(const std::string& sql, std::size_t mostBytes,
+                              const std::function<bool()>& keepGoing) {
   if (sql.find('\0') != std::string::npos)
     throw BadQuery("the SQL has a NUL byte; send it as UTF-8");
 

@@ -1,10 +1,13 @@
 #pragma once
 
+#include <array>
 #include <filesystem>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <stdexcept>
 #include <string>
+#include <utility>
 
 struct sqlite3;
 
@@ -44,8 +47,20 @@ class ReadOnlyDatabase {
   Rows run(const std::string& sql, std::size_t mostBytes, const std::function<bool()>& keepGoing);
 
  private:
+  // The size and the time of the last change, for the database, its WAL and the WAL's index.
+  using Version = std::array<std::pair<std::uintmax_t, std::filesystem::file_time_type>, 3>;
+
+  void open();
+  int connect(const std::string& parameters, const char* setUp);
+  [[nodiscard]] Version version() const;
+  [[nodiscard]] bool isStale() const { return unlockedAt_ && *unlockedAt_ != version(); }
+  Rows select(const std::string& sql, std::size_t mostBytes,
+              const std::function<bool()>& keepGoing);
   [[noreturn]] void fail(int result) const;
 
+  std::filesystem::path file_;
+  // Set if the connection takes no locks, and so is good only while the files stay as they were.
+  std::optional<Version> unlockedAt_;
   std::unique_ptr<sqlite3, int (*)(sqlite3*)> connection_;
 };
 

@@ -1,5 +1,6 @@
 #include "routes.hpp"
 
+#include <charconv>
 #include <nlohmann/json.hpp>
 #include <weft/load.hpp>
 
@@ -36,6 +37,24 @@ web::Response runQuery(const Runner& run, const Catalogue::value_type& tenant,
   return web::unavailable("too many queries are waiting", rejected.retryAfter());
 }
 
+// Undoes percent-encoding. Throws `web::Refusal`.
+std::string decoded(std::string_view text) {
+  std::string plain;
+  while (!text.empty()) {
+    auto byte = static_cast<unsigned char>(text[0]);
+    const std::size_t length = byte == '%' ? 3 : 1;
+    if (byte == '%' &&
+        (text.size() < length ||
+         std::from_chars(&text[1], text.data() + length, byte, 16).ptr != text.data() + length)) {
+      throw web::Refusal{status::bad_request,
+                         "a % in a path needs two hex digits; write %25 for the sign itself"};
+    }
+    plain += static_cast<char>(byte);
+    text.remove_prefix(length);
+  }
+  return plain;
+}
+
 web::Response readiness() {
   return weft::loadSnapshot().overloaded ? web::unavailable("overloaded", 1s)
                                          : web::answer(status::ok, "ready\n", "text/plain");
@@ -53,7 +72,7 @@ web::Response handle(const Catalogue& catalogue, const Runner& run, const web::R
   const std::string_view target(request.target().data(), request.target().size());
   const std::string_view path = target.substr(0, target.find('?'));
   if (constexpr std::string_view prefix = "/databases/"; path.starts_with(prefix)) {
-    const auto tenant = catalogue.find(path.substr(prefix.size()));
+    const auto tenant = catalogue.find(decoded(path.substr(prefix.size())));
     if (tenant == catalogue.end())
       return web::failure(status::not_found, "there is no such database");
     return request.method() == verb::post ? runQuery(run, *tenant, request.body())

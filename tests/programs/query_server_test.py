@@ -2,14 +2,17 @@
 
 import concurrent.futures
 import contextlib
+import ctypes
 import json
 import os
 import re
+import shutil
 import socket
 import sqlite3
 import subprocess
 import tempfile
 import unittest
+import urllib.parse
 from pathlib import Path
 
 from service import Service, output_of, read_to_end
@@ -34,6 +37,20 @@ def metrics(service):
 def await_metric(service, name, least):
     while metrics(service)[name] < least:
         pass
+
+
+def write(file, *statements):
+    """Returns the connection, which keeps a WAL from being folded into the file."""
+    database = sqlite3.connect(file, isolation_level=None)
+    for statement in statements:
+        database.execute(statement)
+    return database
+
+
+def obey_permissions():
+    """Takes from root, for the program that it starts next, the right to write anywhere."""
+    pr_capbset_drop, cap_dac_override = 24, 1
+    ctypes.CDLL(None).prctl(pr_capbset_drop, cap_dac_override, 0, 0, 0)
 
 
 class QueryServer(unittest.TestCase):
@@ -141,5 +158,57 @@ class QueryServer(unittest.TestCase):
         with contextlib.closing(sqlite3.connect(self.folder / "databases/Own.DB")) as own:
             own.execute("CREATE TABLE t (x)")
         self.assertEqual(metrics(self.start("-w", "Own=3"))['weft_tenant_weight{tenant="Own"}'], 3)
-        (self.folder / "databases/text.db").write_text("this is no database" * 20)
-        self.assertIn("text.db: file is not a database", complaint())
+        (self.folder / "text.db").write_text("this is no database" * 20)
+        self.assertIn("text.db: file is not a database", complaint("-d", "."))
+
+    def test_serves_any_name_and_suffix_and_skips_what_it_cannot_open(self):
+        served = ["Café Nord.db", "x.sqlite", "Y.SQLite3", "z.DB3", "100% a+b?#.db", "v1.2.s3db"]
+        for file in [*served, "x.sqlite3", "old.db.bak", os.fsdecode(b"caf\xe9.db")]:
+            write(self.folder / file, "CREATE TABLE t AS SELECT '%s'" % Path(file).suffix).close()
+        (self.folder / "text.db").write_text("this is no database" * 20)
+        (self.folder / "gone.db").symlink_to("nowhere")
+        os.mkfifo(self.folder / "pipe.db")
+        service = self.enterContext(Service(PROGRAM, "-d", self.folder, "-w", "text=2", errors="replace"))
+        self.assertEqual(service.call("GET", "/databases")[1], {"databases": sorted(Path(file).stem for file in served)})
+        for file in map(Path, served):
+            path = "/databases/" + urllib.parse.quote(file.stem, safe="+")
+            self.assertEqual(service.call("POST", path, b"SELECT * FROM t")[1]["rows"], [[file.suffix]])
+        for name in ["100%", "%4", "%zz", "%-1"]:
+            self.assertEqual(service.call("POST", "/databases/" + name, b"SELECT 1")[0], 400)
+        service.process.kill()
+        log = service.log()
+        for reason in ["x.sqlite3: x.sqlite has the same name", "old.db.bak: its name ends in none of .db", "is not UTF-8",
+                       "text.db: file is not a database", "gone.db: No such file", "pipe.db: it is not a regular file"]:
+            self.assertIn(reason, log)
+
+    def test_reads_databases_in_wal_mode_from_a_read_only_folder(self):
+        mount = self.folder / "mount"
+        mount.mkdir()
+        one_row = ["PRAGMA journal_mode = WAL", "CREATE TABLE t AS SELECT 1"]
+        write(mount / "closed.db", *one_row).close()
+        with contextlib.closing(write(self.folder / "open.db", *one_row)):
+            for name, suffixes in [("logged", ["", "-wal"]), ("indexed", ["", "-wal", "-shm"])]:
+                for suffix in suffixes:
+                    shutil.copy(self.folder / f"open.db{suffix}", mount / f"{name}.db{suffix}")
+
+        def set_modes(of_folder, of_files):
+            for file in mount.iterdir():
+                file.chmod(of_files)
+            mount.chmod(of_folder)
+
+        def rows(name):
+            return service.call("POST", "/databases/" + name, b"SELECT * FROM t")[1].get("rows")
+
+        set_modes(0o555, 0o444)
+        before = {file: file.read_bytes() for file in mount.iterdir()}
+        service = self.enterContext(Service(PROGRAM, "-d", mount, preexec_fn=obey_permissions))
+        self.assertEqual([rows(name) for name in ["closed", "logged", "indexed"]], [[[1]]] * 3)
+        self.assertEqual({file: file.read_bytes() for file in mount.iterdir()}, before)
+
+        set_modes(0o755, 0o644)
+        with contextlib.closing(write(mount / "closed.db", "INSERT INTO t VALUES (2)")):
+            set_modes(0o555, 0o444)
+            self.assertEqual(rows("closed"), [[1], [2]])
+            set_modes(0o755, 0o644)
+        service.process.kill()
+        self.assertEqual(service.log(), "")
