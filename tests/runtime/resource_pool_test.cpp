@@ -97,15 +97,114 @@ TEST_F(Pools, DropWhatIsBrokenOrWasInUseWhenSomethingThrew) {
   EXPECT_EQ(alive, 1);
 }
 
-TEST_F(Pools, AMakerThatFailsOrIsSlowGivesItsPlaceBack) {
+TEST_F(Pools, AMakerThatFailsOrOverrunsTellsItsCallerAndGivesItsSlotBack) {
   simulated([&] {
-    auto pool = poolOf({.size = 1});
+    auto pool = poolOf({.size = 1, .makeTimeout = 5s});
     beforeMaking = [] { throw std::runtime_error("down"); };
     EXPECT_EQ(messageOf<std::runtime_error>([&] { static_cast<void>(pool.acquire()); }), "down");
     beforeMaking = [] { this_thread::sleepFor(1h); };
-    EXPECT_THROW(static_cast<void>(pool.acquire(1s)), TimedOut);
+    const auto start = Clock::now();
+    EXPECT_THROW(static_cast<void>(pool.acquire()), TimedOut);
+    EXPECT_EQ(Clock::now() - start, 5s);
+    beforeMaking = [] {};
     EXPECT_EQ(pool.acquire()->number, 1);
   });
+}
+
+TEST_F(Pools, FillAlthoughMakingTakesLongerThanAnyCallerWaits) {
+  simulated([&] {
+    auto pool = poolOf({.size = 3});
+    beforeMaking = [] { this_thread::sleepFor(1s); };
+    EXPECT_THROW(static_cast<void>(pool.acquire(100ms)), TimedOut);
+    EXPECT_THROW(withTimeout(100ms, [&] { static_cast<void>(pool.acquire()); }), TimedOut);
+    auto cancelled = async([&] { static_cast<void>(pool.acquire()); });
+    TestClock::settle();
+    cancelled.cancel();
+    EXPECT_THROW(cancelled.get(), TaskCancelled);
+    TestClock::advance(1s);
+    EXPECT_EQ(pool.stats(), (ResourcePoolStats{.idle = 3}));
+  });
+}
+
+TEST_F(Pools, MakeFreeOfTheCallersQuotaAndValues) {
+  static InheritedLocal<int> request;
+  Latch overQuota(1);
+  beforeMaking = [&] {
+    overQuota.wait();
+    this_thread::checkpoint();
+    EXPECT_FALSE(request.get());
+  };
+  auto pool = poolOf({.size = 1});
+  auto tenant = newVirtualThreadPool({.weight = 1, .cpuQuota = 20ms});
+  auto caller = tenant.submit([&] {
+    {
+      const Uncancellable beginsTheMaking;
+      request.set(1);
+      std::error_code timedOut;
+      EXPECT_FALSE(pool.acquire(0s, timedOut));
+    }
+    while (this_thread::keepGoing()) {
+    }
+  });
+  caller.get();
+  overQuota.countDown();
+  EXPECT_EQ(pool.acquire()->number, 1);
+}
+
+TEST_F(Pools, AMakingThatHangsHoldsUpNobodyElseAndItsFailureIsReported) {
+  ErrorLog errors;
+  simulated([&] {
+    auto pool = poolOf({.size = 2});
+    bool hangs = true;
+    beforeMaking = [&] { this_thread::sleepFor(std::exchange(hangs, false) ? 1h : 0h); };
+    const auto start = Clock::now();
+    EXPECT_THROW(static_cast<void>(pool.acquire(1s)), TimedOut);
+    const auto held = pool.acquire(1s);
+    EXPECT_EQ(pool.acquire()->number, 2) << "it gets a try of its own when the first has timed out";
+    EXPECT_EQ(Clock::now() - start, 30s);
+  });
+  EXPECT_EQ(errors.entries(), Strings{"resource-pool: weft: the time was up"});
+}
+
+TEST_F(Pools, ACallerThatAMakingCanServeIsNotRejected) {
+  simulated([&] {
+    auto pool = poolOf({.size = 1, .maxWaiting = 0});
+    beforeMaking = [] { this_thread::sleepFor(2s); };
+    EXPECT_THROW(static_cast<void>(pool.acquire(1s)), TimedOut);
+    const auto held = pool.acquire();
+    EXPECT_THROW(static_cast<void>(pool.acquire()), Rejected);
+  });
+}
+
+TEST_F(Pools, CancelTheirMakersAndWaitForThemWhenDestroyed) {
+  simulated([&] {
+    const auto start = Clock::now();
+    beforeMaking = [] {
+      EXPECT_THROW(this_thread::sleepFor(1h), Cancelled);
+      const Uncancellable finishes;
+      this_thread::sleepFor(2s);
+    };
+    EXPECT_THROW(static_cast<void>(poolOf({.size = 1}).acquire(1s)), TimedOut);
+    EXPECT_EQ(Clock::now() - start, 3s);
+    EXPECT_EQ(made, 1);
+    EXPECT_EQ(alive, 0);
+  });
+}
+
+TEST(APoolOfConnections, ReplacesOneThatTheServerHasClosed) {
+  auto listener = TcpListener::bind("127.0.0.1:0");
+  ResourcePool<TcpStream> pool(
+      {.size = 1}, [&] { return TcpStream::connect(listener.localAddress().toString()); },
+      &Stream::isReusable);
+  {
+    const auto first = pool.acquire();
+    listener.accept().close();
+    waitReadable(first->nativeHandle());
+  }
+  const auto second = pool.acquire();
+  listener.accept().writeAll("x");
+  std::string answer(1, '-');
+  EXPECT_EQ(second->read(answer), 1U);
 }
 
 TEST(APoolWithNoTimeLeft, StillHandsOutWhatIsIdleAndSound) {
@@ -133,6 +232,7 @@ TEST_F(Pools, StayWithinTheirSizeUnderRaces) {
       if (random() % 10 == 0) lease.discard();
     }
   });
+  awaitState([&] { return pool.stats().leased == 0; });
   EXPECT_EQ(pool.stats(), (ResourcePoolStats{.idle = static_cast<std::size_t>(alive)}));
 }
 

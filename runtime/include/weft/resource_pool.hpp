@@ -1,8 +1,11 @@
 #pragma once
 
+#include <chrono>
 #include <functional>
 #include <memory>
 #include <optional>
+#include <utility>
+#include <weft/duration.hpp>
 #include <weft/executor_service.hpp>
 
 namespace weft {
@@ -13,12 +16,15 @@ struct ResourcePoolOptions {
   /// Further callers of `acquire` are rejected. Zero means that none waits. The default is no
   /// limit.
   std::optional<std::size_t> maxWaiting{};
+  /// How long making one resource may take, as by `withTimeout`, whether or not a caller still
+  /// waits.
+  Duration makeTimeout = std::chrono::seconds(30);
 };
 
 struct ResourcePoolStats {
   std::size_t idle = 0;
-  std::size_t leased = 0;  ///< With those that are being made or checked.
-  std::size_t waiting = 0;
+  std::size_t leased = 0;   ///< With those that are being made or checked.
+  std::size_t waiting = 0;  ///< The callers that need a lease to end.
 
   bool operator==(const ResourcePoolStats&) const = default;
 };
@@ -26,6 +32,7 @@ struct ResourcePoolStats {
 namespace detail {
 
 class PoolCore;
+struct PoolSlot;
 
 using AnyResource = std::unique_ptr<void, void (*)(void*)>;
 
@@ -33,7 +40,7 @@ using AnyResource = std::unique_ptr<void, void (*)(void*)>;
 class WEFT_API AnyLease {
  public:
   AnyLease() noexcept = default;
-  AnyLease(AnyLease&&) noexcept = default;
+  AnyLease(AnyLease&& other) noexcept { *this = std::move(other); }
   AnyLease& operator=(AnyLease&& other) noexcept;
   ~AnyLease() { release(); }
 
@@ -45,13 +52,17 @@ class WEFT_API AnyLease {
   void discard() noexcept;
 
  protected:
-  [[nodiscard]] void* get() const noexcept { return resource_.get(); }
+  [[nodiscard]] void* get() const noexcept { return resource_; }
 
  private:
-  friend class PoolCore;
+  friend class AnyPool;
 
-  std::shared_ptr<PoolCore> pool_;  // Set while the lease holds one of the pool's slots.
-  AnyResource resource_{nullptr, nullptr};
+  void end(bool reusable) noexcept;
+
+  // All three are set while the lease holds a resource, and it owns the slot.
+  std::shared_ptr<PoolCore> pool_;
+  PoolSlot* slot_ = nullptr;
+  void* resource_ = nullptr;
   int exceptionsBefore_ = 0;
 };
 
@@ -66,6 +77,7 @@ class WEFT_API AnyPool {
  protected:
   AnyPool(ResourcePoolOptions options, std::function<AnyResource()> make,
           std::function<bool(void*)> isSound);
+  /// Cancels the making of resources, and parks until that has ended.
   ~AnyPool();
 
   /// Throws if `error` is null.
@@ -95,9 +107,10 @@ class Lease : public detail::AnyLease {
 template <class T>
 class ResourcePool : public detail::AnyPool {
  public:
-  /// Both functions run on the thread that acquires, under its deadline as by `withTimeout`, and on
-  /// several threads at once. A check has at least 100 ms. An idle resource for which `isSound` is
-  /// false is destroyed.
+  /// `make` runs on a virtual thread of the pool's own. It goes on if its caller gives up, and the
+  /// resource then joins the pool. `isSound` runs on the thread that acquires, under its deadline
+  /// as by `withTimeout` but for at least 100 ms, and an idle resource that fails it is destroyed.
+  /// Both may run on several threads at once.
   template <class Make>
   ResourcePool(ResourcePoolOptions options, Make make, std::function<bool(T&)> isSound = nullptr)
       : AnyPool(
@@ -106,9 +119,7 @@ class ResourcePool : public detail::AnyPool {
               return detail::AnyResource(new T(make()),
                                          [](void* own) { delete static_cast<T*>(own); });
             },
-            [isSound = std::move(isSound)](void* own) {
-              return !isSound || isSound(*static_cast<T*>(own));
-            }) {}
+            untyped(std::move(isSound))) {}
 
   /// Parks until it has a resource. Throws `TimedOut`, `Rejected` if too many wait, `Cancelled`,
   /// and whatever `make` or `isSound` throws.
@@ -120,6 +131,12 @@ class ResourcePool : public detail::AnyPool {
   /// `std::errc::resource_unavailable_try_again` in place of the first two.
   [[nodiscard]] Lease<T> acquire(Deadline deadline, std::error_code& error) {
     return Lease<T>(lease(deadline, &error));
+  }
+
+ private:
+  static std::function<bool(void*)> untyped(std::function<bool(T&)> isSound) {
+    if (!isSound) return nullptr;
+    return [isSound = std::move(isSound)](void* own) { return isSound(*static_cast<T*>(own)); };
   }
 };
 

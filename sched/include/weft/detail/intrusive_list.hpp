@@ -15,6 +15,7 @@ class IntrusiveList {
  public:
   [[nodiscard]] bool empty() const noexcept { return head_ == nullptr; }
   [[nodiscard]] T* front() const noexcept { return head_; }
+  [[nodiscard]] T* back() const noexcept { return tail_; }
   [[nodiscard]] static T* next(T& item) noexcept { return links(item).listNext; }
 
   /// For an item that is in this list or in none.
