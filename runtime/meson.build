@@ -32,6 +32,7 @@ core_sources += files(
   'src/future/when.cpp',
   'src/pool/pool_core.cpp',
   'src/pool/pool_threads.cpp',
+  'src/pool/pool_upkeep.cpp',
   'src/pool/resource_pool.cpp',
   'src/process/exit_pause.cpp',
   'src/process/process_end.cpp',

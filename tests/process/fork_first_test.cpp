@@ -37,6 +37,8 @@ TEST_F(ForkFirst, ExecutorsOfEachKindAndPoolsWorkInTheChildren) {
     auto caller = newCallerExecutor();
     auto scheduler = newScheduledThreadPool(1, "jobs");
     ResourcePool<pid_t> pool({.size = 1}, getpid);
+    std::atomic<pid_t> filledBy = 0;
+    const ResourcePool<pid_t> eager({.size = 1, .minIdle = 1}, [&] { return filledBy = getpid(); });
     EXPECT_EQ(tenant.stats().completed + pool.stats().idle, 0U);
     newVirtualThreadPool({.weight = 1}).shutdown();
     inTwoWorkers([&] {
@@ -44,6 +46,7 @@ TEST_F(ForkFirst, ExecutorsOfEachKindAndPoolsWorkInTheChildren) {
         EXPECT_EQ(each->submit(getpid).get(), getpid());
       EXPECT_EQ(scheduler.schedule(getpid, 1ms).get(), getpid());
       EXPECT_EQ(*pool.acquire(), getpid());
+      awaitState([&] { return filledBy == getpid(); });
     });
   });
 }

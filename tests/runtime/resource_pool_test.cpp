@@ -1,3 +1,5 @@
+#include <array>
+#include <numeric>
 #include <random>
 
 #include "support/harness.hpp"
@@ -191,6 +193,121 @@ TEST_F(Pools, CancelTheirMakersAndWaitForThemWhenDestroyed) {
   });
 }
 
+TEST(APoolThatIsDestroyed, LeavesNoCallerWaiting) {
+  simulated([] {
+    std::optional<ResourcePool<int>> pool(std::in_place, ResourcePoolOptions{.size = 1},
+                                          [] { return 0; });
+    const auto held = pool->acquire();
+    auto waiter = async([&] { EXPECT_THROW(static_cast<void>(pool->acquire()), TaskCancelled); });
+    TestClock::settle();
+    pool.reset();
+    waiter.get();
+  });
+}
+
+TEST_F(Pools, NameTheOptionThatIsWrong) {
+  auto complaint = [&](ResourcePoolOptions options) {
+    return messageOf<std::invalid_argument>([&] { poolOf(options); });
+  };
+  EXPECT_TRUE(contains(complaint({.size = 1, .minIdle = 2}), "minIdle"));
+  EXPECT_TRUE(contains(complaint({.size = 1, .idleTimeout = 0s}), "idleTimeout"));
+  EXPECT_TRUE(contains(complaint({.size = 1, .maxLifetime = -1s}), "maxLifetime"));
+  EXPECT_TRUE(contains(complaint({.size = 1, .makeTimeout = 0s}), "makeTimeout"));
+}
+
+TEST_F(Pools, KeepAMinimumIdleWithinTheirSize) {
+  simulated([&] {
+    auto pool = poolOf({.size = 3, .minIdle = 2});
+    TestClock::settle();
+    EXPECT_EQ(alive, 2);
+    auto first = pool.acquire();
+    const auto second = pool.acquire();
+    TestClock::settle();
+    EXPECT_EQ(pool.stats(), (ResourcePoolStats{.idle = 1, .leased = 2}));
+    first.discard();
+    TestClock::settle();
+    EXPECT_EQ(pool.stats(), (ResourcePoolStats{.idle = 2, .leased = 1}));
+    EXPECT_EQ(made, 4);
+  });
+}
+
+TEST_F(Pools, BackOffWhileTheirMinimumCannotBeMade) {
+  ErrorLog errors;
+  simulated([&] {
+    const auto start = Clock::now();
+    Ints tries;
+    beforeMaking = [&] {
+      tries.push_back(static_cast<int>((Clock::now() - start) / 1ms));
+      if (Clock::now() - start < 10s) throw std::runtime_error("down");
+    };
+    const auto pool = poolOf({.size = 2, .minIdle = 2});
+    TestClock::advance(1h);
+    EXPECT_EQ(tries, (Ints{0, 0, 100, 300, 700, 1500, 3100, 6300, 11300, 11300}));
+    EXPECT_EQ(alive, 2);
+  });
+  EXPECT_EQ(errors.entries(), Strings(8, "resource-pool: down"));
+}
+
+TEST_F(Pools, DestroyWhatIdlesTooLongDownToTheMinimumAndThenSleep) {
+  simulated([&] {
+    auto pool = poolOf({.size = 3, .minIdle = 1, .idleTimeout = 60s});
+    std::array leases{pool.acquire(), pool.acquire(), pool.acquire()};
+    for (auto& lease : leases) {
+      lease.release();
+      TestClock::advance(10s);
+    }
+    for (const int left : {3, 3, 2, 1, 1}) {
+      TestClock::advance(10s);
+      EXPECT_EQ(alive, left);
+    }
+    const auto expiries = [] {
+      const auto counts = runtimeStats().timerLateness.counts;
+      return std::accumulate(counts.begin(), counts.end(), std::uint64_t{0});
+    };
+    const auto before = expiries();
+    TestClock::advance(24h);
+    EXPECT_EQ(expiries() - before, 1U) << "only this thread's own sleep";
+    EXPECT_EQ(alive, 1);
+    EXPECT_EQ(made, 3);
+  });
+}
+
+TEST_F(Pools, ReplaceWhatIsTooOldButNeverUnderItsUser) {
+  simulated([&] {
+    auto pool = poolOf({.size = 1, .minIdle = 1, .maxLifetime = 60s});
+    TestClock::advance(59s);
+    EXPECT_EQ(pool.acquire()->number, 1);
+    TestClock::advance(1s);
+    EXPECT_EQ(made, 2);
+    auto held = pool.acquire();
+    TestClock::advance(1h);
+    EXPECT_EQ(made, 2);
+    held.release();
+    EXPECT_EQ(pool.acquire()->number, 3);
+    TestClock::stall(60s);  // The pool's own thread has had no turn.
+    EXPECT_EQ(pool.acquire()->number, 4);
+    EXPECT_EQ(alive, 1);
+  });
+}
+
+TEST_F(Pools, ClearWhatIsIdleLeasedOrBeingMade) {
+  simulated([&] {
+    auto pool = poolOf({.size = 3});
+    auto held = pool.acquire();
+    EXPECT_EQ(pool.acquire()->number, 2);
+    pool.clear();
+    EXPECT_EQ(alive, 1);
+    held.release();
+    EXPECT_EQ(alive, 0);
+    beforeMaking = [] { this_thread::sleepFor(2s); };
+    auto waiter = async([&] { return pool.acquire()->number; });
+    TestClock::advance(1s);
+    pool.clear();
+    EXPECT_EQ(waiter.get(), 4);
+    EXPECT_EQ(pool.stats(), (ResourcePoolStats{.idle = 1}));
+  });
+}
+
 TEST(APoolOfConnections, ReplacesOneThatTheServerHasClosed) {
   auto listener = TcpListener::bind("127.0.0.1:0");
   ResourcePool<TcpStream> pool(
@@ -218,7 +335,7 @@ TEST(APoolWithNoTimeLeft, StillHandsOutWhatIsIdleAndSound) {
 }
 
 TEST_F(Pools, StayWithinTheirSizeUnderRaces) {
-  auto pool = poolOf({.size = 4});
+  auto pool = poolOf({.size = 4, .minIdle = 1, .idleTimeout = 100us, .maxLifetime = 50ms});
   inParallel(32, [&](int index) {
     std::minstd_rand random(index + 1);
     for (int round = 0; round < rounds(2000); ++round) {
@@ -230,10 +347,10 @@ TEST_F(Pools, StayWithinTheirSizeUnderRaces) {
       this_thread::yield();
       lease->sound = random() % 10 != 0;
       if (random() % 10 == 0) lease.discard();
+      if (random() % 100 == 0) pool.clear();
     }
   });
-  awaitState([&] { return pool.stats().leased == 0; });
-  EXPECT_EQ(pool.stats(), (ResourcePoolStats{.idle = static_cast<std::size_t>(alive)}));
+  awaitState([&] { return pool.stats() == ResourcePoolStats{.idle = 1}; });
 }
 
 }  // namespace

@@ -16,6 +16,14 @@ struct ResourcePoolOptions {
   /// Further callers of `acquire` are rejected. Zero means that none waits. The default is no
   /// limit.
   std::optional<std::size_t> maxWaiting{};
+  /// The pool makes resources ahead of need until this many are idle, as far as `size` allows. It
+  /// begins once the runtime has started. More than `size` throws `std::invalid_argument`, as does
+  /// zero for any of the times below.
+  std::size_t minIdle = 0;
+  /// A resource that has been idle this long is destroyed, if more than `minIdle` are idle.
+  std::optional<Duration> idleTimeout{};
+  /// A resource of this age is destroyed once it is not leased.
+  std::optional<Duration> maxLifetime{};
   /// How long making one resource may take, as by `withTimeout`, whether or not a caller still
   /// waits.
   Duration makeTimeout = std::chrono::seconds(30);
@@ -70,6 +78,9 @@ class WEFT_API AnyLease {
 class WEFT_API AnyPool {
  public:
   [[nodiscard]] ResourcePoolStats stats() const noexcept;
+  /// Destroys the idle resources now, and those that are leased or being made when they come back.
+  /// The pool goes on with new ones.
+  void clear() noexcept;
 
   AnyPool(const AnyPool&) = delete;
   AnyPool& operator=(const AnyPool&) = delete;

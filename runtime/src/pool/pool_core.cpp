@@ -30,6 +30,11 @@ PoolCore::PoolCore(ResourcePoolOptions options, std::function<AnyResource()> mak
   };
   requireOfPool(options.size != 0, "size must not be zero");
   requireOfPool(isPositive(options.makeTimeout), "makeTimeout must be more than zero");
+  requireOfPool(options.minIdle <= options.size, "minIdle must not be more than its size");
+  requireOfPool(isPositive(options.idleTimeout),
+                "idleTimeout must be more than zero; leave it out for none");
+  requireOfPool(isPositive(options.maxLifetime),
+                "maxLifetime must be more than zero; leave it out for none");
 }
 
 PoolCore::OwnedSlot PoolCore::acquire(Deadline deadline, std::error_code& error) {
@@ -98,6 +103,7 @@ std::error_code PoolCore::awaitAnswer(PoolRequest& request, Deadline deadline) {
 
 // Destroys the resource if it throws.
 bool PoolCore::passesCheck(OwnedSlot& slot, Deadline deadline) try {
+  if (slot->endOfLife.passed()) return false;
   if (!isSound_) return true;
   return withTimeout(std::max(deadline.when(), Deadline(minTimeToCheck).when()), [&] {
     if (isSound_(slot->resource.get())) return true;
@@ -120,7 +126,7 @@ void PoolCore::dequeue(PoolRequest& request, Wakeups& wakeups) noexcept {
 // Gives a resource to `request`, or with null to the first in the queue, or else keeps it idle.
 // Leaves it in `slot` if it is to be destroyed.
 void PoolCore::place(OwnedSlot& slot, PoolRequest* request, bool fresh, Wakeups& wakeups) noexcept {
-  if (closed_) return;
+  if (closed_ || slot->generation != generation_ || (!fresh && slot->endOfLife.passed())) return;
   if (!request) request = requests_.front();
   if (request) {
     request->slot = std::move(slot);
@@ -128,8 +134,11 @@ void PoolCore::place(OwnedSlot& slot, PoolRequest* request, bool fresh, Wakeups&
     dequeue(*request, wakeups);
     return;
   }
+  if (options_.idleTimeout) slot->endOfIdling = *options_.idleTimeout;
+  planUpkeep(slot->endOfLife, wakeups);
   idle_.pushBack(*slot.release());
   ++idleCount_;
+  planUpkeep(endOfSurplus(), wakeups);
 }
 
 PoolCore::OwnedSlot PoolCore::takeIdle(PoolSlot& slot) noexcept {
@@ -164,6 +173,8 @@ void PoolCore::destroy(OwnedSlot slot) noexcept {
 }
 
 ResourcePoolStats PoolCore::stats() noexcept {
+  if (options_.minIdle != 0)
+    startThreads();  // The caller may be waiting for a dormant pool to fill.
   const LockGuard held(lock_);
   return {idleCount_, slotCount_ - idleCount_, waiting()};
 }

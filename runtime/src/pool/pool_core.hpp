@@ -12,6 +12,9 @@
 // gets a maker: a thread of the pool's own, which carries on if the caller leaves. A request never
 // relies on an older maker then, since that one may hang.
 //
+// One more thread, the keeper, exists while something will fall due: the end of an idle resource's
+// time, or another try at making a spare one. It sleeps until exactly then.
+//
 // No user code runs under the lock, and nothing is allocated or freed there. So whoever changes the
 // state asks `lacksThread` before unlocking, and calls `startThreads` afterwards.
 
@@ -32,6 +35,9 @@ struct PoolRequest;
 struct PoolSlot : ListLinks<PoolSlot> {
   AnyResource resource{nullptr, nullptr};
   PoolRequest* madeFor = nullptr;  ///< While it is being made, and that caller still waits.
+  std::uint64_t generation = 0;    ///< The number of calls to `clear` before its making began.
+  Deadline endOfLife;
+  Deadline endOfIdling;
 };
 
 /// A caller of `acquire` that waits. The pool's lock guards it while it is queued.
@@ -44,7 +50,7 @@ struct PoolRequest : ListLinks<PoolRequest> {
   bool fresh = false;  ///< The resource has just been made, and needs no check.
 };
 
-class PoolCore : public std::enable_shared_from_this<PoolCore> {
+class PoolCore : public std::enable_shared_from_this<PoolCore>, public ListLinks<PoolCore> {
  public:
   using OwnedSlot = std::unique_ptr<PoolSlot>;
 
@@ -58,6 +64,12 @@ class PoolCore : public std::enable_shared_from_this<PoolCore> {
   void giveBack(OwnedSlot slot) noexcept;
   void destroy(OwnedSlot slot) noexcept;
   [[nodiscard]] ResourcePoolStats stats() noexcept;
+  void clear() noexcept;
+
+  /// Begins to make `minIdle` resources, now or once the runtime starts.
+  void open() noexcept;
+  /// The runtime calls it when it has started.
+  static void openDormantPools() noexcept;
   /// Ends the pool's threads, and destroys what is idle. The handle's destructor calls it.
   void close() noexcept;
 
@@ -88,7 +100,22 @@ class PoolCore : public std::enable_shared_from_this<PoolCore> {
       WEFT_REQUIRES(lock_);
   [[nodiscard]] PoolRequest* requestWithoutMaker() const noexcept WEFT_REQUIRES(lock_);
   [[nodiscard]] bool lacksMaker() const noexcept WEFT_REQUIRES(lock_);
-  [[nodiscard]] bool lacksThread() const noexcept WEFT_REQUIRES(lock_) { return lacksMaker(); }
+  [[nodiscard]] bool lacksKeeper() const noexcept WEFT_REQUIRES(lock_) {
+    return !closed_ && !keeper_ && !upkeepAt_.never();
+  }
+  [[nodiscard]] bool lacksThread() const noexcept WEFT_REQUIRES(lock_) {
+    return lacksMaker() || lacksKeeper();
+  }
+  void startKeeper();
+
+  // What falls due with time, in pool_upkeep.cpp.
+  void keep();
+  void destroyOutdated() noexcept;
+  void planUpkeep(Deadline when, Wakeups& wakeups) noexcept WEFT_REQUIRES(lock_);
+  void backOff(Wakeups& wakeups) noexcept WEFT_REQUIRES(lock_);
+  void leaveDormantPools() noexcept;
+  [[nodiscard]] Deadline endOfSurplus() const noexcept WEFT_REQUIRES(lock_);
+  [[nodiscard]] bool lacksSpare() const noexcept WEFT_REQUIRES(lock_);
 
   const ResourcePoolOptions options_;
   const std::function<AnyResource()> make_;
@@ -105,6 +132,14 @@ class PoolCore : public std::enable_shared_from_this<PoolCore> {
   std::size_t threadCount_ WEFT_GUARDED_BY(lock_) = 0;
   bool closed_ WEFT_GUARDED_BY(lock_) = false;
   bool handleGone_ WEFT_GUARDED_BY(lock_) = false;
+
+  std::uint64_t generation_ WEFT_GUARDED_BY(lock_) = 0;
+  PoolThread* keeper_ WEFT_GUARDED_BY(lock_) = nullptr;
+  WaitQueue sleepingKeeper_ WEFT_GUARDED_BY(lock_);
+  Deadline upkeepAt_ WEFT_GUARDED_BY(lock_);  // Nothing falls due before it.
+  // After a failure, no spare resource is made until `retryAt_`. A success resets both.
+  std::optional<Deadline> retryAt_ WEFT_GUARDED_BY(lock_);
+  std::chrono::nanoseconds retryDelay_ WEFT_GUARDED_BY(lock_){0};
 };
 
 }  // namespace weft::detail

@@ -61,6 +61,10 @@ class PoolThread final : public Task, public ListLinks<PoolThread> {
     const LockGuard held(pool->lock_);
     pool->threads_.remove(*this);
     --pool->threadCount_;
+    if (pool->keeper_ == this) {  // It has been cut short. The next change plans anew.
+      pool->keeper_ = nullptr;
+      pool->upkeepAt_ = {};
+    }
     // The user's functions must not outlive the handle because of this reference.
     if (!pool->handleGone_) pool.reset();
   }
@@ -77,17 +81,22 @@ PoolRequest* PoolCore::requestWithoutMaker() const noexcept {
 }
 
 bool PoolCore::lacksMaker() const noexcept {
-  return !closed_ && slotCount_ < options_.size && requestWithoutMaker();
+  return !closed_ && slotCount_ < options_.size && (requestWithoutMaker() || lacksSpare());
 }
 
 void PoolCore::startThreads() noexcept {
   while (!lifecycle::inForkedChild()) {
     UniqueLock held(lock_);
     if (!lacksThread()) return;
+    const bool maker = lacksMaker();
     held.unlock();
     std::exception_ptr failure;
     try {
-      startMaker();
+      if (maker) {
+        startMaker();
+      } else {
+        startKeeper();
+      }
       continue;
     } catch (const std::exception&) {
       failure = std::current_exception();
@@ -112,14 +121,26 @@ void PoolCore::startMaker() {
   if (!lacksMaker()) return;  // Another thread was first.
   ++slotCount_;
   ++makingCount_;
+  slot.generation = generation_;
   slot.madeFor = requestWithoutMaker();
   if (slot.madeFor) slot.madeFor->making = &slot;
   maker.start(held);
   unused.dismiss();
 }
 
+void PoolCore::startKeeper() {
+  PoolThread& keeper = PoolThread::create(*this, nullptr, [this] { keep(); });
+  UnusedGuard unused(keeper);
+  UniqueLock held(lock_);
+  if (!lacksKeeper()) return;
+  keeper_ = &keeper;
+  keeper.start(held);
+  unused.dismiss();
+}
+
 // Moves the failure to `request`, unless that is null.
 void PoolCore::fail(PoolRequest* request, std::exception_ptr& failure, Wakeups& wakeups) noexcept {
+  backOff(wakeups);
   if (!request) return;
   request->failure = std::exchange(failure, nullptr);
   dequeue(*request, wakeups);
@@ -136,6 +157,9 @@ void PoolCore::endMaking(OwnedSlot slot, std::exception_ptr failure) noexcept {
     PoolRequest* request = std::exchange(slot->madeFor, nullptr);
     if (request) request->making = nullptr;
     if (made) {
+      retryAt_.reset();
+      retryDelay_ = {};
+      if (options_.maxLifetime) slot->endOfLife = *options_.maxLifetime;
       place(slot, request, true, wakeups);
     } else {
       --slotCount_;
@@ -152,6 +176,7 @@ void PoolCore::endMaking(OwnedSlot slot, std::exception_ptr failure) noexcept {
 void PoolCore::close() noexcept {
   if (lifecycle::inForkedChild()) return;
   const Uncancellable threadsMayUseTheCallersStack;
+  leaveDormantPools();
   {
     Wakeups wakeups;
     const LockGuard held(lock_);

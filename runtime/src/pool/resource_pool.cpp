@@ -36,7 +36,11 @@ void AnyLease::end(bool reusable) noexcept {
 
 AnyPool::AnyPool(ResourcePoolOptions options, std::function<AnyResource()> make,
                  std::function<bool(void*)> isSound)
-    : core_(std::make_shared<PoolCore>(options, std::move(make), std::move(isSound))) {}
+    : core_(std::make_shared<PoolCore>(options, std::move(make), std::move(isSound))) {
+  core_->open();
+}
+
+void AnyPool::clear() noexcept { std::shared_ptr(core_)->clear(); }
 
 AnyPool::~AnyPool() { core_->close(); }
 

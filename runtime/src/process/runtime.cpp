@@ -6,6 +6,7 @@
 #include "process_end.hpp"
 #include "runtime/src/diagnostics/dump/debugger_layout.hpp"
 #include "runtime/src/diagnostics/dump/stall_report.hpp"
+#include "runtime/src/pool/pool_core.hpp"
 #include "runtime/src/task/task_memory.hpp"
 #include "sched/src/base/errno_guard.hpp"
 #include "sched/src/blocking/blocking_pool.hpp"
@@ -55,7 +56,7 @@ constinit Runtime* runtime = nullptr;  // Never destroyed: its threads outlive m
 // A failure leaves nothing behind, and the next use tries again.
 void detail::startRuntime() {
   const ErrnoGuard keepErrno;
-  const std::lock_guard held(startLock);
+  std::unique_lock held(startLock);
   if (runtime) return;
 
   prepareExitNotice();
@@ -73,6 +74,8 @@ void detail::startRuntime() {
   runtime->pools.publish();
   runtime->scheduler.publish();
   threads.release();
+  held.unlock();
+  PoolCore::openDormantPools();
 }
 
 void detail::beginWaitInExit(bool needsFibers) noexcept {
