@@ -34,9 +34,7 @@ RealTime StackTrimmer::runIfDue(RealTime now) noexcept {
 
 // False at the end of a pass.
 bool StackTrimmer::trimSome(RealTime now) noexcept {
-  std::unique_lock turn = ReclaimGuard::tryLock();
-  if (!turn) return true;  // A dump is reading the stacks.
-  const ReclaimGuard reclaimGuard(std::move(turn));
+  const ReclaimGuard reclaimGuard;
   const StackPool::Visit pool(scheduler_.stacks());
   const auto newest =
       std::chrono::floor<std::chrono::milliseconds>(now.time_since_epoch() - Hibernation::longRest);

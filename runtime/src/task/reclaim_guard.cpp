@@ -1,31 +1,32 @@
 #include "reclaim_guard.hpp"
 
 #include <bit>
+#include <utility>
 
 #include "completion.hpp"
+#include "sched/src/base/adaptive_lock.hpp"
 
 namespace weft::detail {
 namespace {
 
 constinit AdaptiveLock reclaimLock;
+constinit std::size_t openGuards WEFT_GUARDED_BY(reclaimLock) = 0;
 
 }  // namespace
 
 constinit std::atomic<std::uintptr_t> ReclaimGuard::deferred{closed};
 
-ReclaimGuard::ReclaimGuard() noexcept : ReclaimGuard(std::unique_lock(reclaimLock)) {}
-
-std::unique_lock<AdaptiveLock> ReclaimGuard::tryLock() noexcept {
-  return {reclaimLock, std::try_to_lock};
-}
-
-ReclaimGuard::ReclaimGuard(std::unique_lock<AdaptiveLock> held) noexcept : held_(std::move(held)) {
-  deferred.store(0);
+ReclaimGuard::ReclaimGuard() noexcept {
+  const LockGuard held(reclaimLock);
+  if (openGuards++ == 0) deferred.store(0);
 }
 
 ReclaimGuard::~ReclaimGuard() {
   tsanReleaseIfUninstrumented(&deferred);
+  UniqueLock held(reclaimLock);
+  if (--openGuards != 0) return;
   auto* next = std::bit_cast<Completion*>(deferred.exchange(closed));
+  held.unlock();
   tsanAcquireIfUninstrumented(&deferred);
   while (next) std::exchange(next, next->nextDeferred_)->destroy();
 }

@@ -7,26 +7,24 @@
 //   dump:     open a guard; look in the queues and stacks
 //
 // Dropping a reference is a full fence. So if the dump finds the fiber, whoever drops the last
-// reference finds the reclaim guard, and leaves the freeing to it. Nobody waits for the dump.
+// reference finds the reclaim guard, and leaves the freeing to the last guard that ends. Nobody
+// waits for the dump.
 
 #include <atomic>
-#include <mutex>
+#include <cstdint>
 
-#include "sched/src/base/adaptive_lock.hpp"
+#include "sched/src/base/critical_section.hpp"
+#include "sched/src/base/sanitizers.hpp"
 
 namespace weft::detail {
 
 class Completion;
 
-/// While a guard lives, no completion is freed. Guards exclude each other with an `AdaptiveLock`,
-/// so the holder must be brief and must not park.
+/// While any guard lives, no completion is freed. The holder must be brief and must not park. It
+/// holds no lock, so a dump may allocate under one.
 class ReclaimGuard {
  public:
   ReclaimGuard() noexcept;
-  /// Tries to take the guards' lock without waiting. On success, pass the result to the
-  /// constructor.
-  static std::unique_lock<AdaptiveLock> tryLock() noexcept;
-  explicit ReclaimGuard(std::unique_lock<AdaptiveLock> held) noexcept;
   ~ReclaimGuard();
   ReclaimGuard(const ReclaimGuard&) = delete;
   ReclaimGuard& operator=(const ReclaimGuard&) = delete;
@@ -48,7 +46,7 @@ class ReclaimGuard {
   static bool pushDeferred(Completion& unused) noexcept;
 
   static std::atomic<std::uintptr_t> deferred;  // The head of the deferred list, or `closed`.
-  std::unique_lock<AdaptiveLock> held_;
+  CriticalSection notPreempted_;
 };
 
 }  // namespace weft::detail

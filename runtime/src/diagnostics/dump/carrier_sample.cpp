@@ -124,6 +124,7 @@ bool sampleBlocked(const Carrier& carrier, const Stack& stack, CarrierSample& sa
   CarrierSample seen{.systemCall = systemCallName(blocked->systemCall), .image = {}};
   seen.image.pc = blocked->pc;
   seen.image.sp = blocked->sp;
+  seen.image.words.reserve(seen.image.wordsOf(stack, StackImage::redZone));
   if (const std::lock_guard staysAsItIs(stack.hibernationLock); !stack.hibernated)
     seen.image.copyFrom(stack, StackImage::redZone);
   if (proc::blockedAt(carrier.osThread()) != blocked) return false;

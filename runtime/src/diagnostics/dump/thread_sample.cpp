@@ -6,6 +6,7 @@
 #include <cstring>
 
 #include "runtime/src/task/task.hpp"
+#include "sched/src/base/adaptive_lock.hpp"
 #include "sched/src/base/valgrind.hpp"
 #include "sched/src/scheduler/core_shared.hpp"
 
@@ -17,16 +18,30 @@ constexpr int mostLooks = 3;
 
 void copySuspended(const Stack& stack, StackImage& image) {
   static const std::size_t offset = SavedRegisters::offset();
-  image.sp = reinterpret_cast<std::uintptr_t>(peek(stack.context.stackPointer));
   image.suspended = true;
+  // The stack stays as it is only under the lock, and its depth may change while that is released.
+  UniqueLock held(stack.hibernationLock);
+  for (;;) {
+    image.sp = reinterpret_cast<std::uintptr_t>(peek(stack.context.stackPointer));
+    const std::size_t count =
+        stack.hibernated
+            ? (reinterpret_cast<std::uintptr_t>(stack.top()) - image.sp) / sizeof image.sp
+            : image.wordsOf(stack, 0);
+    if (count <= image.words.capacity()) {
+      image.words.resize(count);
+      break;
+    }
+    held.unlock();
+    image.words.reserve(count);
+    held.lock();
+  }
   if (stack.hibernated) {
     image.start = image.sp;
-    image.words.resize((reinterpret_cast<std::uintptr_t>(stack.top()) - image.sp) /
-                       sizeof image.sp);
     stack.hibernated.unpack(image.words.data(), image.words.size());
   } else {
     image.copyFrom(stack, 0);
   }
+  held.unlock();
   SavedRegisters saved{};
   if (image.words.size() * sizeof image.sp <= offset + sizeof saved) return image.words.clear();
   std::memcpy(&saved, &image.words[offset / sizeof image.sp], sizeof saved);
@@ -92,10 +107,7 @@ std::optional<ThreadSample> sampleThread(const Stack& stack, const ReclaimGuard&
     seen.suspendSeq = suspendSeq;
     raceWindow();
     readRest(*fiber, seen);
-    if (image) {
-      const std::lock_guard staysAsItIs(stack.hibernationLock);
-      copySuspended(stack, *image);
-    }
+    if (image) copySuspended(stack, *image);
     std::atomic_thread_fence(std::memory_order_acquire);  // Pairs with `ContextSwitcher::jump`.
     if (stack.suspendSeq() != suspendSeq) continue;
     if (stack.owner.load() != fiber) return std::nullopt;

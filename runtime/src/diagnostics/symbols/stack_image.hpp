@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <bit>
 #include <cstdint>
 #include <vector>
 
@@ -17,14 +18,19 @@ struct StackImage {
   /// Interrupted code may have registers this far below its stack pointer.
   static constexpr std::size_t redZone = 128;
 
+  /// How many words `copyFrom` copies. Reserve them before taking a lock to copy under.
+  [[nodiscard]] std::size_t wordsOf(const Stack& stack, std::size_t below) const noexcept {
+    const std::uintptr_t depth = reinterpret_cast<std::uintptr_t>(stack.top()) - (sp - below);
+    return depth <= stack.size && depth % sizeof sp == 0 ? std::min(depth / sizeof sp, mostWords)
+                                                         : 0;
+  }
+
   /// Copies from `below` bytes under `sp` upwards, or nothing if that is not in the stack. It
-  /// allocates only if `words` has not reserved `mostWords`.
+  /// allocates only if `words` has not been reserved.
   void copyFrom(const Stack& stack, std::size_t below) {
     start = sp - below;
-    const std::uintptr_t depth = reinterpret_cast<std::uintptr_t>(stack.top()) - start;
-    const std::size_t count = depth <= stack.size && depth % sizeof sp == 0 ? depth / sizeof sp : 0;
-    const auto* first = reinterpret_cast<const std::uintptr_t*>(stack.top()) - count;
-    words.resize(std::min(count, mostWords));
+    const auto* first = std::bit_cast<const std::uintptr_t*>(start);
+    words.resize(wordsOf(stack, below));
     const valgrind::ReportsOff readsWholeStack;
     for (std::size_t i = 0; i < words.size(); ++i) words[i] = peek(first[i]);
     valgrind::makeDefined(std::as_bytes(std::span(words)));
