@@ -2,17 +2,32 @@
 // to choose is how many connections the database should have.
 
 #include <iostream>
+#include <weft/error_handler.hpp>
 #include <weft/virtual_thread.hpp>
 
 #include "handlers.hpp"
 #include "http-server/server.hpp"
 #include "options.hpp"
 
+namespace {
+
+// A connection may fail after its request has gone. The store logs an outage once, so those
+// failures need no line each.
+void logFailure(std::string_view thread, const std::exception_ptr& error) try {
+  std::rethrow_exception(error);
+} catch (const rest::Unavailable&) {
+} catch (const std::exception& failure) {
+  std::cerr << std::string(thread) + " failed: " + failure.what() + '\n';
+}
+
+}  // namespace
+
 int main(int argc, char** argv) try {
   const auto parsed = rest::parseOptions(argc, argv);
   const auto* options = std::get_if<rest::Options>(&parsed);
   if (!options) return static_cast<int>(std::get<web::ExitStatus>(parsed));
 
+  weft::setErrorHandler(logFailure);
   // On a virtual thread, where a time limit reaches into libpq.
   const auto store =
       weft::async([&] { return std::make_unique<rest::ItemStore>(options->store); }).get();

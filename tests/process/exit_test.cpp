@@ -200,6 +200,27 @@ TEST(Signals, AsynchronousOnesAreLeftToTheProgramsThreads) {
   });
 }
 
+TEST(Exit, AStaticPoolEndsItsThreadsAndDestroysItsResources) {
+  expectExit(21, "made in the exit, destroyed", [] {
+    static ResourcePool<OnDestruction> pool({.size = 2, .idleTimeout = 1h}, [] {
+      return OnDestruction([] { std::cerr << "destroyed"; });
+    });
+    static const OnDestruction user([] {
+      const std::array both{pool.acquire(), pool.acquire()};
+      std::cerr << "made in the exit, ";
+    });
+    pool.acquire().release();
+    std::exit(21);
+  });
+}
+
+TEST(Exit, APoolsMakerMayCallIt) {
+  expectExit(22, "", [] {
+    static ResourcePool<int> pool({.size = 1}, []() -> int { std::exit(22); });
+    static_cast<void>(pool.acquire());
+  });
+}
+
 int statusOfChild(const std::function<int()>& body) {
   const pid_t child = fork();
   if (child == 0) _exit(body());

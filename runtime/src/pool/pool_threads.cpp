@@ -185,8 +185,10 @@ void PoolCore::close() noexcept {
   }
   UniqueLock held(lock_);
   cancelEach(threads_, threadCount_, CancelReason::shutdown, held);
+  const FiberHead* caller =
+      lifecycle::onExitingThread() ? lifecycle::exitingFiber() : Fiber::current();
   for (PoolThread* thread = threads_.front(); thread;) {
-    if (thread == Fiber::current()) {
+    if (thread == caller) {
       thread = IntrusiveList<PoolThread>::next(*thread);
       continue;
     }
