@@ -66,6 +66,7 @@ ChannelCore::Attempt ChannelCore::tryReceive(void* optional, Wakeups& wakeups, I
     // and may then leave the free slot to those behind it.
     queues.lock();
     wakeups.claimAll(senders_);
+    queues.unlock();  // Leaving the handler destroys the exception.
   }
   return Attempt::done;
 }
