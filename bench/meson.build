@@ -30,3 +30,4 @@ everyday_work = static_library('everyday-work',
 executable('everyday-virtual', 'everyday_work/on_virtual_threads.cpp',
   link_whole: everyday_work, dependencies: [weft_dep, weft_tls_dep, openssl])
 executable('everyday-os', 'everyday_work/on_os_threads.cpp', link_whole: everyday_work, dependencies: [weft_tls_dep, openssl])
+executable('growth', 'growth.cpp', dependencies: weft_dep)
