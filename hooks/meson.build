@@ -35,6 +35,7 @@ hooks_sources = files(
   'src/sync/parking_lot.cpp',
   'src/sync/rwlock.cpp',
   'src/sync/semaphore.cpp',
+  'src/sync/spin_lock.cpp',
   'src/syscall.cpp',
   'src/thread/join.cpp',
   'src/thread/process.cpp',

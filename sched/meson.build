@@ -57,6 +57,7 @@ core_sources += files(
   'src/sync/recursive_mutex.cpp',
   'src/sync/semaphore.cpp',
   'src/sync/shared_mutex.cpp',
+  'src/sync/spin.cpp',
   'src/sync/wait_group.cpp',
   'src/sync/waiter.cpp',
   'src/sync/write_gate.cpp',

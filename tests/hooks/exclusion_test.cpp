@@ -7,10 +7,13 @@
 #include <sys/time.h>
 #include <sys/wait.h>
 
+#include <algorithm>
 #include <barrier>
+#include <climits>
 #include <condition_variable>
 #include <csignal>
 #include <future>
+#include <semaphore>
 #include <shared_mutex>
 
 #include "support/harness.hpp"
@@ -345,6 +348,94 @@ TEST(Futures, ManyWaitAtOnceWithoutAnyThread) {
   pool.shutdown();
   pool.awaitTermination({});
   EXPECT_EQ(sum, promises.size());
+}
+
+// libstdc++ asks for all of them to be woken each time.
+TEST(CountingSemaphore, APermitWakesOneOfItsWaiters) {
+  std::counting_semaphore<> permits(0);
+  std::atomic<int> passed = 0;
+  simulated([&] {
+    std::vector<VirtualThread> threads(100);
+    for (VirtualThread& thread : threads)
+      thread = startVirtual([&] { permits.acquire(), ++passed; });
+    for (int released = 0; released < 100; ++released) {
+      this_thread::sleepFor(1s);
+      EXPECT_EQ(passed, released);
+      permits.release();
+      EXPECT_EQ(std::ranges::count(threads, ThreadState::runnable, &VirtualThread::state), 1);
+    }
+    for (const VirtualThread& thread : threads) thread.join();
+  });
+  EXPECT_EQ(passed, 100);
+}
+
+TEST(AtomicWait, EndsForEachOfManyFlagsInAnyOrder) {
+  const int count = crowd(2000);
+  std::vector<std::atomic<bool>> flags(count);
+  std::atomic<int> gate = 0;
+  const std::jthread setter([&] {
+    for (int i = 0; i < count; ++i) {
+      std::atomic<bool>& flag = flags[i * 7 % count];
+      flag = true;
+      flag.notify_one();
+    }
+    gate = 1;
+    gate.notify_all();
+  });
+  std::atomic<int> passed = 0;
+  inParallel(count, [&](int i) {
+    flags[i].wait(false);
+    gate.wait(0);
+    passed += flags[i] ? gate.load() : 0;
+  });
+  EXPECT_EQ(passed, count);
+}
+
+TEST(Futex, AWakeOfAllReachesThoseThatDoNotPollThoughTheWordIsTheSame) {
+  int word = 0;
+  std::vector<VirtualThread> threads(50);
+  for (VirtualThread& thread : threads) {
+    thread = startVirtual([&] { EXPECT_EQ(syscall(SYS_futex, &word, FUTEX_WAIT, 0, nullptr), 0); });
+    awaitParked(thread);
+  }
+  EXPECT_EQ(syscall(SYS_futex, &word, FUTEX_WAKE, INT_MAX), 50);
+  for (const VirtualThread& thread : threads) thread.join();
+}
+
+TEST(SpinLock, AllButOneOfItsWaitersPark) {
+  SpinLock lock;
+  lock.lock();
+  std::vector<VirtualThread> threads(50);
+  int passed = 0;
+  for (VirtualThread& thread : threads)
+    thread = startVirtual([&] {
+      const std::lock_guard held(lock);
+      ++passed;
+    });
+  awaitState([&] {
+    return std::ranges::count(threads, ThreadState::waiting, &VirtualThread::state) == 49;
+  });
+  lock.unlock();
+  for (const VirtualThread& thread : threads) thread.join();
+  EXPECT_EQ(passed, 50);
+}
+
+// More addresses than the table has buckets, which leave it in another order than they came.
+TEST(StandardMutexes, EachOfThousandsWakesItsOwnWaiter) {
+  const int count = crowd(20'000);
+  std::vector<std::mutex> mutexes(count);
+  std::vector<VirtualThread> threads(count);
+  if (underTsan) GTEST_SKIP() << "TSan allows a thread 64 locks";
+  for (int i = 0; i < count; ++i) {
+    mutexes[i].lock();
+    threads[i] = startVirtual([&mutexes, i] { const std::lock_guard held(mutexes[i]); });
+  }
+  for (const VirtualThread& thread : threads) awaitParked(thread);
+  for (int i = 0; i < count; ++i) mutexes[i * 7 % count].unlock();
+  for (const VirtualThread& thread : threads) thread.join();
+  EXPECT_TRUE(std::ranges::all_of(mutexes, [](std::mutex& mutex) {
+    return std::unique_lock(mutex, std::try_to_lock).owns_lock();
+  }));
 }
 
 TEST(Futex, AnotherProcessCanWakeAWaitOnSharedMemory) {

@@ -63,10 +63,7 @@ void lockStreamInKernel(FILE* stream) noexcept {
   if (!mayPark(caller)) return lockStreamInKernel(stream);
   const StreamLock& lock = StreamLock::of(*stream);
   // Most calls only copy to the buffer, which takes less time than a park.
-  for (int spins = 0; spins < 16; ++spins) {
-    relaxCpu();
-    if (!lock.looksLocked() && tryLockStream(stream)) return;
-  }
+  if (spinToTake([&] { return !lock.looksLocked() && tryLockStream(stream); })) return;
   Sentry sentry(stream);
   contend(streamWaiters, stream, {},
           [&] { return tryLockStream(stream) || (!lock.marked() && sentry.tryPost()); });

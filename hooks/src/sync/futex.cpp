@@ -3,6 +3,12 @@
 //
 // Another process's wake passes no hook here, so a wait on shared memory is left to the kernel. The
 // flag does not tell which is which, because libstdc++ never sets FUTEX_PRIVATE_FLAG.
+//
+// libstdc++ wakes all waiters of a semaphore for each permit, and for an `atomic<bool>` a sixteenth
+// of all that wait for any. That would be quadratic. Its waiters can be told by their yielding four
+// times first, as only code that polls its condition does. They are woken in a relay. For those
+// that wait while the word is zero, the relay ends when it is zero again: a poller cannot tell that
+// from having come to wait a moment later.
 
 #include "futex.hpp"
 
@@ -18,6 +24,20 @@ namespace {
 constinit Buckets<16384> futexBuckets{};
 constinit ParkingLot futexWaiters(futexBuckets, WaitReason::futex, ParkingLot::SignalSafe::yes);
 
+constexpr std::uint8_t yieldsOfAPoller = 4;
+WEFT_THREAD_LOCAL std::uint8_t yieldsSinceWait = 0;
+
+// A word has four bytes, and so addresses to spare for its two queues of pollers.
+const void* pollersOf(const void* word, bool forZero) noexcept {
+  return static_cast<const std::byte*>(word) + (forZero ? 1 : 2);
+}
+
+// Waking too many does no harm, so these ignore how many were asked for.
+int wakePollers(const void* word) noexcept {
+  const bool any = futexWaiters.startRelay(pollersOf(word, true));
+  return futexWaiters.startRelay(pollersOf(word, false)) || any ? 1 : 0;
+}
+
 long trap(long number, const SystemCallArguments& with) noexcept {
   return trapToKernel(number, with[0], with[1], with[2], with[3], with[4], with[5]);
 }
@@ -30,7 +50,6 @@ bool isSharedByRemapping(std::uintptr_t page) noexcept {
 }
 
 // The page map cannot be read without /proc, or after the process has changed its user.
-
 bool isInSharedMemory(const void* address) noexcept {
   // A descriptor or an error. Set once, by whoever tries first.
   constexpr long untried = LONG_MIN;
@@ -57,8 +76,11 @@ long waitOnFiber(const SystemCallArguments& with) noexcept {
   const auto* time = std::bit_cast<const timespec*>(with[3]);
   const bool absolute = (operation & FUTEX_CMD_MASK) == FUTEX_WAIT_BITSET;
   const bool realTime = operation & FUTEX_CLOCK_REALTIME;
-  Sleeper sleeper(word);
-  if (absolute) sleeper.mask = static_cast<std::uint32_t>(with[5]);
+  const auto mask = absolute ? static_cast<std::uint32_t>(with[5]) : FUTEX_BITSET_MATCH_ANY;
+  const bool polls = std::exchange(yieldsSinceWait, 0) == yieldsOfAPoller &&
+                     mask == FUTEX_BITSET_MATCH_ANY && !Parker::current().flags().pinned();
+  Sleeper sleeper(polls ? pollersOf(word, expected == 0) : word);
+  sleeper.mask = mask;
   if ((time && !isLength(*time)) || sleeper.mask == 0 || (realTime && !absolute)) {
     return trap(SYS_futex, with);
   }
@@ -80,29 +102,34 @@ long waitOnFiber(const SystemCallArguments& with) noexcept {
   if (!futexWaiters.join(sleeper, [&] { return std::atomic_ref(*word).load() == expected; })) {
     return -EAGAIN;
   }
-  if (futexWaiters.park(sleeper, absolute ? limit.deadline() : deadlineIn(time))) return 0;
-  return !absolute || limit.confirmExpiry() ? -ETIMEDOUT : 0;
+  if (!futexWaiters.park(sleeper, absolute ? limit.deadline() : deadlineIn(time)))
+    return !absolute || limit.confirmExpiry() ? -ETIMEDOUT : 0;
+  if (polls)
+    futexWaiters.continueRelay(sleeper.address,
+                               [&] { return expected == 0 && std::atomic_ref(*word).load() == 0; });
+  return 0;
 }
 
 // The kernel has had the call, which makes for the waker's fence. Returns the new result.
 long wakeFibers(const SystemCallArguments& with, long wokenByKernel) noexcept {
   const auto* word = std::bit_cast<const void*>(with[0]);
   const int most = std::max(static_cast<int>(with[2]), 1);
-  auto wake = [&](std::uint32_t mask) {
-    return std::min<long>(most, wokenByKernel + futexWaiters.wake(word, most, mask));
+  const auto wake = [](const void* address, int count, std::uint32_t mask) {
+    return futexWaiters.wake(address, count, mask) + wakePollers(address);
   };
+  const auto result = [&](int woken) { return std::min<long>(most, wokenByKernel + woken); };
   switch (static_cast<int>(with[1]) & FUTEX_CMD_MASK) {
     case FUTEX_WAKE:
-      return wake(FUTEX_BITSET_MATCH_ANY);
+      return result(wake(word, most, FUTEX_BITSET_MATCH_ANY));
     case FUTEX_WAKE_BITSET:
-      return wake(static_cast<std::uint32_t>(with[5]));
+      return result(wake(word, most, static_cast<std::uint32_t>(with[5])));
     // A futex wait may always end early, so these wake all whom they might concern.
     case FUTEX_WAKE_OP:
-      futexWaiters.wakeAll(std::bit_cast<const void*>(with[4]));
+      wake(std::bit_cast<const void*>(with[4]), INT32_MAX, FUTEX_BITSET_MATCH_ANY);
       [[fallthrough]];
     case FUTEX_REQUEUE:
     case FUTEX_CMP_REQUEUE:
-      futexWaiters.wakeAll(word);
+      wake(word, INT32_MAX, FUTEX_BITSET_MATCH_ANY);
       return wokenByKernel;
     default:
       return wokenByKernel;
@@ -110,6 +137,10 @@ long wakeFibers(const SystemCallArguments& with, long wokenByKernel) noexcept {
 }
 
 }  // namespace
+
+void noteYield() noexcept {
+  if (yieldsSinceWait < yieldsOfAPoller) ++yieldsSinceWait;
+}
 
 void awaitChangeOf(std::atomic<std::uint32_t>& word, std::uint32_t expected, bool parks) noexcept {
   if (!parks) return futexWait(word, expected);

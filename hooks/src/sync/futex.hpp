@@ -16,4 +16,7 @@ long futexCall(const SystemCallArguments& with, const void* caller) noexcept;
 void awaitChangeOf(std::atomic<std::uint32_t>& word, std::uint32_t expected, bool parks) noexcept;
 void wakeAllOn(std::atomic<std::uint32_t>& word) noexcept;
 
+/// Tells the calling fiber's next futex wait that the fiber has yielded before it.
+void noteYield() noexcept;
+
 }  // namespace weft::hooks

@@ -11,7 +11,7 @@
 namespace weft::hooks {
 namespace {
 
-constinit Buckets<1024> mutexBuckets{};
+constinit Buckets<4096> mutexBuckets{};
 constinit ParkingLot mutexWaiters(mutexBuckets, WaitReason::standardMutex);
 
 [[gnu::noinline]] int lockSlow(Parker& fiber, pthread_mutex_t* mutex, const ClockLimit& limit,
@@ -20,13 +20,10 @@ constinit ParkingLot mutexWaiters(mutexBuckets, WaitReason::standardMutex);
                        glibc::ownerOf(*mutex) == glibc::virtualThreadId();
   if (relocks || !mayPark(fiber, caller)) return lockMutexInLibc(mutex, limit);
 
-  const auto take = [mutex] { return libc().pthread_mutex_trylock(mutex) == 0; };
-  // Most sections are shorter than a park. If the holder is parked this is wasted, so it is short.
-  for (int spins = 0; spins < 16; ++spins) {
-    relaxCpu();
-    if (!glibc::looksLocked(*mutex) && take()) return 0;
-  }
-  return contend(mutexWaiters, mutex, limit, take);
+  const auto take = [mutex] {
+    return !glibc::looksLocked(*mutex) && libc().pthread_mutex_trylock(mutex) == 0;
+  };
+  return spinToTake(take) ? 0 : contend(mutexWaiters, mutex, limit, take);
 }
 
 int lockOnFiber(Parker& fiber, pthread_mutex_t* mutex, const ClockLimit& limit,

@@ -13,28 +13,58 @@ constinit std::atomic<ParkingLot*> usedLots{nullptr};
 constinit std::atomic<int> forksUnderWay{0};
 constinit std::atomic<long> forkingProcess{0};
 
-Sleeper*& linkTo(ParkingLot::Bucket& bucket, const void* address) noexcept
-    WEFT_REQUIRES(bucket.lock) {
-  Sleeper** link = &bucket.addresses;
-  while (*link && (*link)->address != address) link = &(*link)->nextAddress;
-  return *link;
+// Any node below a place has the hash bits that lead there, so a leaf can fill it.
+void removeNode(Sleeper*& link) noexcept {
+  Sleeper& node = *link;
+  Sleeper** toLeaf = &link;
+  for (auto* below = &node.queue.subtrees; (*below)[0] || (*below)[1];
+       below = &(*toLeaf)->queue.subtrees)
+    toLeaf = &(*below)[(*below)[0] ? 0 : 1];
+  Sleeper* leaf = std::exchange(*toLeaf, nullptr);
+  if (leaf == &node) return;
+  leaf->queue.subtrees = node.queue.subtrees;
+  link = leaf;
 }
 
-void unlink(ParkingLot::Bucket& bucket, Sleeper*& link, Sleeper& sleeper) noexcept
+// Returns the address's first sleeper after this, if any. If there is none, `link` may have become
+// another address's.
+Sleeper* unlink(ParkingLot::Bucket& bucket, Sleeper*& link, Sleeper& sleeper) noexcept
     WEFT_REQUIRES(bucket.lock) {
   sleeper.queued = false;
   bucket.sleepers.fetch_sub(1);
-  if (link != &sleeper) return link->followers.remove(sleeper);
-  link = sleeper.followers.popFront();
-  if (link) {
-    link->followers = std::exchange(sleeper.followers, {});
-    link->nextAddress = sleeper.nextAddress;
-  } else {
-    link = sleeper.nextAddress;
+  if (link != &sleeper) {
+    link->queue.followers.remove(sleeper);
+    return link;
   }
+  Sleeper* heir = sleeper.queue.followers.popFront();
+  if (heir) {
+    heir->queue = sleeper.queue;
+    link = heir;
+  } else {
+    removeNode(link);
+  }
+  sleeper.queue = {};
+  return heir;
 }
 
 }  // namespace
+
+Sleeper*& ParkingLot::linkTo(Bucket& bucket, const void* address) const noexcept {
+  Sleeper** link = &bucket.root;
+  for (std::uint64_t path = hashOf(address) << (64 - shift_); *link && (*link)->address != address;
+       path <<= 1)
+    link = &(*link)->queue.subtrees[path >> 63];
+  return *link;
+}
+
+// False in the child of a fork, and if the wake had to be left to another thread.
+bool ParkingLot::mayWakeNow(Bucket& bucket) const noexcept {
+  if (forksUnderWay.load() != 0 && systemCall(SYS_getpid) != forkingProcess.load()) return false;
+  if (signalSafe_ == SignalSafe::no || !mayHaveInterruptedRuntime()) [[likely]]
+    return true;
+  bucket.deferred.defer(wakeWholeBucket);
+  return false;
+}
 
 void ParkingLot::noteFirstUse() noexcept {
   if (used_.exchange(true)) return;
@@ -69,12 +99,12 @@ void ParkingLot::emptyAllAfterFork() noexcept {
 void ParkingLot::add(Bucket& bucket, Sleeper& sleeper) noexcept {
   sleeper.ticket = sleeper.parker.arm(reason_, Cancellable::no);
   sleeper.queued = true;
+  sleeper.arrival = bucket.arrivals++;
   Sleeper*& link = linkTo(bucket, sleeper.address);
-  if (link && !sleeper.first) return link->followers.pushBack(sleeper);
-  sleeper.nextAddress = link ? link->nextAddress : nullptr;
+  if (link && !sleeper.first) return link->queue.followers.pushBack(sleeper);
   if (link) {
-    sleeper.followers = std::exchange(link->followers, {});
-    sleeper.followers.pushFront(*link);
+    sleeper.queue = std::exchange(link->queue, {});
+    sleeper.queue.followers.pushFront(*link);
   }
   link = &sleeper;
 }
@@ -100,8 +130,8 @@ void ParkingLot::wakeWholeBucket(DeferredWake& deferred) noexcept {
   IntrusiveList<Sleeper> claimed;
   {
     const detail::LockGuard held(bucket.lock);
-    while (Sleeper* sleeper = bucket.addresses) {
-      unlink(bucket, bucket.addresses, *sleeper);
+    while (Sleeper* sleeper = bucket.root) {
+      unlink(bucket, bucket.root, *sleeper);
       if (sleeper->parker.claim(sleeper->ticket)) claimed.pushBack(*sleeper);
     }
   }
@@ -110,11 +140,7 @@ void ParkingLot::wakeWholeBucket(DeferredWake& deferred) noexcept {
 
 int ParkingLot::wakeSlow(Bucket& bucket, const void* address, int maxCount,
                          std::uint32_t mask) noexcept {
-  if (forksUnderWay.load() != 0 && systemCall(SYS_getpid) != forkingProcess.load()) return 0;
-  if (signalSafe_ == SignalSafe::yes && mayHaveInterruptedRuntime()) [[unlikely]] {
-    bucket.deferred.defer(wakeWholeBucket);
-    return 0;
-  }
+  if (!mayWakeNow(bucket)) return 0;
   IntrusiveList<Sleeper> claimed;
   int count = 0;
   {
@@ -122,7 +148,7 @@ int ParkingLot::wakeSlow(Bucket& bucket, const void* address, int maxCount,
     Sleeper*& link = linkTo(bucket, address);
     for (Sleeper* next = link; next && count < maxCount;) {
       Sleeper& sleeper = *next;
-      next = next == link ? sleeper.followers.front() : sleeper.listNext;
+      next = next == link ? sleeper.queue.followers.front() : sleeper.listNext;
       if (!(sleeper.mask & mask)) continue;
       unlink(bucket, link, sleeper);
       if (!sleeper.parker.claim(sleeper.ticket)) continue;
@@ -136,6 +162,51 @@ int ParkingLot::wakeSlow(Bucket& bucket, const void* address, int maxCount,
     sleeper->parker.deliver(count == 1 ? Placement::next : Placement::last);
   }
   return count;
+}
+
+bool ParkingLot::startRelay(const void* address) noexcept {
+  Bucket& bucket = bucketOf(address);
+  if (bucket.sleepers.load() == 0 || !mayWakeNow(bucket)) return false;
+  detail::UniqueLock held(bucket.lock);
+  Sleeper*& link = linkTo(bucket, address);
+  if (!link) return false;
+  link->queue.owedBefore = bucket.arrivals;
+  if (!link->queue.relaying) wakeNextInRelay(bucket, link, held);
+  return true;
+}
+
+void ParkingLot::wakeNextInRelay(Bucket& bucket, Sleeper*& link,
+                                 detail::UniqueLock& held) noexcept {
+  for (Sleeper* next = link; next;) {
+    Sleeper& sleeper = *next;
+    sleeper.queue.relaying = sleeper.arrival < sleeper.queue.owedBefore;
+    if (!sleeper.queue.relaying) break;
+    next = unlink(bucket, link, sleeper);
+    if (!sleeper.parker.claim(sleeper.ticket)) continue;
+    held.unlock();
+    return sleeper.parker.deliver(Placement::last);
+  }
+  held.unlock();
+}
+
+// The sleeper whose turn it is stays first in the queue.
+void ParkingLot::awaitTurn(Sleeper& sleeper) noexcept {
+  if (!used_.load()) noteFirstUse();
+  Bucket& bucket = bucketOf(sleeper.address);
+  detail::UniqueLock held(bucket.lock);
+  bucket.sleepers.fetch_add(1);
+  add(bucket, sleeper);
+  const bool first = linkTo(bucket, sleeper.address) == &sleeper;
+  held.unlock();
+  sleeper.parker.park(first ? Deadline(Clock::time_point()) : Deadline());
+}
+
+void ParkingLot::endTurn(Sleeper& sleeper) noexcept {
+  Bucket& bucket = bucketOf(sleeper.address);
+  detail::UniqueLock held(bucket.lock);
+  Sleeper* next = unlink(bucket, linkTo(bucket, sleeper.address), sleeper);
+  held.unlock();
+  if (next && next->parker.claim(next->ticket)) next->parker.deliver(Placement::last);
 }
 
 }  // namespace weft::hooks

@@ -7,6 +7,9 @@
 //
 // A waker uses only the address, since the object may be freed as soon as it has changed. If
 // another has been made there since, its waiters wake for nothing, which all of them allow for.
+//
+// A bucket's queues form a digital search tree on further bits of the address's hash, so finding
+// one takes logarithmic time however many there are.
 
 #include <array>
 #include <atomic>
@@ -36,9 +39,15 @@ struct Sleeper : detail::ListLinks<Sleeper> {
   detail::Parker& parker = detail::Parker::current();
   detail::WaitTicket ticket{};
   bool queued = false;
-  // In the first sleeper of each address: the others, and the bucket's next address.
-  detail::IntrusiveList<Sleeper> followers;
-  Sleeper* nextAddress = nullptr;
+  std::uint64_t arrival = 0;  // Its number among the bucket's sleepers.
+
+  /// The state of an address's queue, which its first sleeper carries.
+  struct Queue {
+    detail::IntrusiveList<Sleeper> followers;
+    std::array<Sleeper*, 2> subtrees{};
+    std::uint64_t owedBefore = 0;  // A relay has yet to wake those that arrived before this.
+    bool relaying = false;         // A sleeper has been woken, and will call `continueRelay`.
+  } queue;
 };
 
 class ParkingLot {
@@ -47,13 +56,13 @@ class ParkingLot {
  detail::DeferredWake deferred;  // First, so that it has the bucket's address.
     detail::AdaptiveLock lock;
     std::atomic<std::uint32_t> sleepers{0};  // Written under the lock.
-    Sleeper* addresses WEFT_GUARDED_BY(lock) = nullptr;
+    Sleeper* root WEFT_GUARDED_BY(lock) = nullptr;
+    std::uint64_t arrivals WEFT_GUARDED_BY(lock) = 0;
     std::atomic<const void*> overdue{nullptr};  // Set by a waker, cleared by the sleeper.
   };
 
   /// Whether `wake` may be called from a signal handler. The sleepers of such a lot may be woken
-  /// for
-  /// nothing, and `wake` may count too few.
+  /// for nothing, and `wake` may count too few.
   enum class SignalSafe : bool { no, yes };
 
   /// The number of buckets is a power of two.
@@ -90,6 +99,29 @@ class ParkingLot {
     return bucket.sleepers.load() == 0 ? 0 : wakeSlow(bucket, address, maxCount, mask);
   }
 
+  // A relay wakes all sleepers of an address, but each by the one before. That takes the waker
+  // constant time, and however often it is called, only one of them is runnable for it. An address
+  // that has relays gets no other wake-ups, and its sleepers must be free to change carrier.
+
+  /// Returns whether the address has sleepers.
+  bool startRelay(const void* address) noexcept;
+  /// Each sleeper that a relay has woken must call it. If `pointless()`, which runs under the
+  /// bucket's lock and only if sleepers are left, those go on sleeping.
+  template <class Pointless>
+  void continueRelay(const void* address, Pointless pointless) noexcept {
+    Bucket& bucket = bucketOf(address);
+    detail::UniqueLock held(bucket.lock);
+    Sleeper*& link = linkTo(bucket, address);
+    if (link && pointless()) link->queue.owedBefore = 0;
+    wakeNextInRelay(bucket, link, held);
+  }
+
+  // A lock that is named by an address, and is had in the order of arrival. Such an address gets no
+  // other wake-ups.
+
+  void awaitTurn(Sleeper& sleeper) noexcept;
+  void endTurn(Sleeper& sleeper) noexcept;
+
   /// Whether a starving sleeper has been woken and has yet to run. A hint.
   [[nodiscard]] bool overdue(const void* address) const noexcept {
     return bucketOf(address).overdue.load() == address;
@@ -100,9 +132,17 @@ class ParkingLot {
   int wakeAll(const void* address) noexcept { return wake(address, INT32_MAX); }
 
  private:
-  Bucket& bucketOf(const void* address) const noexcept {
-    return buckets_[reinterpret_cast<std::uintptr_t>(address) * 0x9e3779b97f4a7c15U >> shift_];
+  static std::uint64_t hashOf(const void* address) noexcept {
+    return reinterpret_cast<std::uintptr_t>(address) * 0x9e3779b97f4a7c15U;
   }
+  Bucket& bucketOf(const void* address) const noexcept {
+    return buckets_[hashOf(address) >> shift_];
+  }
+  /// The place in the tree that has the address's first sleeper, or would have.
+  Sleeper*& linkTo(Bucket& bucket, const void* address) const noexcept WEFT_REQUIRES(bucket.lock);
+  static void wakeNextInRelay(Bucket& bucket, Sleeper*& link, detail::UniqueLock& held) noexcept
+      WEFT_REQUIRES(bucket.lock) WEFT_RELEASE(held);
+  [[nodiscard]] bool mayWakeNow(Bucket& bucket) const noexcept;
 
   void noteFirstUse() noexcept;
   static void emptyAllAfterFork() noexcept;

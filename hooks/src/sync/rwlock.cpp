@@ -70,6 +70,7 @@ int lockUntil(pthread_rwlock_t* lock, Access access, const ClockLimit& limit,
   if (glibc::writerOf(*lock) == glibc::virtualThreadId()) return EDEADLK;
   if (!mayPark(*fiber, caller)) return lockInLibc(lock, access, limit);
   if (glibc::isProcessShared(*lock)) return awaitProcessShared(lock, access, limit);
+  if (spinToTake(take)) return 0;
   if (access == Access::read) return contend(waitingReaders, lock, limit, take);
 
   const unsigned holdsReadersBack = glibc::prefersWriters(*lock);

@@ -1,5 +1,6 @@
 #include "hooks/src/base/clock_limit.hpp"
 #include "hooks/src/base/hook.hpp"
+#include "hooks/src/sync/futex.hpp"
 
 namespace weft::hooks {
 namespace {
@@ -56,13 +57,8 @@ WEFT_HOOK int usleep(useconds_t microseconds) {
 
 WEFT_HOOK int sched_yield() noexcept {
   if (!mayPark(WEFT_CALLER)) return libc().sched_yield();
+  noteYield();
   yieldFiber();
-  return 0;
-}
-
-WEFT_HOOK int pthread_spin_lock(pthread_spinlock_t* lock) noexcept {
-  if (!mayPark(WEFT_CALLER)) return libc().pthread_spin_lock(lock);
-  while (libc().pthread_spin_trylock(lock) != 0) yieldFiber();  // Its holder may be parked.
   return 0;
 }
 

@@ -45,7 +45,6 @@ class WEFT_API Mutex {
     holder_.store(detail::FiberHead::idOf(fiber), std::memory_order_relaxed);
   }
 
-  bool spin() noexcept;
   void lockSlow() noexcept;
   void unlockSlow() noexcept;
 

@@ -28,11 +28,13 @@ namespace weft::detail {
 /// Only the carrier's own thread may use a `Core`. Others hold its `CoreShared`.
 class Core final : public CoreShared {
  public:
-  /// The carrier's last spin on a `Mutex`, which sets the length of its next one.
+  /// The carrier's last spin on a lock, which sets the length of its next one.
   struct LastSpin {
     RealTime ended;
     std::chrono::nanoseconds length{};
     int firstPause = 1;
+    int failures = 0;  ///< In a row.
+    int toSkip = 0;
   };
 
   Core(Scheduler& scheduler, std::size_t index, Carrier& carrier, CarrierIo& io);

@@ -4,24 +4,15 @@
 
 #include <weft/mutex.hpp>
 
-#include "sched/src/scheduler/core.hpp"
-#include "sched/src/scheduler/scheduler.hpp"
+#include "sched/src/fiber/fiber.hpp"
+#include "spin.hpp"
 #include "starvation.hpp"
 #include "waiter.hpp"
 
 namespace weft {
 namespace {
 
-using namespace std::chrono_literals;
 using namespace detail;
-
-// The pauses between tries double, so that a spinner leaves the holder its cache line. They begin
-// short, unless this carrier spun a moment ago: two carriers that alternate lose more to moving the
-// line than one does by standing back.
-constexpr int minPause = 2;
-constexpr int maxPause = 64;
-constexpr int maxFirstPause = 512;
-constexpr auto aMomentAgo = 2us;
 
 // Handing the lock to a starving waiter leaves it locked until that one runs, and sends everyone
 // else into the queue. So it is done only once in `Starvation::maxWait`, or after this many losses.
@@ -41,28 +32,8 @@ bool Mutex::try_lock() noexcept {
   return true;
 }
 
-bool Mutex::spin() noexcept {
-  const CriticalSection onOneCarrier;
-  Core* here = Core::current();
-  if (here && here->scheduler().carrierCount() == 1) return false;
-  Core::LastSpin ofThread;
-  Core::LastSpin& last = here ? here->lastSpin() : ofThread;
-  const RealTime began = RealClock::now();
-  const bool again = began - last.ended < aMomentAgo + 2 * last.length;
-  last.firstPause = again ? std::min(2 * last.firstPause, maxFirstPause) : minPause;
-
-  bool won = false;
-  for (int pause = last.firstPause; !won && pause <= std::max(maxPause, 4 * last.firstPause);
-       pause *= 2) {
-    for (int i = 0; i < pause; ++i) relaxCpu();
-    won = try_lock();
-  }
-  last.ended = RealClock::now();
-  last.length = last.ended - began;
-  return won;
-}
-
 void Mutex::lockSlow() noexcept {
+  const auto spin = [this] { return spinToTake([this] { return try_lock(); }); };
   yieldIfSliceExpired();
   if (try_lock() || (!(state_.load() & hasWaiters) && spin())) return;
 

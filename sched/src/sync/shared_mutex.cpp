@@ -1,6 +1,7 @@
 #include <weft/shared_mutex.hpp>
 
 #include "sched/src/fiber/fiber.hpp"
+#include "spin.hpp"
 #include "waiter.hpp"
 
 namespace weft {
@@ -27,6 +28,16 @@ bool SharedMutex::tryAcquire(Access access) noexcept {
 
 void SharedMutex::acquire(Access access) noexcept {
   yieldIfSliceExpired();
+  bool othersWait = false;
+  const auto takeOrGiveUp = [&]() WEFT_NO_THREAD_SAFETY_ANALYSIS {
+    if (!lock_.try_lock()) return false;
+    othersWait = !waiters_.empty();
+    const bool taken = grantToCaller(access);
+    lock_.unlock();
+    return taken || othersWait;
+  };
+  if ((takeOrGiveUp() || spinToTake(takeOrGiveUp)) && !othersWait) return;
+
   UniqueLock held(lock_);
   if (grantToCaller(access)) return;
   Waiter waiter(Parker::current(), &access);
