@@ -1,6 +1,7 @@
 #pragma once
 
-#include <cstddef>
+#include <atomic>
+#include <cstdint>
 #include <shared_mutex>
 #include <weft/detail/export.hpp>
 #include <weft/detail/wait_state.hpp>
@@ -18,26 +19,34 @@ class WEFT_API SharedMutex {
 
   void lock() noexcept { acquire(Access::write); }
   [[nodiscard]] bool try_lock() noexcept { return tryAcquire(Access::write); }
-  void unlock() noexcept { release(); }
+  void unlock() noexcept { release(Access::write); }
 
   void lock_shared() noexcept { acquire(Access::read); }
   [[nodiscard]] bool try_lock_shared() noexcept { return tryAcquire(Access::read); }
-  void unlock_shared() noexcept { release(); }
+  void unlock_shared() noexcept { release(Access::read); }
 
  private:
   enum class Access : bool { read, write };
 
+  static constexpr std::uint64_t hasWaiters = 1;
+  static constexpr std::uint64_t writing = 2;
+  static constexpr std::uint64_t oneReader = 4;
+
+  static constexpr std::uint64_t shareOf(Access access) noexcept {
+    return access == Access::write ? writing : oneReader;
+  }
+  static bool admits(std::uint64_t state, Access access) noexcept;
+
   void acquire(Access access) noexcept;
   bool tryAcquire(Access access) noexcept;
-  void release() noexcept;
-  bool grant(Access access) noexcept WEFT_REQUIRES(lock_);
-  bool grantToCaller(Access access) noexcept WEFT_REQUIRES(lock_);
+  void release(Access access) noexcept;
+  void setWriter(std::uint64_t id) noexcept { writer_.store(id, std::memory_order_relaxed); }
 
-  detail::AdaptiveLock lock_;
-  Access heldFor_ WEFT_GUARDED_BY(lock_) = Access::read;
-  std::size_t holders_ WEFT_GUARDED_BY(lock_) = 0;
-  std::uint64_t writer_ WEFT_GUARDED_BY(lock_) = 0;  // For dumps.
-  detail::WaitQueue waiters_ WEFT_GUARDED_BY(lock_);
+  std::atomic<std::uint64_t> state_{0};
+  std::atomic<std::uint64_t> writer_{
+      0};  // For dumps. The writer, or whoever grants it the lock, writes it.
+  detail::AdaptiveLock queueLock_;
+  detail::WaitQueue waiters_ WEFT_GUARDED_BY(queueLock_);
 };
 
 }  // namespace weft

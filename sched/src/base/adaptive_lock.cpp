@@ -15,10 +15,11 @@ WEFT_UNSANITIZED void AdaptiveLock::countHeld(int change) noexcept { locksHeld +
 
 // Exempt from the analysis for the same reason as `lock`.
 [[gnu::noinline]] void AdaptiveLock::lockSlow() noexcept WEFT_NO_THREAD_SAFETY_ANALYSIS {
-  // About as long as the longest section, so only a descheduled holder sends others to sleep.
-  constexpr int spins = 200;
-  for (int i = 0; i < spins; ++i) {
-    relaxCpu();
+  // In all about as long as the longest section, so only a descheduled holder sends others to
+  // sleep. The pauses double, which leaves a holder that comes straight back its cache line.
+  constexpr int maxPause = 128;
+  for (int pause = 4; pause <= maxPause; pause *= 2) {
+    for (int i = 0; i < pause; ++i) relaxCpu();
     if (state_.load() == free && try_lock()) return;
   }
   CriticalSection::enter();

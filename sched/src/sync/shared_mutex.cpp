@@ -1,3 +1,7 @@
+// `hasWaiters` is set and cleared under the queue's lock, and keeps all newcomers out. So the last
+// holder to leave while it is set is the only one that can hand the lock on, and the waiters keep
+// the mutex alive until it has.
+
 #include <weft/shared_mutex.hpp>
 
 #include "sched/src/fiber/fiber.hpp"
@@ -8,54 +12,54 @@ namespace weft {
 
 using namespace detail;
 
-bool SharedMutex::grant(Access access) noexcept {
-  if (holders_ != 0 && (access == Access::write || heldFor_ == Access::write)) return false;
-  heldFor_ = access;
-  ++holders_;
-  return true;
-}
-
-bool SharedMutex::grantToCaller(Access access) noexcept {
-  if (!waiters_.empty() || !grant(access)) return false;
-  if (access == Access::write) writer_ = Fiber::idOf(Fiber::current());
-  return true;
+bool SharedMutex::admits(std::uint64_t state, Access access) noexcept {
+  return access == Access::write ? state == 0 : (state & (hasWaiters | writing)) == 0;
 }
 
 bool SharedMutex::tryAcquire(Access access) noexcept {
-  const LockGuard held(lock_);
-  return grantToCaller(access);
+  for (std::uint64_t state = state_.load(); admits(state, access);) {
+    if (!state_.compare_exchange_weak(state, state + shareOf(access))) continue;
+    tsanAcquireIfUninstrumented(this);
+    if (access == Access::write) setWriter(Fiber::idOf(Fiber::current()));
+    return true;
+  }
+  return false;
 }
 
 void SharedMutex::acquire(Access access) noexcept {
   yieldIfSliceExpired();
-  bool othersWait = false;
-  const auto takeOrGiveUp = [&]() WEFT_NO_THREAD_SAFETY_ANALYSIS {
-    if (!lock_.try_lock()) return false;
-    othersWait = !waiters_.empty();
-    const bool taken = grantToCaller(access);
-    lock_.unlock();
-    return taken || othersWait;
-  };
-  if ((takeOrGiveUp() || spinToTake(takeOrGiveUp)) && !othersWait) return;
-
-  UniqueLock held(lock_);
-  if (grantToCaller(access)) return;
-  Waiter waiter(Parker::current(), &access);
-  parkIn(waiters_, waiter, held,
-         {.reason = WaitReason::mutex, .cancellable = Cancellable::no, .awaited = &writer_});
+  const auto take = [this, access] { return tryAcquire(access); };
+  if (take() || (!(state_.load() & hasWaiters) && spinToTake(take))) return;
+  while (!take()) {
+    UniqueLock held(queueLock_);
+    std::uint64_t state = state_.load();
+    if (admits(state, access) || !state_.compare_exchange_strong(state, state | hasWaiters))
+      continue;
+    Waiter waiter(Parker::current(), &access);
+    parkIn(waiters_, waiter, held,
+           {.reason = WaitReason::mutex, .cancellable = Cancellable::no, .awaited = &writer_});
+    return tsanAcquireIfUninstrumented(this);
+  }
 }
 
 // The lock goes straight to the next writer, or to all the readers ahead of that one.
-void SharedMutex::release() noexcept {
+void SharedMutex::release(Access access) noexcept {
+  if (access == Access::write) setWriter(0);
+  tsanReleaseIfUninstrumented(this);
+  if (state_.fetch_sub(shareOf(access)) - shareOf(access) != hasWaiters) return;
+
   Wakeups wakeups;
-  const LockGuard held(lock_);
-  --holders_;
-  writer_ = 0;
-  while (!waiters_.empty() && grant(*static_cast<Access*>(waiters_.front()->payload))) {
+  const LockGuard held(queueLock_);
+  std::uint64_t state = 0;
+  while (!waiters_.empty()) {
+    const Access wanted = *static_cast<Access*>(waiters_.front()->payload);
+    if (!admits(state, wanted)) break;
+    state += shareOf(wanted);
     // Named only once it no longer waits, or a dump could find it waiting for itself.
     Waiter* next = wakeups.claimOne(waiters_);
-    if (heldFor_ == Access::write) writer_ = Fiber::idOf(next->parker.fiber());
+    if (wanted == Access::write) setWriter(Fiber::idOf(next->parker.fiber()));
   }
+  state_.store(waiters_.empty() ? state : state | hasWaiters);
 }
 
 }  // namespace weft
