@@ -33,6 +33,7 @@ core_sources += files(
   'src/pool/pool_core.cpp',
   'src/pool/pool_threads.cpp',
   'src/pool/pool_upkeep.cpp',
+  'src/pool/rate_limiter.cpp',
   'src/pool/resource_pool.cpp',
   'src/process/exit_pause.cpp',
   'src/process/process_end.cpp',

@@ -89,6 +89,7 @@ suites = {
     'runtime/executor_model_test.cpp',
     'runtime/executor_test.cpp',
     'runtime/future_test.cpp',
+    'runtime/rate_limiter_test.cpp',
     'runtime/resource_pool_test.cpp',
     'runtime/scheduled_executor_test.cpp',
     'runtime/scope_test.cpp',

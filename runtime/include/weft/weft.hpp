@@ -33,6 +33,7 @@
 #include <weft/pinned.hpp>
 #include <weft/priority.hpp>
 #include <weft/promise.hpp>
+#include <weft/rate_limiter.hpp>
 #include <weft/recursive_mutex.hpp>
 #include <weft/resource_pool.hpp>
 #include <weft/runtime_stats.hpp>
