@@ -104,11 +104,7 @@ void Fiber::finishCancelling(Marked marked) noexcept {
 }
 
 // A sleeper has gone cold. The misses of a batch overlap here, and would not on the carrier.
-void Fiber::expire() noexcept {
-  const auto* frames = static_cast<const std::byte*>(peek(stack_->context.stackPointer));
-  for (std::size_t line = 0; line < 4; ++line) __builtin_prefetch(frames + line * cacheLine);
-  deliver(Placement::last);
-}
+void Fiber::expire() noexcept { deliver(Placement::last); }
 
 std::stop_token Fiber::stopToken() {
   std::stop_source* source = stopSource_.load();

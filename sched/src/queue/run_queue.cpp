@@ -7,6 +7,20 @@ namespace {
 // lock.
 constexpr std::size_t injectBatch = 64;
 
+// Fibers from an inject queue have mostly rested for long. Each switch to one would wait for its
+// stack's record, and then for two pages. Asked for together, these misses overlap.
+void prefetchStacks(std::span<Fiber* const> fibers) noexcept {
+  for (const Fiber* fiber : fibers) __builtin_prefetch(fiber->peekStack());
+  for (const Fiber* fiber : fibers) {
+    const Stack* stack = fiber->peekStack();
+    if (!stack) continue;
+    const auto* frames = static_cast<const std::byte*>(peek(stack->context.stackPointer));
+    for (std::size_t line = 0; line < 6; ++line) __builtin_prefetch(frames + line * cacheLine);
+    __builtin_prefetch(&stack->context.threadPointer.copyOf(weftThread));
+    __builtin_prefetch(&stack->context.threadPointer.at<std::byte>(0));
+  }
+}
+
 }  // namespace
 
 [[gnu::noinline]] void RunQueue::demoteFront() noexcept {
@@ -18,6 +32,7 @@ Fiber* RunQueue::popMovable() noexcept {
   if (Fiber* fiber = ring_.pop()) return fiber;
   const auto refill = injected_.take(std::span(transit_).first(injectBatch));
   if (refill.empty()) return nullptr;
+  if (refill.size() > 1) prefetchStacks(refill);
   for (Fiber* fiber : refill.subspan(1)) ring_.push(fiber);
   return refill.front();
 }

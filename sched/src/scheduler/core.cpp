@@ -652,6 +652,7 @@ void Core::sleep() noexcept {
       !mustStayAwake()) {
     if (!policy()) scheduler_.notifyPolicy();
     raceWindow();
+    activity_.sleeps.add();
     idle.sleep(index_);
     switchesUntilPoll_ = switchesPerPoll;
   }

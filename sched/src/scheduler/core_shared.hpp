@@ -24,6 +24,7 @@ class alignas(cacheLine) CoreShared : public CarrierHead {
   struct Activity {
     Counter switches;  ///< The carrier writes it.
     Counter slices;    ///< The carrier writes it.
+    Counter sleeps;    ///< The carrier writes it.
     /// The time as `Stack::suspendSeq` has it. The monitor writes it, as does a waking carrier.
     std::atomic<std::uint64_t> time{0};
     std::atomic<RealTime> stuckSince{};       ///< The monitor writes it.

@@ -15,6 +15,8 @@ constexpr auto tickTolerance = 200us;
 // The first quiet tick ends the slice. A fiber that ignores that for a whole tick is stuck.
 constexpr unsigned quietTicksWhenStuck = 2;
 constexpr std::uint64_t minHighSwitchRate = 100;
+// For a carrier that ran out of work during the tick.
+constexpr std::uint64_t minHighSwitchRateWithSleep = 16;
 // Carriers that were this active are probably asleep for a moment only.
 constexpr std::uint64_t switchesWorthTicking = 16;
 
@@ -126,7 +128,10 @@ std::uint64_t Monitor::observe(CoreShared& core, Seen& seen, RealTime now) noexc
   if (awake && slices == 0) core.sliceExpired.store(true, hint);
   if (const std::uint8_t left = activity.stealBackOff.load(hint))
     activity.stealBackOff.store(left - 1, hint);
-  activity.highSwitchRate.store(switches >= minHighSwitchRate, hint);
+  const bool slept = activity.sleeps.read() != seen.sleeps;
+  seen.sleeps = activity.sleeps.read();
+  activity.highSwitchRate.store(
+      switches >= (slept ? minHighSwitchRateWithSleep : minHighSwitchRate), hint);
   if (const bool stuck = run.quietTicks >= quietTicksWhenStuck; stuck != core.stuck()) {
     activity.stuckSince.store(now - quietTicksWhenStuck * tickLength);
     activity.stuck.store(stuck, hint);

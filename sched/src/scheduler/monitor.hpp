@@ -51,6 +51,7 @@ class Monitor final : public MaintenanceJob {
   struct Seen {
     std::uint64_t switches = 0;
     std::uint64_t slices = 0;
+    std::uint64_t sleeps = 0;
     unsigned ticksStarting = 0;
     RealTime askedAt;  // When the kernel was last asked about a stall.
     Run run;

@@ -7,6 +7,7 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <cerrno>
 #include <fstream>
 #include <utility>
@@ -89,7 +90,11 @@ void StackGuards::prepare(std::span<Stack* const> stacks) const noexcept {
     return;
   for (std::size_t i = 0; i < stacks.size(); ++i) {
     stacks[i]->guard.store(Stack::Guard::permanent);
-    ranges[i] = {stacks[i]->top() - pageSize(), pageSize()};
+    // The first frames, and the thread's variables unless those are large.
+    const auto first =
+        reinterpret_cast<std::uintptr_t>(stacks[i]->top() - 1) / pageSize() * pageSize();
+    const auto toEnd = reinterpret_cast<std::uintptr_t>(stacks[i]->end()) - first;
+    ranges[i] = {std::bit_cast<void*>(first), toEnd <= 2 * pageSize() ? toEnd : pageSize()};
   }
   adviseAll(ranges, madvisePopulateWrite);
 }
