@@ -31,3 +31,8 @@ executable('everyday-virtual', 'everyday_work/on_virtual_threads.cpp',
   link_whole: everyday_work, dependencies: [weft_dep, weft_tls_dep, openssl])
 executable('everyday-os', 'everyday_work/on_os_threads.cpp', link_whole: everyday_work, dependencies: [weft_tls_dep, openssl])
 executable('growth', 'growth.cpp', dependencies: weft_dep)
+# It reads counters that the shared library does not export.
+executable('contention', 'contention.cpp',
+  objects: core.extract_all_objects(recursive: false),
+  include_directories: ['..', public_includes],
+  dependencies: [threads, boost_context, liburing])

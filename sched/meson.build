@@ -45,6 +45,7 @@ core_sources += files(
   'src/scheduler/stealer.cpp',
   'src/stack/stack_guards.cpp',
   'src/stack/stack_pool.cpp',
+  'src/stack/stack_shard.cpp',
   'src/stack/stack_slab.cpp',
   'src/sync/barrier.cpp',
   'src/sync/call_once.cpp',

@@ -38,6 +38,9 @@ class Models(unittest.TestCase):
     def test_the_sleep_handshake(self):
         self.check("idle_carriers")
 
+    def test_the_calls_for_help_between_groups(self):
+        self.check("idle_groups")
+
     def test_the_last_tick_and_a_fiber_from_outside(self):
         self.check("monitor")
 

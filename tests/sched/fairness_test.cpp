@@ -30,6 +30,25 @@ void expectOthersToRun(const std::function<void(const std::atomic<bool>& stop)>&
   load.get();
 }
 
+// That many are in several groups, and the threads all start in one.
+TEST(Fairness, EveryOneOfManyCarriersFindsWork) {
+  inFreshProcess([] {
+    constexpr int carriers = 20;
+    configure({.carriers = carriers});
+    for (int round = 0; round < 5; ++round) {
+      std::atomic<int> running = 0;
+      std::atomic<bool> all = false;
+      onVirtual([&] {
+        inParallel(carriers, [&](int) {
+          if (++running == carriers) all = true;
+          spinUntil(all);
+        });
+      });
+      EXPECT_EQ(running, carriers);
+    }
+  });
+}
+
 TEST(Fairness, APingPongPair) {
   expectOthersToRun([](const auto& stop) {
     Channel<int> ball(0);

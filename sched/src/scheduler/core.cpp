@@ -43,7 +43,8 @@ int dropOwnSignalMask() noexcept {
 Core::Core(Scheduler& scheduler, std::size_t index, Carrier& carrier, CarrierIo& io)
     : CoreShared(scheduler, index, scheduler.carrierCount(), carrier, io),
 
-      stacks_(scheduler.stacks(), scheduler.reserve(), scheduler.settings().stackSize) {
+      stacks_(scheduler.stacks(), scheduler.reserve(), ordinaryIndex(),
+              scheduler.settings().stackSize) {
   if (!scheduler.settings().migrate) disableFastPath();  // It queues fibers as movable.
 }
 
@@ -73,7 +74,7 @@ void Core::run() noexcept {
   setTime(RealClock::now());
   activity_.switches.add();
   activity_.maintenanceDue.store(true);  // A spare may have been activated during the stop.
-  scheduler_.idle().join();
+  scheduler_.idle().join(index_);
   for (;;) {
     if (chosen_) offerWork();
     Fiber* next = chosen_ ? std::exchange(chosen_, nullptr) : findWork();
@@ -84,7 +85,7 @@ void Core::run() noexcept {
   }
   passQueueOn();
   stacks_.giveAllBack();
-  scheduler_.idle().leave();
+  scheduler_.idle().leave(index_);
   tsanReleaseIfUninstrumented(static_cast<CoreShared*>(this));
 }
 
@@ -635,13 +636,11 @@ bool Core::mustStayAwake() const noexcept {
 void Core::waitForWork() noexcept {
   IdleCarriers& idle = scheduler_.idle();
   stealer_.judgeLastSteal();
-  idle.startSearching();
+  idle.startSearching(index_);
   while (!stealer_.search() && !mustStayAwake()) sleep();
-  idle.stopSearching();
-  // Others sent no notifications while this carrier searched.
-  if (idle.needsNotification() && scheduler_.anyWorkToShareBesides(*this)) {
-    idle.notifyWorkAvailable(index_);
-  }
+  idle.stopSearching(index_);
+  if (idle.mayOweNotification(index_) && scheduler_.anyWorkToShareBesides(*this))
+    idle.passSearchOn(index_);
 }
 
 void Core::sleep() noexcept {

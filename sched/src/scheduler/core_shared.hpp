@@ -44,6 +44,8 @@ class alignas(cacheLine) CoreShared : public CarrierHead {
     Counter ends;
     Counter untrimmed;  ///< Stacks for which `awaitsTrim` was set, less those that ended with it.
     Counter steals;
+    Counter searches;
+    Counter victimsProbed;
     Counter migrations;
     Counter preemptions;
     Counter resumedAfterPreemption;

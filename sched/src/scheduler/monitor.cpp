@@ -80,10 +80,14 @@ bool Monitor::tick(RealTime now) noexcept {
   const std::size_t cores = scheduler_.coresInUse();
   std::uint64_t switches = 0;
   bool movableWork = scheduler_.shares().hasMovable() || scheduler_.shares().runawayIsDue();
+  bool stuckWithWork = false;
   for (std::size_t i = 0; i < cores; ++i) {
-    switches += observe(scheduler_.core(i), seen_[i], now);
-    movableWork = movableWork || scheduler_.core(i).hasWorkToShare();
+    CoreShared& core = scheduler_.core(i);
+    switches += observe(core, seen_[i], now);
+    movableWork = movableWork || core.hasWorkToShare();
+    stuckWithWork = stuckWithWork || (core.stuck() && core.hasWorkToShare());
   }
+  if (stuckWithWork != anyStuckWithWork()) anyStuckWithWork_.store(stuckWithWork);
   if (scheduler_.shares().hasRunaways()) scheduler_.idle().notifyWorkAvailable(0);
 
   const bool workWaits = movableWork && !scheduler_.idle().anyIdle();

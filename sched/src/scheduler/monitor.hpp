@@ -32,6 +32,9 @@ class Monitor final : public MaintenanceJob {
   /// other.
   void ensureRunning() noexcept;
 
+  /// Whether, at the last tick, a stuck carrier had fibers that others could take.
+  [[nodiscard]] bool anyStuckWithWork() const noexcept { return anyStuckWithWork_.load(); }
+
   RealTime runIfDue(RealTime now) noexcept override;
 
  private:
@@ -70,7 +73,8 @@ class Monitor final : public MaintenanceJob {
   Scheduler& scheduler_;
   std::vector<Seen> seen_;
   RealTime nextTick_;
-  std::atomic<bool> running_{true};  // Written by the delay scheduler's thread.
+  std::atomic<bool> anyStuckWithWork_{false};  // Written by the delay scheduler's thread.
+  std::atomic<bool> running_{true};            // Written by the delay scheduler's thread.
 };
 
 }  // namespace weft::detail

@@ -13,7 +13,7 @@ class ReserveStack {
  public:
   /// Throws `std::bad_alloc`.
   ReserveStack(StackPool& pool, std::uint32_t size) {
-    if (pool.take(size, {&stack_, 1}) == 0 || !stack_->ensureContext()) throw std::bad_alloc();
+    if (pool.take(0, size, {&stack_, 1}) == 0 || !stack_->ensureContext()) throw std::bad_alloc();
   }
 
   [[nodiscard]] Stack& stack() const noexcept { return *stack_; }

@@ -29,7 +29,7 @@ Scheduler::Scheduler(const SchedulerSettings& settings, const std::vector<Carrie
       monitor_(*this, shared_.size()),
       spares_(*this, settings.maxSpareCarriers),
       shares_(*this, shared_.size()),
-      stacks_(delay_),
+      stacks_(delay_, settings.carriers),
       reserve_(stacks_, settings.stackSize) {
   for (std::size_t i = 0; i < settings.carriers; ++i) {
     cores_.push_back(std::make_unique<Core>(*this, i, carriers_[i], *io[i]));
@@ -174,12 +174,18 @@ CoreShared& Scheduler::someCore() noexcept {
   return responsiveCore((*carrierRotation)++ % carrierCount());
 }
 
-bool Scheduler::anyWorkToShareBesides(const CoreShared& asker) const noexcept {
-  if (shares_.hasMovable()) return true;
-  for (std::size_t i = 0, count = coresInUse(); i < count; ++i) {
+bool Scheduler::anyWorkToShareIn(std::size_t group, const CoreShared& asker) const noexcept {
+  for (std::size_t i = idle_.firstOf(group), end = idle_.endOf(group); i < end; ++i) {
     if (&core(i) != &asker && core(i).hasWorkToShare()) return true;
   }
   return false;
+}
+
+bool Scheduler::anyWorkToShareBesides(const CoreShared& asker) noexcept {
+  const auto hasWork = [&](std::size_t group) { return anyWorkToShareIn(group, asker); };
+  // The calls for help come first, since this must withdraw those that are out of date.
+  return idle_.anyNeedsHelp(hasWork) || shares_.hasMovable() ||
+         hasWork(idle_.groupOf(asker.index()));
 }
 
 std::uint64_t Scheduler::sum(Counter CoreShared::Counters::*counter) const noexcept {

@@ -159,12 +159,15 @@ class Scheduler {
   [[nodiscard]] bool othersWaitFor(CoreShared& core) const noexcept {
     return core.queue().size() != 0 || shares_.hasWorkFor(core.index());
   }
-  [[nodiscard]] bool anyWorkToShareBesides(const CoreShared& asker) const noexcept;
+  /// Whether there is work that the carrier must look after, in its group or in one that needs
+  /// help.
+  [[nodiscard]] bool anyWorkToShareBesides(const CoreShared& asker) noexcept;
 
  private:
   friend struct DebuggerLayout;
 
   static Scheduler& startAndGet();
+  [[nodiscard]] bool anyWorkToShareIn(std::size_t group, const CoreShared& asker) const noexcept;
   [[nodiscard]] std::uint64_t sum(Counter CoreShared::Counters::*counter) const noexcept;
   [[nodiscard]] CoreShared* affinityUnderPolicy(const Fiber& fiber) const noexcept;
   void sendFromOutside(Fiber& fiber) noexcept;

@@ -9,8 +9,12 @@ namespace weft::detail {
 /// there. Only that carrier uses it.
 class StackAssigner {
  public:
-  StackAssigner(StackPool& pool, ReserveStack& reserve, std::uint32_t defaultSize) noexcept
-      : pool_(pool), reserve_(reserve), cache_(pool, defaultSize), defaultSize_(defaultSize) {}
+  StackAssigner(StackPool& pool, ReserveStack& reserve, std::size_t carrier,
+                std::uint32_t defaultSize) noexcept
+      : pool_(pool),
+        reserve_(reserve),
+        cache_(pool, carrier, defaultSize),
+        defaultSize_(defaultSize) {}
 
   /// Returns a stack with its guard and thread context if that takes only a few instructions, and
   /// otherwise null.

@@ -1,5 +1,7 @@
 #include "stealer.hpp"
 
+#include <bit>
+
 #include "scheduler.hpp"
 
 namespace weft::detail {
@@ -24,24 +26,42 @@ void spinFor(std::chrono::nanoseconds length) noexcept {
 }  // namespace
 
 CoreShared& Stealer::nextVictim() noexcept {
-  if (++lastVictim_ >= own_.scheduler().coresInUse()) lastVictim_ = 0;
-  return own_.scheduler().core(lastVictim_);
+  return own_.scheduler().core(++lastBalanced_ % own_.scheduler().coresInUse());
 }
 
 bool Stealer::search() noexcept {
   Scheduler& scheduler = own_.scheduler();
+  const IdleCarriers& idle = scheduler.idle();
+  const std::size_t group = idle.groupOf(own_.index());
+  own_.counters().searches.add();
   for (int round = 0; !scheduler.hasRunnable(own_); ++round) {
-    for (std::size_t i = 0; i < scheduler.coresInUse(); ++i) {
-      if (CoreShared& victim = nextVictim(); &victim != &own_ && stealFrom(victim)) return true;
+    if (stealFromGroup(group)) return true;
+    // Beginning with the next group, so that helpers spread over the calls.
+    for (auto calls = std::rotr(idle.calls(), static_cast<int>(group)) & ~std::uint64_t{1};
+         calls != 0; calls &= calls - 1) {
+      if (stealFromGroup((group + std::countr_zero(calls)) % 64)) return true;
     }
-    if (round == searchRounds || !scheduler.idle().anyBusy()) return false;
+    if (round == searchRounds || !idle.anyBusyNear(own_.index())) return false;
     own_.io().poll();
     if (!scheduler.hasRunnable(own_)) spinFor(searchInterval);
   }
   return true;
 }
 
+bool Stealer::stealFromGroup(std::size_t group) noexcept {
+  Scheduler& scheduler = own_.scheduler();
+  const std::size_t first = scheduler.idle().firstOf(group);
+  const std::size_t end = scheduler.idle().endOf(group);
+  const std::size_t start = ++lastVictim_;
+  for (std::size_t i = 0; first + i < end; ++i) {
+    CoreShared& victim = scheduler.core(first + (start + i) % (end - first));
+    if (&victim != &own_ && stealFrom(victim)) return true;
+  }
+  return false;
+}
+
 bool Stealer::stealFrom(CoreShared& victim) noexcept {
+  own_.counters().victimsProbed.add();
   if (!victim.hasWorkToShare()) return false;
   std::size_t stolen = own_.queue().stealFrom(victim.queue());
   if (stolen == 0) {
@@ -75,7 +95,9 @@ void Stealer::judgeLastSteal() noexcept {
 void Stealer::balance() noexcept {
   RunQueue& queue = own_.queue();
   Counter& steals = own_.counters().steals;
-  for (std::size_t i = 0; i < own_.scheduler().coresInUse(); ++i) {
+  const std::size_t cores =
+      own_.scheduler().monitor().anyStuckWithWork() ? own_.scheduler().coresInUse() : 0;
+  for (std::size_t i = 0; i < cores; ++i) {
     CoreShared& other = own_.scheduler().core(i);
     if (&other == &own_ || !other.stuck()) continue;
     steals.add(queue.adoptAllOf(other.queue()));

@@ -8,7 +8,8 @@ namespace weft::detail {
 /// carrier uses it, on its system stack.
 class Stealer {
  public:
-  explicit Stealer(CoreShared& own) noexcept : own_(own), lastVictim_(own.index()) {}
+  explicit Stealer(CoreShared& own) noexcept
+      : own_(own), lastVictim_(own.index()), lastBalanced_(own.index()) {}
 
   /// Looks for work for about as long as it takes to sleep and be woken. Returns whether the
   /// carrier has a runnable fiber now.
@@ -24,10 +25,12 @@ class Stealer {
 
  private:
   CoreShared& nextVictim() noexcept;
+  bool stealFromGroup(std::size_t group) noexcept;
   bool stealFrom(CoreShared& victim) noexcept;
 
   CoreShared& own_;
   std::size_t lastVictim_;
+  std::size_t lastBalanced_;
   CoreShared* victimToJudge_ = nullptr;
   RealTime stealPaysOffAt_;
 };

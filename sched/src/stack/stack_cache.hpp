@@ -11,7 +11,9 @@ namespace weft::detail {
 /// so short tasks keep reusing memory that is in the CPU's cache.
 class StackCache {
  public:
-  StackCache(StackPool& pool, std::uint32_t size) noexcept : pool_(pool), size_(size) {}
+  /// `carrier` is an ordinary one's index.
+  StackCache(StackPool& pool, std::size_t carrier, std::uint32_t size) noexcept
+      : pool_(pool), carrier_(carrier), size_(size) {}
 
   /// Null unless one is at hand.
   Stack* takeCached(std::uint32_t size) noexcept {
@@ -22,12 +24,12 @@ class StackCache {
   Stack* take(std::uint32_t size) noexcept {
     if (size != size_) {
       Stack* stack = nullptr;
-      return pool_.take(size, {&stack, 1}) == 1 ? stack : nullptr;
+      return pool_.take(carrier_, size, {&stack, 1}) == 1 ? stack : nullptr;
     }
     if (count_ == 0) {
       const bool burst = ++refillsInARow_ > half;
-      count_ = burst ? pool_.take(size, stacks_, StackPool::Demand::burst)
-                     : pool_.take(size, std::span(stacks_).first(half));
+      count_ = burst ? pool_.take(carrier_, size, stacks_, StackPool::Demand::burst)
+                     : pool_.take(carrier_, size, std::span(stacks_).first(half));
     }
     return takeCached(size);
   }
@@ -61,9 +63,10 @@ class StackCache {
   }
 
  private:
-  static constexpr std::size_t half = StackGuards::largestBatch / 2;
+  static constexpr std::size_t half = StackGuards::maxBatch / 2;
 
   StackPool& pool_;
+  std::size_t carrier_;
   std::uint32_t size_;
   bool sawBurst_ = false;
   std::size_t refillsInARow_ = 0;

@@ -81,8 +81,8 @@ bool StackGuards::install(Stack& stack) noexcept {
 }
 
 void StackGuards::prepare(std::span<Stack* const> stacks) const noexcept {
-  WEFT_ASSERT(stacks.size() <= largestBatch);
-  std::array<iovec, largestBatch> buffer{};
+  WEFT_ASSERT(stacks.size() <= maxBatch);
+  std::array<iovec, maxBatch> buffer{};
   const auto ranges = std::span(buffer).first(stacks.size());
   for (std::size_t i = 0; i < stacks.size(); ++i)
     ranges[i] = {stacks[i]->guardBottom(), Stack::guardSize};

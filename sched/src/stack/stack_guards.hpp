@@ -25,7 +25,7 @@ namespace weft::detail {
 
 class StackGuards {
  public:
-  static constexpr std::size_t largestBatch = 16;
+  static constexpr std::size_t maxBatch = 16;
 
   StackGuards();
 

@@ -27,36 +27,11 @@ constexpr auto trimStep = 200us;
   return static_cast<std::uint32_t>(std::bit_ceil(requested));
 }
 
-IntrusiveList<StackSlab>& StackPool::withRoom(std::uint32_t size) noexcept {
-  return withRoom_[static_cast<std::size_t>(std::countr_zero(size))];
-}
-
-void StackPool::setFree(StackSlab& slab, std::uint64_t free) noexcept {
-  auto& list = withRoom(slab.stacks.front().size);
-  if (list.contains(slab)) list.remove(slab);
-  warmCount_ -= static_cast<std::size_t>(std::popcount(slab.warm & ~free));
-  slab.free = free;
-  slab.warm &= free;
-  slab.aged &= free;
-  if (slab.warm != 0) {
-    list.pushFront(slab);
-  } else if (free != 0) {
-    list.pushBack(slab);
-  }
-}
-
-Stack* StackPool::takeFrom(StackSlab& slab) noexcept {
-  const std::uint64_t choices = slab.warm != 0 ? slab.warm : slab.free;
-  Stack& stack = slab.stacks[static_cast<std::size_t>(std::countr_zero(choices))];
-  setFree(slab, slab.free & ~slab.bitOf(stack));
-  return &stack;
-}
-
-Stack* StackPool::takeFromNewSlab(std::uint32_t size) noexcept try {
+Stack* StackPool::takeFromNewSlab(StackShard& shard, std::uint32_t size) noexcept try {
   auto slab = StackSlab::map(size);
   if (!slab) return nullptr;
   decltype(slabs_) larger;  // Allocated and freed without the lock.
-  std::unique_lock held(lock_);
+  UniqueLock held(lock_);
   while (slabs_.size() == slabs_.capacity()) {
     const std::size_t capacity = 2 * slabs_.size() + 1;
     held.unlock();
@@ -68,24 +43,19 @@ Stack* StackPool::takeFromNewSlab(std::uint32_t size) noexcept try {
   }
   slabs_.push_back(std::move(slab));
   reservedBytes_ += slabs_.back()->bytes().size();
-  return takeFrom(*slabs_.back());
+  return &shard.adopt(*slabs_.back());
 } catch (const std::bad_alloc&) {
   return nullptr;
 }
 
-std::size_t StackPool::take(std::uint32_t size, std::span<Stack*> out, Demand demand) noexcept {
-  const bool severalCold = demand == Demand::burst && guards_.preparesBatches();
-  std::size_t count = 0;
-  bool cold = false;
-  {
-    const std::lock_guard held(lock_);
-    for (StackSlab* slab = nullptr; count < out.size() && (slab = withRoom(size).front());) {
-      if (count > 0 && slab->warm == 0 && !(cold && severalCold)) break;
-      cold = slab->warm == 0;
-      out[count++] = takeFrom(*slab);
-    }
-  }
-  if (count == 0 && (out[0] = takeFromNewSlab(size))) count = 1;
+std::size_t StackPool::take(std::size_t carrier, std::uint32_t size, std::span<Stack*> out,
+                            Demand demand) noexcept {
+  StackShard& own = shards_[carrier / carriersPerShard];
+  auto [count, cold] =
+      own.take(size, out, demand == Demand::burst && guards_.preparesBatches() ? out.size() : 1);
+  if (count == 0 && (out[0] = takeFromNewSlab(own, size))) count = 1;
+  for (auto other = shards_.begin(); count == 0 && other != shards_.end(); ++other)
+    count = other->take(size, out.first(1), 1).count;
   if (cold && count > 1) guards_.prepare(out.first(count));
 
   while (count > 0 &&
@@ -93,13 +63,12 @@ std::size_t StackPool::take(std::uint32_t size, std::span<Stack*> out, Demand de
            return stack->guard.load() != Stack::Guard::unset || guards_.install(*stack);
          })) {
     const Stack& last = *out[--count];
-    const std::lock_guard held(lock_);
-    setFree(*last.slab, last.slab->free | last.slab->bitOf(last));
+    last.slab->shard->giveCold(*last.slab, last.slab->bitOf(last));
   }
   return count;
 }
 
-Stack* StackPool::stackAt(const std::byte* address) noexcept {
+Stack* StackPool::stackAt(const std::byte* address) noexcept WEFT_NO_THREAD_SAFETY_ANALYSIS {
   // The caller may have faulted with the lock held.
   const RealTime limit = RealClock::now() + 5s;
   std::unique_lock held(lock_, std::defer_lock);
@@ -115,44 +84,49 @@ Stack* StackPool::stackAt(const std::byte* address) noexcept {
 }
 
 [[gnu::noinline]] void StackPool::give(std::span<Stack* const> stacks) noexcept {
-  std::unique_lock held(lock_);
-  for (Stack* stack : stacks) {
-    StackSlab& slab = *stack->slab;
-    slab.warm |= slab.bitOf(*stack);
-    ++warmCount_;
-    setFree(slab, slab.free | slab.bitOf(*stack));
+  if (stacks.empty()) return;
+  while (!stacks.empty()) {
+    StackShard* shard = stacks.front()->slab->shard;
+    const auto end = std::ranges::find_if(
+        stacks, [shard](const Stack* stack) { return stack->slab->shard != shard; });
+    shard->give({stacks.begin(), end});
+    stacks = {end, stacks.end()};
   }
-  if (trimAt_.load() != RealTime::max() || warmCount_ == 0) return;
-  trimAt_.store(RealClock::now() + trimInterval);
-  held.unlock();
-  delay_.wake();
+  if (planTrim()) delay_.wake();
+}
+
+// Returns false if one is planned already.
+bool StackPool::planTrim() noexcept {
+  RealTime none = RealTime::max();
+  return trimAt_.load() == none &&
+         trimAt_.compare_exchange_strong(none, RealClock::now() + trimInterval);
 }
 
 StackPool::Visit::Visit(StackPool& pool) noexcept : pool_(pool) {
-  const std::lock_guard held(pool_.lock_);
+  const LockGuard held(pool_.lock_);
   ++pool_.visits_;
 }
 
 StackPool::Visit::~Visit() {
-  const std::lock_guard held(pool_.lock_);
+  const LockGuard held(pool_.lock_);
   --pool_.visits_;
 }
 
 std::size_t StackPool::Visit::slabCount() const noexcept {
-  const std::lock_guard held(pool_.lock_);
+  const LockGuard held(pool_.lock_);
   return pool_.slabs_.size();
 }
 
 StackSlab& StackPool::Visit::slab(std::size_t number) const noexcept {
-  const std::lock_guard held(pool_.lock_);
+  const LockGuard held(pool_.lock_);
   return *pool_.slabs_[number];
 }
 
 std::size_t StackPool::residentBytes() {
-  constexpr std::size_t mostAsked = 64;
+  constexpr std::size_t maxAsked = 64;
   const Visit visit(*this);
   const std::size_t count = visit.slabCount();
-  const std::size_t asked = std::min(count, mostAsked);
+  const std::size_t asked = std::min(count, maxAsked);
   std::size_t bytes = 0;
   for (std::size_t i = 0; i < asked; ++i) bytes += visit.slab(i * count / asked).residentBytes();
   return bytes * count / std::max<std::size_t>(asked, 1);
@@ -168,19 +142,20 @@ RealTime StackPool::runIfDue(RealTime now) noexcept {
 
 // False at the end of a pass over the slabs.
 bool StackPool::trimNextSlab() noexcept {
-  std::unique_lock held(lock_);
+  UniqueLock held(lock_);
   if (trimCursor_ >= slabs_.size()) {
     trimCursor_ = 0;
-    const bool done = !std::exchange(keptForVisit_, false) && warmCount_ == 0;
-    trimAt_.store(done ? RealTime::max() : RealClock::now() + trimInterval);
+    // Whoever gives a stack after this look at its shard finds no trim planned.
+    trimAt_.store(RealTime::max());
+    if (std::exchange(keptForVisit_, false) || std::ranges::any_of(shards_, &StackShard::hasWarm))
+      planTrim();
     return false;
   }
 
   StackSlab& slab = *slabs_[trimCursor_];
-  const bool unused = slab.free == slab.all() && slab.warm == slab.aged;
-  if (unused && visits_ == 0) {
+  if (visits_ == 0 && slab.shard->dropIfUnused(slab)) {
     reservedBytes_ -= slab.bytes().size();
-    setFree(slab, 0);
+
     std::swap(slabs_[trimCursor_], slabs_.back());
     const std::unique_ptr<StackSlab> gone = std::move(slabs_.back());
     slabs_.pop_back();
@@ -190,14 +165,12 @@ bool StackPool::trimNextSlab() noexcept {
   }
 
   ++trimCursor_;
-  keptForVisit_ = keptForVisit_ || unused;
-  const std::uint64_t idle = std::exchange(slab.aged, slab.warm);
-  if (idle == 0) return true;
-  setFree(slab, slab.free & ~idle);
-  held.unlock();
-  slab.discardPages(idle);
-  held.lock();
-  setFree(slab, slab.free | idle);
+  keptForVisit_ = keptForVisit_ || slab.shard->unused(slab);
+  held.unlock();  // Only this thread unmaps slabs.
+  if (const std::uint64_t aged = slab.shard->takeAged(slab)) {
+    slab.discardPages(aged);
+    slab.shard->giveCold(slab, aged);
+  }
   return true;
 }
 

@@ -8,7 +8,7 @@
 #include "sched/src/base/adaptive_lock.hpp"
 #include "sched/src/time/maintenance_job.hpp"
 #include "stack_guards.hpp"
-#include "stack_slab.hpp"
+#include "stack_shard.hpp"
 
 namespace weft::detail {
 
@@ -18,7 +18,10 @@ class DelayScheduler;
 /// stack that stays unused for a whole interval loses its pages, and an unused slab is unmapped.
 class StackPool final : public MaintenanceJob {
  public:
-  explicit StackPool(DelayScheduler& delay) : delay_(delay) {}
+  static constexpr std::size_t carriersPerShard = 4;
+
+  StackPool(DelayScheduler& delay, std::size_t carriers)
+      : delay_(delay), shards_((carriers - 1) / carriersPerShard + 1) {}
 
   /// The size that a stack of at least `requested` bytes gets: the next power of two.
   /// Throws `std::invalid_argument` outside the limits in `Stack`.
@@ -28,16 +31,17 @@ class StackPool final : public MaintenanceJob {
 
   /// Fills `out` with warm stacks. If there is none it gives one cold stack, or in a burst several.
   /// Returns how many: none if the address space or memory has run out.
-  std::size_t take(std::uint32_t size, std::span<Stack*> out,
+  std::size_t take(std::size_t carrier, std::uint32_t size, std::span<Stack*> out,
                    Demand demand = Demand::usual) noexcept;
   void give(std::span<Stack* const> stacks) noexcept;
 
+  [[nodiscard]] std::span<const StackShard> shards() const noexcept { return shards_; }
   [[nodiscard]] StackGuards& guards() noexcept { return guards_; }
 
   /// Calls `visit` for each stack, used or not. Only one whose carrier is at rest keeps its owner.
   template <class Visitor>
   void forEachStack(Visitor visit) {
-    const std::lock_guard held(lock_);
+    const LockGuard held(lock_);
     for (const auto& slab : slabs_) {
       for (const Stack& stack : slab->stacks) visit(stack);
     }
@@ -70,25 +74,22 @@ class StackPool final : public MaintenanceJob {
  private:
   friend struct DebuggerLayout;
 
-  IntrusiveList<StackSlab>& withRoom(std::uint32_t size) noexcept;
-  void setFree(StackSlab& slab, std::uint64_t free) noexcept;
-  Stack* takeFrom(StackSlab& slab) noexcept;
-  Stack* takeFromNewSlab(std::uint32_t size) noexcept;
+  Stack* takeFromNewSlab(StackShard& shard, std::uint32_t size) noexcept;
+  bool planTrim() noexcept;
   bool trimNextSlab() noexcept;
 
   DelayScheduler& delay_;
   StackGuards guards_;
 
-  AdaptiveLock lock_;
-  std::vector<std::unique_ptr<StackSlab>> slabs_;
-  // The slabs that have a free stack, by the logarithm of the size. Warm ones come first.
-  std::array<IntrusiveList<StackSlab>, 31> withRoom_;
-  std::size_t warmCount_ = 0;
-  std::size_t trimCursor_ = 0;
-  std::size_t visits_ = 0;
-  bool keptForVisit_ = false;                      // This pass left an unused slab mapped.
-  std::atomic<std::size_t> reservedBytes_{0};      // Written under the lock.
-  std::atomic<RealTime> trimAt_{RealTime::max()};  // Written under the lock.
+  std::vector<StackShard> shards_;
+
+  AdaptiveLock lock_;  // A carrier takes it only to add a slab.
+  std::vector<std::unique_ptr<StackSlab>> slabs_ WEFT_GUARDED_BY(lock_);
+  std::size_t trimCursor_ WEFT_GUARDED_BY(lock_) = 0;
+  std::size_t visits_ WEFT_GUARDED_BY(lock_) = 0;
+  bool keptForVisit_ WEFT_GUARDED_BY(lock_) = false;  // This pass left an unused slab mapped.
+  std::atomic<std::size_t> reservedBytes_{0};         // Written under the lock.
+  std::atomic<RealTime> trimAt_{RealTime::max()};  // Anybody plans a trim, and the trim clears it.
 };
 
 }  // namespace weft::detail

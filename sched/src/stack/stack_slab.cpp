@@ -43,7 +43,7 @@ std::size_t extent(const Stack& first, const Stack& last) noexcept {
 
 std::unique_ptr<StackSlab> StackSlab::map(std::size_t stackSize) noexcept try {
   const auto count = std::clamp<std::size_t>(
-      slabBytes / (Stack::guardSize + Stack::extentFor(stackSize)), 1, mostStacks);
+      slabBytes / (Stack::guardSize + Stack::extentFor(stackSize)), 1, maxStacks);
   auto slab = mapStacks(stackSize, count);
   return slab ? std::move(slab) : mapStacks(stackSize, 1);
 } catch (const std::bad_alloc&) {

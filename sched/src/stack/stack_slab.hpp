@@ -9,9 +9,11 @@
 
 namespace weft::detail {
 
+class StackShard;
+
 /// One mapping cut into at most 64 stacks of one size. Bit n of each mask stands for stack n.
 struct StackSlab : ListLinks<StackSlab> {
-  static constexpr std::size_t mostStacks = 64;
+  static constexpr std::size_t maxStacks = 64;
 
   /// Null if there is no address space for even one stack.
   static std::unique_ptr<StackSlab> map(std::size_t stackSize) noexcept;
@@ -40,6 +42,7 @@ struct StackSlab : ListLinks<StackSlab> {
   void discardPages(std::uint64_t mask) noexcept;
 
   std::vector<Stack> stacks;
+  StackShard* shard = nullptr;  // Its lock guards the masks.
   std::uint64_t free = 0;
   std::uint64_t warm = 0;  // Free, and still has its pages.
   std::uint64_t aged = 0;  // Warm ever since the last trim.

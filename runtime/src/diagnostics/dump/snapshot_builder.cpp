@@ -130,7 +130,7 @@ class SnapshotBuilder {
   StackPool::Visit pool_{scheduler_.stacks()};
   std::optional<LoadedCode> code_;
   std::optional<Unwinder> unwinder_;
-  std::vector<StackImage> images_{StackSlab::mostStacks};
+  std::vector<StackImage> images_{StackSlab::maxStacks};
   const Stack* seenEarly_ = nullptr;
   std::unordered_map<std::uint64_t, ThreadSample> unstarted_;
   // Running threads. They are unwound last, so that the others are seen sooner.
