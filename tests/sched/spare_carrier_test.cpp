@@ -51,7 +51,9 @@ TEST(SpareCarriers, StandInForBlockedOnesAndRetire) {
         EXPECT_EQ(readSome(pair.far), "x");
         writer.join();
         EXPECT_GE(runtimeStats().spareCarriers, 21U);
-        EXPECT_TRUE(contains(metricsText(), "\nweft_spare_carriers 2"));
+        const std::string metrics = metricsText();
+        const std::string name = "\nweft_spare_carriers ";
+        EXPECT_GE(std::stoi(metrics.substr(metrics.find(name) + name.size())), 21);
         gate.open();
       });
       inParallel(blocked, [&](int) { gate.wait(); });

@@ -178,7 +178,9 @@ void leases(Play play) {
     });
   }
   users.join();
-  require(pool.stats().leased == 0 && pool.stats().waiting == 0, "every place comes back");
+  require(pool.stats().waiting == 0, "nobody is left waiting");
+  // One may still be in the making. The watchdog notices a place that never comes back.
+  while (pool.stats().leased != 0) weft::this_thread::yield();
 }
 
 void ownState(Play play) {

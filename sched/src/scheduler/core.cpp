@@ -646,15 +646,17 @@ void Core::waitForWork() noexcept {
 void Core::sleep() noexcept {
   IdleCarriers& idle = scheduler_.idle();
   stacks_.settle();
+  activity_.sleeps.add();
   idle.prepareToSleep(index_);
   if (!scheduler_.hasRunnable(*this) && !scheduler_.anyWorkToShareBesides(*this) &&
       !mustStayAwake()) {
     if (!policy()) scheduler_.notifyPolicy();
     raceWindow();
-    activity_.sleeps.add();
+
     idle.sleep(index_);
     switchesUntilPoll_ = switchesPerPoll;
   }
+  activity_.sleeps.add();
   idle.leaveIdle(index_);
 
   setTime(RealClock::now());

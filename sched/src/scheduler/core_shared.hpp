@@ -24,7 +24,8 @@ class alignas(cacheLine) CoreShared : public CarrierHead {
   struct Activity {
     Counter switches;  ///< The carrier writes it.
     Counter slices;    ///< The carrier writes it.
-    Counter sleeps;    ///< The carrier writes it.
+    /// The carrier adds one before its last look for work, and one when it is up again.
+    Counter sleeps;
     /// The time as `Stack::suspendSeq` has it. The monitor writes it, as does a waking carrier.
     std::atomic<std::uint64_t> time{0};
     std::atomic<RealTime> stuckSince{};       ///< The monitor writes it.
@@ -140,7 +141,7 @@ class alignas(cacheLine) CoreShared : public CarrierHead {
   [[nodiscard]] bool stealsBackedOff() const noexcept {
     return activity_.stealBackOff.load(std::memory_order_relaxed) != 0 &&
            activity_.highSwitchRate.load(std::memory_order_relaxed) &&
-           queue_.surplus() <= maxQueuedDuringBackOff;
+           queue_.surplus() <= maxQueuedDuringBackOff && activity_.sleeps.read() % 2 == 0;
   }
 
   bool mayBeAlone_;

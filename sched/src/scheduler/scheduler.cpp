@@ -151,12 +151,9 @@ void Scheduler::sendFromOutside(Fiber& fiber) noexcept {
   if (CoreShared* home = affinityOf(fiber)) return sendAffine(fiber, *home);
   if (fiber.account_) return sendToTenant(fiber, nullptr);
   CoreShared& target = fiber.core() ? responsiveCore(fiber.core()->index()) : someCore();
+  if (currentBatch) return currentBatch->send(fiber, target);
   target.queue().send(FiberList(fiber));
-  if (currentBatch) {
-    currentBatch->lastTarget_ = &target;
-  } else {
-    idle_.notifyWorkAvailable(target.index());
-  }
+  idle_.notifyWorkAvailable(target.index());
 }
 
 CoreShared& Scheduler::responsiveCore(std::size_t preferred) noexcept {
@@ -224,6 +221,19 @@ WakeBatch::WakeBatch() noexcept {
 void WakeBatch::sample(Fiber& fiber) noexcept {
   const unsigned number = queued_++;
   if (number < 8 || number % 8 == 3) RunLog::noteQueuedAt(fiber, began_, number < 8 ? 0 : 3);
+}
+
+// Waking a carrier costs as much as running dozens of fibers. So those whose carriers sleep all go
+// to one, which shares them if that pays.
+void WakeBatch::send(Fiber& fiber, CoreShared& preferred) noexcept {
+  IdleCarriers& idle = preferred.scheduler().idle();
+  const bool joinsLast = lastTarget_ && idle.asleep(preferred.index()) && !lastTarget_->stuck();
+  CoreShared& target = joinsLast ? *lastTarget_ : preferred;
+  // A notification reaches only the group that it is for.
+  if (lastTarget_ && idle.groupOf(lastTarget_->index()) != idle.groupOf(target.index()))
+    idle.notifyWorkAvailable(lastTarget_->index());
+  target.queue().send(FiberList(fiber));
+  lastTarget_ = &target;
 }
 
 WakeBatch::~WakeBatch() {

@@ -21,6 +21,7 @@ class WakeBatch {
   friend class Scheduler;
 
   void sample(Fiber& fiber) noexcept;
+  void send(Fiber& fiber, CoreShared& preferred) noexcept;
 
   unsigned queued_ = 0;
   CoreShared* lastTarget_ = nullptr;
