@@ -51,6 +51,7 @@ core_sources += files(
   'src/task/task_memory.cpp',
   'src/task/this_thread.cpp',
   'src/task/virtual_thread.cpp',
+  'src/task/when_readable.cpp',
 )
 
 install_subdir('include/weft', install_dir: get_option('includedir'))

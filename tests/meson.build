@@ -80,7 +80,7 @@ suites = {
   ]},
   'streams': {
     'io': true,
-    'sources': ['streams/beast_test.cpp', 'streams/stream_test.cpp', 'streams/tls_test.cpp'],
+    'sources': ['streams/beast_test.cpp', 'streams/stream_test.cpp', 'streams/tls_test.cpp', 'streams/when_readable_test.cpp'],
     'needs': [weft_tls_dep, boost_headers],
     'options': quickly + ['debug=false'],
   },

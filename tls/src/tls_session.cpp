@@ -181,6 +181,14 @@ bool TlsSession::isQuiet() {
   return false;
 }
 
+// Part of a record does not count: OpenSSL has then taken it from the buffer, and wants more.
+bool TlsSession::holdsInput() {
+  const std::lock_guard held(lock_);
+  SSL* ssl = ssl_.get();
+  return failure_ || SSL_pending(ssl) > 0 || BIO_ctrl_pending(SSL_get_rbio(ssl)) != 0 ||
+         (SSL_get_shutdown(ssl) & SSL_RECEIVED_SHUTDOWN) != 0 || transportOf(stream_)->holdsInput();
+}
+
 std::error_code TlsSession::send(std::span<const std::string_view> parts, Deadline deadline,
                                  std::size_t& sent) {
   std::error_code error = unsent_.empty() ? std::error_code() : flush(deadline);

@@ -33,6 +33,7 @@ class TlsSession final : public Transport {
                        std::size_t& sent) override;
   std::error_code shutdownWrite(Deadline deadline) override;
   bool isQuiet() override;
+  bool holdsInput() override;
 
  private:
   enum class Step : std::uint8_t { done, needsInput, ended, failed };

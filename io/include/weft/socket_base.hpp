@@ -8,9 +8,14 @@
 
 namespace weft {
 
+class SocketBase;
+
 namespace detail {
 class Socket;
 class Transport;
+/// Null for an empty socket. It lives as long as the socket, wherever that is moved.
+inline Transport* transportOf(const SocketBase& socket) noexcept;
+
 }  // namespace detail
 
 /// What all sockets have in common. One is closed by its destructor, and any threads may call it at
@@ -65,6 +70,8 @@ class WEFT_API SocketBase {
   [[nodiscard]] Endpoint boundAddress() const noexcept;
 
  private:
+  friend detail::Transport* detail::transportOf(const SocketBase& socket) noexcept;
+
   template <class Value>
   static long integerOf(Value value) noexcept {
     if constexpr (std::is_integral_v<Value>) {
@@ -79,5 +86,9 @@ class WEFT_API SocketBase {
 
   std::shared_ptr<detail::Transport> transport_;
 };
+
+inline detail::Transport* detail::transportOf(const SocketBase& socket) noexcept {
+  return socket.transport_.get();
+}
 
 }  // namespace weft

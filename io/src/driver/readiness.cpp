@@ -41,6 +41,20 @@ bool Readiness::wait(Direction direction, std::uint64_t seen, Deadline deadline)
          waitIn(side(direction).waiters, waiter, held, WaitReason::socket, deadline);
 }
 
+bool Readiness::observe(std::uint64_t seen, ReadObserver& observer) noexcept {
+  raceWindow();
+  const LockGuard held(lock_);
+  WEFT_ASSERT(!observer_);
+  if (edges(Direction::read) != seen) return false;
+  observer_ = &observer;
+  return true;
+}
+
+void Readiness::forgetObserver() noexcept {
+  const LockGuard held(lock_);
+  observer_ = nullptr;
+}
+
 bool Readiness::notify(std::uint32_t events) noexcept {
   Wakeups wakeups;
   bool woke = false;
@@ -50,11 +64,16 @@ bool Readiness::notify(std::uint32_t events) noexcept {
     woke = woke || !which.waiters.empty();
     wakeups.claimAll(which.waiters);
   };
-  const LockGuard held(lock_);
+  UniqueLock held(lock_);
   if (events & unusual) sawUnusual_.store(true);
   if (events & (EPOLLIN | unusual)) edge(side(Direction::read));
   if (events & (EPOLLOUT | failures)) edge(side(Direction::write));
-  return woke;
+  ReadObserver* observer =
+      events & (EPOLLIN | unusual) ? std::exchange(observer_, nullptr) : nullptr;
+  if (!observer || !observer->claimStart()) return woke;
+  held.unlock();
+  observer->allowStart();
+  return true;
 }
 
 }  // namespace weft::detail

@@ -19,6 +19,19 @@ namespace weft::detail {
 
 enum class Direction : std::uint8_t { read, write };
 
+/// Waits for a socket's next read edge without a thread. Neither step may run user code.
+class ReadObserver {
+ public:
+  /// Called under the lock that `Readiness::forgetObserver` takes. If it returns false, the
+  /// observer is not touched again.
+  virtual bool claimStart() noexcept = 0;
+  /// Follows a true `claimStart`, outside the lock. The observer must live until then.
+  virtual void allowStart() noexcept = 0;
+
+ protected:
+  ~ReadObserver() = default;
+};
+
 class Readiness {
  public:
   struct Recycle {
@@ -39,6 +52,11 @@ class Readiness {
   /// Parks while the count is `seen`. False if the time is up. Throws `Cancelled`.
   bool wait(Direction direction, std::uint64_t seen, Deadline deadline);
 
+  /// Has the observer told of the next read edge. False, and does nothing, if their count is no
+  /// longer `seen`. There is one observer at most, which must be forgotten before it is destroyed.
+  bool observe(std::uint64_t seen, ReadObserver& observer) noexcept;
+  void forgetObserver() noexcept;
+
   /// Takes epoll's event bits. Returns whether it woke a thread.
   bool notify(std::uint32_t events) noexcept;
 
@@ -53,6 +71,7 @@ class Readiness {
   AdaptiveLock lock_;
   std::atomic<bool> sawUnusual_{false};  // Set before the count moves, cleared on reuse.
   std::array<Side, 2> sides_;
+  ReadObserver* observer_ WEFT_GUARDED_BY(lock_) = nullptr;
   Readiness* nextSpare_ = nullptr;
 };
 

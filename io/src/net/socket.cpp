@@ -110,6 +110,12 @@ long Socket::awaitEdge(Direction direction, std::uint64_t seen, Deadline deadlin
   return readiness_->wait(direction, seen, deadline) ? 0 : -ETIMEDOUT;
 }
 
+bool Socket::observeInput(ReadObserver& observer) noexcept {
+  const std::uint64_t seen = readiness_->edges(Direction::read);
+  if (!isDrained(seen) && !isQuiet()) return false;
+  return (poller_.load() || joinPoller() == 0) && readiness_->observe(seen, observer);
+}
+
 long Socket::accept(Endpoint* peer, Deadline deadline) {
   return whenReady(Direction::read, deadline, [peer](int listener) {
     for (;;) {
@@ -126,10 +132,9 @@ std::size_t Socket::receive(std::span<char> buffer, Deadline deadline, std::erro
   bool first = true;
   const long result = whenReady(Direction::read, deadline, [&](int socket) -> long {
     if (size == 0) return 0;
-    // If the last read emptied it and no edge has come since, the call could only say EAGAIN.
+
     const std::uint64_t edges = readiness_->edges(Direction::read);
-    if (std::exchange(first, false) && drainedAt_.load(std::memory_order_relaxed) == edges &&
-        readiness_->shortReadDrains()) {
+    if (std::exchange(first, false) && isDrained(edges)) {
       return -EAGAIN;
     }
     const long count = Poller::perform({Direction::read, socket, buffer.data(), size});

@@ -40,6 +40,11 @@ class Socket final : public Transport {
   std::error_code shutdownWrite(Deadline deadline) override;
   bool isQuiet() noexcept override;
 
+  /// Has the observer told when there is something to read. False, and does nothing, if there may
+  /// be something already. The runtime must have started. See `Readiness::observe`.
+  bool observeInput(ReadObserver& observer) noexcept;
+  void forgetObserver() noexcept { readiness_->forgetObserver(); }
+
   // These return a result or the negated error number. Those with a deadline throw `Cancelled`.
 
   /// `peer` may be null.
@@ -69,6 +74,11 @@ class Socket final : public Transport {
  private:
   long awaitEdge(Direction direction, std::uint64_t seen, Deadline deadline);
   long joinPoller() noexcept;
+  /// Whether the last read emptied it and no edge has come since, so that a read could only say
+  /// EAGAIN. `edges` is the present count.
+  [[nodiscard]] bool isDrained(std::uint64_t edges) const noexcept {
+    return drainedAt_.load(std::memory_order_relaxed) == edges && readiness_->shortReadDrains();
+  }
 
   Readiness::Handle readiness_;
   SharedDescriptor descriptor_;

@@ -60,4 +60,5 @@
 #include <weft/wait_for_descriptor.hpp>
 #include <weft/wait_group.hpp>
 #include <weft/when.hpp>
+#include <weft/when_readable.hpp>
 #include <weft/with_timeout.hpp>

@@ -5,6 +5,9 @@
 
 namespace weft::detail {
 
+/// Starts the runtime if need be. Throws `std::invalid_argument` for a bad size.
+StackChoice stackFor(const ThreadOptions& options);
+
 /// A virtual thread: a fiber that runs a payload.
 class Task : public Completion, public Fiber {
  public:

@@ -7,13 +7,15 @@ namespace weft {
 
 using namespace detail;
 
+StackChoice detail::stackFor(const ThreadOptions& options) {
+  const std::uint32_t usual = Scheduler::instance().settings().stackSize;
+  return {options.stackSize ? StackPool::sizeFor(*options.stackSize) : usual, options.hibernate};
+}
+
 [[gnu::flatten]] CompletionRef detail::startThread(ThreadOptions&& options, const Recipe& recipe,
                                                    HasReader reader) {
-  const std::uint32_t usual = Scheduler::instance().settings().stackSize;
-  const std::uint32_t stackSize =
-      options.stackSize ? StackPool::sizeFor(*options.stackSize) : usual;
-  Task& task = Completion::create<Task>(recipe, std::move(options.name),
-                                        StackChoice{stackSize, options.hibernate}, reader);
+  const StackChoice stack = stackFor(options);
+  Task& task = Completion::create<Task>(recipe, std::move(options.name), stack, reader);
   Scheduler::start(task, Placement::next);
   yieldIfSliceExpired();
   return CompletionRef(&task);

@@ -31,6 +31,8 @@ class WEFT_API Transport {
   virtual std::error_code shutdownWrite(Deadline deadline) = 0;
   /// Whether it is open and a `receive` would have to wait. The caller must hold `writePermit`.
   virtual bool isQuiet() = 0;
+  /// Whether a `receive` may have something to return that is no longer in the kernel's socket.
+  virtual bool holdsInput() { return false; }
 
   [[nodiscard]] Semaphore& writePermit() noexcept { return writePermit_; }
 
