@@ -8,7 +8,7 @@ namespace weft::detail {
 std::optional<long> tryAccept(int listener, sockaddr* peer, socklen_t* size, int flags) noexcept {
   const CriticalSection onOneCarrier;
   if (Core::current()->isSpare()) return std::nullopt;
-  return Poller::ofCaller().batch().tryAccept(listener, peer, size, flags);
+  return Poller::ofCaller().acceptRing().tryAccept(listener, peer, size, flags);
 }
 
 }  // namespace weft::detail

@@ -2,6 +2,7 @@
 #include <random>
 
 #include "support/descriptors.hpp"
+#include "support/full_pool.hpp"
 #include "support/loopback.hpp"
 
 namespace weft::test {
@@ -135,6 +136,14 @@ TEST_F(Files, AnOpenThatWaitsOnTheRingCanBeTakenBack) {
   awaitParked(opener);
   opener.cancel();
   opener.join();
+}
+
+TEST(FileCalls, NeedNoThreadThatBlockingCallsCanTake) {
+  inFreshProcess([] {
+    const Scratch scratch;
+    whileBlockingPoolIsFull(
+        [&] { onVirtual([&] { File::open(scratch / "file", OpenMode::create).sync(); }); });
+  });
 }
 
 }  // namespace

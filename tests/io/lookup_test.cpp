@@ -5,6 +5,7 @@
 
 #include <sstream>
 
+#include "support/full_pool.hpp"
 #include "support/loopback.hpp"
 
 namespace weft::test {
@@ -53,19 +54,7 @@ TEST(Lookup, ASlowResolverCannotOutlastADeadlineOrACancellation) {
 
 TEST(Lookup, NeedsNoThreadThatBlockingCallsCanTake) {
   inFreshProcess([] {
-    configure({.maxBlockingThreads = 1});
-    Latch began(1);
-    Latch mayEnd(1);
-    auto hog = async([&] {
-      blocking([&] {
-        began.countDown();
-        mayEnd.wait();
-      });
-    });
-    began.wait();
-    EXPECT_EQ(Endpoint::resolve("2-1.list.test:80").size(), 2U);
-    mayEnd.countDown();
-    hog.get();
+    whileBlockingPoolIsFull([] { EXPECT_EQ(Endpoint::resolve("2-1.list.test:80").size(), 2U); });
   });
 }
 

@@ -42,7 +42,7 @@ TEST(SocketClose, FailsParkedCallsAndLeavesTheNumberToANewSocket) {
   acceptor.join();
 }
 
-// Closes land on sends that are parked, queued in a batch or in the kernel, while numbers are
+// Closes land on sends that are parked or in the kernel, while numbers are
 // reused.
 TEST(SocketClose, NeverSendsOnePeersBytesToAnother) {
   static_cast<void>(runtimeStats());
@@ -193,18 +193,15 @@ TEST(SocketEdges, DataAndTheEndOrUrgentDataArriveInOneEvent) {
   });
 }
 
-TEST(SocketBatches, MoreReadySocketsThanARingOrAPollHolds) {
+TEST(SocketLimits, MoreSocketsAreReadyThanAPollHolds) {
   constexpr int count = 400;
   auto pairs = manyConnections(count);
-  const auto before = runtimeStats();
-  const bool rings = before.ioMode == IoMode::uring;
   auto echoes = async([&] {
     inParallel(count, [&](int i) {
       for (std::string text; !(text = readSome(pairs[i].far)).empty();) pairs[i].far.writeAll(text);
     });
   });
-  for (int round = 0; round < 3 || (rings && runtimeStats().ringBatches == before.ringBatches);
-       ++round) {
+  for (int round = 0; round < 3; ++round) {
     onVirtual([&] {
       for (int i = 0; i < count; ++i) pairs[i].near.writeAll(std::to_string(i));
       for (int i = 0; i < count; ++i) EXPECT_EQ(readSome(pairs[i].near), std::to_string(i));
@@ -212,109 +209,6 @@ TEST(SocketBatches, MoreReadySocketsThanARingOrAPollHolds) {
   }
   for (auto& pair : pairs) pair.near.close();
   echoes.get();
-  const auto after = runtimeStats();
-  EXPECT_GE(after.batchedCalls - before.batchedCalls, 2 * (after.ringBatches - before.ringBatches));
-  EXPECT_EQ(after.ringBatches > before.ringBatches, rings);
-}
-
-bool oneCarrierWithARing() {
-  const RuntimeStats stats = runtimeStats();
-  return stats.carriers == 1 && stats.ioMode == IoMode::uring;
-}
-
-TEST(SocketBatches, AreNotMadeBehindALongRunQueue) {
-  if (!oneCarrierWithARing()) GTEST_SKIP() << "it needs one carrier, with a ring";
-  onVirtual([] {
-    auto batchesOfAnExchange = [] {
-      const auto before = runtimeStats().ringBatches;
-      inParallel(8, [](int) {
-        auto ends = UnixStream::pair();
-        auto echo = async([&] { copy(ends.second, ends.second); });
-        for (int i = 0; i < 5; ++i) ends.first.writeAll("x"), readSome(ends.first);
-        ends.first.shutdownWrite();
-        echo.get();
-      });
-      return runtimeStats().ringBatches - before;
-    };
-    awaitState([&] { return batchesOfAnExchange() > 0; });
-
-    std::atomic<bool> enough = false;
-    std::vector<VirtualThread> crowd(600);
-    for (auto& thread : crowd)
-      thread = startVirtual([&] { awaitState([&] { return enough.load(); }); });
-    EXPECT_EQ(batchesOfAnExchange(), 0U);
-    enough = true;
-    for (const VirtualThread& thread : crowd) thread.join();
-  });
-}
-
-// Two readers wake together and queue their reads. Before the flush a third thread holds the
-// carrier, until the bytes have left the sockets.
-TEST(SocketBatches, TheUnblockerMakesTheQueuedCallsOfAStuckCarrier) {
-  if (!oneCarrierWithARing()) GTEST_SKIP() << "it needs one carrier, with a ring";
-  inFreshProcess([] {
-    auto pairs = manyConnections(3);
-    auto unread = [&](int i) {
-      pollfd socket{pairs[i].far.nativeHandle(), POLLIN, 0};
-      return poll(&socket, 1, 0) == 1;
-    };
-    for (bool caughtQueued = false; !caughtQueued;) {
-      std::atomic<int> finished = 0;
-      std::vector<VirtualThread> readers(3);
-      for (int i = 0; i < 3; ++i) {
-        awaitParked(readers[i] = startVirtual([&, i] {
-                      EXPECT_EQ(readSome(pairs[i].far), "x");
-                      ++finished;
-                    }));
-      }
-      onVirtual([&] {
-        for (auto& pair : pairs) pair.near.writeAll("x");
-        auto all = [&](ThreadState state) {
-          return readers[0].state() == state && readers[1].state() == state;
-        };
-        awaitState([&] { return finished > 0 || all(ThreadState::runnable); });
-        this_thread::yield();
-        caughtQueued = finished == 0 && all(ThreadState::waiting) && unread(0);
-        const NoParking stuck;
-        while (caughtQueued && (unread(0) || unread(1))) sched_yield();
-      });
-      for (const auto& reader : readers) reader.join();
-    }
-    awaitState([] { return runtimeStats().unblockerWakeups >= 2; });
-  });
-}
-
-// Two threads wake together and answer. Before the flush, the socket of the first is closed and
-// new ones are opened, which would get its number if that were free.
-TEST(SocketBatches, ASendThatIsQueuedAsItsSocketClosesReachesNoOther) {
-  if (!oneCarrierWithARing()) GTEST_SKIP() << "it needs one carrier, with a ring";
-  inFreshProcess([] {
-    for (bool caughtQueued = false; !caughtQueued;) {
-      onVirtual([&] {
-        std::array pairs{UnixStream::pair(), UnixStream::pair()};
-        std::array<bool, 2> answering{};
-        std::array<VirtualThread, 2> threads;
-        for (int i = 0; i < 2; ++i) {
-          awaitParked(threads[i] = startVirtual([&, i] {
-                        readSome(pairs[i].second);
-                        answering[i] = true;
-                        std::error_code closed;
-                        pairs[i].second.writeAll("answer", closed);
-                      }));
-        }
-        for (auto& pair : pairs) pair.first.writeAll("x");
-        awaitState([&] { return answering[0]; });
-        caughtQueued = threads[0].state() == ThreadState::waiting;
-        pairs[0].second.close();
-        auto [one, other] = UnixStream::pair();
-        for (const VirtualThread& thread : threads) thread.join();
-        one.shutdownWrite();
-        other.shutdownWrite();
-        EXPECT_EQ(readToEnd(one) + readToEnd(other), "");
-        EXPECT_TRUE(readToEnd(pairs[0].first) == "answer" || !caughtQueued);
-      });
-    }
-  });
 }
 
 void setDescriptorLimit(rlim_t soft) {

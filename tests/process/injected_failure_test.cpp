@@ -25,9 +25,6 @@ constinit std::atomic<long> allocationsUntilFailure{0};
 // How many more submissions to the unblocker's ring fail, of those that carry a cancel.
 constinit std::atomic<int> cancelsToRefuse{0};
 
-// Whether the next batch of sends gets only its first into the kernel.
-constinit std::atomic<bool> cutsBatchShort{false};
-
 void* allocate(std::size_t size, std::size_t alignment) {
   const bool fails =
       allocationsUntilFailure.load() > 0 && allocationsUntilFailure.fetch_sub(1) == 1;
@@ -48,19 +45,6 @@ extern "C" int io_uring_submit_and_wait(io_uring* ring, unsigned wait_nr) {
       return --cancelsToRefuse, -ENOMEM;
   }
   return next(ring, wait_nr);
-}
-
-// NOLINTNEXTLINE(readability-identifier-naming)
-extern "C" int io_uring_submit(io_uring* ring) {
-  static const auto next = reinterpret_cast<int (*)(io_uring*)>(dlsym(RTLD_NEXT, __func__));
-  io_uring_sq& queue = ring->sq;
-  if (queue.sqe_tail - queue.sqe_head < 2 ||
-      queue.sqes[queue.sqe_head & queue.ring_mask].opcode != IORING_OP_SEND ||
-      !cutsBatchShort.exchange(false)) {
-    return next(ring);
-  }
-  *queue.ktail = queue.sqe_head = queue.sqe_tail;
-  return io_uring_enter(ring->ring_fd, 1, 0, 0, nullptr);
 }
 
 void* operator new(std::size_t size) { return allocate(size, 1); }
@@ -303,25 +287,6 @@ TEST(KernelFailure, OfRingSubmissionFallsBackToPlainCalls) {
           std::filesystem::temp_directory_path() / ("weft-ring-" + std::to_string(getpid()));
       for (int i = 0; i < 3; ++i) File::open(path.string(), OpenMode::replace).sync();
       std::filesystem::remove(path);
-    });
-  });
-}
-
-TEST(KernelFailure, OfPartOfASubmissionNeitherLosesNorRepeatsASend) {
-  if (runtimeStats().ioMode != IoMode::uring) GTEST_SKIP() << "there is no ring";
-  inFreshProcess([] {
-    cutsBatchShort = true;
-    inParallel(50, [](int) {
-      auto ends = UnixStream::pair();
-      auto echo = async([&] { copy(ends.second, ends.second); });
-      for (int i = 0; cutsBatchShort || i < 20; ++i) {
-        ends.first.writeAll(std::to_string(i));
-        EXPECT_EQ(readSome(ends.first), std::to_string(i));
-      }
-      ends.first.shutdownWrite();
-      echo.get();
-      ends.second.shutdownWrite();
-      EXPECT_EQ(readToEnd(ends.first), "");
     });
   });
 }

@@ -146,7 +146,7 @@ long FileCall::onPool(Deadline deadline, Epilogue& epilogue) const noexcept try 
                                             : callDirectly();
     if (isFinal(result)) epilogue.run(result);
   });
-  const WaitOutcome outcome = BlockingPools::instance().calls.runOrWithdraw(job, deadline);
+  const WaitOutcome outcome = BlockingPools::instance().files.runOrWithdraw(job, deadline);
   return outcome == WaitOutcome::cancelled ? -ECANCELED : result;
 } catch (const std::exception&) {
   return callDirectly();  // No thread could be started.

@@ -6,16 +6,9 @@
 #include "sched/src/scheduler/scheduler.hpp"
 
 namespace weft::detail {
-namespace {
-
-// A batched call costs its fiber one more pass through the run queue. Behind a longer queue than
-// this it has left the CPU's caches by then, which costs more than the system call saved.
-constexpr std::size_t maxQueueForBatches = 512;
-
-}  // namespace
 
 Poller::Poller(std::unique_ptr<Ring> ring, const WakeupEvent& unblocker, FileQueue* files)
-    : unblocker_(unblocker), files_(files), batch_(std::move(ring)) {
+    : unblocker_(unblocker), files_(files), acceptRing_(std::move(ring)) {
   set_.add(foreignSet_.descriptor(), EPOLLIN, &foreignSet_);
   set_.add(wakeup_.descriptor(), EPOLLIN | EPOLLET, nullptr);
 }
@@ -33,20 +26,6 @@ Poller& Poller::ofCaller() noexcept {
 bool Poller::ownedByCaller() const noexcept {
   const Core* here = Core::current();
   return here && &of(*here) == this;
-}
-
-long Poller::perform(const Transfer& transfer) noexcept {
-  if (const Fiber* fiber = Fiber::current(); fiber && fiber->parks()) {
-    const CriticalSection onOneCarrier;
-    Core& here = Core::of(*fiber);
-    Poller& poller = of(here);
-    if (!here.isSpare() && poller.batchingPays_ &&
-        (!poller.batch_.empty() || here.scheduler().hasRunnable(here)) &&
-        here.queue().size() <= maxQueueForBatches) {
-      return poller.batch_.join(transfer);
-    }
-  }
-  return transfer.callDirectly();
 }
 
 long Poller::add(int socket, Readiness& readiness) noexcept {
@@ -79,22 +58,11 @@ std::size_t Poller::collect(EpollSet::Wait wait) noexcept {
   return woken;
 }
 
-void Poller::noteWoken(std::size_t woken) noexcept {
-  if (woken > 1) batchingPays_ = batch_.usable();
-}
-
-bool Poller::flush() noexcept {
-  WEFT_ASSERT(ownedByCaller());
-  const std::size_t calls = batch_.flush();
-  if (calls != 0) batchingPays_ = calls > 1 && batch_.usable();
-  return calls != 0;
-}
-
 void Poller::poll() noexcept {
   WEFT_ASSERT(ownedByCaller());
   if (interests_.load() == 0) return;
   const LockGuard held(collecting_);
-  noteWoken(collect(EpollSet::Wait::no));
+  collect(EpollSet::Wait::no);
 }
 
 // The unblocker may have collected the wake-up eventfd's edge, but only before this lock was taken,
@@ -102,7 +70,7 @@ void Poller::poll() noexcept {
 void Poller::sleep(const std::atomic<bool>& asleep) noexcept {
   WEFT_ASSERT(ownedByCaller());
   const LockGuard held(collecting_);
-  if (asleep.load()) noteWoken(collect(EpollSet::Wait::forever));
+  if (asleep.load()) collect(EpollSet::Wait::forever);
 }
 
 void Poller::setStuck(bool stuck) noexcept {
@@ -111,12 +79,11 @@ void Poller::setStuck(bool stuck) noexcept {
 }
 
 std::size_t Poller::takeOver() noexcept {
-  const std::size_t calls = batch_.takeOver();
   raceWindow();
-  if (!collecting_.try_lock()) return calls;
+  if (!collecting_.try_lock()) return 0;
   const std::size_t woken = collect(EpollSet::Wait::no);
   collecting_.unlock();
-  return calls + woken;
+  return woken;
 }
 
 }  // namespace weft::detail

@@ -2,7 +2,7 @@
 
 #include <array>
 
-#include "call_batch.hpp"
+#include "accept_ring.hpp"
 #include "epoll_set.hpp"
 #include "file_queue.hpp"
 #include "sched/src/scheduler/carrier_io.hpp"
@@ -11,7 +11,7 @@ namespace weft::detail {
 
 class CoreShared;
 
-/// One carrier's I/O: the edge-triggered set that it polls and sleeps in, and its batch.
+/// One carrier's I/O: the edge-triggered set that it polls and sleeps in.
 class alignas(cacheLine) Poller final : public CarrierIo {
  public:
   /// Without rings, `ring` and `files` are null.
@@ -23,9 +23,6 @@ class alignas(cacheLine) Poller final : public CarrierIo {
 
   [[nodiscard]] FileQueue* files() const noexcept { return files_; }
 
-  /// Makes the call, in the calling fiber's carrier's batch if other calls are likely to join it.
-  static long perform(const Transfer& transfer) noexcept;
-
   /// Returns 0 or the negated error number. Closing the socket takes it out of the set.
   long add(int socket, Readiness& readiness) noexcept;
   /// Arms a descriptor that Weft does not own for one event, with `epoll_ctl`'s operation.
@@ -34,7 +31,6 @@ class alignas(cacheLine) Poller final : public CarrierIo {
   void interestBegan() noexcept { interests_.fetch_add(1); }
   void interestEnded() noexcept { interests_.fetch_sub(1); }
 
-  bool flush() noexcept override;
   void poll() noexcept override;
   void sleep(const std::atomic<bool>& asleep) noexcept override;
   void interrupt() noexcept override { wakeup_.signal(); }
@@ -44,15 +40,14 @@ class alignas(cacheLine) Poller final : public CarrierIo {
 
   [[nodiscard]] bool stuck() const noexcept { return stuck_.load(); }
   [[nodiscard]] int descriptor() const noexcept { return set_.descriptor(); }
-  /// Flushes and polls on behalf of a stuck carrier. Returns how many waits that ended.
+  /// Polls on behalf of a stuck carrier. Returns how many waits that ended.
   std::size_t takeOver() noexcept;
 
-  [[nodiscard]] CallBatch& batch() noexcept { return batch_; }
+  [[nodiscard]] AcceptRing& acceptRing() noexcept { return acceptRing_; }
 
  private:
   [[nodiscard]] bool ownedByCaller() const noexcept;
   std::size_t collect(EpollSet::Wait wait) noexcept WEFT_REQUIRES(collecting_);
-  void noteWoken(std::size_t woken) noexcept;
 
   EpollSet set_;
   // Inside `set_`. Apart from it, since a program may also poll one of Weft's own sockets.
@@ -60,10 +55,7 @@ class alignas(cacheLine) Poller final : public CarrierIo {
   WakeupEvent wakeup_;
   const WakeupEvent& unblocker_;
   FileQueue* files_;
-  CallBatch batch_;
-  // Only the carrier uses this. Whether sockets have lately been ready several at a time. If not,
-  // the runnable fibers have other business, and a call would wait behind them for nothing.
-  bool batchingPays_ = false;
+  AcceptRing acceptRing_;
   std::atomic<bool> stuck_{false};         // Written by the monitor.
   std::atomic<std::size_t> interests_{0};  // Open sockets and waits on other descriptors.
   AdaptiveLock collecting_;                // Held by the carrier also while it sleeps.

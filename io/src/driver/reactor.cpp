@@ -16,7 +16,7 @@ Rings makeRings(std::size_t carriers) {
   std::packaged_task<Rings()> make([carriers] {
     Rings rings;
     for (std::size_t i = 0; i < carriers; ++i) {
-      rings.push_back(std::make_unique<Ring>(CallBatch::ringEntries));
+      rings.push_back(std::make_unique<Ring>(AcceptRing::ringEntries));
     }
     rings.push_back(
         std::make_unique<Ring>(2 * (static_cast<unsigned>(carriers) + 1) + FileQueue::ringEntries));

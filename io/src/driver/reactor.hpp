@@ -23,9 +23,6 @@ class Reactor {
 
   /// Empty if it uses io_uring.
   [[nodiscard]] const std::string& whyEpoll() const noexcept { return whyEpoll_; }
-  [[nodiscard]] const std::vector<std::unique_ptr<Poller>>& pollers() const noexcept {
-    return pollers_;
-  }
   [[nodiscard]] const Unblocker& unblocker() const noexcept { return *unblocker_; }
 
  private:

@@ -13,10 +13,9 @@ namespace {
 bool hasOurOperations(io_uring& ring) noexcept {
   const std::unique_ptr<io_uring_probe, void (*)(io_uring_probe*)> probe(
       io_uring_get_probe_ring(&ring), io_uring_free_probe);
-  constexpr std::array needed{IORING_OP_SEND,         IORING_OP_RECV,   IORING_OP_POLL_ADD,
-                              IORING_OP_ASYNC_CANCEL, IORING_OP_ACCEPT, IORING_OP_OPENAT,
-                              IORING_OP_READV,        IORING_OP_WRITEV, IORING_OP_FSYNC,
-                              IORING_OP_STATX};
+  constexpr std::array needed{IORING_OP_POLL_ADD, IORING_OP_ASYNC_CANCEL, IORING_OP_ACCEPT,
+                              IORING_OP_OPENAT,   IORING_OP_READV,        IORING_OP_WRITEV,
+                              IORING_OP_FSYNC,    IORING_OP_STATX};
   return probe && std::all_of(needed.begin(), needed.end(), [&](int operation) {
            return io_uring_opcode_supported(probe.get(), operation);
          });

@@ -8,8 +8,8 @@
 
 namespace weft::detail {
 
-/// The thread that does the I/O of stuck carriers: it makes their queued calls, watches their sets,
-/// and wakes the waiting fibers onto other carriers. Its ring also carries the file calls.
+/// The thread that does the I/O of stuck carriers: it watches their sets, and wakes the waiting
+/// fibers onto other carriers. Its ring also carries the file calls.
 class Unblocker {
  public:
   /// Sleeps in epoll if `ring` is null.

@@ -3,6 +3,7 @@
 #include <netinet/in.h>
 #include <netinet/tcp.h>
 #include <poll.h>
+#include <sys/socket.h>
 #include <sys/uio.h>
 
 #include "io/src/driver/foreign_descriptor.hpp"
@@ -14,6 +15,10 @@ namespace weft::detail {
 namespace {
 
 char bytesInFlight;
+
+constexpr int transferFlags = MSG_DONTWAIT | MSG_NOSIGNAL;
+// Below what one call moves at most, so that a short result says something about the socket.
+constexpr std::size_t maxSocketTransfer = std::size_t{1} << 30;
 
 // These belong to one connection that died in the queue, and not to the listener (accept(2)).
 bool concernsOnlyThatPeer(long result) noexcept {
@@ -40,7 +45,7 @@ bool concernsOnlyThatPeer(long result) noexcept {
     pieces[i] = {const_cast<char*>(parts[i].data()), parts[i].size()};
   }
   const msghdr message{nullptr, 0, pieces.data(), count, nullptr, 0, 0};
-  return systemCall(SYS_sendmsg, socket, &message, Transfer::flags);
+  return systemCall(SYS_sendmsg, socket, &message, transferFlags);
 }
 
 }  // namespace
@@ -128,7 +133,7 @@ long Socket::accept(Endpoint* peer, Deadline deadline) {
 }
 
 std::size_t Socket::receive(std::span<char> buffer, Deadline deadline, std::error_code& error) {
-  const std::size_t size = std::min(buffer.size(), Transfer::maxSize);
+  const std::size_t size = std::min(buffer.size(), maxSocketTransfer);
   bool first = true;
   const long result = whenReady(Direction::read, deadline, [&](int socket) -> long {
     if (size == 0) return 0;
@@ -137,7 +142,7 @@ std::size_t Socket::receive(std::span<char> buffer, Deadline deadline, std::erro
     if (std::exchange(first, false) && isDrained(edges)) {
       return -EAGAIN;
     }
-    const long count = Poller::perform({Direction::read, socket, buffer.data(), size});
+    const long count = systemCall(SYS_recvfrom, socket, buffer.data(), size, transferFlags);
     // On a Unix socket, passed descriptors also cut a read short.
     const bool isTcp = std::holds_alternative<Endpoint>(address_);
     if (count > 0 && static_cast<std::size_t>(count) < size && isTcp) {
@@ -155,8 +160,8 @@ std::error_code Socket::send(std::span<const std::string_view> parts, Deadline d
   noteSending();
   const long result = whenReady(Direction::write, deadline, [parts](int socket) {
     if (parts.size() != 1) return sendGathered(socket, parts);
-    return Poller::perform({Direction::write, socket, const_cast<char*>(parts[0].data()),
-                            std::min(parts[0].size(), Transfer::maxSize)});
+    return systemCall(SYS_sendto, socket, parts[0].data(),
+                      std::min(parts[0].size(), maxSocketTransfer), transferFlags);
   });
   sent += static_cast<std::size_t>(std::max(result, 0L));
   return errorIfNegative(result);

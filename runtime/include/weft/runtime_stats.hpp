@@ -69,9 +69,7 @@ struct RuntimeStats {
   std::uint64_t steals = 0;             ///< Threads that a carrier took from another's queue.
   std::uint64_t migrations = 0;         ///< Started threads that changed carrier.
   std::uint64_t refusedMigrations = 0;  ///< Times that a pinned one woke for a stuck carrier.
-  std::uint64_t ringBatches = 0;
-  std::uint64_t batchedCalls = 0;      ///< The sends and receives in those batches.
-  std::uint64_t unblockerWakeups = 0;  ///< Socket waits ended in place of a stuck carrier.
+  std::uint64_t unblockerWakeups = 0;   ///< Socket waits ended in place of a stuck carrier.
 };
 
 /// Starts the runtime if it has not started.

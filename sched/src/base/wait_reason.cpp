@@ -33,7 +33,6 @@ const char* toString(WaitReason reason) noexcept {
     case WaitReason::promise:
       return "a promise";
     case WaitReason::socket:
-    case WaitReason::batch:
       return "a socket";
     case WaitReason::descriptor:
       return "a descriptor";

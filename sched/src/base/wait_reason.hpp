@@ -22,7 +22,6 @@ enum class WaitReason : std::uint8_t {
   barrier,
   promise,
   socket,
-  batch,
   descriptor,
   file,
   futex,

@@ -100,18 +100,19 @@ class BlockingPool {
 class BlockingPools {
  public:
   explicit BlockingPools(std::size_t maxBlockingThreads) noexcept
-      : calls(maxBlockingThreads), lookups(maxBlockingThreads) {}
+      : calls(maxBlockingThreads), files(maxBlockingThreads), lookups(maxBlockingThreads) {}
 
   /// Starts the runtime if need be, and throws as `Scheduler::instance` does.
   WEFT_FOR_HOOKS static BlockingPools& instance();
   /// Makes these the process's. Call it before the scheduler is published.
   void publish() noexcept;
 
-  [[nodiscard]] std::array<BlockingPool*, 3> all() noexcept {
-    return {&calls, &lookups, &longWaits};
+  [[nodiscard]] std::array<BlockingPool*, 4> all() noexcept {
+    return {&calls, &files, &lookups, &longWaits};
   }
 
-  BlockingPool calls;            ///< For `blocking` and files.
+  BlockingPool calls;            ///< For `blocking`.
+  BlockingPool files;            ///< For file calls that no ring takes.
   BlockingPool lookups;          ///< For `getaddrinfo` and `getnameinfo`.
   BlockingPool longWaits{4096};  ///< See long_wait.hpp.
 };

@@ -7,10 +7,8 @@ namespace weft::detail {
 /// All that a carrier knows of I/O.
 class CarrierIo {
  public:
-  // For the carrier, on its own stack. Each wakes the threads whose I/O is ready or done.
+  // For the carrier, on its own stack. Each wakes the threads whose I/O is ready.
 
-  /// Makes the calls that its fibers have queued. False if there were none.
-  virtual bool flush() noexcept = 0;
   /// Collects readiness without waiting.
   virtual void poll() noexcept = 0;
   /// Waits for readiness or for `interrupt`, unless `asleep` has already been cleared.
@@ -20,7 +18,7 @@ class CarrierIo {
 
   /// Ends a `sleep`. The caller has cleared `asleep`.
   virtual void interrupt() noexcept = 0;
-  /// While a carrier is stuck, someone else flushes and polls for it.
+  /// While a carrier is stuck, someone else polls for it.
   virtual void setStuck(bool stuck) noexcept = 0;
 
  protected:

@@ -550,7 +550,6 @@ Fiber* Core::findWork() noexcept {
       offerWork();
       return fiber;
     }
-    if (io_.flush()) continue;
     if (SchedulingPolicy* driver = policy(); !driver || !driver->step()) waitForWork();
   }
 }
@@ -592,7 +591,6 @@ void Core::passQueueOn() noexcept {
   FairShares& shares = scheduler_.shares();
   tenants_.stopTimingOthers(policy() ? std::optional(FairShares::nominalSlice) : std::nullopt);
   if (!shares.hasWorkFor(index_)) return pickFromOwnQueue();
-  io_.flush();
   if (Fiber* other = tenants_.othersAreDue() ? pickFromOwnQueue() : nullptr) {
     tenants_.startTimingOthers();
     return other;
@@ -610,7 +608,6 @@ void Core::passQueueOn() noexcept {
 void Core::maintenance() noexcept {
   switchesUntilPoll_ = switchesPerPoll;
   const bool ticked = activity_.maintenanceDue.load() && activity_.maintenanceDue.exchange(false);
-  io_.flush();
   // `stopped_` is cleared before each look, so whoever asks for a stop and finds it set is safe.
   while (scheduler_.stopping()) {
     tsanReleaseIfUninstrumented(static_cast<CoreShared*>(this));

@@ -85,7 +85,7 @@ class Core final : public CoreShared {
   void push(Fiber& fiber, Placement placement) noexcept;
 
  private:
-  // A busy carrier flushes and polls its I/O after this many switches, and after each tick.
+  // A busy carrier polls its I/O after this many switches, and after each tick.
   static constexpr int switchesPerPoll = 64;
 
   [[nodiscard]] bool isCurrent() const noexcept { return this == current(); }

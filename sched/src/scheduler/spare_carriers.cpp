@@ -17,7 +17,6 @@ enum State : std::uint32_t { absent, active, standby, leaving };
 // A spare has no I/O to poll, and sleeps on a futex.
 class SpareIo final : public CarrierIo {
  public:
-  bool flush() noexcept override { return false; }
   void poll() noexcept override {}
   void setStuck(bool /*stuck*/) noexcept override {}
 

@@ -170,8 +170,6 @@ void addOsThreads(Page& page, const RuntimeStats& stats) {
            Page::Series{{"{io=\"" + mode + "\",why=\"" + asLabelValue(stats.whyEpoll) +
                              "\",guards=\"" + guards + "\"}",
                          1}});
-  page.add("weft_ring_batches_total", "Batches of socket calls.", stats.ringBatches);
-  page.add("weft_batched_calls_total", "The calls in those.", stats.batchedCalls);
   page.add("weft_unblocker_wakeups_total", "Socket waits ended in place of a stuck carrier.",
            stats.unblockerWakeups);
 }

@@ -56,10 +56,6 @@ void addIo(const Reactor& reactor, RuntimeStats& stats) {
   stats.whyEpoll = reactor.whyEpoll();
   stats.ioMode = stats.whyEpoll.empty() ? IoMode::uring : IoMode::epoll;
   stats.unblockerWakeups = reactor.unblocker().wakeups();
-  for (const auto& poller : reactor.pollers()) {
-    stats.ringBatches += poller->batch().batches();
-    stats.batchedCalls += poller->batch().batchedCalls();
-  }
 }
 
 }  // namespace

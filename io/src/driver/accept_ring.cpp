@@ -1,0 +1,35 @@
+#include "accept_ring.hpp"
+
+#include <algorithm>
+
+#include "ring.hpp"
+
+namespace weft::detail {
+
+AcceptRing::AcceptRing(std::unique_ptr<Ring> ring) noexcept
+    : ring_(std::move(ring)), usable_(ring_ != nullptr) {}
+
+AcceptRing::~AcceptRing() = default;
+
+std::optional<long> AcceptRing::tryAccept(int listener, sockaddr* peer, socklen_t* size,
+                                          int flags) noexcept {
+  owner_.assertOwner();
+  if (!usable_) return std::nullopt;
+  std::optional<long> result;
+  io_uring_sqe* request = io_uring_get_sqe(ring_->get());
+  io_uring_prep_accept(request, listener, peer, size, flags);
+  io_uring_sqe_set_data(request, &result);
+  request = io_uring_get_sqe(ring_->get());
+  io_uring_prep_cancel(request, &result, 0);
+  io_uring_sqe_set_data(request, nullptr);
+
+  const int submitted = std::max(io_uring_submit(ring_->get()), 0);
+  // The kernel is short of memory. What it left in the queue must never be submitted.
+  if (submitted < 2) usable_ = false;
+  ring_->reapAll(submitted, [&](void* data, int outcome) {
+    if (data) result = outcome == -ECANCELED || outcome == -EINTR ? -EAGAIN : outcome;
+  });
+  return result;
+}
+
+}  // namespace weft::detail
