@@ -12,6 +12,7 @@
 // Files.
 #include "io/src/file/file_access.hpp"
 #include "io/src/file/file_kind.hpp"
+#include "io/src/file/known_descriptors.hpp"
 // Sockets and names.
 #include "io/src/net/address_lookup.hpp"
 #include "io/src/net/queued_connect.hpp"

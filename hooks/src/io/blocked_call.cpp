@@ -15,9 +15,9 @@ BlockedCall::BlockedCall(int descriptor, Direction direction, Kind kind) noexcep
     : descriptor_(descriptor),
       direction_(direction),
       kind_(kind),
-      blocks_(!(systemCall(SYS_fcntl, descriptor, F_GETFL) & O_NONBLOCK)),
-      watch_(descriptor, events()) {
-  if (!blocks_ || kind != Kind::socket) return;
+      statusFlags_(systemCall(SYS_fcntl, descriptor, F_GETFL)),
+      watch_(descriptor, direction) {
+  if (!blocks() || kind != Kind::socket) return;
   timeval timeout{};
   socklen_t size = sizeof timeout;
   systemCall(SYS_getsockopt, descriptor, SOL_SOCKET,
@@ -27,7 +27,7 @@ BlockedCall::BlockedCall(int descriptor, Direction direction, Kind kind) noexcep
 }
 
 long BlockedCall::wait() noexcept {
-  if (!blocks_) return -EAGAIN;
+  if (!blocks()) return -EAGAIN;
   if (ending_ != 0) return ending_;
   // A wake-up has come to nothing. Two states make a socket ready for good while its calls say
   // EAGAIN: a datagram socket or a listener that has been shut down, and a queue of errors.

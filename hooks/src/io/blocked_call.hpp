@@ -1,5 +1,7 @@
 #pragma once
 
+#include <fcntl.h>
+
 #include "hooks/src/base/hook.hpp"
 #include "hooks/src/base/interruption.hpp"
 #include "io/internal/hooks_api.hpp"
@@ -22,7 +24,8 @@ class BlockedCall {
   /// Reads O_NONBLOCK, and a socket's SO_RCVTIMEO or SO_SNDTIMEO.
   BlockedCall(int descriptor, Direction direction, Kind kind) noexcept;
 
-  [[nodiscard]] bool blocks() const noexcept { return blocks_; }
+  [[nodiscard]] long statusFlags() const noexcept { return statusFlags_; }
+  [[nodiscard]] bool blocks() const noexcept { return !(statusFlags_ & O_NONBLOCK); }
   [[nodiscard]] Deadline deadline() const noexcept { return deadline_; }
 
   /// Returns 0 when the call should be tried again. Otherwise it is to fail: with -EAGAIN if it
@@ -66,7 +69,7 @@ class BlockedCall {
   int descriptor_;
   Direction direction_;
   Kind kind_;
-  bool blocks_;
+  long statusFlags_;
   bool woken_ = false;
   long ending_ = 0;  // What the next wait returns, after one last try.
   Deadline deadline_;

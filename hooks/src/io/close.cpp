@@ -19,7 +19,7 @@ int replace(int source, int target, const void* caller, Replace call) noexcept {
     DescriptorWatch::noteClosing(target);
   }
   const FileReplacement replacement(target, caller);
-  buffered_files::forget(target, target);
+  known_descriptors::forget(target, target);
   return call();
 }
 
@@ -27,7 +27,7 @@ void beforeClosingRange(unsigned first, unsigned last, const void* caller) noexc
   if (activation.load() != Activation::on) return;
   DescriptorWatch::noteClosing(first, last);
   awaitFileCalls(first, last, caller);
-  buffered_files::forget(first, last);
+  known_descriptors::forget(first, last);
 }
 
 }  // namespace
@@ -36,7 +36,7 @@ void beforeClosing(int descriptor, const void* caller) noexcept {
   if (activation.load() != Activation::on || descriptor < 0) return;
   DescriptorWatch::noteClosing(descriptor);
   awaitFileCalls(descriptor, descriptor, caller);
-  buffered_files::forget(descriptor, descriptor);
+  known_descriptors::forget(descriptor, descriptor);
 }
 
 WEFT_HOOK int close(int descriptor) {

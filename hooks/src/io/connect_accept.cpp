@@ -23,11 +23,15 @@ long acceptOnFiber(int listener, sockaddr* peer, socklen_t* size, int flags) noe
 
 // O_NONBLOCK is set for this one system call, and never during a wait. That takes no thread and can
 // be cancelled, and a socket that is still connecting is of no use yet to anyone who could see it.
-long tryConnect(int socket, const sockaddr* peer, socklen_t size) noexcept {
+long tryConnect(int socket, const sockaddr* peer, socklen_t size, long flags) noexcept {
   const CriticalSection staysBrief;
-  const long flags = systemCall(SYS_fcntl, socket, F_GETFL);
   systemCall(SYS_fcntl, socket, F_SETFL, flags | O_NONBLOCK);
-  const long result = systemCall(SYS_connect, socket, peer, size);
+  long result = systemCall(SYS_connect, socket, peer, size);
+  // On this machine's own addresses, the handshake is over by now.
+  if (result == -EINPROGRESS) {
+    if (const long again = systemCall(SYS_connect, socket, peer, size); again != -EALREADY)
+      result = again;
+  }
   systemCall(SYS_fcntl, socket, F_SETFL, flags);
   return result;
 }
@@ -39,7 +43,7 @@ long connectOnFiber(int socket, const sockaddr* peer, socklen_t size) noexcept {
   if (!blocked.blocks() || socketOption(socket, SO_TYPE) < 0) {
     return systemCall(SYS_connect, socket, peer, size);
   }
-  const long first = tryConnect(socket, peer, size);
+  const long first = tryConnect(socket, peer, size, blocked.statusFlags());
   if (first == -EAGAIN && peer->sa_family == AF_UNIX) {
     // Each try of a retry loop would leave another pool thread waiting, so such a loop only pauses.
     const long result = waitWithGrace({}, [&](Deadline end) {
@@ -52,7 +56,7 @@ long connectOnFiber(int socket, const sockaddr* peer, socklen_t size) noexcept {
   long result = first;
   while (result == -EINPROGRESS || result == -EALREADY) {
     if (const long failed = blocked.wait()) return failed == -EAGAIN ? first : failed;
-    result = tryConnect(socket, peer, size);
+    result = tryConnect(socket, peer, size, systemCall(SYS_fcntl, socket, F_GETFL));
   }
   return result;
 }

@@ -39,8 +39,11 @@ bool mayParkToOpen(int flags, const void* caller) noexcept {
 
 int openOnFiber(int directory, const char* path, int flags, mode_t mode) noexcept {
   const Uncancellable runsItsCourse;
-
-  return toLibc<int>(openFile(directory, path, flags, mode));
+  bool regular = false;
+  const long result = openFile(directory, path, flags, mode, IfFifo::wait, {}, &regular);
+  if (result >= 0 && regular && !(flags & (O_WRONLY | O_DIRECT | O_PATH)))
+    known_descriptors::noteCachedFile(static_cast<int>(result));
+  return toLibc<int>(result);
 }
 
 int syncOnFiber(int descriptor, bool dataOnly) noexcept {

@@ -56,13 +56,18 @@ long runOnPool(const std::shared_ptr<BlockingJob>& lookup, Deadline deadline) no
 }
 
 template <class Lookup>
+int resultOf(const Lookup& lookup) noexcept {
+  return lookup.result == EAI_SYSTEM ? failWith(lookup.error) : lookup.result;
+}
+
+template <class Lookup>
 int perform(const std::shared_ptr<Lookup>& lookup) noexcept {
   const long waited = waitWithGrace({}, [&](Deadline end) { return runOnPool(lookup, end); });
   if (waited == -ECANCELED) {
     errno = static_cast<int>(-interrupt());
     return errno == ETIMEDOUT ? EAI_AGAIN : EAI_SYSTEM;  // As when no name server answers.
   }
-  return lookup->result == EAI_SYSTEM ? failWith(lookup->error) : lookup->result;
+  return resultOf(*lookup);
 }
 
 bool needsNoLookup(const char* host, const char* service, const addrinfo* hints) noexcept {
@@ -82,7 +87,7 @@ WEFT_HOOK int getaddrinfo(const char* host, const char* service, const addrinfo*
   }
   allowReconnecting();
   const auto lookup = std::make_shared<AddressLookup>(host, service, hints);
-  const int result = perform(lookup);
+  const int result = lookup->runIfLocal() ? resultOf(*lookup) : perform(lookup);
   if (result == 0) *found = lookup->found.release();
   return result;
 } catch (const std::bad_alloc&) {

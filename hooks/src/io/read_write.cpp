@@ -1,5 +1,5 @@
 // A descriptor is first taken for a socket, which costs a socket nothing and others one system
-// call. Only a write to a descriptor that is remembered as a buffered file skips that.
+// call. Only one that is remembered as a file or a pipe skips that (known_descriptors.hpp).
 
 #include <sys/eventfd.h>
 
@@ -13,6 +13,8 @@
 
 namespace weft::hooks {
 namespace {
+
+using known_descriptors::IfBusy;
 
 constexpr off_t atPosition = -1;
 
@@ -33,17 +35,15 @@ long transferOnEndlessDevice(Direction direction, int descriptor, std::span<cons
   return pieces.movedOr(0);
 }
 
-long transferOnOther(Direction direction, int descriptor, std::span<const iovec> pieces,
-                     off_t offset, int flags) noexcept {
-  std::optional<write_gate::SlowWrite> exitWaitsForIt;
-  if (direction == Direction::write) exitWaitsForIt.emplace();
-  std::optional<FileInUse> inUse(descriptor);
-  const std::optional<FileKind> kind = FileKind::of(descriptor);
+// `inUse` holds the descriptor, which is no socket. `kind` is empty if it is not open.
+long transferOnKind(Direction direction, int descriptor, const std::optional<FileKind>& kind,
+                    std::optional<FileInUse>& inUse, std::span<const iovec> pieces, off_t offset,
+                    int flags) noexcept {
   const auto status = static_cast<int>(systemCall(SYS_fcntl, descriptor, F_GETFL));
   if (kind && kind->seekable() && !(status & O_PATH)) {
     const Uncancellable runsItsCourse;
     const SeekableFile file{descriptor, status, *kind, &*inUse};
-    if (direction == Direction::write) buffered_files::note(file);
+    known_descriptors::note(file, direction);
     return file.transfer(direction, pieces, offset, flags);
   }
   if (kind && kind->endless && flags == 0) {
@@ -54,7 +54,57 @@ long transferOnOther(Direction direction, int descriptor, std::span<const iovec>
     return FileCall::transfer(direction, descriptor, pieces, offset, flags).callDirectly();
   }
   inUse.reset();
-  return transferOnStream(direction, descriptor, *kind, pieces);
+  if (kind->type == S_IFIFO) known_descriptors::notePipe(descriptor);
+  return transferOnStream(direction, descriptor, kind->type, pieces);
+}
+
+// `onSocket()` makes the call if the descriptor is a socket, and otherwise gives -ENOTSOCK.
+long transferOnAny(Direction direction, int descriptor, std::span<const iovec> pieces, off_t offset,
+                   int flags, auto onSocket) noexcept {
+  const bool plain = offset == atPosition && flags == 0;
+  const bool isPipe = plain && known_descriptors::isStillPipe(descriptor);
+  if (offset == atPosition && !isPipe) {
+    if (const long result = onSocket(); result != -ENOTSOCK) return result;
+  }
+  std::optional<write_gate::SlowWrite> exitWaitsForIt;
+  if (direction == Direction::write) exitWaitsForIt.emplace();
+  if (isPipe) return transferOnStream(direction, descriptor, S_IFIFO, pieces);
+
+  std::optional<FileInUse> inUse(descriptor);
+  if (direction == Direction::write && flags == 0) {
+    if (const auto result = known_descriptors::tryWrite(descriptor, pieces, offset, IfBusy::park))
+      return *result;
+  }
+  return transferOnKind(direction, descriptor, FileKind::of(descriptor), inUse, pieces, offset,
+                        flags);
+}
+
+// Whether a read that has moved `count` bytes has come to the end of the file.
+bool hasReachedEnd(int descriptor, const FileKind& kind, off_t offset, long count) noexcept {
+  const auto size = static_cast<long>(kind.size);
+  if (kind.type != S_IFREG || !kind.stored) return false;
+  return count >= size || (offset == atPosition ? systemCall(SYS_lseek, descriptor, 0, SEEK_CUR)
+                                                : offset + count) >= size;
+}
+
+// For a descriptor that has lately been a cached file. RWF_NOWAIT does no harm to any other, so it
+// asks what it has only if the buffer is not filled. Returns nothing if it has done nothing.
+std::optional<long> tryCachedRead(int descriptor, iovec piece, off_t offset) noexcept {
+  std::optional<FileInUse> inUse(descriptor);
+  const long count =
+      FileCall::transfer(Direction::read, descriptor, {&piece, 1}, offset, RWF_NOWAIT)
+          .callDirectly();
+  if (count == -EAGAIN || count == -EOPNOTSUPP) return std::nullopt;
+  if (count < 0 || static_cast<std::size_t>(count) == piece.iov_len) return count;
+
+  const std::optional<FileKind> kind = FileKind::of(descriptor);
+  if (!kind || !(kind->seekable() || kind->endless) ||
+      hasReachedEnd(descriptor, *kind, offset, count))
+    return count;
+  const iovec rest{static_cast<char*>(piece.iov_base) + count, piece.iov_len - count};
+  const long more = transferOnKind(Direction::read, descriptor, kind, inUse, {&rest, 1},
+                                   offset == atPosition ? atPosition : offset + count, 0);
+  return count == 0 ? more : count + std::max(more, 0L);
 }
 
 // A loop of these spends its time in the kernel, where it cannot be preempted. It yields before the
@@ -63,7 +113,7 @@ std::optional<long> tryBufferedWrite(int descriptor, std::span<const iovec> piec
                                      off_t offset) noexcept {
   yieldIfSliceExpired();
   write_gate::pass();
-  return buffered_files::tryWrite(descriptor, pieces, offset);
+  return known_descriptors::tryWrite(descriptor, pieces, offset, IfBusy::giveUp);
 }
 
 long transferOne(Direction direction, int descriptor, const void* data, size_t size,
@@ -71,14 +121,14 @@ long transferOne(Direction direction, int descriptor, const void* data, size_t s
   const iovec piece{const_cast<void*>(data), size};
   if (direction == Direction::write) {
     if (const auto result = tryBufferedWrite(descriptor, {&piece, 1}, offset)) return *result;
+  } else if (known_descriptors::wasCachedFile(descriptor)) {
+    if (const auto result = tryCachedRead(descriptor, piece, offset)) return *result;
   }
-  if (offset == atPosition) {
-    const long result = direction == Direction::read
-                            ? receiveFrom(descriptor, piece.iov_base, size, 0, nullptr, nullptr)
-                            : sendTo(descriptor, data, size, 0, nullptr, 0);
-    if (result != -ENOTSOCK) return result;
-  }
-  return transferOnOther(direction, descriptor, {&piece, 1}, offset, 0);
+  return transferOnAny(direction, descriptor, {&piece, 1}, offset, 0, [&] {
+    return direction == Direction::read
+               ? receiveFrom(descriptor, piece.iov_base, size, 0, nullptr, nullptr)
+               : sendTo(descriptor, data, size, 0, nullptr, 0);
+  });
 }
 
 long transferMany(Direction direction, int descriptor, const iovec* pieces, int count,
@@ -87,15 +137,13 @@ long transferMany(Direction direction, int descriptor, const iovec* pieces, int 
   if (direction == Direction::write && flags == 0) {
     if (const auto result = tryBufferedWrite(descriptor, all, offset)) return *result;
   }
-  if (offset == atPosition) {
+  return transferOnAny(direction, descriptor, all, offset, flags, [&] {
     msghdr message{nullptr, 0, const_cast<iovec*>(pieces), static_cast<size_t>(count), nullptr,
                    0,       0};
     const int noWait = flags & RWF_NOWAIT ? MSG_DONTWAIT : 0;
-    const long result = direction == Direction::read ? receiveMessage(descriptor, &message, noWait)
-                                                     : sendMessage(descriptor, &message, noWait);
-    if (result != -ENOTSOCK) return result;
-  }
-  return transferOnOther(direction, descriptor, all, offset, flags);
+    return direction == Direction::read ? receiveMessage(descriptor, &message, noWait)
+                                        : sendMessage(descriptor, &message, noWait);
+  });
 }
 
 // With no bytes or with bad arguments a call does not wait, and is left to libc.

@@ -31,13 +31,14 @@ bool eventFitsNow(int descriptor, std::span<const iovec> pieces) noexcept {
                               std::memcmp(pieces.front().iov_base, &one, sizeof one) == 0);
 }
 
-long transferWithoutFlag(Direction direction, int descriptor, const FileKind& kind, Pieces& pieces,
+long transferWithoutFlag(Direction direction, int descriptor, mode_t type, Pieces& pieces,
                          BlockedCall& blocked) noexcept {
   std::span<const iovec> part = pieces.next();
   auto call = [&] { return FileCall::transfer(direction, descriptor, part, -1).callDirectly(); };
+  if (!blocked.blocks()) return call();
   if (direction == Direction::write) {
-    if (kind.type == 0 && eventFitsNow(descriptor, part)) return call();
-    if (kind.type != S_IFIFO) return blocked.handOver(call);
+    if (type == 0 && eventFitsNow(descriptor, part)) return call();
+    if (type != S_IFIFO) return blocked.handOver(call);
     // A pipe that is ready takes this much, so the pool thread is not kept.
     if (Pieces::sizeOf(part) > PIPE_BUF) part = pieces.firstBytes(PIPE_BUF);
     const long result = blocked.handOver([&] { return withoutWriteSignals(call); });
@@ -46,8 +47,7 @@ long transferWithoutFlag(Direction direction, int descriptor, const FileKind& ki
   }
   // This also ends at once on a named pipe that has yet to see a writer, which is not ready. On a
   // descriptor that can write, it would write.
-  if (kind.type == S_IFIFO &&
-      (systemCall(SYS_fcntl, descriptor, F_GETFL) & O_ACCMODE) == O_RDONLY) {
+  if (type == S_IFIFO && (systemCall(SYS_fcntl, descriptor, F_GETFL) & O_ACCMODE) == O_RDONLY) {
     const long result =
         systemCall(SYS_vmsplice, descriptor, part.data(), part.size(), SPLICE_F_NONBLOCK);
     if (result >= 0 || result == -EAGAIN) return result;
@@ -57,7 +57,7 @@ long transferWithoutFlag(Direction direction, int descriptor, const FileKind& ki
 
 }  // namespace
 
-long transferOnStream(Direction direction, int descriptor, const FileKind& kind,
+long transferOnStream(Direction direction, int descriptor, mode_t type,
                       std::span<const iovec> all) noexcept {
   std::optional<BlockedCall> blocked;
   for (Pieces pieces(all);;) {
@@ -67,7 +67,7 @@ long transferOnStream(Direction direction, int descriptor, const FileKind& kind,
       blocked.emplace(descriptor, direction, BlockedCall::Kind::other);
     }
     if (result == -EOPNOTSUPP) {
-      result = transferWithoutFlag(direction, descriptor, kind, pieces, *blocked);
+      result = transferWithoutFlag(direction, descriptor, type, pieces, *blocked);
     }
     if (result == -EAGAIN) {
       if (const long failed = blocked->wait()) return pieces.movedOr(failed);
@@ -76,7 +76,7 @@ long transferOnStream(Direction direction, int descriptor, const FileKind& kind,
     if (result <= 0) return pieces.movedOr(result);
     pieces.advance(result);
     // Only a pipe's write stops short for want of room.
-    if (direction == Direction::read || kind.type != S_IFIFO || pieces.done()) {
+    if (direction == Direction::read || type != S_IFIFO || pieces.done()) {
       return pieces.movedOr(0);
     }
   }

@@ -48,11 +48,12 @@ FileCall FileCall::sync(int descriptor, bool dataOnly) noexcept {
   return {dataOnly ? Operation::syncData : Operation::sync, descriptor};
 }
 
-FileCall FileCall::status(int directory, const char* path, int flags,
+FileCall FileCall::status(int directory, const char* path, int flags, unsigned wanted,
                           struct statx& status) noexcept {
   FileCall call(Operation::status, directory);
   call.data_ = path;
   call.flags_ = flags;
+  call.count_ = wanted;
   call.status_ = &status;
   return call;
 }
@@ -69,8 +70,7 @@ long FileCall::callDirectly() const noexcept {
     case Operation::syncData:
       return systemCall(SYS_fdatasync, descriptor_);
     case Operation::status:
-      return fileStatus(descriptor_, static_cast<const char*>(data_), flags_, STATX_BASIC_STATS,
-                        *status_);
+      return fileStatus(descriptor_, static_cast<const char*>(data_), flags_, count_, *status_);
   }
   return -ENOSYS;
 }
@@ -117,8 +117,8 @@ void FileCall::prepare(io_uring_sqe& request) const noexcept {
       io_uring_prep_fsync(&request, descriptor_, IORING_FSYNC_DATASYNC);
       break;
     case Operation::status:
-      io_uring_prep_statx(&request, descriptor_, static_cast<const char*>(data_), flags_,
-                          STATX_BASIC_STATS, status_);
+      io_uring_prep_statx(&request, descriptor_, static_cast<const char*>(data_), flags_, count_,
+                          status_);
       break;
   }
 }

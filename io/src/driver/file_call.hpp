@@ -32,8 +32,9 @@ class WEFT_FOR_HOOKS FileCall {
   static FileCall transfer(Direction direction, int descriptor, std::span<const iovec> pieces,
                            off_t offset, int flags = 0) noexcept;
   static FileCall sync(int descriptor, bool dataOnly) noexcept;
-  /// `flags` are those of `statx`.
-  static FileCall status(int directory, const char* path, int flags, struct statx& status) noexcept;
+  /// `flags` and `wanted` are those of `statx`.
+  static FileCall status(int directory, const char* path, int flags, unsigned wanted,
+                         struct statx& status) noexcept;
 
   // These return the call's result or the negated error number.
 
@@ -64,7 +65,7 @@ class WEFT_FOR_HOOKS FileCall {
   Operation operation_;
   int descriptor_;
   int flags_ = 0;
-  unsigned count_ = 0;  // Of pieces, or an open's mode.
+  unsigned count_ = 0;  // Of pieces, or an open's mode, or the fields that a status wants.
   const void* data_ = nullptr;
   struct statx* status_ = nullptr;
   off_t offset_ = 0;

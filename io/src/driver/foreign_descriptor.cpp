@@ -17,10 +17,39 @@ class ForeignDescriptor : public DeferredWake {
     WaitQueue waiters;
   };
 
+  struct Takers {
+    WaitQueue waiters;
+    std::uint8_t doublings;  // The events since one of them last found nothing.
+  };
+
+  static constexpr std::uint32_t eventOf(Direction direction) noexcept {
+    return direction == Direction::read ? POLLIN : POLLOUT;
+  }
+
+  Takers& takersOf(Direction direction) noexcept {
+    return takers[static_cast<std::size_t>(direction)];
+  }
+
+  [[nodiscard]] bool hasWaiters() const noexcept WEFT_REQUIRES(lock) {
+    return !pollers.empty() || !takers[0].waiters.empty() || !takers[1].waiters.empty();
+  }
+
+  long control(int operation) noexcept WEFT_REQUIRES(lock) {
+    return poller->watchOnce(set, operation, number, armed, *this);
+  }
+
+  /// The nested set holds no registration but this record's.
+  long registerInNestedSet() noexcept WEFT_REQUIRES(lock) {
+    set = Poller::Set::nested;
+    const long result = control(EPOLL_CTL_ADD);
+    return result == -EEXIST ? control(EPOLL_CTL_MOD) : result;
+  }
+
   void forgetRegistration(Wakeups& wakeups) noexcept WEFT_REQUIRES(lock) {
     registration.fetch_add(1);
     registered = false;
-    wakeups.claimAll(waiters);
+    wakeups.claimAll(pollers);
+    for (Takers& side : takers) wakeups.claimAll(side.waiters);
   }
 
   /// Ends the waits for a file that has been closed. A signal handler that closes one may not be
@@ -48,10 +77,13 @@ class ForeignDescriptor : public DeferredWake {
   std::uint32_t generationOfWaiters WEFT_GUARDED_BY(lock);
   std::atomic<std::uint32_t> registration;    // Written under the lock.
   std::atomic<std::uint32_t> watches;         // Each watch counts itself.
-  std::uint32_t armed WEFT_GUARDED_BY(lock);  // The events that `waiters` want.
+  std::uint32_t armed WEFT_GUARDED_BY(lock);  // The events that the waiters want.
   bool registered WEFT_GUARDED_BY(lock);      // As far as is known, in `poller`'s set.
+  Poller::Set set WEFT_GUARDED_BY(lock);
+  int number WEFT_GUARDED_BY(lock);
   Poller* poller WEFT_GUARDED_BY(lock);
-  WaitQueue waiters;  // Under the lock, as are the queues below.
+  WaitQueue pollers;  // Under the lock, as are the queues below.
+  std::array<Takers, 2> takers;
   std::array<Ownership, 2> ownerships;
 };
 
@@ -88,10 +120,16 @@ DescriptorWatch::DescriptorWatch(int descriptor, std::uint32_t events) noexcept
   generation_ = record_->generation.load();
 }
 
+DescriptorWatch::DescriptorWatch(int descriptor, Direction taking) noexcept
+    : DescriptorWatch(descriptor, ForeignDescriptor::eventOf(taking)) {
+  taking_ = taking;
+}
+
 DescriptorWatch::DescriptorWatch(DescriptorWatch&& other) noexcept
     : record_(std::exchange(other.record_, nullptr)),
       descriptor_(other.descriptor_),
       events_(other.events_),
+      taking_(other.taking_),
       generation_(other.generation_),
       registration_(other.registration_) {}
 
@@ -107,21 +145,27 @@ bool DescriptorWatch::closed() const noexcept {
 long DescriptorWatch::arm(Wakeups& stale) noexcept {
   ForeignDescriptor& record = *record_;
   record.lock.assertHeld();
-  auto control = [&](int operation) WEFT_REQUIRES(record.lock) {
-    record.armed = (record.waiters.empty() ? 0 : record.armed) | *events_;
-    return record.poller->watchOnce(operation, descriptor_, record.armed, &record);
-  };
-  long result = record.registered ? control(EPOLL_CTL_MOD) : -ENOENT;
+  record.armed = (record.hasWaiters() ? record.armed : 0) | *events_;
+  long result = record.registered ? record.control(EPOLL_CTL_MOD) : -ENOENT;
   if (result == -ENOENT) {
     if (record.registered) record.forgetRegistration(stale);
     if (closed()) return -EBADF;
-    result = control(EPOLL_CTL_ADD);
-    if (result == -EEXIST) result = control(EPOLL_CTL_MOD);  // The same file has come back.
+    record.poller = &Poller::ofCaller();
+    record.set = Poller::Set::main;
+    record.number = descriptor_;
+    record.armed = *events_;
+    result = record.control(EPOLL_CTL_ADD);
+    // It is one of Weft's sockets, or the same file has come back.
+    if (result == -EEXIST) result = record.registerInNestedSet();
   }
   if (result != 0) return result;
   record.registered = true;
   registration_ = record.registration.load();
   return 0;
+}
+
+WaitQueue& DescriptorWatch::queue() const noexcept {
+  return taking_ ? record_->takersOf(*taking_).waiters : record_->pollers;
 }
 
 long DescriptorWatch::enlist(Entry& entry) noexcept {
@@ -132,7 +176,8 @@ long DescriptorWatch::enlist(Entry& entry) noexcept {
   if (closed()) return -EBADF;
   if (!record_->poller) record_->poller = &Poller::ofCaller();
   if (const long refused = events_ ? arm(stale) : 0) return refused;
-  record_->waiters.pushBack(*entry.waiter);
+  queue().pushBack(*entry.waiter);
+  if (taking_) record_->takersOf(*taking_).doublings = 0;
   entry.poller = record_->poller;
   entry.poller->interestBegan();
   return 0;
@@ -140,7 +185,7 @@ long DescriptorWatch::enlist(Entry& entry) noexcept {
 
 void DescriptorWatch::withdraw(Entry& entry) noexcept {
   if (!entry.poller) return;
-  leaveQueue(record_->waiters, *entry.waiter, record_->lock);
+  leaveQueue(queue(), *entry.waiter, record_->lock);
   entry.poller->interestEnded();
 }
 
@@ -223,13 +268,42 @@ void DescriptorWatch::noteClosing(unsigned first, unsigned last) noexcept {
   for (long number = first; number <= end; ++number) noteClosing(static_cast<int>(number));
 }
 
-bool DescriptorWatch::notify(void* tag) noexcept {
-  auto& record = *static_cast<ForeignDescriptor*>(tag);
+bool DescriptorWatch::notify(ForeignDescriptor& record, std::uint32_t events) noexcept {
+  constexpr std::uint8_t maxDoublings = 30;
   Wakeups wakeups;
   const LockGuard held(record.lock);
-  const bool any = !record.waiters.empty();
-  wakeups.claimAll(record.waiters);
+  const bool any = record.hasWaiters();
+  wakeups.claimAll(record.pollers);
+  record.armed = 0;
+  for (const Direction direction : {Direction::read, Direction::write}) {
+    ForeignDescriptor::Takers& side = record.takersOf(direction);
+    const std::uint32_t wanted = ForeignDescriptor::eventOf(direction);
+    if (events & (POLLERR | POLLHUP)) {
+      wakeups.claimAll(side.waiters);
+    } else if (events & wanted) {
+      for (int left = 1 << side.doublings; left > 0 && wakeups.claimOne(side.waiters);) --left;
+      if (side.doublings < maxDoublings) ++side.doublings;
+    }
+    if (!side.waiters.empty()) record.armed |= wanted;
+  }
+  if (record.armed != 0 && record.control(EPOLL_CTL_MOD) != 0) record.forgetRegistration(wakeups);
   return any;
+}
+
+long DescriptorWatch::addOwnSocket(int socket, Poller& poller, Readiness& readiness) noexcept {
+  ForeignDescriptor* record = foreignTable.make(socket);
+  if (!record) return -ENOMEM;
+  Wakeups stale;
+  const LockGuard held(record->lock);
+  long result = poller.watchEdges(EPOLL_CTL_ADD, socket, readiness);
+  const bool wasPolled = result == -EEXIST;
+  if (wasPolled) result = poller.watchEdges(EPOLL_CTL_MOD, socket, readiness);
+  // Otherwise the record's next wait would change the socket's registration.
+  if (record->registered && record->poller == &poller && record->set == Poller::Set::main &&
+      (!wasPolled || record->registerInNestedSet() != 0)) {
+    record->forgetRegistration(stale);
+  }
+  return result;
 }
 
 std::uint32_t eventsNow(int descriptor, std::uint32_t events) noexcept {

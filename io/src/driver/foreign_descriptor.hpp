@@ -4,7 +4,10 @@
 //
 // Such a number can come to mean another file at any time, and other threads and processes may use
 // the file. So nothing is remembered of its readiness: each wait arms a one-shot, level-triggered
-// registration, which fires at once if the file is ready, and an event wakes all who wait.
+// registration, which fires at once if the file is ready.
+//
+// An event wakes all who poll. Of the takers, whose calls use up what made the file ready, it wakes
+// one and arms the registration again. While the file stays ready, each event wakes twice as many.
 //
 // A call that has waited must not go on with whatever file has the number by then. So it fails once
 // the file is seen to go: by `noteClosing`, or because epoll, which knows a registration by number
@@ -28,6 +31,8 @@ class WEFT_FOR_HOOKS DescriptorWatch {
  public:
   /// `events` are those of `poll`.
   DescriptorWatch(int descriptor, std::uint32_t events) noexcept;
+  /// For a call that reads, accepts or writes.
+  DescriptorWatch(int descriptor, Direction taking) noexcept;
   DescriptorWatch(DescriptorWatch&& other) noexcept;
   DescriptorWatch& operator=(DescriptorWatch&&) = delete;
   ~DescriptorWatch();
@@ -57,13 +62,19 @@ class WEFT_FOR_HOOKS DescriptorWatch {
   static void noteClosing(int descriptor) noexcept;
   static void noteClosing(unsigned first, unsigned last) noexcept;
 
-  /// Wakes the waiters for an event with this tag. A poller calls it. Returns whether it woke a
-  /// thread.
-  static bool notify(void* tag) noexcept;
+  // Only a poller calls these.
+
+  /// Wakes the waiters for epoll's event bits. Returns whether it woke a thread.
+  static bool notify(ForeignDescriptor& record, std::uint32_t events) noexcept;
+
+  /// Puts one of Weft's sockets into the poller's main set, from which any waits on its number move
+  /// out. Returns 0 or the negated error number.
+  static long addOwnSocket(int socket, Poller& poller, Readiness& readiness) noexcept;
 
  private:
   struct Entry;
 
+  [[nodiscard]] WaitQueue& queue() const noexcept;
   long enlist(Entry& entry) noexcept;
   long arm(Wakeups& stale) noexcept;
   void withdraw(Entry& entry) noexcept;
@@ -71,6 +82,7 @@ class WEFT_FOR_HOOKS DescriptorWatch {
   ForeignDescriptor* record_;  // Null if there is no memory for it.
   int descriptor_;
   std::optional<std::uint32_t> events_;  // Empty if it wants to hear only of a close.
+  std::optional<Direction> taking_;
   std::uint32_t generation_ = 0;
   std::optional<std::uint32_t> registration_;  // Set by its first wait.
 };

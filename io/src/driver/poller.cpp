@@ -1,5 +1,7 @@
 #include "poller.hpp"
 
+#include <bit>
+
 #include "foreign_descriptor.hpp"
 #include "ring.hpp"
 #include "sched/src/scheduler/core.hpp"
@@ -7,9 +9,27 @@
 
 namespace weft::detail {
 
+namespace {
+
+// Set in the tag of a `ForeignDescriptor`, and clear in that of a `Readiness`.
+constexpr std::uintptr_t foreignBit = 1;
+
+bool notifyOf(const epoll_event& event) noexcept {
+  const auto tag = std::bit_cast<std::uintptr_t>(event.data.ptr);
+  if (tag & foreignBit)
+    return DescriptorWatch::notify(*std::bit_cast<ForeignDescriptor*>(tag - foreignBit),
+                                   event.events);
+  auto* readiness = static_cast<Readiness*>(event.data.ptr);
+  if (!readiness) return false;  // The wake-up eventfd.
+  tsanAcquire(readiness);
+  return readiness->notify(event.events);
+}
+
+}  // namespace
+
 Poller::Poller(std::unique_ptr<Ring> ring, const WakeupEvent& unblocker, FileQueue* files)
     : unblocker_(unblocker), files_(files), acceptRing_(std::move(ring)) {
-  set_.add(foreignSet_.descriptor(), EPOLLIN, &foreignSet_);
+  set_.add(nestedSet_.descriptor(), EPOLLIN, &nestedSet_);
   set_.add(wakeup_.descriptor(), EPOLLIN | EPOLLET, nullptr);
 }
 
@@ -29,31 +49,37 @@ bool Poller::ownedByCaller() const noexcept {
 }
 
 long Poller::add(int socket, Readiness& readiness) noexcept {
-  tsanRelease(&readiness);
-  const long result = set_.control(
-      EPOLL_CTL_ADD, socket, EPOLLIN | EPOLLOUT | EPOLLPRI | EPOLLRDHUP | EPOLLET, &readiness);
+  const long result = DescriptorWatch::addOwnSocket(socket, *this, readiness);
   if (result == 0) interestBegan();
   return result;
 }
 
-long Poller::watchOnce(int operation, int descriptor, std::uint32_t events, void* tag) noexcept {
-  return foreignSet_.control(operation, descriptor, events | EPOLLONESHOT, tag);
+long Poller::watchEdges(int operation, int socket, Readiness& readiness) noexcept {
+  tsanRelease(&readiness);
+  return set_.control(operation, socket, EPOLLIN | EPOLLOUT | EPOLLPRI | EPOLLRDHUP | EPOLLET,
+                      &readiness);
+}
+
+long Poller::watchOnce(Set set, int operation, int descriptor, std::uint32_t events,
+                       ForeignDescriptor& record) noexcept {
+  auto* tag = std::bit_cast<void*>(std::bit_cast<std::uintptr_t>(&record) + foreignBit);
+  return (set == Set::main ? set_ : nestedSet_)
+      .control(operation, descriptor, events | EPOLLONESHOT, tag);
 }
 
 std::size_t Poller::collect(EpollSet::Wait wait) noexcept {
   std::size_t woken = 0;
-  bool foreignEvents = false;
+  bool nestedEvents = false;
   for (const epoll_event& event : set_.collect(events_, wait)) {
-    if (event.data.ptr == &foreignSet_) {
-      foreignEvents = true;
-    } else if (auto* readiness = static_cast<Readiness*>(event.data.ptr)) {
-      tsanAcquire(readiness);
-      if (readiness->notify(event.events)) ++woken;
+    if (event.data.ptr == &nestedSet_) {
+      nestedEvents = true;
+    } else if (notifyOf(event)) {
+      ++woken;
     }
   }
-  if (!foreignEvents) return woken;
-  for (const epoll_event& event : foreignSet_.collect(events_, EpollSet::Wait::no)) {
-    if (DescriptorWatch::notify(event.data.ptr)) ++woken;
+  if (!nestedEvents) return woken;
+  for (const epoll_event& event : nestedSet_.collect(events_, EpollSet::Wait::no)) {
+    if (notifyOf(event)) ++woken;
   }
   return woken;
 }

@@ -10,8 +10,9 @@
 namespace weft::detail {
 
 class CoreShared;
+class ForeignDescriptor;
 
-/// One carrier's I/O: the edge-triggered set that it polls and sleeps in.
+/// One carrier's I/O: the epoll set that it polls and sleeps in.
 class alignas(cacheLine) Poller final : public CarrierIo {
  public:
   /// Without rings, `ring` and `files` are null.
@@ -25,8 +26,16 @@ class alignas(cacheLine) Poller final : public CarrierIo {
 
   /// Returns 0 or the negated error number. Closing the socket takes it out of the set.
   long add(int socket, Readiness& readiness) noexcept;
+
+  /// The `epoll_ctl` of `add`.
+  long watchEdges(int operation, int socket, Readiness& readiness) noexcept;
+
+  /// An epoll set takes a descriptor only once, and a program may poll one of Weft's own sockets.
+  /// Such a wait goes into a second set inside the first, whose events cost more.
+  enum class Set : bool { main, nested };
   /// Arms a descriptor that Weft does not own for one event, with `epoll_ctl`'s operation.
-  long watchOnce(int operation, int descriptor, std::uint32_t events, void* tag) noexcept;
+  long watchOnce(Set set, int operation, int descriptor, std::uint32_t events,
+                 ForeignDescriptor& record) noexcept;
   /// While there is no interest, the carrier does not poll.
   void interestBegan() noexcept { interests_.fetch_add(1); }
   void interestEnded() noexcept { interests_.fetch_sub(1); }
@@ -50,8 +59,7 @@ class alignas(cacheLine) Poller final : public CarrierIo {
   std::size_t collect(EpollSet::Wait wait) noexcept WEFT_REQUIRES(collecting_);
 
   EpollSet set_;
-  // Inside `set_`. Apart from it, since a program may also poll one of Weft's own sockets.
-  EpollSet foreignSet_;
+  EpollSet nestedSet_;
   WakeupEvent wakeup_;
   const WakeupEvent& unblocker_;
   FileQueue* files_;

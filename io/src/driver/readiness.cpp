@@ -55,6 +55,12 @@ void Readiness::forgetObserver() noexcept {
   observer_ = nullptr;
 }
 
+void Readiness::passOn(Direction direction) noexcept {
+  Wakeups wakeups;
+  const LockGuard held(lock_);
+  wakeups.claimOne(side(direction).waiters);
+}
+
 bool Readiness::notify(std::uint32_t events) noexcept {
   Wakeups wakeups;
   bool woke = false;
@@ -62,7 +68,11 @@ bool Readiness::notify(std::uint32_t events) noexcept {
     // Release, for `sawUnusual_`.
     which.edges.store(which.edges.load() + 1, std::memory_order_release);
     woke = woke || !which.waiters.empty();
-    wakeups.claimAll(which.waiters);
+    if (events & unusual) {
+      wakeups.claimAll(which.waiters);
+    } else {
+      wakeups.claimOne(which.waiters);
+    }
   };
   UniqueLock held(lock_);
   if (events & unusual) sawUnusual_.store(true);

@@ -5,6 +5,9 @@
 // The sets are edge-triggered, so each direction counts its edges. A caller reads the count, makes
 // its call, and on EAGAIN waits only while the count is unchanged.
 //
+// An ordinary edge wakes one waiter. That one may leave more behind, for which no edge will come,
+// so unless it waits again it must wake the next with `passOn`.
+//
 // A poller may hold an event for a socket that another thread has just closed. So these records are
 // reused but never freed, and the worst that a late event does is to make some call try once more.
 
@@ -56,6 +59,9 @@ class Readiness {
   /// longer `seen`. There is one observer at most, which must be forgotten before it is destroyed.
   bool observe(std::uint64_t seen, ReadObserver& observer) noexcept;
   void forgetObserver() noexcept;
+
+  /// Wakes the next waiter, if there is one.
+  void passOn(Direction direction) noexcept;
 
   /// Takes epoll's event bits. Returns whether it woke a thread.
   bool notify(std::uint32_t events) noexcept;

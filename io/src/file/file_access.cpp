@@ -3,11 +3,11 @@
 #include <fcntl.h>
 #include <linux/openat2.h>
 
+#include <concepts>
 #include <string_view>
 
 #include "io/src/base/descriptor.hpp"
 #include "io/src/base/pieces.hpp"
-#include "io/src/base/sparse_table.hpp"
 #include "sched/src/base/valgrind.hpp"
 #include "sched/src/blocking/long_wait.hpp"
 #include "slow_files.hpp"
@@ -17,9 +17,6 @@ namespace {
 
 // The most that one read or write moves.
 constexpr std::size_t maxTransfer = 0x7ffff000;
-
-// Copying this much takes about a time slice, and nothing preempts a system call.
-constexpr std::size_t maxWriteOnCarrier = std::size_t{2} << 20;
 
 // Only a call that another thread makes can be taken back when its time is up.
 bool mustEndInTime(Deadline deadline) noexcept {
@@ -31,16 +28,17 @@ bool shouldOffload(FileKey file, Deadline deadline) noexcept {
   return mustEndInTime(deadline) || isSlow(file);
 }
 
-long callAndTime(const FileCall& call, FileKey file) noexcept {
+// `keyOf()` gives the file's key, and is called only if the call has waited.
+long callAndTime(const FileCall& call, std::invocable auto keyOf) noexcept {
   if (!Parker::ofCurrentFiber()) return call.callDirectly();
   const CallTimer timer;
   const long result = call.callDirectly();
-  if (const auto wait = timer.waited()) markSlow(file, *wait);
+  if (const auto wait = timer.waited(); wait && result != -EFAULT) markSlow(keyOf(), *wait);
   return result;
 }
 
-long perform(const FileCall& call, FileKey file, Deadline deadline) noexcept {
-  return shouldOffload(file, deadline) ? call.offload(deadline) : callAndTime(call, file);
+long callAndTime(const FileCall& call, FileKey file) noexcept {
+  return callAndTime(call, [file] { return file; });
 }
 
 // An open has no file yet, so its time counts against the folder, as the caller has spelled it.
@@ -58,10 +56,6 @@ bool isReadable(const char* path) noexcept {
   long result = valgrind::running() ? -ENOSYS : systemCall(SYS_openat2, -1, path, &how, sizeof how);
   if (result == -ENOSYS) result = systemCall(SYS_faccessat, AT_FDCWD, path, F_OK);
   return result != -EFAULT;
-}
-
-bool writesAreBuffered(int statusFlags) noexcept {
-  return !(statusFlags & (O_DIRECT | O_SYNC | O_DSYNC));
 }
 
 // A ring reads the file's position when a request starts and writes it back at the end, with no
@@ -130,30 +124,30 @@ long readFromCaches(const SeekableFile& file, std::span<const iovec> pieces, off
   return rest.movedOr(0);
 }
 
-// Long enough that the system calls which renew an entry cost a busy writer nothing.
-constexpr std::chrono::milliseconds bufferedFileLifetime{10};
-
-// By descriptor, when its entry ends, or zero. Any thread writes these.
-constinit SparseTable<std::atomic<RealTime>> bufferedUntil;
-constinit std::atomic<int> highestBuffered{-1};
-
 }  // namespace
 
 long openFile(int directory, const char* path, int flags, mode_t mode, IfFifo ifFifo,
-              Deadline deadline) noexcept {
+              Deadline deadline, bool* regular) noexcept {
   const FileCall call = FileCall::open(directory, path, flags, mode);
   const FileCall callWithoutWaiting = FileCall::open(directory, path, flags | O_NONBLOCK, mode);
   // What /proc/thread-self means depends on the thread that asks.
-  if (!isReadable(path) || std::string_view(path).starts_with("/proc/thread-self/")) {
-    return call.callDirectly();
-  }
+  auto needsThisThread = [path] {
+    return std::string_view(path).starts_with("/proc/thread-self/");
+  };
+  auto folder = [=] { return folderOf(directory, path); };
+  // Otherwise the first call is made here whatever the path is, and tells whether it is readable.
+  const bool mayOffload = mustEndInTime(deadline) || anyIsSlow();
+  if (mayOffload && (!isReadable(path) || needsThisThread())) return call.callDirectly();
 
-  const FileKey folder = folderOf(directory, path);
   struct statx status {};
   const int lookUp = AT_STATX_DONT_SYNC | (flags & O_NOFOLLOW ? AT_SYMLINK_NOFOLLOW : 0);
-  const long found = perform(FileCall::status(directory, path, lookUp, status), folder, deadline);
+  const FileCall askType = FileCall::status(directory, path, lookUp, STATX_TYPE, status);
+  const long found = mayOffload && shouldOffload(folder(), deadline) ? askType.offload(deadline)
+                                                                     : callAndTime(askType, folder);
   if (found == -ETIMEDOUT || found == -ECANCELED) return found;
+  if (found == -EFAULT || needsThisThread()) return call.callDirectly();
   const mode_t type = found == 0 ? status.stx_mode & S_IFMT : 0;
+  if (regular) *regular = type == S_IFREG;
 
   const bool mayWait = !(flags & (O_NONBLOCK | O_PATH));
   if (type == S_IFIFO && mayWait) {
@@ -161,9 +155,8 @@ long openFile(int directory, const char* path, int flags, mode_t mode, IfFifo if
     // It waits for the other end, and so must not take one of the kernel's few workers.
     return callThatMayWaitLong([&] { return call.callDirectly(); });
   }
-  if (type != S_IFREG || !mayWait || shouldOffload(folder, deadline)) {
-    return perform(call, folder, deadline);
-  }
+  if (mustEndInTime(deadline) || (anyIsSlow() && isSlow(folder()))) return call.offload(deadline);
+  if (type != S_IFREG || !mayWait) return callAndTime(call, folder);
   const long result = callAndTime(callWithoutWaiting, folder);
   if (result >= 0) systemCall(SYS_fcntl, result, F_SETFL, flags);
   return result == -EAGAIN ? call.offload(deadline) : result;  // Another process has a lease.
@@ -180,7 +173,7 @@ long SeekableFile::transfer(Direction direction, std::span<const iovec> pieces, 
 
   bool takesLong = true;
   if (!reads) {
-    takesLong = !writesAreBuffered(statusFlags) || (flags & (RWF_SYNC | RWF_DSYNC)) ||
+    takesLong = !buffersWrites() || (flags & (RWF_SYNC | RWF_DSYNC)) ||
                 Pieces::sizeOf(pieces) > maxWriteOnCarrier;
   } else if (!(statusFlags & O_DIRECT)) {  // RWF_NOWAIT does not stop O_DIRECT from waiting.
     const long result = readFromCaches(*this, pieces, offset, flags);
@@ -204,45 +197,12 @@ long SeekableFile::transfer(Direction direction, std::span<const iovec> pieces, 
 }
 
 long SeekableFile::status(struct statx& status, Deadline deadline) const noexcept {
-  return perform(FileCall::status(descriptor, "", AT_EMPTY_PATH, status), kind.key, deadline);
+  const FileCall call = FileCall::status(descriptor, "", AT_EMPTY_PATH, STATX_BASIC_STATS, status);
+  return shouldOffload(kind.key, deadline) ? call.offload(deadline) : callAndTime(call, kind.key);
 }
 
-void buffered_files::note(const SeekableFile& file) noexcept {
-  if (!writesAreBuffered(file.statusFlags) || isSlow(file.kind.key)) return;
-  std::atomic<RealTime>* entry = bufferedUntil.make(file.descriptor);
-  if (!entry) return;
-  for (int highest = highestBuffered.load(); highest < file.descriptor;) {
-    if (highestBuffered.compare_exchange_weak(highest, file.descriptor)) break;
-  }
-  entry->store(RealClock::now() + bufferedFileLifetime);
-}
-
-void buffered_files::forget(unsigned first, unsigned last) noexcept {
-  const long end = std::min<long>(last, highestBuffered.load());
-  for (long number = first; number <= end; ++number) {
-    std::atomic<RealTime>* entry = bufferedUntil.find(static_cast<unsigned>(number));
-    if (entry && entry->load() != RealTime()) entry->store({});
-  }
-}
-
-std::optional<long> buffered_files::tryWrite(int descriptor, std::span<const iovec> pieces,
-                                             off_t offset) noexcept {
-  std::atomic<RealTime>* entry = descriptor < 0 ? nullptr : bufferedUntil.find(descriptor);
-  if (!entry || entry->load() == RealTime() || Pieces::sizeOf(pieces) > maxWriteOnCarrier) {
-    return std::nullopt;
-  }
-  const CallTimer timer;
-  if (timer.start() >= entry->load()) {
-    entry->store({});
-    return std::nullopt;
-  }
-  const long result =
-      FileCall::transfer(Direction::write, descriptor, pieces, offset).callDirectly();
-  if (const auto wait = timer.waited()) [[unlikely]] {
-    if (const std::optional<FileKind> kind = FileKind::of(descriptor)) markSlow(kind->key, *wait);
-    entry->store({});
-  }
-  return result;
+bool SeekableFile::buffersWrites() const noexcept {
+  return !(statusFlags & (O_DIRECT | O_SYNC | O_DSYNC));
 }
 
 }  // namespace weft::detail

@@ -23,6 +23,7 @@ struct WEFT_FOR_HOOKS FileKind {
   bool stored;   ///< It has blocks on a device, unlike the files of procfs and sysfs.
   bool endless;  ///< It is /dev/zero, /dev/full or /dev/urandom, whose reads fill any buffer.
   FileKey key;
+  std::uint64_t size;
 };
 
 }  // namespace weft::detail

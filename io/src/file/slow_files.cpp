@@ -23,6 +23,8 @@ constexpr std::chrono::milliseconds sleepCountInterval{1};
 constexpr std::uint64_t tagMask = 0xffff;
 constexpr int slotBits = 10;
 constinit std::array<std::atomic<std::uint64_t>, 1U << slotBits> slowUntil{};
+// The latest of those times, or zero once that has been seen to pass.
+constinit std::atomic<RealTime> lastSlowUntil{};
 
 struct SlowSlot {
   explicit SlowSlot(FileKey file) noexcept
@@ -67,10 +69,20 @@ bool isSlow(FileKey file) noexcept {
   return ((word ^ now) & tagMask) == 0 && now < word;
 }
 
+bool anyIsSlow() noexcept {
+  RealTime until = lastSlowUntil.load();
+  if (until == RealTime()) return false;
+  return RealClock::now() < until || !lastSlowUntil.compare_exchange_strong(until, RealTime());
+}
+
 void markSlow(FileKey file, RealClock::duration wait) noexcept {
   const SlowSlot slot(file);
   const auto length = std::min<RealClock::duration>(wait * slowTimePerWait, maxSlowTime);
-  slot.word().store(slot.wordFor(RealClock::now() + length));
+  const RealTime until = RealClock::now() + length;
+  slot.word().store(slot.wordFor(until));
+  for (RealTime last = lastSlowUntil.load(); last < until;) {
+    if (lastSlowUntil.compare_exchange_weak(last, until)) break;
+  }
 }
 
 CallTimer::CallTimer() noexcept : sleepsBefore_(recentSleepCount(start_)) {}

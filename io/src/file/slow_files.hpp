@@ -14,6 +14,9 @@ namespace weft::detail {
 /// Whether a call on the file has waited lately. A hint, which any thread may ask for.
 [[nodiscard]] bool isSlow(FileKey file) noexcept;
 
+/// False if `isSlow` would be so for every file.
+[[nodiscard]] bool anyIsSlow() noexcept;
+
 /// Records that a call on the file has just waited for that long.
 void markSlow(FileKey file, RealClock::duration wait) noexcept;
 

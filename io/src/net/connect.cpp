@@ -24,7 +24,10 @@ constexpr std::chrono::nanoseconds minAttemptDelay = std::chrono::milliseconds(1
 
 // Asking again tells how the first request stands.
 long continueConnecting(int socket, const Endpoint& peer) noexcept {
-  const long result = systemCall(SYS_connect, socket, peer.data(), peer.size());
+  auto ask = [&] { return systemCall(SYS_connect, socket, peer.data(), peer.size()); };
+  long result = ask();
+  // On this machine's own addresses, the handshake is over by now.
+  if (result == -EINPROGRESS) result = ask();
   if (result == -EINPROGRESS || result == -EALREADY) return -EAGAIN;
   if (result == -EAGAIN) return -EADDRNOTAVAIL;  // No local port; there is no edge to wait for.
   if (result != 0 && result != -EISCONN) return result;

@@ -33,6 +33,7 @@ std::error_code failureOf(const AddressLookup& lookup) {
 
 // Returns false if the deadline passes first.
 bool runLookup(const std::shared_ptr<AddressLookup>& lookup, Deadline deadline) {
+  if (deadline.never() && lookup->runIfLocal()) return true;
   if (!deadline.never() || !mayWaitWithoutRuntime())
     return BlockingPools::instance().lookups.runOrAbandon(lookup, deadline);
   lookup->run();

@@ -59,15 +59,19 @@ class Socket final : public Transport {
   /// Repeats `call(descriptor)` for as long as it gives -EAGAIN, and parks in between.
   template <class Call>
   long whenReady(Direction direction, Deadline deadline, Call call) {
-    for (bool lastTry = false;;) {
+    for (bool lastTry = false, woken = false;;) {
       const std::uint64_t seen = readiness_->edges(direction);
       const long result = withDescriptor(call);
-      if (result != -EAGAIN) return result;
+      if (result != -EAGAIN) {
+        if (woken) readiness_->passOn(direction);
+        return result;
+      }
       if (lastTry) return -ETIMEDOUT;
       // After a timeout it tries once more: the edge may have been waiting for a busy poller.
       const long waited = awaitEdge(direction, seen, deadline);
+      woken = waited == 0;
       lastTry = waited == -ETIMEDOUT;
-      if (waited != 0 && !lastTry) return waited;
+      if (!woken && !lastTry) return waited;
     }
   }
 
