@@ -23,6 +23,7 @@ core_sources += files(
   'src/net/bind.cpp',
   'src/net/buffered_reader.cpp',
   'src/net/connect.cpp',
+  'src/net/elastic_buffer.cpp',
   'src/net/endpoint.cpp',
   'src/net/host_port.cpp',
   'src/net/queued_connect.cpp',

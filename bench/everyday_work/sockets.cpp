@@ -74,9 +74,10 @@ struct LibcDatagramEnd {
     checked(sendto(socket, text.data(), text.size(), 0, reinterpret_cast<const sockaddr*>(&peer),
                    sizeof(sockaddr_in)));
   }
-  void receive(std::string& buffer) {
-    socklen_t size = sizeof peer;
-    check(recvfrom(socket, buffer.data(), buffer.size(), 0, reinterpret_cast<sockaddr*>(&peer),
+  void receive(std::string& buffer) const {
+    sockaddr_storage sender{};
+    socklen_t size = sizeof sender;
+    check(recvfrom(socket, buffer.data(), buffer.size(), 0, reinterpret_cast<sockaddr*>(&sender),
                    &size) == std::ssize(buffer),
           "a whole datagram");
   }
@@ -159,6 +160,27 @@ Timing connectByWeft(long rounds, int pairs) {
       });
 }
 
+// One client, and many threads that wait for its datagrams on one socket.
+template <class Connect>
+Timing serveFromOneSocket(long rounds, int servers, Connect connect) {
+  auto ends = connect();
+  const auto elapsed = timeThreads(servers + 1, [&](int thread) {
+    std::string message(echoSize, '.');
+    if (thread == servers) {
+      for (long round = 0; round < rounds * servers; ++round) {
+        ends.first.send(message);
+        ends.first.receive(message);
+      }
+      return;
+    }
+    for (long round = 0; round < rounds; ++round) {
+      ends.second.receive(message);
+      ends.second.send(message);
+    }
+  });
+  return {elapsed, rounds * servers};
+}
+
 Timing lookUpByLibc(long rounds, int threads) {
   return repeat(threads, rounds, [](int, long) {
     addrinfo hints{};
@@ -196,6 +218,12 @@ void addSockets() {
   for (const int pairs : {1, 64}) {
     add(named("echo-udp", pairs), "libc", echoes(pairs, libcUdp));
     add(named("echo-udp", pairs), "weft", echoes(pairs, weftUdp));
+  }
+  for (const int servers : {100, 1000}) {
+    add(named("share-udp", servers), "libc",
+        with(serveFromOneSocket<decltype(&libcUdp)>, servers, libcUdp));
+    add(named("share-udp", servers), "weft",
+        with(serveFromOneSocket<decltype(&weftUdp)>, servers, weftUdp));
   }
   for (const int pairs : {1, 16}) {
     add(named("connect", pairs), "libc", with(connectByLibc, pairs), socketGoal);

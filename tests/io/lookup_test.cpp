@@ -13,6 +13,7 @@ namespace {
 
 Semaphore slowLookupBegan(0);
 Semaphore slowLookupMayEnd(0);
+std::atomic<int> lastResolvingThread = 0;
 
 int lookUp(const char* name, const char* service, const addrinfo* hints, addrinfo** result) {
   auto* real = reinterpret_cast<decltype(getaddrinfo)*>(dlsym(RTLD_NEXT, "getaddrinfo"));
@@ -21,6 +22,8 @@ int lookUp(const char* name, const char* service, const addrinfo* hints, addrinf
     slowLookupBegan.release();
     slowLookupMayEnd.acquire();
   }
+  lastResolvingThread = osThreadId();
+  if (wanted == "elsewhere.test") return real("192.0.2.1", service, hints, result);
   // "2-1-v6.list.test" has the addresses 127.0.0.2, 127.0.0.1 and ::1.
   if (const std::string_view suffix = ".list.test"; wanted.ends_with(suffix)) {
     std::istringstream list(std::string(wanted.substr(0, wanted.size() - suffix.size())));
@@ -55,6 +58,20 @@ TEST(Lookup, ASlowResolverCannotOutlastADeadlineOrACancellation) {
 TEST(Lookup, NeedsNoThreadThatBlockingCallsCanTake) {
   inFreshProcess([] {
     whileBlockingPoolIsFull([] { EXPECT_EQ(Endpoint::resolve("2-1.list.test:80").size(), 2U); });
+  });
+}
+
+TEST(Lookup, LeavesThePoolOnlyForALocalNameWithNoTimeLimit) {
+  onVirtual([] {
+    const Pinned pinned;
+    auto isOnCarrier = [](const char* address, Deadline deadline = {}) {
+      EXPECT_EQ(Endpoint::resolve(address, deadline).size(), 1U);
+      return lastResolvingThread == osThreadId();
+    };
+    awaitState([&] { return isOnCarrier("1.list.test:80"); });
+    EXPECT_FALSE(isOnCarrier("1.list.test:80", 1h));
+    EXPECT_FALSE(withTimeout(1h, [&] { return isOnCarrier("1.list.test:80"); }));
+    for (int i = 0; i < 20; ++i) EXPECT_FALSE(isOnCarrier("elsewhere.test:80"));
   });
 }
 

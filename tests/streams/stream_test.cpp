@@ -1,4 +1,5 @@
 #include <random>
+#include <weft/detail/elastic_buffer.hpp>
 
 #include "stream_kinds.hpp"
 
@@ -28,6 +29,31 @@ TEST_P(AnyStream, WritesPartsAsOneWhileItReads) {
     stream.shutdownWrite();
   });
   EXPECT_EQ(codeOf([&] { near.writeAll("x"); }), std::errc::broken_pipe);
+}
+
+TEST(AnElasticBuffer, GrowsInABurstAndIsSmallAgainAfterAPause) {
+  simulated([] {
+    auto ends = UnixStream::pair();
+    const std::string text = numbered(20'000);
+    std::vector<std::size_t> sizes;
+    auto all = async([&] {
+      detail::ElasticBuffer buffer;
+      std::string got;
+      for (std::error_code error; got.size() < 2 * text.size() && !error;) {
+        const std::string_view bytes = buffer.readFrom(ends.first, {}, error);
+        sizes.push_back(bytes.size());
+        got += bytes;
+      }
+      return got;
+    });
+    ends.second.writeAll(text);
+    TestClock::advance(2s);
+    const std::vector burst = std::exchange(sizes, {});
+    ends.second.writeAll(text);
+    EXPECT_TRUE(all.get() == text + text);
+    EXPECT_GT(burst.back(), burst.front());
+    EXPECT_EQ(sizes.front(), burst.front());
+  });
 }
 
 TEST_P(AnyStream, IsReusableOnlyWhileNothingIsLeftToRead) {

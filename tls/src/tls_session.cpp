@@ -11,9 +11,8 @@ namespace weft::detail {
 namespace {
 
 constexpr std::size_t maxRecord = SSL3_RT_MAX_PLAIN_LENGTH;
-// An idle connection keeps its buffer, so that starts small.
-constexpr std::size_t firstIncoming = 2048;
-
+// The most memory for outgoing records that a connection keeps between writes.
+constexpr std::size_t maxIdleOutgoing = 2048;
 // A peer may send records that hold no data for as long as it likes, so a call that has no time
 // left reads only this often.
 constexpr int maxLateReads = 8;
@@ -40,10 +39,10 @@ TlsSession::TlsSession(Stream stream, Transport& below, std::shared_ptr<TlsConte
     : stream_(std::move(stream)),
       socket_(below.socket()),
       context_(std::move(context)),
-      ssl_(SSL_new(context_->context.get()), SSL_free),
-      incoming_(firstIncoming) {
-  if (ssl_) SSL_set_bio(ssl_.get(), BIO_new(BIO_s_mem()), BIO_new(BIO_s_mem()));
-  if (!ssl_ || !SSL_get_rbio(ssl_.get()) || !SSL_get_wbio(ssl_.get())) throw std::bad_alloc();
+      ssl_(SSL_new(context_->context.get()), SSL_free) {
+  BIO* wire = ssl_ ? wire_.newBio() : nullptr;
+  if (!wire) throw std::bad_alloc();
+  SSL_set_bio(ssl_.get(), wire, wire);
 }
 
 // Nothing in here switches between the call and the look at the error queue, which without the
@@ -54,7 +53,7 @@ TlsSession::Step TlsSession::step(Call call, std::error_code& error) {
   if ((error = stream_.isOpen() ? failure_ : errorOf(std::errc::bad_file_descriptor))) {
     return Step::failed;
   }
-  ERR_clear_error();
+  if (ERR_peek_error() != 0) ERR_clear_error();
   const int result = call(ssl_.get());
   switch (result > 0 ? SSL_ERROR_NONE : SSL_get_error(ssl_.get(), result)) {
     case SSL_ERROR_NONE:
@@ -72,28 +71,22 @@ TlsSession::Step TlsSession::step(Call call, std::error_code& error) {
   }
 }
 
+// Call it only when OpenSSL needs input, and so has taken all of the last.
 std::error_code TlsSession::pull(Deadline deadline) {
   std::error_code error;
-  const std::size_t count = stream_.read(incoming_, deadline, error);
-  if (count == 0) return error ? error : IoError::unexpectedEnd;
+  const std::string_view bytes = incoming_.readFrom(stream_, deadline, error);
+  if (bytes.empty()) return error ? error : IoError::unexpectedEnd;
   const std::lock_guard held(lock_);
-  if (BIO_write(SSL_get_rbio(ssl_.get()), incoming_.data(), static_cast<int>(count)) <= 0) {
-    return failure_ = errorOf(std::errc::not_enough_memory);
-  }
-  if (count == incoming_.size() && count <= maxRecord) incoming_.resize(2 * count);
+  wire_.unread = bytes;
   return {};
 }
 
 std::error_code TlsSession::flush(Deadline deadline) {
   {
     const std::lock_guard held(lock_);
-    BIO* outgoing = SSL_get_wbio(ssl_.get());
-    char* bytes = nullptr;
-    const long count = BIO_get_mem_data(outgoing, &bytes);
-    if (count > 0) {
-      unsent_.append(bytes, static_cast<std::size_t>(count));
-      BIO_reset(outgoing);
-    }
+    if (unsent_.empty()) unsent_.swap(wire_.written);
+    unsent_ += wire_.written;
+    wire_.written.clear();
   }
   std::error_code error;
   try {
@@ -102,12 +95,13 @@ std::error_code TlsSession::flush(Deadline deadline) {
     unsent_.erase(0, cancelled.bytesSent());
     throw Cancelled(cancelled.reason());
   }
+  if (unsent_.empty() && unsent_.capacity() > maxIdleOutgoing) std::string().swap(unsent_);
   return error;
 }
 
 bool TlsSession::hasOutput() {
   const std::lock_guard held(lock_);
-  return BIO_ctrl_pending(SSL_get_wbio(ssl_.get())) != 0;
+  return !wire_.written.empty();
 }
 
 // For an alert, which is a courtesy.

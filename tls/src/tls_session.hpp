@@ -1,17 +1,19 @@
 #pragma once
 
-// OpenSSL works on two buffers in memory, under a lock, and never waits. The waits are those of the
-// stream underneath, outside the lock, so that one thread can read while another is parked in a
-// write.
+// OpenSSL works on two buffers in memory (`TlsWire`), under a lock, and never waits. The waits are
+// those of the stream underneath, outside the lock, so that one thread can read while another is
+// parked in a write.
 //
 // The holder of the read permit feeds the incoming buffer. The holder of the write permit empties
 // the outgoing one. A record that has been made must be sent whole and in order, so what a write
 // could not send is kept for the next.
 
+#include <weft/detail/elastic_buffer.hpp>
 #include <weft/detail/transport.hpp>
 #include <weft/recursive_mutex.hpp>
 
 #include "tls_context.hpp"
+#include "tls_wire.hpp"
 
 namespace weft::detail {
 
@@ -52,13 +54,14 @@ class TlsSession final : public Transport {
   std::shared_ptr<TlsContext::State> context_;
 
   RecursiveMutex lock_;
+  TlsWire wire_;
   std::unique_ptr<SSL, void (*)(SSL*)> ssl_;
   std::error_code failure_;  // After one, OpenSSL must not be called again.
 
   Semaphore readPermit_{1};
-  std::vector<char> incoming_;  // Guarded by the read permit.
-  std::string unsent_;          // Guarded by the write permit.
-  bool farewellMade_ = false;   // Likewise.
+  ElasticBuffer incoming_;     // Guarded by the read permit. `wire_.unread` is in it.
+  std::string unsent_;         // Guarded by the write permit.
+  bool farewellMade_ = false;  // Likewise.
 };
 
 }  // namespace weft::detail

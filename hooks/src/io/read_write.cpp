@@ -62,7 +62,8 @@ long transferOnKind(Direction direction, int descriptor, const std::optional<Fil
 long transferOnAny(Direction direction, int descriptor, std::span<const iovec> pieces, off_t offset,
                    int flags, auto onSocket) noexcept {
   const bool plain = offset == atPosition && flags == 0;
-  const bool isPipe = plain && known_descriptors::isStillPipe(descriptor);
+  const bool isPipe = plain && known_descriptors::wasPipe(descriptor) &&
+                      systemCall(SYS_fcntl, descriptor, F_GETPIPE_SZ) > 0;
   if (offset == atPosition && !isPipe) {
     if (const long result = onSocket(); result != -ENOTSOCK) return result;
   }
@@ -87,24 +88,41 @@ bool hasReachedEnd(int descriptor, const FileKind& kind, off_t offset, long coun
                                                 : offset + count) >= size;
 }
 
-// For a descriptor that has lately been a cached file. RWF_NOWAIT does no harm to any other, so it
-// asks what it has only if the buffer is not filled. Returns nothing if it has done nothing.
+// RWF_NOWAIT does no harm to any kind of file. Returns nothing if the call has done nothing.
+std::optional<long> tryWithoutWaiting(Direction direction, int descriptor, iovec piece,
+                                      off_t offset) noexcept {
+  const long count =
+      FileCall::transfer(direction, descriptor, {&piece, 1}, offset, RWF_NOWAIT).callDirectly();
+  return count == -EAGAIN || count == -EOPNOTSUPP ? std::nullopt : std::optional(count);
+}
+
+bool isOver(long count, iovec piece) noexcept {
+  return count < 0 || static_cast<std::size_t>(count) == piece.iov_len;
+}
+
+iovec restOf(iovec piece, long count) noexcept {
+  return {static_cast<char*>(piece.iov_base) + count, piece.iov_len - count};
+}
+
+// The result of a call that has moved `count` bytes, and then had `more` for the rest.
+long sumOf(long count, long more) noexcept {
+  return count == 0 ? more : count + std::max(more, 0L);
+}
+
+// For a descriptor that has lately been a cached file. It asks what the file is only if that
+// matters to the result. Returns nothing if it has done nothing.
 std::optional<long> tryCachedRead(int descriptor, iovec piece, off_t offset) noexcept {
   std::optional<FileInUse> inUse(descriptor);
-  const long count =
-      FileCall::transfer(Direction::read, descriptor, {&piece, 1}, offset, RWF_NOWAIT)
-          .callDirectly();
-  if (count == -EAGAIN || count == -EOPNOTSUPP) return std::nullopt;
-  if (count < 0 || static_cast<std::size_t>(count) == piece.iov_len) return count;
+  const std::optional<long> count = tryWithoutWaiting(Direction::read, descriptor, piece, offset);
+  if (!count || isOver(*count, piece)) return count;
 
   const std::optional<FileKind> kind = FileKind::of(descriptor);
   if (!kind || !(kind->seekable() || kind->endless) ||
-      hasReachedEnd(descriptor, *kind, offset, count))
+      hasReachedEnd(descriptor, *kind, offset, *count))
     return count;
-  const iovec rest{static_cast<char*>(piece.iov_base) + count, piece.iov_len - count};
-  const long more = transferOnKind(Direction::read, descriptor, kind, inUse, {&rest, 1},
-                                   offset == atPosition ? atPosition : offset + count, 0);
-  return count == 0 ? more : count + std::max(more, 0L);
+  const iovec rest = restOf(piece, *count);
+  return sumOf(*count, transferOnKind(Direction::read, descriptor, kind, inUse, {&rest, 1},
+                                      offset == atPosition ? atPosition : offset + *count, 0));
 }
 
 // A loop of these spends its time in the kernel, where it cannot be preempted. It yields before the
@@ -116,19 +134,36 @@ std::optional<long> tryBufferedWrite(int descriptor, std::span<const iovec> piec
   return known_descriptors::tryWrite(descriptor, pieces, offset, IfBusy::giveUp);
 }
 
+long transferPiece(Direction direction, int descriptor, iovec piece, off_t offset) noexcept {
+  return transferOnAny(direction, descriptor, {&piece, 1}, offset, 0, [&] {
+    return direction == Direction::read
+               ? receiveFrom(descriptor, piece.iov_base, piece.iov_len, 0, nullptr, nullptr)
+               : sendTo(descriptor, piece.iov_base, piece.iov_len, 0, nullptr, 0);
+  });
+}
+
+// The same as `tryCachedRead`, for a write to what has lately been a pipe.
+std::optional<long> tryPipeWrite(int descriptor, iovec piece) noexcept {
+  const std::optional<long> count =
+      tryWithoutWaiting(Direction::write, descriptor, piece, atPosition);
+  if (!count || isOver(*count, piece)) return count;
+  return sumOf(*count,
+               transferPiece(Direction::write, descriptor, restOf(piece, *count), atPosition));
+}
+
 long transferOne(Direction direction, int descriptor, const void* data, size_t size,
                  off_t offset = atPosition) noexcept {
   const iovec piece{const_cast<void*>(data), size};
-  if (direction == Direction::write) {
-    if (const auto result = tryBufferedWrite(descriptor, {&piece, 1}, offset)) return *result;
-  } else if (known_descriptors::wasCachedFile(descriptor)) {
-    if (const auto result = tryCachedRead(descriptor, piece, offset)) return *result;
+  std::optional<long> result;
+  if (direction == Direction::read) {
+    if (known_descriptors::wasCachedFile(descriptor))
+      result = tryCachedRead(descriptor, piece, offset);
+  } else {
+    result = tryBufferedWrite(descriptor, {&piece, 1}, offset);
+    if (!result && offset == atPosition && known_descriptors::wasPipe(descriptor))
+      result = tryPipeWrite(descriptor, piece);
   }
-  return transferOnAny(direction, descriptor, {&piece, 1}, offset, 0, [&] {
-    return direction == Direction::read
-               ? receiveFrom(descriptor, piece.iov_base, size, 0, nullptr, nullptr)
-               : sendTo(descriptor, data, size, 0, nullptr, 0);
-  });
+  return result ? *result : transferPiece(direction, descriptor, piece, offset);
 }
 
 long transferMany(Direction direction, int descriptor, const iovec* pieces, int count,

@@ -45,6 +45,25 @@ class ForeignDescriptor : public DeferredWake {
     return result == -EEXIST ? control(EPOLL_CTL_MOD) : result;
   }
 
+  /// As `control(EPOLL_CTL_MOD)`. If the calling fiber keeps being taken to another carrier, the
+  /// registration follows it. Otherwise each wait would cost a steal and that carrier's lock.
+  long rearm() noexcept WEFT_REQUIRES(lock) {
+    constexpr std::uint8_t minWaitsToMove = 2;
+    Poller& callers = Poller::ofCaller();
+    const bool elsewhere = &callers != poller && Parker::ofCurrentFiber() && !hasWaiters();
+    waitsElsewhere = elsewhere ? waitsElsewhere + 1 : 0;
+    if (waitsElsewhere != minWaitsToMove ||
+        callers.watchOnce(set, EPOLL_CTL_ADD, number, armed, *this) != 0) {
+      return control(EPOLL_CTL_MOD);
+    }
+    // Like a change, this fails if the number has a new file.
+    const long removed = control(EPOLL_CTL_DEL);
+    poller = &callers;
+    waitsElsewhere = 0;
+    if (removed != 0) control(EPOLL_CTL_DEL);
+    return removed;
+  }
+
   void forgetRegistration(Wakeups& wakeups) noexcept WEFT_REQUIRES(lock) {
     registration.fetch_add(1);
     registered = false;
@@ -80,6 +99,7 @@ class ForeignDescriptor : public DeferredWake {
   std::uint32_t armed WEFT_GUARDED_BY(lock);  // The events that the waiters want.
   bool registered WEFT_GUARDED_BY(lock);      // As far as is known, in `poller`'s set.
   Poller::Set set WEFT_GUARDED_BY(lock);
+  std::uint8_t waitsElsewhere WEFT_GUARDED_BY(lock);
   int number WEFT_GUARDED_BY(lock);
   Poller* poller WEFT_GUARDED_BY(lock);
   WaitQueue pollers;  // Under the lock, as are the queues below.
@@ -146,7 +166,7 @@ long DescriptorWatch::arm(Wakeups& stale) noexcept {
   ForeignDescriptor& record = *record_;
   record.lock.assertHeld();
   record.armed = (record.hasWaiters() ? record.armed : 0) | *events_;
-  long result = record.registered ? record.control(EPOLL_CTL_MOD) : -ENOENT;
+  long result = record.registered ? record.rearm() : -ENOENT;
   if (result == -ENOENT) {
     if (record.registered) record.forgetRegistration(stale);
     if (closed()) return -EBADF;

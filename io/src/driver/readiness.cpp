@@ -55,10 +55,18 @@ void Readiness::forgetObserver() noexcept {
   observer_ = nullptr;
 }
 
+void Readiness::wakeOne(Side& side, Wakeups& wakeups) noexcept {
+  wakeups.claimOne(side.waiters);
+  // Relaxed, since waking the thread that reads it orders the two.
+  side.othersWait.store(!side.waiters.empty(), std::memory_order_relaxed);
+}
+
+// Whoever has begun to wait since the last wake-up has found nothing after that edge.
 void Readiness::passOn(Direction direction) noexcept {
+  if (!side(direction).othersWait.load(std::memory_order_relaxed)) return;
   Wakeups wakeups;
   const LockGuard held(lock_);
-  wakeups.claimOne(side(direction).waiters);
+  wakeOne(side(direction), wakeups);
 }
 
 bool Readiness::notify(std::uint32_t events) noexcept {
@@ -71,7 +79,7 @@ bool Readiness::notify(std::uint32_t events) noexcept {
     if (events & unusual) {
       wakeups.claimAll(which.waiters);
     } else {
-      wakeups.claimOne(which.waiters);
+      wakeOne(which, wakeups);
     }
   };
   UniqueLock held(lock_);

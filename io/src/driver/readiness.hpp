@@ -20,6 +20,8 @@
 
 namespace weft::detail {
 
+class Wakeups;
+
 enum class Direction : std::uint8_t { read, write };
 
 /// Waits for a socket's next read edge without a thread. Neither step may run user code.
@@ -69,9 +71,11 @@ class Readiness {
  private:
   struct Side {
     std::atomic<std::uint64_t> edges{1};  // Written under the lock.
+    std::atomic<bool> othersWait{false};  // Whether the last wake-up left any waiters. Likewise.
     WaitQueue waiters;
   };
 
+  static void wakeOne(Side& side, Wakeups& wakeups) noexcept;
   Side& side(Direction direction) noexcept { return sides_[static_cast<std::size_t>(direction)]; }
 
   AdaptiveLock lock_;

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <linux/openat2.h>
 
+#include <atomic>
 #include <concepts>
 #include <string_view>
 
@@ -56,6 +57,14 @@ bool isReadable(const char* path) noexcept {
   long result = valgrind::running() ? -ENOSYS : systemCall(SYS_openat2, -1, path, &how, sizeof how);
   if (result == -ENOSYS) result = systemCall(SYS_faccessat, AT_FDCWD, path, F_OK);
   return result != -EFAULT;
+}
+
+// Whether the latest open with O_CREAT found its file there. Only a guess at the next, so relaxed.
+constinit std::atomic<bool> createsFindFiles{false};
+
+void noteCreate(bool foundFile) noexcept {
+  if (createsFindFiles.load(std::memory_order_relaxed) != foundFile)
+    createsFindFiles.store(foundFile, std::memory_order_relaxed);
 }
 
 // A ring reads the file's position when a request starts and writes it back at the end, with no
@@ -138,15 +147,22 @@ long openFile(int directory, const char* path, int flags, mode_t mode, IfFifo if
   // Otherwise the first call is made here whatever the path is, and tells whether it is readable.
   const bool mayOffload = mustEndInTime(deadline) || anyIsSlow();
   if (mayOffload && (!isReadable(path) || needsThisThread())) return call.callDirectly();
+  const bool offloads = mayOffload && shouldOffload(folder(), deadline);
+
+  // A new file is no FIFO and has no lease, and looking for it first would take the folder's lock.
+  if ((flags & O_CREAT) && !offloads && !createsFindFiles.load(std::memory_order_relaxed)) {
+    const long made = callAndTime(FileCall::open(directory, path, flags | O_EXCL, mode), folder);
+    if (made >= 0 || (flags & O_EXCL)) return made;
+  }
 
   struct statx status {};
   const int lookUp = AT_STATX_DONT_SYNC | (flags & O_NOFOLLOW ? AT_SYMLINK_NOFOLLOW : 0);
   const FileCall askType = FileCall::status(directory, path, lookUp, STATX_TYPE, status);
-  const long found = mayOffload && shouldOffload(folder(), deadline) ? askType.offload(deadline)
-                                                                     : callAndTime(askType, folder);
+  const long found = offloads ? askType.offload(deadline) : callAndTime(askType, folder);
   if (found == -ETIMEDOUT || found == -ECANCELED) return found;
   if (found == -EFAULT || needsThisThread()) return call.callDirectly();
   const mode_t type = found == 0 ? status.stx_mode & S_IFMT : 0;
+  if (flags & O_CREAT) noteCreate(found == 0);
   if (regular) *regular = type == S_IFREG;
 
   const bool mayWait = !(flags & (O_NONBLOCK | O_PATH));

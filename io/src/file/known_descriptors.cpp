@@ -16,10 +16,10 @@ namespace {
 constexpr std::chrono::milliseconds knownFileLifetime{10};
 
 // All zeros is its first state. Any thread writes the atomics.
-struct alignas(cacheLine) KnownDescriptor {
+struct KnownDescriptor {
   std::atomic<RealTime> bufferedUntil;
   std::atomic<RealTime> cachedUntil;
-  std::atomic<bool> pipe;
+  std::atomic<RealTime> pipeUntil;
   // The kernel lets one thread at a time write a file. A carrier that waited for its turn there
   // would run no other fiber, and its wait would make the file seem slow.
   Mutex writing;
@@ -40,9 +40,17 @@ KnownDescriptor* makeKnown(int descriptor) noexcept {
 }
 
 // Writes only if it must, so that an entry which was never used takes no memory.
-template <class Value>
-void clearKnown(std::atomic<Value>& field) noexcept {
-  if (field.load() != Value()) field.store(Value());
+void clearKnown(std::atomic<RealTime>& until) noexcept {
+  if (until.load() != RealTime()) until.store(RealTime());
+}
+
+bool isKnown(int descriptor, std::atomic<RealTime> KnownDescriptor::*fact) noexcept {
+  KnownDescriptor* entry = findKnown(descriptor);
+  const RealTime until = entry ? (entry->*fact).load() : RealTime();
+  if (until == RealTime()) return false;
+  if (RealClock::now() < until) return true;
+  clearKnown(entry->*fact);
+  return false;
 }
 
 }  // namespace
@@ -66,7 +74,8 @@ void known_descriptors::noteCachedFile(int descriptor) noexcept {
 }
 
 void known_descriptors::notePipe(int descriptor) noexcept {
-  if (KnownDescriptor* entry = makeKnown(descriptor)) entry->pipe.store(true);
+  if (KnownDescriptor* entry = makeKnown(descriptor))
+    entry->pipeUntil.store(RealClock::now() + knownFileLifetime);
 }
 
 void known_descriptors::forget(unsigned first, unsigned last) noexcept {
@@ -76,24 +85,16 @@ void known_descriptors::forget(unsigned first, unsigned last) noexcept {
     if (!entry) continue;
     clearKnown(entry->bufferedUntil);
     clearKnown(entry->cachedUntil);
-    clearKnown(entry->pipe);
+    clearKnown(entry->pipeUntil);
   }
 }
 
-bool known_descriptors::isStillPipe(int descriptor) noexcept {
-  KnownDescriptor* entry = findKnown(descriptor);
-  if (!entry || !entry->pipe.load()) return false;
-  if (systemCall(SYS_fcntl, descriptor, F_GETPIPE_SZ) > 0) return true;
-  clearKnown(entry->pipe);
-  return false;
+bool known_descriptors::wasPipe(int descriptor) noexcept {
+  return isKnown(descriptor, &KnownDescriptor::pipeUntil);
 }
 
 bool known_descriptors::wasCachedFile(int descriptor) noexcept {
-  KnownDescriptor* entry = findKnown(descriptor);
-  if (!entry || entry->cachedUntil.load() == RealTime()) return false;
-  if (RealClock::now() < entry->cachedUntil.load()) return true;
-  clearKnown(entry->cachedUntil);
-  return false;
+  return isKnown(descriptor, &KnownDescriptor::cachedUntil);
 }
 
 std::optional<long> known_descriptors::tryWrite(int descriptor, std::span<const iovec> pieces,

@@ -19,8 +19,8 @@ WEFT_FOR_HOOKS void notePipe(int descriptor) noexcept;
 /// Call it, on any thread, before closing or replacing descriptors.
 WEFT_FOR_HOOKS void forget(unsigned first, unsigned last) noexcept;
 
-/// Whether it was a pipe and still is one. Only the first case takes a system call.
-[[nodiscard]] WEFT_FOR_HOOKS bool isStillPipe(int descriptor) noexcept;
+/// Whether it has lately been a pipe.
+[[nodiscard]] WEFT_FOR_HOOKS bool wasPipe(int descriptor) noexcept;
 
 /// Whether it has lately been a file whose reads go through the page cache.
 [[nodiscard]] WEFT_FOR_HOOKS bool wasCachedFile(int descriptor) noexcept;

@@ -14,6 +14,10 @@ namespace {
 constexpr std::chrono::microseconds minSlowCall{200};
 // A file that stays slow holds a carrier for one part in this many.
 constexpr int slowTimePerWait = 16;
+// A file that has been quick may hold carriers this long before it counts as slow. Threads that
+// share a file or a folder now and then wait for its lock, and would wait more if their calls were
+// offloaded.
+constexpr std::chrono::milliseconds maxFreeWait{2};
 constexpr std::chrono::seconds maxSlowTime{10};
 // Counting a thread's sleeps takes a system call, so one count serves the calls of this interval.
 constexpr std::chrono::milliseconds sleepCountInterval{1};
@@ -35,6 +39,15 @@ struct SlowSlot {
   }
   [[nodiscard]] std::uint64_t wordFor(RealTime time) const noexcept {
     return (time.time_since_epoch().count() & ~tagMask) | (hash >> 32 & tagMask);
+  }
+
+  /// When the file's slowness ends or has ended. Zero if the slot is another's.
+  [[nodiscard]] RealTime until() const noexcept {
+    const std::uint64_t held = word().load();
+    return held == wordFor(timeIn(held)) ? timeIn(held) : RealTime();
+  }
+  static RealTime timeIn(std::uint64_t word) noexcept {
+    return RealTime(RealClock::duration(word & ~tagMask));
   }
 
   std::uint64_t hash;
@@ -62,11 +75,8 @@ long recentSleepCount(RealTime now) noexcept {
 }  // namespace
 
 bool isSlow(FileKey file) noexcept {
-  const SlowSlot slot(file);
-  const std::uint64_t word = slot.word().load();
-  if (word == 0) return false;
-  const std::uint64_t now = slot.wordFor(RealClock::now());
-  return ((word ^ now) & tagMask) == 0 && now < word;
+  const RealTime until = SlowSlot(file).until();
+  return until != RealTime() && RealClock::now() < until;
 }
 
 bool anyIsSlow() noexcept {
@@ -77,8 +87,9 @@ bool anyIsSlow() noexcept {
 
 void markSlow(FileKey file, RealClock::duration wait) noexcept {
   const SlowSlot slot(file);
-  const auto length = std::min<RealClock::duration>(wait * slowTimePerWait, maxSlowTime);
-  const RealTime until = RealClock::now() + length;
+  const RealTime now = RealClock::now();
+  const RealTime paidUntil = std::max(slot.until(), now - maxFreeWait * slowTimePerWait);
+  const RealTime until = std::min<RealTime>(paidUntil + wait * slowTimePerWait, now + maxSlowTime);
   slot.word().store(slot.wordFor(until));
   for (RealTime last = lastSlowUntil.load(); last < until;) {
     if (lastSlowUntil.compare_exchange_weak(last, until)) break;

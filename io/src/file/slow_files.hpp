@@ -2,8 +2,9 @@
 
 // The kernel cannot say whether a buffered write or an open will wait, so such a call is made on
 // the carrier and timed. If it does wait, a spare carrier covers it, and its file counts as slow
-// for a multiple of that time. Calls on a slow file are offloaded. Afterwards one is tried on the
-// carrier again, so a file that stays slow takes a small, fixed share of a carrier's time.
+// for a multiple of that time, less a small allowance. Calls on a slow file are offloaded.
+// Afterwards one is tried on the carrier again, so a file that stays slow takes a small, fixed
+// share of a carrier's time.
 
 #include "file_kind.hpp"
 #include "sched/src/base/critical_section.hpp"

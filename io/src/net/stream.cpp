@@ -1,5 +1,6 @@
 #include <sys/socket.h>
 
+#include <weft/detail/elastic_buffer.hpp>
 #include <weft/stream.hpp>
 
 #include "sched/src/fiber/fiber.hpp"
@@ -10,10 +11,6 @@ namespace {
 
 using namespace detail;
 using Parts = std::span<const std::string_view>;
-
-// Larger buffers gain little, and a proxy has two for each connection.
-constexpr std::size_t firstCopyBuffer = 2048;
-constexpr std::size_t maxCopyBuffer = std::size_t{64} << 10;
 
 std::size_t receiveFrom(Transport* transport, ReadBuffer buffer, Deadline deadline,
                         std::error_code& error) {
@@ -42,6 +39,16 @@ std::error_code sendAll(Transport* transport, Parts parts, Deadline deadline, st
     if (parts.empty()) return {};
     if (deadline.passed()) return errorOf(-ETIMEDOUT);
   }
+}
+
+std::size_t writeTo(Transport* transport, Parts parts, Deadline deadline, std::error_code& error) {
+  std::size_t sent = 0;
+  try {
+    error = sendAll(transport, parts, deadline, sent);
+  } catch (const Cancelled& cancelled) {
+    throw WriteCancelled(cancelled.reason(), sent);
+  }
+  return sent;
 }
 
 [[noreturn]] void failToWrite(std::error_code error, Transport* transport, Parts parts,
@@ -121,19 +128,13 @@ std::size_t Stream::readExact(ReadBuffer buffer, Deadline deadline) {
 }
 
 std::size_t Stream::writeParts(Parts parts, Deadline deadline, std::error_code& error) {
-  std::size_t sent = 0;
-  try {
-    error = sendAll(transport().get(), parts, deadline, sent);
-  } catch (const Cancelled& cancelled) {
-    throw WriteCancelled(cancelled.reason(), sent);
-  }
-  return sent;
+  return writeTo(transport().get(), parts, deadline, error);
 }
 
 std::size_t Stream::writeParts(Parts parts, Deadline deadline) {
   const auto own = transport();
   std::error_code error;
-  const std::size_t sent = writeParts(parts, deadline, error);
+  const std::size_t sent = writeTo(own.get(), parts, deadline, error);
   if (error) failToWrite(error, own.get(), parts, sent);
   return sent;
 }
@@ -152,14 +153,13 @@ void Stream::shutdownWrite(Deadline deadline) {
 }
 
 std::size_t copy(Stream& from, Stream& to, Deadline deadline, std::error_code& error) {
-  std::vector<char> buffer(firstCopyBuffer);
+  ElasticBuffer buffer;
   std::size_t copied = 0;
   try {
-    while (const std::size_t count = from.read(buffer, deadline, error)) {
-      copied += to.writeAll({buffer.data(), count}, deadline, error);
+    for (std::string_view bytes; !(bytes = buffer.readFrom(from, deadline, error)).empty();) {
+      copied += to.writeAll(bytes, deadline, error);
       if (!error && deadline.passed()) error = errorOf(-ETIMEDOUT);
       if (error) break;
-      if (count == buffer.size() && count < maxCopyBuffer) buffer.resize(2 * count);
     }
   } catch (const WriteCancelled& cancelled) {
     throw WriteCancelled(cancelled.reason(), copied + cancelled.bytesSent());
