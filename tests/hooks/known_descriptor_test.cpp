@@ -63,7 +63,8 @@ TEST_F(ARememberedNumber, OfAFileReadsItWholeWhenOnlyItsStartIsCached) {
 TEST_F(ARememberedNumber, OfAFileReadsDatagramsOneByOneOnceItIsASocket) {
   onVirtual([&] {
     const Ends ends = unixEnds(SOCK_DGRAM);
-    for (const std::string_view text : {"one", "", "three"}) checked(send(ends.far, text.data(), text.size(), 0));
+    for (const std::string_view text : {"one", "", "three"})
+      checked(send(ends.far, text.data(), text.size(), 0));
     setOption(ends.near, SO_RCVTIMEO, timeval{0, 1000});
     const Fd number = fileWith("text");
     replaceUnseen(number, ends.near);
@@ -97,7 +98,8 @@ TEST_F(ARememberedNumber, OfAPipeDoesNotWaitOnceItIsNonBlocking) {
       put(ends.far, "x");
       EXPECT_EQ(readOnce(ends.near, 100), "x");
       setNonBlocking(ends.near);
-      EXPECT_EQ(codeOf([&] { readOnce(ends.near, 100); }), std::errc::resource_unavailable_try_again);
+      EXPECT_EQ(codeOf([&] { readOnce(ends.near, 100); }),
+                std::errc::resource_unavailable_try_again);
     });
   }
 }
@@ -109,7 +111,8 @@ int pollToRead(int descriptor, int milliseconds) {
 
 TEST(WeftsOwnSocket, MayBePolledBeforeItsOwnFirstWait) {
   auto ends = UnixStream::pair();
-  const auto poller = startVirtual([&] { EXPECT_EQ(pollToRead(ends.first.nativeHandle(), -1), 1); });
+  const auto poller =
+      startVirtual([&] { EXPECT_EQ(pollToRead(ends.first.nativeHandle(), -1), 1); });
   awaitParked(poller);
   const auto reader = startVirtual([&] { EXPECT_EQ(readSome(ends.first), ""); });
   awaitParked(reader);
@@ -148,7 +151,8 @@ void expectNoHerd(const std::function<void()>& send, const std::function<void()>
     awaitParked(taker = startVirtual([&] {
                   receive();
                   if (!first.exchange(false)) return;
-                  wokenWithFirst.setValue(std::ranges::count(takers, ThreadState::runnable, &VirtualThread::state));
+                  wokenWithFirst.setValue(
+                      std::ranges::count(takers, ThreadState::runnable, &VirtualThread::state));
                 }));
   }
   send();

@@ -12,7 +12,8 @@ struct RuntimeOptions {
   std::optional<std::size_t> carriers{};
   /// As `ThreadOptions::stackSize`. The default is `WEFT_STACK_SIZE`, or else 1 MiB.
   std::optional<std::size_t> stackSize{};
-  /// The cap on the threads behind `blocking`, and on those for lookups and for files. The default is 512.
+  /// The cap on the threads behind `blocking`, and on those for lookups and for files. The default
+  /// is 512.
   std::optional<std::size_t> maxBlockingThreads{};
 
   // For the tasks of all tenants together. By default there is no limit.
