@@ -169,7 +169,10 @@ bool TlsSession::isQuiet() {
   };
   std::error_code error;
   for (int reads = 0; step(peek, error) == Step::needsInput; ++reads) {
-    if (stream_.isReusable()) return !withinRecord;
+    if (stream_.isReusable()) {
+      incoming_.shrink();  // It may now be idle for long, with no read in progress.
+      return !withinRecord;
+    }
     if (reads == maxLateReads || pull(noTime)) break;
   }
   return false;

@@ -4,6 +4,11 @@
 
 namespace weft::detail {
 
+void ElasticBuffer::shrink() {
+  if (bytes_.size() != minSize) bytes_ = std::vector<char>(minSize);
+  wasFilled_ = false;
+}
+
 // A deadline would not do for the idle time: a connection that has timed out gives the same error.
 std::size_t ElasticBuffer::fill(Stream& stream, Deadline deadline, std::error_code& error) {
   auto read = [&] { return stream.read(bytes_, deadline, error); };
@@ -11,7 +16,7 @@ std::size_t ElasticBuffer::fill(Stream& stream, Deadline deadline, std::error_co
   try {
     return withTimeout(std::chrono::seconds(1), read);
   } catch (const TimedOut&) {
-    bytes_ = std::vector<char>(minSize);
+    shrink();
   }
   return read();
 }

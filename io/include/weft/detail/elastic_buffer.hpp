@@ -15,6 +15,9 @@ class WEFT_API ElasticBuffer {
   /// As `Stream::read`. The bytes stay valid until the next call.
   std::string_view readFrom(Stream& stream, Deadline deadline, std::error_code& error);
 
+  /// Makes it small at once, which ends the life of the bytes that were read.
+  void shrink();
+
  private:
   static constexpr std::size_t minSize = 2048;
   static constexpr std::size_t maxSize = std::size_t{64} << 10;  // More gains little.
