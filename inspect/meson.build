@@ -18,7 +18,7 @@ inspect = library('weft-inspect', 'src/documents.cpp', 'src/inspector.cpp', 'src
   install: true)
 weft_inspect_dep = declare_dependency(link_with: inspect, include_directories: inspect_includes, dependencies: weft_core_dep)
 
-weft_top = executable('weft-top', 'top/client.cpp', 'top/main.cpp', 'top/view.cpp',
+weft_top = executable('weft-top', 'top/client.cpp', 'top/main.cpp', 'top/session.cpp', 'top/view.cpp',
   dependencies: [weft_inspect_dep] + [inspect_needs['nlohmann_json'], inspect_needs['CLI11'], inspect_needs['ncursesw']],
   override_options: ['debug=false', 'optimization=0'],
   install_rpath: get_option('prefix') / get_option('libdir'),

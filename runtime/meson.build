@@ -1,6 +1,7 @@
 core_sources += files(
   'src/diagnostics/dump/carrier_sample.cpp',
   'src/diagnostics/dump/debugger_layout.cpp',
+  'src/diagnostics/dump/lock_holders.cpp',
   'src/diagnostics/dump/report_text.cpp',
   'src/diagnostics/dump/snapshot_builder.cpp',
   'src/diagnostics/dump/stall_report.cpp',
@@ -10,6 +11,7 @@ core_sources += files(
   'src/diagnostics/metrics/metrics.cpp',
   'src/diagnostics/metrics/runtime_stats.cpp',
   'src/diagnostics/metrics/trace.cpp',
+  'src/diagnostics/symbols/frame_filter.cpp',
   'src/diagnostics/symbols/loaded_code.cpp',
   'src/diagnostics/symbols/symbols.cpp',
   'src/diagnostics/symbols/unwinder.cpp',

@@ -17,6 +17,7 @@ core_sources += files(
   'src/fiber/local_values.cpp',
   'src/fiber/parker.cpp',
   'src/fiber/thread_identity.cpp',
+  'src/fiber/wait_note.cpp',
   'src/glibc/exit_notice.cpp',
   'src/glibc/handles.cpp',
   'src/glibc/layout.cpp',

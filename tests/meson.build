@@ -105,7 +105,7 @@ suites = {
     'runtime/tenant_test.cpp',
   ]},
   'diagnosis': {
-    'sources': ['diagnosis/dump_test.cpp', 'diagnosis/figures_test.cpp', 'diagnosis/stall_test.cpp', 'support/no_spare_carriers.cpp'],
+    'sources': ['diagnosis/dump_test.cpp', 'diagnosis/figures_test.cpp', 'diagnosis/stall_test.cpp', 'diagnosis/standard_locks_test.cpp', 'support/no_spare_carriers.cpp'],
     'needs': [weft_inspect_dep, inspect_needs['nlohmann_json']],
   },
   'conformance': {'io': true, 'libc': true, 'library': weft_dep, 'options': optimised, 'sources': [

@@ -16,6 +16,8 @@ std::string threadJson(const ThreadInfo& thread) {
   Json json{{"id", thread.id}, {"name", thread.name}, {"sinceMs", thread.since.count()}};
   if (!thread.executor.empty()) json["executor"] = thread.executor;
   if (thread.pastQuota) json["pastQuota"] = true;
+  if (thread.preempted) json["preempted"] = true;
+  if (thread.osThread != 0) json["osThread"] = thread.osThread;
   if (thread.carrier) json["carrier"] = *thread.carrier;
   if (thread.object != 0) json["object"] = thread.object;
   if (thread.blocker != 0) json["blocker"] = thread.blocker;
@@ -58,11 +60,14 @@ double inMicroseconds(std::chrono::duration<double, std::micro> time) { return t
 
 }  // namespace
 
-std::string threadDumpJson() {
+std::string threadDumpJson() { return toJson(snapshotThreads()); }
+
+std::string toJson(const ThreadSnapshot& snapshot) {
   std::string text;
   runOnOrdinaryThread([&] {
-    const ThreadSnapshot snapshot = snapshotThreads();
     Json json{{"deadlocks", snapshot.deadlocks}, {"queuesCutShort", snapshot.queuesCutShort}};
+    for (const StackGroup& group : snapshot.ordinaryThreads)
+      json["ordinaryThreads"].push_back(Json::parse(groupJson(group)));
     if (!snapshot.whyNoStacks.empty()) json["whyNoStacks"] = snapshot.whyNoStacks;
     text = jsonWithArray(std::move(json), "groups", snapshot.groups, groupJson) + '\n';
   });

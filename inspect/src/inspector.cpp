@@ -1,6 +1,6 @@
-// A client sends one line: overview, dump, json, metrics or trace. It gets the line "ok" and the
-// document, or a line with what is wrong. A trace lasts until the client sends more or stops
-// sending, and at most a minute.
+// A client sends one line: overview, dump, json, metrics, trace, or stacks and a row. "all " before
+// it keeps Weft's own frames. It gets the line "ok" and the document, or a line with what is wrong.
+// A trace lasts until the client sends more or stops sending, and at most a minute.
 
 #include <unistd.h>
 
@@ -16,7 +16,7 @@ namespace {
 
 using namespace std::chrono_literals;
 
-constexpr std::size_t maxRequest = 64;
+constexpr std::size_t maxRequest = 4096;
 constexpr auto timeToAsk = 2s;
 constexpr auto timeToTakeAnswer = 30s;
 constexpr auto maxTrace = 60s;
@@ -24,13 +24,20 @@ constexpr auto pauseWithoutDescriptors = 1s;
 
 std::string answerTo(UnixStream& client) {
   BufferedReader reader(client);
-  const std::string request = reader.readLine(maxRequest, timeToAsk).value_or("");
+  std::string request = reader.readLine(maxRequest, timeToAsk).value_or("");
+  const auto strip = [&request](std::string_view word) {
+    const bool found = request.starts_with(word);
+    if (found) request.erase(0, word.size());
+    return found;
+  };
+  const Frames frames = strip("all ") ? Frames::all : Frames::ofProgram;
+  if (strip("stacks ")) return detail::stacksOfRow(request, frames);
   if (request == "overview") return detail::overviewJson();
-  if (request == "dump") return threadDump();
-  if (request == "json") return threadDumpJson();
+  if (request == "dump") return toString(snapshotThreads(Stacks::all, frames));
+  if (request == "json") return toJson(snapshotThreads(Stacks::all, frames));
   if (request == "metrics") return metricsText();
   if (request != "trace")
-    throw std::invalid_argument("ask for overview, dump, json, metrics or trace");
+    throw std::invalid_argument("ask for overview, dump, json, metrics, trace or stacks");
   Trace trace;
   std::error_code over;
   reader.readLine(maxRequest, maxTrace, over);

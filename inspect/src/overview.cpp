@@ -74,13 +74,29 @@ Json carriers(const RuntimeStats& stats, const ThreadSnapshot& snapshot) {
   for (const StackGroup& group : snapshot.groups) {
     if (group.activity != Activity::running) break;
     for (const ThreadInfo& thread : group.threads) {
-      if (thread.carrier) json[*thread.carrier]["running"] = thread.name;
+      if (thread.carrier && *thread.carrier < json.size())
+        json[*thread.carrier]["running"] = thread.name;
     }
   }
   return json;
 }
 
 }  // namespace
+
+std::string stacksOfRow(std::string_view row, Frames frames) {
+  const std::string wanted = jsonText(Json::parse(row));
+  ThreadSnapshot all = snapshotThreads(Stacks::all, frames);
+  ThreadSnapshot chosen;
+  chosen.whyNoStacks = all.whyNoStacks;
+  for (StackGroup& group : all.groups) {
+    std::erase_if(group.threads, [&](const ThreadInfo& thread) {
+      return jsonText(Json::array({kindOf(thread), toString(group.activity), group.waitsFor})) !=
+             wanted;
+    });
+    if (!group.threads.empty()) chosen.groups.push_back(std::move(group));
+  }
+  return toString(chosen);
+}
 
 std::string overviewJson() {
   const RuntimeStats stats = runtimeStats();

@@ -13,6 +13,8 @@
 #define NCURSES_NOMACROS
 #include <curses.h>
 
+#include "session.hpp"
+
 namespace {
 
 using Seconds = std::chrono::duration<double>;
@@ -25,6 +27,8 @@ class Screen {
     cbreak();
     noecho();
     curs_set(0);
+    keypad(stdscr, true);
+    set_escdelay(25);
     if (has_colors() && start_color() == OK && use_default_colors() == OK)
       init_pair(1, COLOR_RED, -1);
   }
@@ -36,10 +40,11 @@ class Screen {
     using Style = top::Line::Style;
     erase();
     for (int row = 0; row < LINES && std::cmp_less(row, lines.size()); ++row) {
-      const auto& [text, style] = lines[static_cast<std::size_t>(row)];
-      attrset(static_cast<int>(style == Style::heading ? A_REVERSE
-                               : style == Style::alarm ? A_BOLD | COLOR_PAIR(1)
-                                                       : A_NORMAL));
+      const auto& [text, style, kind] = lines[static_cast<std::size_t>(row)];
+      attrset(static_cast<int>(style == Style::heading    ? A_REVERSE
+                               : style == Style::alarm    ? A_BOLD | COLOR_PAIR(1)
+                               : style == Style::selected ? A_BOLD
+                                                          : A_NORMAL));
       const std::string padding(style == Style::heading ? static_cast<std::size_t>(COLS) : 0, ' ');
       mvaddnstr(row, 0, (text + padding).c_str(), COLS);
     }
@@ -48,21 +53,23 @@ class Screen {
 };
 
 void watch(const std::string& target, Seconds interval) {
-  std::string before = top::ask(target, "overview");
+  using Clock = std::chrono::steady_clock;
+  top::Session session(target);
   const Screen screen;
   for (Seconds pause = std::min(interval, Seconds(0.2));; pause = interval) {
-    timeout(static_cast<int>(1000 * pause.count()));
-    if (const int key = getch(); key == 'q' || key == 'Q') return;
-    std::string now = top::ask(target, "overview");
-    Screen::show(top::layOut(before, now, static_cast<std::size_t>(LINES)));
-    before = std::move(now);
+    for (const auto due = Clock::now() + pause; Clock::now() < due;) {
+      Screen::show(session.lines(static_cast<std::size_t>(LINES)));
+      timeout(std::max(static_cast<int>(Seconds(due - Clock::now()).count() * 1000), 0) + 1);
+      if (const int key = getch(); key != ERR && !session.press(key)) return;
+    }
+    session.refresh();
   }
 }
 
 void printOnce(const std::string& target, Seconds interval) {
   const std::string before = top::ask(target, "overview");
   weft::this_thread::sleepFor(interval);
-  for (const top::Line& line : top::layOut(before, top::ask(target, "overview"), SIZE_MAX))
+  for (const top::Line& line : top::layOut(before, top::ask(target, "overview"), SIZE_MAX, {}))
     std::cout << line.text << '\n';
 }
 
@@ -71,7 +78,7 @@ void printOnce(const std::string& target, Seconds interval) {
 int main(int argc, char** argv) try {
   CLI::App app(
       "Shows the carriers, virtual threads and executors of a process that has a weft::Inspector. "
-      "Press q to leave.");
+      "The last line of the view names its keys.");
   std::string target;
   double interval = 1;
   double traceLength = 0;
@@ -79,6 +86,8 @@ int main(int argc, char** argv) try {
   app.add_option("-i,--interval", interval, "Seconds between looks")
       ->check(CLI::Range(0.05, 3600.0))
       ->capture_default_str();
+  bool allFrames = false;
+  app.add_flag("--all-frames", allFrames, "Keeps the frames of Weft and std::invoke in a dump");
   auto& instead = *app.add_option_group("Print and leave")->require_option(0, 1);
   auto flag = [&](const char* name, const char* meaning) {
     return instead.add_flag(name)->description(meaning);
@@ -95,7 +104,7 @@ int main(int argc, char** argv) try {
   const auto* document = std::find_if(documents.begin(), documents.end(),
                                       [](const auto* each) { return each->count() != 0; });
   if (document != documents.end()) {
-    std::cout << top::ask(target, (*document)->get_single_name());
+    std::cout << top::ask(target, (allFrames ? "all " : "") + (*document)->get_single_name());
   } else if (*trace) {
     std::cout << top::ask(target, "trace", Seconds(traceLength));
   } else if (*once || !isatty(STDOUT_FILENO) || !isatty(STDIN_FILENO)) {

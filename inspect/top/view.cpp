@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <cstdio>
+#include <cstring>
 #include <nlohmann/json.hpp>
 
 namespace top {
@@ -30,6 +31,16 @@ std::string printable(const Json& name) {
 }
 
 double number(const Json& object, const char* name) { return object.at(name).get<double>(); }
+
+Json stateOf(const Json& kind) {
+  return kind.at("state") == "waiting" ? kind.at("waitsFor") : kind.at("state");
+}
+
+void keepMatching(Table& table, const std::string& filter) {
+  std::erase_if(table, [&](const Line& line) {
+    return line.style != Line::Style::heading && !strcasestr(line.text.c_str(), filter.c_str());
+  });
+}
 
 class View {
  public:
@@ -67,13 +78,21 @@ class View {
     return table;
   }
 
-  [[nodiscard]] Table threads() const {
-    Table table{{"THREADS  STATE                         LONGEST  NAME", Line::Style::heading}};
-    for (const Json& kind : now_.at("threads")) {
-      const Json& state = kind.at("state") == "waiting" ? kind.at("waitsFor") : kind.at("state");
-      table.push_back({format("%7.0f  %-27.27s %7.1f s  ", number(kind, "count"),
-                              printable(state).c_str(), number(kind, "longest")) +
-                       printable(kind.at("name"))});
+  [[nodiscard]] Table threads(Order order) const {
+    Table table{{" THREADS  STATE                         LONGEST  NAME", Line::Style::heading}};
+    std::vector<Json> kinds = now_.at("threads");
+    std::ranges::stable_sort(kinds, {}, [order](const Json& kind) {
+      if (order == Order::state) return stateOf(kind);
+      return order == Order::name ? kind.at("name") : Json(-number(kind, nameOf(order)));
+    });
+    for (const Json& kind : kinds) {
+      const Json state = stateOf(kind);
+      table.push_back(
+          {format("%8.0f  %-27.27s %7.1f s  ", number(kind, "count"), printable(state).c_str(),
+                  number(kind, "longest")) +
+               printable(kind.at("name")),
+           Line::Style::plain,
+           Json::array({kind.at("name"), kind.at("state"), kind.at("waitsFor")}).dump()});
     }
     return table;
   }
@@ -121,9 +140,20 @@ class View {
 
 }  // namespace
 
-std::vector<Line> layOut(const std::string& before, const std::string& now, std::size_t height) {
+Order next(Order order) {
+  return order == Order::state ? Order::count : static_cast<Order>(static_cast<int>(order) + 1);
+}
+
+const char* nameOf(Order order) {
+  return std::array{"count", "longest", "name", "state"}.at(static_cast<std::size_t>(order));
+}
+
+std::vector<Line> layOut(const std::string& before, const std::string& now, std::size_t height,
+                         const Choices& choices) {
   const View view(before, now);
-  std::array tables{view.carriers(), view.threads(), view.executors(), view.osThreads()};
+  std::array tables{view.carriers(), view.threads(choices.order), view.executors(),
+                    view.osThreads()};
+  for (Table& table : tables) keepMatching(table, choices.filter);
   std::vector<Line> lines = view.summary();
 
   std::size_t total = lines.size();

@@ -13,6 +13,7 @@
 // Waiting, yielding, and when a lock's waiter has waited too long.
 #include "sched/src/base/clock_source.hpp"
 #include "sched/src/fiber/parker.hpp"
+#include "sched/src/fiber/wait_note.hpp"
 #include "sched/src/sync/spin.hpp"
 #include "sched/src/sync/starvation.hpp"
 #include "sched/src/time/deferred_wake.hpp"

@@ -2,6 +2,7 @@
 
 #include <sys/prctl.h>
 
+#include <algorithm>
 #include <iostream>
 #include <weft/inspect.hpp>
 #include <weft/weft.hpp>
@@ -33,8 +34,10 @@ thread_local std::string note;
 
 bool isSettled() {
   const weft::ThreadSnapshot now = weft::snapshotThreads(weft::Stacks::none);
-  return !now.deadlocks.empty() && now.groups[0].activity == weft::Activity::waiting &&
-         now.groups[0].threads.size() == 1200;
+  return !now.deadlocks.empty() &&
+         std::ranges::any_of(now.groups, [](const weft::StackGroup& group) {
+           return group.activity == weft::Activity::waiting && group.threads.size() == 1200;
+         });
 }
 
 int main() {

@@ -54,15 +54,27 @@ class Inspection(installed.Installed):
         self.assertRegex(view, r"%  weft-delay\n")
         self.assertIn(r"tick\"\n\u001b[2J", view)
 
-    def test_it_draws_in_a_terminal_and_leaves_on_q(self):
+    def test_in_a_terminal_it_sorts_filters_opens_stacks_and_leaves_on_q(self):
         tmux = ["tmux", "-S", self.root / "tmux.sock", "-f", "/dev/null"]
         output_of(*tmux, "new-session", "-d", "-x", "80", "-y", "24", self.weft_top, str(self.process.pid),
                   env=self.environment)
         self.addCleanup(subprocess.run, [*tmux, "kill-server"], capture_output=True)
         deadline = time.monotonic() + 60
-        while "OS THREAD" not in (screen := output_of(*tmux, "capture-pane", "-p")):
-            self.assertLess(time.monotonic(), deadline, screen)
-        self.assertIn("request-*", screen)
+
+        def screen_after(keys, expected):
+            output_of(*tmux, "send-keys", *keys)
+            while not re.search(expected, screen := output_of(*tmux, "capture-pane", "-p")):
+                self.assertLess(time.monotonic(), deadline, screen)
+            return screen
+
+        self.assertRegex(screen_after([], "q quit .* sort: count"), r"NAME\n> +1200 .* request-\*")
+        screen_after(["s", "s"], r"(?s)NAME\n[^\n]* payment\n.*sort: name")
+        self.assertNotIn("payment", screen_after(["/", "REFx", "BSpace", "Enter"], "/ filter: REF *\n"))
+        self.assertNotIn("weft::detail", screen_after(["Enter"], r'(?s)#2 "refund".*at transfer\(.*Esc back'))
+        screen_after(["a"], r"(?s)weft::detail.*hide Weft")
+        screen_after(["Escape"], "/ filter: REF")
+        screen_after(["Escape"], r"payment\n>.* refund\n")
+        screen_after(["Up"], r"\n>.* payment\n")
         output_of(*tmux, "send-keys", "q")
         while subprocess.run([*tmux, "has-session"], capture_output=True).returncode == 0:
             self.assertLess(time.monotonic(), deadline)
@@ -73,6 +85,8 @@ class Inspection(installed.Installed):
         self.assertRegex(dump, r"at transfer\(.*inspected_program.cpp:\d+\)")
         self.assertRegex(dump, r"at weft::Channel<int>::receive\(\) .*\n +at .*inspected_program.cpp:\d+\)")
         self.assertLess(dump.count("\n"), 100)
+        self.assertNotIn("__invoke", dump)
+        self.assertIn("__invoke", self.top("--dump", "--all-frames"))
         document = json.loads(self.top("--json"))
         self.assertEqual(document["deadlocks"], [[1, 2]])
         self.assertEqual(max(len(group["threads"]) for group in document["groups"]), 1200)
@@ -99,7 +113,7 @@ class Inspection(installed.Installed):
         self.assertIn("weft::Inspector", result.stderr)
 
     def test_bad_requests_get_a_reason_and_harm_no_later_one(self):
-        for request, reason in [(b"\xff\0\n", b"ask for"), (b"", b"ask for"), (b"x" * 200, b"line")]:
+        for request, reason in [(b"\xff\0\n", b"ask for"), (b"", b"ask for"), (b"x" * 5000, b"line")]:
             with socket.socket(socket.AF_UNIX) as client:
                 client.connect(str(self.socket))
                 client.sendall(request)

@@ -9,7 +9,7 @@ namespace {
 using glibc::StreamLock;
 
 constinit Buckets<256> streamBuckets{};
-constinit ParkingLot streamWaiters(streamBuckets, WaitReason::standardMutex);
+constinit ParkingLot streamWaiters(streamBuckets, WaitReason::stream);
 
 /// A waiter's claim to be the one fiber that waits for its stream in the kernel.
 class Sentry {

@@ -79,7 +79,8 @@ long waitOnFiber(const SystemCallArguments& with) noexcept {
   const auto mask = absolute ? static_cast<std::uint32_t>(with[5]) : FUTEX_BITSET_MATCH_ANY;
   const bool polls = std::exchange(yieldsSinceWait, 0) == yieldsOfAPoller &&
                      mask == FUTEX_BITSET_MATCH_ANY && !Parker::current().flags().pinned();
-  Sleeper sleeper(polls ? pollersOf(word, expected == 0) : word);
+  Sleeper sleeper(word);
+  if (polls) sleeper.address = pollersOf(word, expected == 0);
   sleeper.mask = mask;
   if ((time && !isLength(*time)) || sleeper.mask == 0 || (realTime && !absolute)) {
     return trap(SYS_futex, with);

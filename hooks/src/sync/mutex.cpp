@@ -14,11 +14,19 @@ namespace {
 constinit Buckets<4096> mutexBuckets{};
 constinit ParkingLot mutexWaiters(mutexBuckets, WaitReason::standardMutex);
 
+// For a thread that blocks its OS thread, and has just failed to get the mutex.
+[[gnu::noinline]] int awaitInLibc(pthread_mutex_t* mutex, const ClockLimit& limit) noexcept {
+  const pid_t owner = glibc::ownerOf(*mutex);
+  const WaitNote note(WaitReason::standardMutex, mutex, Endless{limit.never()}, owner);
+  return lockOnOsThread(owner, [&] { return lockMutexInLibc(mutex, limit); });
+}
+
 [[gnu::noinline]] int lockSlow(Parker& fiber, pthread_mutex_t* mutex, const ClockLimit& limit,
                                const void* caller) noexcept {
   const bool relocks = glibc::typeOf(*mutex) == PTHREAD_MUTEX_ERRORCHECK &&
                        glibc::ownerOf(*mutex) == glibc::virtualThreadId();
-  if (relocks || !mayPark(fiber, caller)) return lockMutexInLibc(mutex, limit);
+  if (relocks) return lockMutexInLibc(mutex, limit);
+  if (!mayPark(fiber, caller)) return awaitInLibc(mutex, limit);
 
   const auto take = [mutex] {
     return !glibc::looksLocked(*mutex) && libc().pthread_mutex_trylock(mutex) == 0;
@@ -59,8 +67,8 @@ int lockFor(const void* caller, Lock lock) noexcept {
 
 int lockMutex(pthread_mutex_t* mutex, const void* caller) noexcept {
   if (Parker* fiber = callingFiber()) return lockOnFiber(*fiber, mutex, {}, caller);
-  return lockOnOsThread(glibc::ownerOf(*mutex),
-                        [mutex] { return libc().pthread_mutex_lock(mutex); });
+  const int tried = libc().pthread_mutex_trylock(mutex);
+  return tried == EBUSY ? awaitInLibc(mutex, {}) : tried;
 }
 
 int unlockMutex(pthread_mutex_t* mutex) noexcept {

@@ -97,7 +97,7 @@ void ParkingLot::emptyAllAfterFork() noexcept {
 }
 
 void ParkingLot::add(Bucket& bucket, Sleeper& sleeper) noexcept {
-  sleeper.ticket = sleeper.parker.arm(reason_, Cancellable::no);
+  sleeper.ticket = sleeper.parker.arm(reason_, Cancellable::no, sleeper.object);
   sleeper.queued = true;
   sleeper.arrival = bucket.arrivals++;
   Sleeper*& link = linkTo(bucket, sleeper.address);
@@ -126,7 +126,7 @@ bool ParkingLot::park(Sleeper& sleeper, Deadline deadline) noexcept {
 // A deferred wake has no room to say which address it was for.
 void ParkingLot::wakeWholeBucket(DeferredWake& deferred) noexcept {
   static_assert(offsetof(Bucket, deferred) == 0);
- auto& bucket = reinterpret_cast<Bucket&>(deferred);
+  auto& bucket = reinterpret_cast<Bucket&>(deferred);
   IntrusiveList<Sleeper> claimed;
   {
     const detail::LockGuard held(bucket.lock);

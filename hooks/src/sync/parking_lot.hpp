@@ -28,9 +28,11 @@ inline void fenceAfterAtomic() noexcept {
 }
 
 struct Sleeper : detail::ListLinks<Sleeper> {
-  explicit Sleeper(const void* object) noexcept : address(object) {}
+  explicit Sleeper(const void* awaited) noexcept : address(awaited), object(awaited) {}
 
   const void* address;
+  const void* object;  ///< What a dump shows.
+
   std::uint32_t mask = ~0U;  ///< The sleeper is woken only by a mask that shares a bit with this.
   bool first = false;        ///< The sleeper goes to the front of the queue.
   bool starving = false;     ///< From its wake-up until it runs, its object is `overdue`.
@@ -53,7 +55,7 @@ struct Sleeper : detail::ListLinks<Sleeper> {
 class ParkingLot {
  public:
   struct Bucket {
- detail::DeferredWake deferred;  // First, so that it has the bucket's address.
+    detail::DeferredWake deferred;  // First, so that it has the bucket's address.
     detail::AdaptiveLock lock;
     std::atomic<std::uint32_t> sleepers{0};  // Written under the lock.
     Sleeper* root WEFT_GUARDED_BY(lock) = nullptr;

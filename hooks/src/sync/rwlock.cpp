@@ -9,8 +9,8 @@ enum class Access : bool { read, write };
 
 constinit Buckets<1024> readerBuckets{};
 constinit Buckets<1024> writerBuckets{};
-constinit ParkingLot waitingReaders(readerBuckets, WaitReason::standardMutex);
-constinit ParkingLot waitingWriters(writerBuckets, WaitReason::standardMutex);
+constinit ParkingLot waitingReaders(readerBuckets, WaitReason::standardSharedMutex);
+constinit ParkingLot waitingWriters(writerBuckets, WaitReason::standardSharedMutex);
 
 // Counted only for a lock that prefers writers, since libc does not know of them.
 std::atomic_ref<unsigned> parkedWritersOf(pthread_rwlock_t* lock) noexcept {
@@ -30,6 +30,9 @@ int tryInLibc(pthread_rwlock_t* lock, Access access) noexcept {
 
 int lockInLibc(pthread_rwlock_t* lock, Access access, const ClockLimit& limit) noexcept {
   const bool reads = access == Access::read;
+  if (const int tried = limit.valid() ? tryInLibc(lock, access) : EBUSY; tried != EBUSY)
+    return tried;
+  const WaitNote note(WaitReason::standardSharedMutex, lock, Endless{limit.never()});
   if (limit.never()) {
     return lockOnOsThread(glibc::writerOf(*lock), [=] {
       return reads ? libc().pthread_rwlock_rdlock(lock) : libc().pthread_rwlock_wrlock(lock);

@@ -8,7 +8,7 @@ namespace weft::hooks {
 namespace {
 
 constinit Buckets<256> spinLockBuckets{};
-constinit ParkingLot spinLockWaiters(spinLockBuckets, WaitReason::standardMutex);
+constinit ParkingLot spinLockWaiters(spinLockBuckets, WaitReason::spinLock);
 
 // Its holder may be parked.
 bool pollSpinLock(pthread_spinlock_t* lock, std::uint64_t tries) noexcept {

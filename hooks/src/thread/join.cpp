@@ -19,6 +19,8 @@ int joinInLibc(pthread_t thread, void** result, const ClockLimit& limit) {
 }
 
 int joinUntil(pthread_t thread, void** result, const ClockLimit& limit, const void* caller) {
+  const WaitNote note(WaitReason::osThread, std::bit_cast<const void*>(thread),
+                      Endless{limit.never()});
   // A virtual thread's handle is a detached thread's, which libc refuses to join.
   if (!mayPark(caller) || !limit.valid() || glibc::fiberOf(thread)) {
     const lifecycle::ExitWait wait(lifecycle::NeedsFibers::perhaps);

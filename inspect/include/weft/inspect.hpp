@@ -13,6 +13,8 @@ namespace weft {
 
 /// As `threadDump`, but it lists every thread.
 [[nodiscard]] WEFT_API std::string threadDumpJson();
+/// The same of a snapshot that the caller has taken.
+[[nodiscard]] WEFT_API std::string toJson(const ThreadSnapshot& snapshot);
 
 /// In the Trace Event format, which Perfetto opens. A virtual thread parks meanwhile.
 [[nodiscard]] WEFT_API std::string traceJson(const std::vector<TraceEvent>& runs);

@@ -26,13 +26,13 @@ class WEFT_API Mutex {
         !state_.compare_exchange_strong(free, locked)) [[unlikely]] {
       return lockSlow();
     }
-    setHolder(detail::FiberHead::current());
+    setHolder(detail::FiberHead::idOf(detail::FiberHead::current()));
   }
 
   [[nodiscard]] bool try_lock() noexcept;
 
   void unlock() noexcept {
-    setHolder(nullptr);
+    setHolder(0);
     std::uint32_t expected = locked;
     if (__tsan_acquire || !state_.compare_exchange_strong(expected, 0)) [[unlikely]]
       unlockSlow();
@@ -41,9 +41,7 @@ class WEFT_API Mutex {
  private:
   enum Bits : std::uint32_t { locked = 1, hasWaiters = 2 };
 
-  void setHolder(const detail::FiberHead* fiber) noexcept {
-    holder_.store(detail::FiberHead::idOf(fiber), std::memory_order_relaxed);
-  }
+  void setHolder(std::uint64_t id) noexcept { holder_.store(id, std::memory_order_relaxed); }
 
   void lockSlow() noexcept;
   void unlockSlow() noexcept;

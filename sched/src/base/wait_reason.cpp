@@ -14,6 +14,14 @@ const char* toString(WaitReason reason) noexcept {
       return "a mutex";
     case WaitReason::standardMutex:
       return "a standard mutex";
+    case WaitReason::standardSharedMutex:
+      return "a standard shared mutex";
+    case WaitReason::spinLock:
+      return "a spin lock";
+    case WaitReason::stream:
+      return "a stdio stream";
+    case WaitReason::osThread:
+      return "an OS thread to end";
     case WaitReason::condition:
       return "a condition variable";
     case WaitReason::semaphore:

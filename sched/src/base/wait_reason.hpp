@@ -10,8 +10,12 @@ enum class WaitReason : std::uint8_t {
   sleep,
   join,
   executor,
-  mutex,  ///< The awaited address is that of a word with the holder's id.
-  standardMutex,
+  mutex,                ///< The awaited address is that of a word with the holder's id.
+  standardMutex,        ///< A `pthread_mutex_t`.
+  standardSharedMutex,  ///< A `pthread_rwlock_t`.
+  spinLock,
+  stream,
+  osThread,  ///< The awaited address is its `pthread_t`.
   condition,
   semaphore,
   latch,

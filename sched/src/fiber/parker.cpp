@@ -4,7 +4,9 @@
 
 #include "fiber.hpp"
 #include "sched/src/base/thread_local.hpp"
+#include "sched/src/glibc/handles.hpp"
 #include "sched/src/process/lifecycle.hpp"
+#include "wait_note.hpp"
 
 namespace weft::detail {
 namespace {
@@ -39,6 +41,11 @@ Parker& Parker::enterWait() {
   if (self.mustStop()) [[unlikely]]
     self.throwCancelled();
   return self;
+}
+
+std::uint64_t Parker::idOfCaller() noexcept {
+  const Parker* fiber = ofCurrentFiber();
+  return fiber ? fiber->id() : idOfOsThread(glibc::kernelIdOf(pthread_self()));
 }
 
 Fiber* Parker::fiber() noexcept { return isFiber() ? static_cast<Fiber*>(this) : nullptr; }
@@ -164,6 +171,7 @@ WaitOutcome Parker::park(Deadline deadline) noexcept {
 [[gnu::noinline]] void Parker::blockThread(Deadline deadline) noexcept {
   RealTime limit = realLimit(deadline);
   const WaitReason reason = waitReason();
+  const WaitNote note(reason, awaited(), Endless{deadline.never()});
   const bool forKernel = reason == WaitReason::sleep || reason == WaitReason::socket ||
                          reason == WaitReason::descriptor || reason == WaitReason::file ||
                          reason == WaitReason::blocking;

@@ -109,6 +109,8 @@ class WEFT_FOR_HOOKS Parker : public FiberHead {
   [[nodiscard]] bool hibernates() const noexcept { return hibernates_; }
 
   [[nodiscard]] std::uint64_t id() const noexcept { return number; }
+  /// The calling fiber's id, or `idOfOsThread`.
+  [[nodiscard]] static std::uint64_t idOfCaller() noexcept;
   /// Null for an ordinary thread.
   [[nodiscard]] Fiber* fiber() noexcept;
 

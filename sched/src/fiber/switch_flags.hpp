@@ -4,6 +4,7 @@
 
 #include "sched/src/base/assert.hpp"
 #include "sched/src/base/critical_section.hpp"
+#include "sched/src/base/peek.hpp"
 
 namespace weft::detail {
 
@@ -27,6 +28,8 @@ class SwitchFlags {
   [[nodiscard]] bool none() const noexcept { return word_ == 0; }
   /// Whether any of the given flags is set.
   [[nodiscard]] bool has(std::uint64_t flags) const noexcept { return (word_ & flags) != 0; }
+  /// A hint, for a thread that does not have the fiber.
+  [[nodiscard]] bool peekHas(Flag flag) const noexcept { return (peek(word_) & flag) != 0; }
   void set(Flag flag, bool on = true) noexcept { word_ = on ? word_ | flag : word_ & ~flag; }
   void clear(Flag flag) noexcept { set(flag, false); }
 

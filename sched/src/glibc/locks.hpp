@@ -6,6 +6,7 @@
 #include <pthread.h>
 
 #include <atomic>
+#include <cstddef>
 #include <cstdio>
 
 namespace weft::detail::glibc {
@@ -42,6 +43,10 @@ inline pid_t ownerOf(pthread_mutex_t& mutex) noexcept {
 inline pid_t writerOf(pthread_rwlock_t& lock) noexcept {
   return std::atomic_ref(lock.__data.__cur_writer).load(std::memory_order_relaxed);
 }
+
+// Where those two are, for a reader that must not touch the lock.
+inline constexpr std::ptrdiff_t ownerInMutex = offsetof(pthread_mutex_t, __data.__owner);
+inline constexpr std::ptrdiff_t writerInRwlock = offsetof(pthread_rwlock_t, __data.__cur_writer);
 
 inline bool isProcessShared(const pthread_rwlock_t& lock) noexcept { return lock.__data.__shared; }
 

@@ -4,7 +4,6 @@
 
 #include <weft/mutex.hpp>
 
-#include "sched/src/fiber/fiber.hpp"
 #include "spin.hpp"
 #include "starvation.hpp"
 #include "waiter.hpp"
@@ -28,7 +27,7 @@ bool deservesHandOver(const Starvation& waiter, Clock::time_point lastHandOver) 
 bool Mutex::try_lock() noexcept {
   if ((state_.load() & locked) || (state_.fetch_or(locked) & locked)) return false;
   tsanAcquireIfUninstrumented(this);
-  setHolder(Fiber::current());
+  setHolder(Parker::idOfCaller());
   return true;
 }
 
@@ -50,7 +49,7 @@ void Mutex::lockSlow() noexcept {
             .cancellable = Cancellable::no,
             .awaited = &holder_,
             .atFront = woken});
-    if (waiter.served) return setHolder(Fiber::current());
+    if (waiter.served) return setHolder(Parker::idOfCaller());
   }
 }
 

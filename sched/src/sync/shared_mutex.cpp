@@ -20,7 +20,7 @@ bool SharedMutex::tryAcquire(Access access) noexcept {
   for (std::uint64_t state = state_.load(); admits(state, access);) {
     if (!state_.compare_exchange_weak(state, state + shareOf(access))) continue;
     tsanAcquireIfUninstrumented(this);
-    if (access == Access::write) setWriter(Fiber::idOf(Fiber::current()));
+    if (access == Access::write) setWriter(Parker::idOfCaller());
     return true;
   }
   return false;

@@ -4,6 +4,7 @@
 
 #include "carrier_sample.hpp"
 
+#include <sys/uio.h>
 #include <ucontext.h>
 
 #include <csignal>
@@ -23,7 +24,7 @@ using namespace std::chrono_literals;
 constexpr int samplingSignal = SIGVTALRM;
 constexpr auto longestKernelTick = 10ms;
 constexpr auto longestWaitForCpu = 1s;
-constexpr int mostSamplingTries = 5;
+constexpr int maxSamplingTries = 5;
 
 struct SampleRequest {
   enum State : std::uint32_t { idle, wanted, taking, taken };
@@ -91,7 +92,7 @@ void awaitSample(const Carrier& carrier) noexcept {
 
 // False if the carrier took no signal, and so may have blocked.
 bool sampleOnCpu(const Carrier& carrier, std::uint64_t fiberId, StackImage& image) {
-  image.words.reserve(StackImage::mostWords);
+  image.words.reserve(StackImage::maxWords);
   const std::lock_guard held(samplingLock);
   sigevent event{};
   event.sigev_notify = SIGEV_THREAD_ID;
@@ -134,9 +135,26 @@ bool sampleBlocked(const Carrier& carrier, const Stack& stack, CarrierSample& sa
 
 }  // namespace
 
+// Through the kernel, which copies up to the end of the mapping, and fails if the thread has gone.
+CarrierSample sampleOrdinaryThread(pid_t thread) {
+  const std::optional<proc::BlockedAt> blocked = proc::blockedAt(thread);
+  if (!blocked) return {};
+  CarrierSample sample{.systemCall = systemCallName(blocked->systemCall), .image = {}};
+  StackImage& image = sample.image;
+  image.pc = blocked->pc;
+  image.start = image.sp = blocked->sp;
+  image.words.resize(StackImage::maxWords);
+  const iovec into{image.words.data(), image.words.size() * sizeof image.sp};
+  const iovec from{std::bit_cast<void*>(image.sp), into.iov_len};
+  const valgrind::ReportsOff readsWholeStack;
+  const long copied = systemCall(SYS_process_vm_readv, getpid(), &into, 1, &from, 1, 0);
+  image.words.resize(static_cast<std::size_t>(std::max(copied, 0L)) / sizeof image.sp);
+  return proc::blockedAt(thread) == blocked ? sample : CarrierSample();
+}
+
 CarrierSample sampleCarrier(const Carrier& carrier, const Stack& stack, std::uint64_t fiberId) {
   CarrierSample sample;
-  for (int tries = 0; tries < mostSamplingTries && stack.suspendSeq() == 0; ++tries) {
+  for (int tries = 0; tries < maxSamplingTries && stack.suspendSeq() == 0; ++tries) {
     if (sampleBlocked(carrier, stack, sample) || sampleOnCpu(carrier, fiberId, sample.image)) break;
   }
   return sample;

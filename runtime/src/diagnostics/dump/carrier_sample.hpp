@@ -1,5 +1,7 @@
 #pragma once
 
+#include <sys/types.h>
+
 #include <string>
 
 #include "runtime/src/diagnostics/symbols/stack_image.hpp"
@@ -17,5 +19,8 @@ struct CarrierSample {
 /// `stack` is the fiber's, and must stay mapped. It takes about a tick of the kernel's, or up to
 /// seconds if the carrier gets no CPU.
 CarrierSample sampleCarrier(const Carrier& carrier, const Stack& stack, std::uint64_t fiberId);
+
+/// The same for an ordinary thread, if it is blocked in the kernel.
+CarrierSample sampleOrdinaryThread(pid_t thread);
 
 }  // namespace weft::detail

@@ -1,13 +1,13 @@
 // Dumps and stall reports in words.
 
-#include "report_text.hpp"
-
 #include <algorithm>
 #include <map>
 #include <span>
 #include <sstream>
 #include <weft/stall.hpp>
+#include <weft/thread_dump.hpp>
 
+#include "sched/src/fiber/wait_note.hpp"
 #include "utf8.hpp"
 
 namespace weft {
@@ -33,7 +33,7 @@ class Report {
   }
 
   Report& operator<<(const ThreadInfo& thread) {
-    *this << '#' << thread.id;
+    identify(thread.id);
     if (!thread.name.empty()) (*this << ' ').quote(thread.name);
     if (!thread.executor.empty()) (*this << " of executor ").quote(thread.executor);
     return *this;
@@ -63,12 +63,18 @@ class Report {
                            });
     for (const ThreadInfo& thread : shown) {
       *this << "  " << thread;
-      thread.carrier ? *this << " for " << thread.since << ", carrier " << *thread.carrier
-                     : *this << ", not started";
+      if (thread.carrier) {
+        *this << " for " << thread.since << ", carrier " << *thread.carrier;
+      } else if (thread.osThread == 0) {
+        *this << ", not started";
+      } else if (thread.object != 0) {
+        *this << " for " << thread.since;
+      }
+      if (thread.preempted) *this << ", preempted";
       if (thread.object != 0)
         *this << ", on " << std::hex << std::showbase << thread.object << std::dec;
       if (thread.pastQuota) *this << ", past its quota";
-      if (thread.blocker != 0) *this << ", blocked by #" << thread.blocker;
+      if (thread.blocker != 0) (*this << ", blocked by ").identify(thread.blocker);
       *this << '\n';
     }
     if (threads.size() > shown.size())
@@ -78,6 +84,14 @@ class Report {
   std::string finish() && { return std::move(text_).str(); }
 
  private:
+  void identify(std::uint64_t id) {
+    if (id > detail::idOfOsThread(0)) {
+      *this << "OS thread " << id - detail::idOfOsThread(0);
+    } else {
+      *this << '#' << id;
+    }
+  }
+
   // A name must not be able to forge a line, to command a terminal, or to make the text not UTF-8.
   void quote(std::string_view name) {
     constexpr std::string_view digits = "0123456789abcdef";
@@ -105,9 +119,11 @@ void describeDeadlocks(const ThreadSnapshot& snapshot, Report& report) {
   for (const auto& cycle : snapshot.deadlocks) {
     for (const std::uint64_t id : cycle) members[id];
   }
-  for (const StackGroup& group : snapshot.groups) {
-    for (const ThreadInfo& thread : group.threads) {
-      if (members.contains(thread.id)) members[thread.id] = {&thread, group.waitsFor};
+  for (const auto* groups : {&snapshot.groups, &snapshot.ordinaryThreads}) {
+    for (const StackGroup& group : *groups) {
+      for (const ThreadInfo& thread : group.threads) {
+        if (members.contains(thread.id)) members[thread.id] = {&thread, group.waitsFor};
+      }
     }
   }
   const std::size_t shown = std::min(snapshot.deadlocks.size(), maxThreadsShown);
@@ -124,6 +140,19 @@ void describeDeadlocks(const ThreadSnapshot& snapshot, Report& report) {
   }
 }
 
+void describeGroup(const StackGroup& group, Report& report) {
+  const bool ordinary = !group.threads.empty() && group.threads.front().osThread != 0;
+  report << '\n' << group.threads.size() << (ordinary ? " ordinary " : " ");
+  report << (ordinary && group.waitsFor.empty() ? "that others wait for"
+                                                : toString(group.activity));
+  if (!group.waitsFor.empty())
+    report << (group.activity == Activity::waiting ? " for " : ", blocked on ") << group.waitsFor;
+  if (!group.systemCall.empty()) report << ", in system call " << group.systemCall;
+  report << ":\n";
+  report.list(group.threads);
+  report << group.stack;
+}
+
 }  // namespace
 
 const char* toString(Activity activity) noexcept {
@@ -132,7 +161,7 @@ const char* toString(Activity activity) noexcept {
                                           : "waiting";
 }
 
-std::string detail::textOf(const ThreadSnapshot& snapshot) {
+std::string toString(const ThreadSnapshot& snapshot) {
   std::map<Activity, std::size_t> counts;
   for (const StackGroup& group : snapshot.groups) counts[group.activity] += group.threads.size();
   Report report;
@@ -143,14 +172,8 @@ std::string detail::textOf(const ThreadSnapshot& snapshot) {
   if (!snapshot.whyNoStacks.empty()) report << "No stacks: " << snapshot.whyNoStacks << '\n';
   describeDeadlocks(snapshot, report);
 
-  for (const StackGroup& group : snapshot.groups) {
-    report << '\n' << group.threads.size() << ' ' << toString(group.activity);
-    if (!group.waitsFor.empty()) report << " for " << group.waitsFor;
-    if (!group.systemCall.empty()) report << ", in system call " << group.systemCall;
-    report << ":\n";
-    report.list(group.threads);
-    report << group.stack;
-  }
+  for (const StackGroup& group : snapshot.ordinaryThreads) describeGroup(group, report);
+  for (const StackGroup& group : snapshot.groups) describeGroup(group, report);
   return std::move(report).finish();
 }
 

@@ -3,10 +3,13 @@
 
 #include "snapshot_builder.hpp"
 
+#include <algorithm>
 #include <future>
+#include <map>
 #include <tuple>
 
 #include "carrier_sample.hpp"
+#include "lock_holders.hpp"
 #include "runtime/src/diagnostics/symbols/unwinder.hpp"
 #include "sched/src/blocking/blocking_pool.hpp"
 #include "sched/src/scheduler/scheduler.hpp"
@@ -17,7 +20,7 @@ namespace {
 
 class SnapshotBuilder {
  public:
-  explicit SnapshotBuilder(Stacks wanted) : wanted_(wanted) {}
+  SnapshotBuilder(Stacks wanted, Frames frames) : wanted_(wanted), frames_(frames) {}
 
   ThreadSnapshot take(std::optional<std::size_t> first) && {
     if (first) lookAtRunning(scheduler_.core(*first));
@@ -31,13 +34,23 @@ class SnapshotBuilder {
     for (auto& [seen, sample] : sampled_)
       add(std::move(seen), unwind(sample.image), std::move(sample.systemCall));
 
+    findLockHolders(threads_);
     snapshot_.deadlocks = findDeadlocks(threads_);
+    victims_ = countVictims(threads_);
+    lookAtOrdinaryThreads();
     formGroups();
     return std::move(snapshot_);
   }
 
  private:
-  using GroupKey = std::tuple<Activity, WaitReason, Unwinder::Calls, std::string>;
+  using Rank = std::tuple<bool, bool, std::size_t, bool, std::size_t>;
+
+  // Where a thread is. There is one for each of `threads_`.
+  struct Place {
+    Unwinder::Calls calls = nullptr;
+    std::string systemCall;
+    bool shown = true;
+  };
 
   template <class Queue>
   void lookIn(Queue& queue) {
@@ -96,36 +109,70 @@ class SnapshotBuilder {
   }
 
   void add(ThreadSample seen, Unwinder::Calls calls, std::string systemCall = {}) {
-    auto& group = groups_[{seen.activity, seen.reason, calls, std::move(systemCall)}];
-    group.push_back(&threads_.emplace_back(std::move(seen)));
+    threads_.push_back(std::move(seen));
+    places_.push_back({calls, std::move(systemCall)});
+  }
+
+  // Most that wait, such as `main` in a join, have nothing to do with any trouble.
+  void lookAtOrdinaryThreads() {
+    while (places_.size() < threads_.size()) {
+      const ThreadSample& thread = threads_[places_.size()];
+      Place& place = places_.emplace_back();
+      place.shown = victims_.contains(thread.info.id) ||
+                    (thread.holder != Holder() && thread.reason != WaitReason::osThread);
+      if (!place.shown || wanted_ != Stacks::all) continue;
+      const CarrierSample sample = sampleOrdinaryThread(thread.info.osThread);
+      place.calls = unwind(sample.image);
+      if (!thread.note) place.systemCall = sample.systemCall;
+    }
   }
 
   // Stacks that differ only in the scheduler's frames are one group.
   void formGroups() {
-    std::map<std::tuple<Activity, WaitReason, std::vector<std::uintptr_t>, std::string>,
-             std::size_t>
-        indices;
-    for (const auto& [key, members] : groups_) {
-      const auto& [activity, reason, calls, systemCall] = key;
-      const auto places = calls ? code_->placesToShow(*calls) : std::vector<std::uintptr_t>();
-      const auto [index, isNew] =
-          indices.try_emplace({activity, reason, places, systemCall}, snapshot_.groups.size());
-      StackGroup& group = isNew ? snapshot_.groups.emplace_back() : snapshot_.groups[index->second];
-      group.activity = activity;
-      group.waitsFor = activity == Activity::waiting ? toString(reason) : "";
-      group.systemCall = systemCall;
-      if (calls && isNew) group.stack = code_->describe(places);
-      group.threads.reserve(group.threads.size() + members.size());
-      for (ThreadSample* member : members) group.threads.push_back(std::move(member->info));
+    using Kind = std::tuple<bool, Activity, const char*, std::string_view>;
+    std::map<std::pair<Kind, std::vector<std::uintptr_t>>, StackGroup> groups;
+    std::map<std::pair<Kind, Unwinder::Calls>, StackGroup*> known;
+    for (std::size_t i = 0; i < threads_.size(); ++i) {
+      ThreadSample& thread = threads_[i];
+      const auto& [calls, systemCall, shown] = places_[i];
+      if (!shown) continue;
+      const char* waitsFor =
+          thread.activity == Activity::waiting || thread.note ? toString(thread.reason) : "";
+      const Kind kind{thread.info.osThread != 0, thread.activity, waitsFor, systemCall};
+      StackGroup*& group = known[{kind, calls}];
+      if (!group) {
+        const auto addresses = calls ? code_->placesToShow(*calls) : std::vector<std::uintptr_t>();
+        group = &groups
+                     .try_emplace({kind, addresses},
+                                  StackGroup{thread.activity, waitsFor, systemCall, {}, {}})
+                     .first->second;
+        if (calls && group->threads.empty()) group->stack = code_->describe(addresses, frames_);
+      }
+      group->threads.push_back(std::move(thread.info));
     }
-    auto rank = [](const StackGroup& group) {
-      return std::pair(group.activity == Activity::running, group.threads.size());
-    };
-    std::sort(snapshot_.groups.begin(), snapshot_.groups.end(),
-              [&](const auto& a, const auto& b) { return rank(a) > rank(b); });
+
+    std::multimap<Rank, StackGroup*, std::greater<>> ranked;
+    for (auto& [key, group] : groups) ranked.emplace(rankOf(group), &group);
+    for (const auto& [rank, group] : ranked) {
+      const bool ordinary = group->threads.front().osThread != 0;
+      (ordinary ? snapshot_.ordinaryThreads : snapshot_.groups).push_back(std::move(*group));
+    }
+  }
+
+  // Culprits come before their victims.
+  [[nodiscard]] Rank rankOf(const StackGroup& group) const {
+    std::size_t maxVictims = 0;
+    for (const ThreadInfo& thread : group.threads) {
+      if (const auto found = victims_.find(thread.id); found != victims_.end())
+        maxVictims = std::max(maxVictims, found->second);
+    }
+    return {group.activity == Activity::running,
+            std::ranges::any_of(group.threads, &ThreadInfo::pastQuota), maxVictims,
+            std::ranges::any_of(group.threads, &ThreadInfo::preempted), group.threads.size()};
   }
 
   Stacks wanted_;
+  Frames frames_;
   Scheduler& scheduler_ = Scheduler::instance();
   StackPool::Visit pool_{scheduler_.stacks()};
   std::optional<LoadedCode> code_;
@@ -136,14 +183,15 @@ class SnapshotBuilder {
   // Running threads. They are unwound last, so that the others are seen sooner.
   std::vector<std::pair<ThreadSample, CarrierSample>> sampled_;
   std::deque<ThreadSample> threads_;
-  std::map<GroupKey, std::vector<ThreadSample*>> groups_;
+  std::deque<Place> places_;
+  std::unordered_map<std::uint64_t, std::size_t> victims_;
   ThreadSnapshot snapshot_;
 };
 
 }  // namespace
 
-ThreadSnapshot takeSnapshot(Stacks stacks, std::optional<std::size_t> first) {
-  return SnapshotBuilder(stacks).take(first);
+ThreadSnapshot takeSnapshot(Stacks stacks, Frames frames, std::optional<std::size_t> first) {
+  return SnapshotBuilder(stacks, frames).take(first);
 }
 
 void runOnOrdinaryThread(const std::function<void()>& work) {

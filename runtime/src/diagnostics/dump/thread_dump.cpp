@@ -1,7 +1,6 @@
 #include <weft/signal_set.hpp>
 #include <weft/thread_dump.hpp>
 
-#include "report_text.hpp"
 #include "runtime/src/task/error_report.hpp"
 #include "sched/src/base/fatal.hpp"
 #include "sched/src/scheduler/scheduler.hpp"
@@ -11,15 +10,15 @@ namespace weft {
 
 using namespace detail;
 
-ThreadSnapshot snapshotThreads(Stacks stacks) {
+ThreadSnapshot snapshotThreads(Stacks stacks, Frames frames) {
   ThreadSnapshot snapshot;
-  runOnOrdinaryThread([&] { snapshot = takeSnapshot(stacks); });
+  runOnOrdinaryThread([&] { snapshot = takeSnapshot(stacks, frames); });
   return snapshot;
 }
 
 std::string threadDump() {
   std::string text;
-  runOnOrdinaryThread([&] { text = textOf(takeSnapshot(Stacks::all)); });
+  runOnOrdinaryThread([&] { text = toString(takeSnapshot(Stacks::all, Frames::ofProgram)); });
   return text;
 }
 

@@ -8,13 +8,15 @@
 #include "runtime/src/task/task.hpp"
 #include "sched/src/base/adaptive_lock.hpp"
 #include "sched/src/base/valgrind.hpp"
+#include "sched/src/glibc/locks.hpp"
+#include "sched/src/glibc/thread_image.hpp"
 #include "sched/src/scheduler/core_shared.hpp"
 
 namespace weft::detail {
 namespace {
 
 // A thread that runs during this many looks counts as running.
-constexpr int mostLooks = 3;
+constexpr int maxLooks = 3;
 
 void copySuspended(const Stack& stack, StackImage& image) {
   static const std::size_t offset = SavedRegisters::offset();
@@ -51,10 +53,12 @@ void copySuspended(const Stack& stack, StackImage& image) {
 }
 
 // Through the kernel, since the waiter may have gone on and freed the mutex by now.
-std::uint64_t holderOf(const void* mutexWord) noexcept {
-  std::uint64_t word = 0;
+template <class Word>
+Word readIfMapped(const void* object, std::ptrdiff_t offset = 0) noexcept {
+  Word word = 0;
   const iovec into{&word, sizeof word};
-  const iovec from{const_cast<void*>(mutexWord), sizeof word};
+  const iovec from{std::bit_cast<void*>(reinterpret_cast<std::uintptr_t>(object) + offset),
+                   sizeof word};
   const valgrind::ReportsOff mayBeFreed;
   systemCall(SYS_process_vm_readv, getpid(), &into, 1, &from, 1, 0);
   return word;
@@ -69,14 +73,52 @@ void readRest(const Fiber& fiber, ThreadSample& seen) noexcept {
   seen.activity = fiber.waiting() ? Activity::waiting : Activity::runnable;
   seen.info.since =
       timeSince(std::chrono::milliseconds(seen.suspendSeq >> Stack::suspendTimeShift));
+  seen.info.preempted = fiber.flags().peekHas(SwitchFlags::preempted);
   if (seen.activity != Activity::waiting) return;
   seen.reason = fiber.waitReason();
   seen.endless = !fiber.waitHasDeadline();
   seen.info.object = reinterpret_cast<std::uintptr_t>(fiber.awaited());
-  if (seen.reason == WaitReason::mutex) seen.info.blocker = holderOf(fiber.awaited());
+  seen.holder = holderOf(seen.reason, fiber.awaited());
+}
+
+pid_t threadIdOf(const Stack& stack) noexcept {
+  const LockGuard staysAsItIs(stack.hibernationLock);
+  const glibc::Offset offset = glibc::ThreadImage::instance().layout().threadId;
+  return stack.hibernated ? 0 : peek(stack.context.threadPointer.at<pid_t>(offset));
 }
 
 }  // namespace
+
+Holder holderOf(WaitReason reason, const void* awaited) noexcept {
+  switch (reason) {
+    case WaitReason::mutex:
+      return {.id = readIfMapped<std::uint64_t>(awaited)};
+    case WaitReason::standardMutex:
+      return {.threadId = readIfMapped<pid_t>(awaited, glibc::ownerInMutex)};
+    case WaitReason::standardSharedMutex:
+      return {.threadId = readIfMapped<pid_t>(awaited, glibc::writerInRwlock)};
+    case WaitReason::osThread: {
+      const auto* ownId = &glibc::ThreadPointer::current().at<pid_t>(
+          glibc::ThreadImage::instance().layout().threadId);
+      return {.threadId = readIfMapped<pid_t>(
+                  awaited, static_cast<std::ptrdiff_t>(reinterpret_cast<pthread_t>(ownId) -
+                                                       pthread_self()))};
+    }
+    default:
+      return {};
+  }
+}
+
+void applyNote(const NotedWait& note, ThreadSample& thread) noexcept {
+  thread.note = note;
+  thread.reason = note.reason;
+  thread.endless = note.endless;
+  thread.holder = holderOf(note.reason, note.awaited);
+  thread.info.object = reinterpret_cast<std::uintptr_t>(note.awaited);
+  if (thread.stack) return;
+  thread.info.since = timeSince(note.since.time_since_epoch());
+  thread.activity = Activity::waiting;
+}
 
 ThreadSample identify(Fiber& fiber, const ReclaimGuard& /*reclaimGuard*/) {
   fiber.acquireAsQueued();
@@ -98,9 +140,10 @@ std::optional<ThreadSample> sampleThread(const Stack& stack, const ReclaimGuard&
   if (!fiber) return std::nullopt;
   ThreadSample running = identify(*fiber, reclaimGuard);
   running.stack = &stack;
+  running.threadId = threadIdOf(stack);
   running.activity = Activity::running;
 
-  for (int look = 0; look < mostLooks; ++look) {
+  for (int look = 0; look < maxLooks; ++look) {
     const std::uint64_t suspendSeq = stack.suspendSeq();
     if (suspendSeq == 0) break;
     ThreadSample seen = running;

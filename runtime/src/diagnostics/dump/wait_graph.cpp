@@ -1,5 +1,6 @@
 #include "wait_graph.hpp"
 
+#include <algorithm>
 #include <bit>
 #include <span>
 #include <unordered_map>
@@ -14,21 +15,27 @@ WaitKey asHolder(std::uint64_t id) noexcept { return id == 0 ? 0 : 2 * id + 1; }
 
 // What the thread or threads on which it depends are known by, or zero.
 WaitKey dependency(const ThreadSample& thread) noexcept {
-  if (thread.activity != Activity::waiting) return 0;
+  if (thread.activity != Activity::waiting && !thread.note) return 0;
   return thread.reason == WaitReason::join ? thread.info.object : asHolder(thread.info.blocker);
 }
 
 // The threads were read one after another, and may never have waited all at once. If two more
 // rounds find that none has run, they did so throughout the first of those.
 bool isReal(std::span<ThreadSample* const> cycle) {
-  const ReclaimGuard reclaimGuard;
-  auto unchanged = [&](const ThreadSample* before) {
-    const std::optional<ThreadSample> now = sampleThread(*before->stack, reclaimGuard, nullptr);
-    return now && now->info.id == before->info.id && now->suspendSeq == before->suspendSeq &&
-           dependency(*now) == dependency(*before);
+  const auto noneHasRun = [cycle] {
+    const std::vector<NotedWait> notes = WaitNote::all();
+    const ReclaimGuard reclaimGuard;
+    return std::ranges::all_of(cycle, [&](const ThreadSample* before) {
+      if (const std::optional<NotedWait>& note = before->note)
+        return std::ranges::count(notes, *note) != 0 &&
+               holderOf(note->reason, note->awaited) == before->holder;
+      const std::optional<ThreadSample> now = sampleThread(*before->stack, reclaimGuard, nullptr);
+      return now && now->info.id == before->info.id && now->suspendSeq == before->suspendSeq &&
+             now->activity == Activity::waiting && now->holder == before->holder;
+    });
   };
-  return std::all_of(cycle.begin(), cycle.end(), unchanged) &&
-         std::all_of(cycle.begin(), cycle.end(), unchanged);
+  const bool first = noneHasRun();
+  return first && noneHasRun();
 }
 
 class WaitGraph {
@@ -109,6 +116,40 @@ class WaitGraph {
 };
 
 }  // namespace
+
+// Each thread has one blocker at most, so counts can flow from those that block nobody.
+std::unordered_map<std::uint64_t, std::size_t> countVictims(
+    const std::deque<ThreadSample>& threads) {
+  struct Blocker {
+    std::size_t victims = 0;
+    std::size_t uncounted = 0;  // Of those that wait for it directly.
+    std::uint64_t next = 0;
+  };
+  std::unordered_map<std::uint64_t, Blocker> blockers;
+  for (const ThreadSample& thread : threads) {
+    if (thread.info.blocker != 0) ++blockers[thread.info.blocker].uncounted;
+  }
+  std::vector<std::uint64_t> ofLeaves;
+  for (const ThreadSample& thread : threads) {
+    if (const auto own = blockers.find(thread.info.id); own != blockers.end()) {
+      own->second.next = thread.info.blocker;
+    } else if (thread.info.blocker != 0) {
+      ofLeaves.push_back(thread.info.blocker);
+    }
+  }
+  for (std::uint64_t id : ofLeaves) {
+    for (std::size_t victims = 1; id != 0;) {
+      Blocker& blocker = blockers.at(id);
+      blocker.victims += victims;
+      id = --blocker.uncounted == 0 ? blocker.next : 0;
+      victims = blocker.victims + 1;
+    }
+  }
+  std::unordered_map<std::uint64_t, std::size_t> counts;
+  for (const auto& [id, blocker] : blockers)
+    counts[id] = blocker.uncounted == 0 ? blocker.victims : SIZE_MAX;
+  return counts;
+}
 
 std::vector<std::vector<std::uint64_t>> findDeadlocks(std::deque<ThreadSample>& threads) {
   WaitGraph graph(threads);

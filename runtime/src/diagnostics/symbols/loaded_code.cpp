@@ -10,6 +10,7 @@
 #include <filesystem>
 #include <sstream>
 
+#include "frame_filter.hpp"
 #include "sched/src/glibc/loader_lock.hpp"
 #include "sched/src/process/proc.hpp"
 
@@ -122,11 +123,17 @@ std::vector<std::uintptr_t> LoadedCode::placesToShow(std::span<const std::uintpt
   return places;
 }
 
-std::vector<StackFrame> LoadedCode::describe(std::span<const std::uintptr_t> places) {
-  std::vector<StackFrame> frames;
-  for (const std::uintptr_t place : places)
-    std::ranges::copy(framesAt(place), std::back_inserter(frames));
-  return frames;
+std::vector<StackFrame> LoadedCode::describe(std::span<const std::uintptr_t> places,
+                                             Frames wanted) {
+  std::vector<StackFrame> all;
+  FrameFilter filter;
+  for (const std::uintptr_t place : places) {
+    std::ranges::copy(framesAt(place), std::back_inserter(all));
+    filter.add(framesAt(place));
+  }
+  std::vector<StackFrame> ofProgram = std::move(filter).finish();
+  // One of Weft's own threads has nothing else to show.
+  return wanted == Frames::all || ofProgram.empty() ? all : ofProgram;
 }
 
 const std::vector<StackFrame>& LoadedCode::framesAt(std::uintptr_t address) {

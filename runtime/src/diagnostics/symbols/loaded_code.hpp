@@ -21,7 +21,7 @@ class LoadedCode {
   /// Returns an address in each call of a stack, given its program counter and return addresses. It
   /// leaves out the scheduler's own frames at either end.
   std::vector<std::uintptr_t> placesToShow(std::span<const std::uintptr_t> calls);
-  std::vector<StackFrame> describe(std::span<const std::uintptr_t> places);
+  std::vector<StackFrame> describe(std::span<const std::uintptr_t> places, Frames wanted);
 
  private:
   const std::vector<StackFrame>& framesAt(std::uintptr_t address);

@@ -13,7 +13,7 @@ namespace weft::detail {
 
 /// A copy of the top of a fiber's stack, with the registers that unwinding starts from.
 struct StackImage {
-  static constexpr std::size_t mostWords = 32'768;
+  static constexpr std::size_t maxWords = 32'768;
 
   /// Interrupted code may have registers this far below its stack pointer.
   static constexpr std::size_t redZone = 128;
@@ -21,7 +21,7 @@ struct StackImage {
   /// How many words `copyFrom` copies. Reserve them before taking a lock to copy under.
   [[nodiscard]] std::size_t wordsOf(const Stack& stack, std::size_t below) const noexcept {
     const std::uintptr_t depth = reinterpret_cast<std::uintptr_t>(stack.top()) - (sp - below);
-    return depth <= stack.size && depth % sizeof sp == 0 ? std::min(depth / sizeof sp, mostWords)
+    return depth <= stack.size && depth % sizeof sp == 0 ? std::min(depth / sizeof sp, maxWords)
                                                          : 0;
   }
 
