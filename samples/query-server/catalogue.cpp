@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <atomic>
 #include <boost/algorithm/string/join.hpp>
 #include <boost/algorithm/string/predicate.hpp>
 #include <iostream>
@@ -27,7 +28,9 @@ constexpr const char* demoSql =
 
 // Under another name first, so that a start that is cut short leaves no half of it.
 void makeDemos(const fs::path& folder, int count) {
-  const fs::path unfinished = folder.string() + ".new-" + std::to_string(getpid());
+  static std::atomic<int> attempts = 0;  // Several threads may be making the same folder.
+  const fs::path unfinished =
+      folder.string() + ".new-" + std::to_string(getpid()) + '-' + std::to_string(++attempts);
   create_directories(unfinished);
   for (int number = 1; number <= count; ++number) {
     const fs::path file = unfinished / ("demo-" + std::to_string(number) + ".db");

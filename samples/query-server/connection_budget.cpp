@@ -26,13 +26,20 @@ void ConnectionBudget::giveBack(Connections& taken) {
   --busy_;
 }
 
-Rows ConnectionBudget::run(const std::filesystem::path& file, const std::string& sql,
-                           std::size_t mostBytes, const std::function<bool()>& keepGoing) {
+void ConnectionBudget::use(const std::filesystem::path& file,
+                           const std::function<void(ReadOnlyDatabase&)>& work) {
   Connections taken = take(file);
   auto giveBackLater = [this](Connections* own) { giveBack(*own); };
   const std::unique_ptr<Connections, decltype(giveBackLater)> loan(&taken, giveBackLater);
   if (taken.empty()) taken.emplace_back(file);
-  return taken.front().database.run(sql, mostBytes, keepGoing);
+  work(taken.front().database);
+}
+
+Rows ConnectionBudget::run(const std::filesystem::path& file, const std::string& sql,
+                           std::size_t mostBytes, const std::function<bool()>& keepGoing) {
+  Rows rows;
+  use(file, [&](ReadOnlyDatabase& database) { rows = database.run(sql, mostBytes, keepGoing); });
+  return rows;
 }
 
 }  // namespace query

@@ -14,7 +14,10 @@ class ConnectionBudget {
  public:
   explicit ConnectionBudget(std::size_t size) : size_(size) {}
 
-  /// As `ReadOnlyDatabase::run`. `file` is one of the catalogue's own objects.
+  /// Calls `work` with a connection to `file`, which is one of the catalogue's own objects.
+  void use(const std::filesystem::path& file, const std::function<void(ReadOnlyDatabase&)>& work);
+
+  /// As `ReadOnlyDatabase::run`, on such a connection.
   Rows run(const std::filesystem::path& file, const std::string& sql, std::size_t mostBytes,
            const std::function<bool()>& keepGoing);
 

@@ -52,33 +52,56 @@ int authorise(void* /*unused*/, int action, const char* subject, const char* nam
   }
 }
 
-Json valueOf(sqlite3_stmt* statement, int column) {
-  const int type = sqlite3_column_type(statement, column);
-  if (type == SQLITE_NULL) return nullptr;
-  if (type == SQLITE_INTEGER) return sqlite3_column_int64(statement, column);
-  if (type == SQLITE_FLOAT) return sqlite3_column_double(statement, column);
-  const auto* bytes = static_cast<const char*>(sqlite3_column_blob(statement, column));
-  const std::string value(bytes, bytes + sqlite3_column_bytes(statement, column));
-  return type == SQLITE_TEXT ? Json(value) : Json{{"hex", boost::algorithm::hex_lower(value)}};
-}
+struct ToJson {
+  Json operator()(const Blob& blob) const {
+    return {{"hex", boost::algorithm::hex_lower(blob.bytes)}};
+  }
+  Json operator()(const auto& value) const { return value; }
+};
+
+// SQLite does not copy the bytes, so they must outlive the statement.
+struct BindValue {
+  int operator()(std::nullptr_t) const { return sqlite3_bind_null(statement, index); }
+  int operator()(std::int64_t value) const { return sqlite3_bind_int64(statement, index, value); }
+  int operator()(double value) const { return sqlite3_bind_double(statement, index, value); }
+  int operator()(const std::string& text) const {
+    return sqlite3_bind_text64(statement, index, text.data(), text.size(), SQLITE_STATIC,
+                               SQLITE_UTF8);
+  }
+  int operator()(const Blob& blob) const {
+    return sqlite3_bind_blob64(statement, index, blob.bytes.data(), blob.bytes.size(),
+                               SQLITE_STATIC);
+  }
+
+  sqlite3_stmt* statement;
+  int index;
+};
 
 std::string textOf(const Json& value) {
   return value.dump(-1, ' ', false, Json::error_handler_t::replace);
 }
 
-// False if it would not fit, and `rows` is then as it was.
-bool appendRow(std::string& rows, sqlite3_stmt* statement, std::size_t mostBytes) {
-  const std::size_t before = rows.size();
-  rows += before == 1 ? "[" : ",[";
-  for (int column = 0; column < sqlite3_column_count(statement) && rows.size() < mostBytes;
-       ++column) {
-    rows += (column == 0 ? "" : ",") + textOf(valueOf(statement, column));
+struct JsonSink final : RowSink {
+  explicit JsonSink(std::size_t limit) : maxBytes(limit) {}
+
+  void setColumns(std::vector<std::string> names) override { columns = textOf(names); }
+
+  bool add(const Row& row) override {
+    const std::size_t before = rows.size();
+    rows += before == 1 ? "[" : ",[";
+    for (int column = 0; column < row.size() && rows.size() < maxBytes; ++column) {
+      rows += (column == 0 ? "" : ",") + textOf(std::visit(ToJson{}, row[column]));
+    }
+    rows += ']';
+    if (rows.size() < maxBytes) return true;
+    rows.resize(before);
+    return false;
   }
-  rows += ']';
-  if (rows.size() < mostBytes) return true;
-  rows.resize(before);
-  return false;
-}
+
+  std::size_t maxBytes;
+  std::string columns;
+  std::string rows = "[";  // Without its closing bracket.
+};
 
 std::string uriOf(const std::filesystem::path& file) {
   std::string uri = "file://";
@@ -95,6 +118,22 @@ std::filesystem::path companionOf(const std::filesystem::path& file, const char*
 }
 
 }  // namespace
+
+int Row::size() const { return sqlite3_column_count(statement_); }
+
+Value Row::operator[](int column) const {
+  const int type = sqlite3_column_type(statement_, column);
+  if (type == SQLITE_NULL) return nullptr;
+  if (type == SQLITE_INTEGER) return std::int64_t{sqlite3_column_int64(statement_, column)};
+  if (type == SQLITE_FLOAT) return sqlite3_column_double(statement_, column);
+  // Only the call for text converts from a database's UTF-16.
+  const void* start = type == SQLITE_TEXT ? sqlite3_column_text(statement_, column)
+                                          : sqlite3_column_blob(statement_, column);
+  const auto* bytes = static_cast<const char*>(start);
+  std::string value(bytes, bytes + sqlite3_column_bytes(statement_, column));
+  if (type == SQLITE_TEXT) return value;
+  return Blob{std::move(value)};
+}
 
 ReadOnlyDatabase::ReadOnlyDatabase(const std::filesystem::path& file)
     : file_(absolute(file)), connection_(nullptr, sqlite3_close) {
@@ -154,13 +193,20 @@ ReadOnlyDatabase::Version ReadOnlyDatabase::version() const {
   return {of(""), of("-wal"), of("-shm")};
 }
 
-// Another mount of a read-only folder may be writable.
 Rows ReadOnlyDatabase::run(const std::string& sql, std::size_t mostBytes,
                            const std::function<bool()>& keepGoing) {
+  JsonSink sink(mostBytes);
+  const Rows::End end = scan(sql, {}, sink, keepGoing);
+  return {std::move(sink.columns), std::move(sink.rows) + ']', end};
+}
+
+// Another mount of a read-only folder may be writable.
+Rows::End ReadOnlyDatabase::scan(const std::string& sql, std::span<const Value> parameters,
+                                 RowSink& sink, const std::function<bool()>& keepGoing) {
   if (isStale()) open();
   try {
-    Rows rows = select(sql, mostBytes, keepGoing);
-    if (!isStale()) return rows;
+    const Rows::End end = select(sql, parameters, sink, keepGoing);
+    if (!isStale()) return end;
   } catch (const std::runtime_error&) {
     if (!isStale()) throw;
   }
@@ -187,8 +233,20 @@ void ReadOnlyDatabase::fail(int result) const {
   }
 }
 
-Rows ReadOnlyDatabase::select(const std::string& sql, std::size_t mostBytes,
-                              const std::function<bool()>& keepGoing) {
+void ReadOnlyDatabase::bind(sqlite3_stmt* statement, std::span<const Value> parameters) const {
+  const int wanted = sqlite3_bind_parameter_count(statement);
+  if (std::cmp_not_equal(wanted, parameters.size())) {
+    throw BadQuery("the SQL has placeholders for " + std::to_string(wanted) +
+                   " parameters, and got " + std::to_string(parameters.size()));
+  }
+  for (int index = 0; index < wanted; ++index) {
+    const int result = std::visit(BindValue{statement, index + 1}, parameters[index]);
+    if (result != SQLITE_OK) fail(result);
+  }
+}
+
+Rows::End ReadOnlyDatabase::select(const std::string& sql, std::span<const Value> parameters,
+                                   RowSink& sink, const std::function<bool()>& keepGoing) {
   if (sql.find('\0') != std::string::npos)
     throw BadQuery("the SQL has a NUL byte; send it as UTF-8");
 
@@ -208,27 +266,23 @@ Rows ReadOnlyDatabase::select(const std::string& sql, std::size_t mostBytes,
     return Statement(prepared, sqlite3_finalize);
   };
   const Statement statement = prepareNext();
-  if (!statement || prepareNext()) throw BadQuery("send exactly one SQL statement as the body");
+  if (!statement || prepareNext()) throw BadQuery("send exactly one SQL statement");
   if (!sqlite3_stmt_readonly(statement.get())) fail(SQLITE_READONLY);
+  bind(statement.get(), parameters);
 
-  Json names = Json::array();
+  std::vector<std::string> names;
   for (int column = 0; column < sqlite3_column_count(statement.get()); ++column) {
     const char* name = sqlite3_column_name(statement.get(), column);
-    names.push_back(name ? name : "");
+    names.emplace_back(name ? name : "");
   }
-  Rows found{textOf(names), "["};
-  for (int result = 0; found.end == Rows::End::complete &&
-                       (result = sqlite3_step(statement.get())) != SQLITE_DONE;) {
-    if (result == SQLITE_INTERRUPT) {
-      found.end = Rows::End::interrupted;
-    } else if (result != SQLITE_ROW) {
-      fail(result);
-    } else if (!appendRow(found.rows, statement.get(), mostBytes)) {
-      found.end = Rows::End::tooLarge;
-    }
+  sink.setColumns(std::move(names));
+  while (true) {
+    const int result = sqlite3_step(statement.get());
+    if (result == SQLITE_DONE) return Rows::End::complete;
+    if (result == SQLITE_INTERRUPT) return Rows::End::interrupted;
+    if (result != SQLITE_ROW) fail(result);
+    if (!sink.add(Row(statement.get()))) return Rows::End::tooLarge;
   }
-  found.rows += ']';
-  return found;
 }
 
 }  // namespace query

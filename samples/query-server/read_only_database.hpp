@@ -1,15 +1,21 @@
 #pragma once
 
 #include <array>
+#include <cstddef>
+#include <cstdint>
 #include <filesystem>
 #include <functional>
 #include <memory>
 #include <optional>
+#include <span>
 #include <stdexcept>
 #include <string>
 #include <utility>
+#include <variant>
+#include <vector>
 
 struct sqlite3;
+struct sqlite3_stmt;
 
 namespace query {
 
@@ -23,6 +29,35 @@ class BadQuery : public std::runtime_error {
 class Busy : public std::runtime_error {
  public:
   using runtime_error::runtime_error;
+};
+
+struct Blob {
+  std::string bytes;
+};
+
+/// SQLite's five types.
+using Value = std::variant<std::nullptr_t, std::int64_t, double, std::string, Blob>;
+
+/// The row that a query has just found.
+class Row {
+ public:
+  explicit Row(sqlite3_stmt* statement) : statement_(statement) {}
+
+  [[nodiscard]] int size() const;
+  Value operator[](int column) const;
+
+ private:
+  sqlite3_stmt* statement_;
+};
+
+/// Collects a query's result in the form that its caller needs.
+class RowSink {
+ public:
+  virtual ~RowSink() = default;
+
+  virtual void setColumns(std::vector<std::string> names) = 0;
+  /// False if the row does not fit, which ends the query.
+  virtual bool add(const Row& row) = 0;
 };
 
 struct Rows {
@@ -42,8 +77,13 @@ class ReadOnlyDatabase {
   /// Throws `std::runtime_error`.
   explicit ReadOnlyDatabase(const std::filesystem::path& file);
 
-  /// Calls `keepGoing` every few microseconds, and gives the rows so far once that is false or they
-  /// would take more than `mostBytes`. Throws `BadQuery`, `Busy` and `std::runtime_error`.
+  /// Binds `parameters` to the placeholders in order, and gives the rows to `sink`. Calls
+  /// `keepGoing` every few microseconds, and stops once that is false. Throws `BadQuery`, `Busy`
+  /// and `std::runtime_error`, and what the sink has got is then void.
+  Rows::End scan(const std::string& sql, std::span<const Value> parameters, RowSink& sink,
+                 const std::function<bool()>& keepGoing);
+
+  /// The same with no parameters, for as many rows as fit in `mostBytes` of JSON.
   Rows run(const std::string& sql, std::size_t mostBytes, const std::function<bool()>& keepGoing);
 
  private:
@@ -54,8 +94,9 @@ class ReadOnlyDatabase {
   int connect(const std::string& parameters, const char* setUp);
   [[nodiscard]] Version version() const;
   [[nodiscard]] bool isStale() const { return unlockedAt_ && *unlockedAt_ != version(); }
-  Rows select(const std::string& sql, std::size_t mostBytes,
-              const std::function<bool()>& keepGoing);
+  Rows::End select(const std::string& sql, std::span<const Value> parameters, RowSink& sink,
+                   const std::function<bool()>& keepGoing);
+  void bind(sqlite3_stmt* statement, std::span<const Value> parameters) const;
   [[noreturn]] void fail(int result) const;
 
   std::filesystem::path file_;

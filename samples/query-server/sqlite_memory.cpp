@@ -2,6 +2,7 @@
 
 #include <sqlite3.h>
 
+#include <stdexcept>
 #include <weft/local.hpp>
 
 namespace query {
@@ -16,7 +17,8 @@ bool maySpend(int bytes) { return !*current || (*current)->spend(bytes); }
 }  // namespace
 
 void limitSqliteMemory(std::size_t bytes) {
-  sqlite3_config(SQLITE_CONFIG_GETMALLOC, &usual);
+  if (sqlite3_config(SQLITE_CONFIG_GETMALLOC, &usual) != SQLITE_OK)
+    throw std::logic_error("SQLite's memory cannot be limited, since the process already uses it");
   sqlite3_mem_methods counted = usual;
   counted.xMalloc = [](int size) { return maySpend(size) ? usual.xMalloc(size) : nullptr; };
   counted.xRealloc = [](void* block, int size) {

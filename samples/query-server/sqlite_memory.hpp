@@ -5,7 +5,7 @@
 namespace query {
 
 /// Before any other use of SQLite. Caps what all connections together may allocate, and makes
-/// `Allowance` work.
+/// `Allowance` work. Throws `std::logic_error` if it comes too late.
 void limitSqliteMemory(std::size_t bytes);
 
 /// While it lives, SQLite can allocate only so much on this thread, whatever it frees.
