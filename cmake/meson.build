@@ -14,3 +14,4 @@ foreach name : ['weft-config.cmake', 'weft-config-version.cmake']
     },
     install_dir: get_option('libdir') / 'cmake/weft')
 endforeach
+install_data('weft-keep-hooks.cmake', install_dir: get_option('libdir') / 'cmake/weft')
