@@ -59,18 +59,30 @@ rest_service = executable('rest-service', 'rest-service/main.cpp', 'rest-service
   dependencies: [weft_dep, rest_handlers],
   override_options: heavy)
 
-query_needs = [http_server, needs['sqlite3']]
+# The query server and the Node.js addon share these.
+sqlite_needs = [weft_core_dep, boost_headers, needs['nlohmann_json'], needs['sqlite3']]
+query_sqlite = declare_dependency(
+  link_with: static_library('query-sqlite',
+    'query-server/catalogue.cpp',
+    'query-server/connection_budget.cpp',
+    'query-server/read_only_database.cpp',
+    'query-server/sqlite_memory.cpp',
+    dependencies: sqlite_needs,
+    override_options: heavy),
+  include_directories: '.',
+  dependencies: sqlite_needs)
+
+query_needs = [http_server, query_sqlite]
 query_parts = declare_dependency(
   link_with: static_library('query-parts',
-    'query-server/catalogue.cpp',
     'query-server/options.cpp',
-    'query-server/read_only_database.cpp',
     'query-server/routes.cpp',
-    'query-server/sqlite_memory.cpp',
     dependencies: query_needs,
     override_options: heavy),
   dependencies: query_needs)
 
-query_server = executable('query-server', 'query-server/connection_budget.cpp', 'query-server/main.cpp',
+query_server = executable('query-server', 'query-server/main.cpp',
   dependencies: [weft_dep, query_parts],
   override_options: heavy)
+
+subdir('node-addon')

@@ -330,8 +330,18 @@ foreach name : ['health_check', 'inspection', 'query_server', 'rest_service', 't
   endforeach
 endforeach
 
+foreach mode, wrapper : node.found() and not is_disabler(node_addon) ? modes : {}
+  test('node_addon-' + mode, env_program,
+    args: wrapper + python + ['-m', 'unittest', '-v', 'node_addon_test'],
+    suite: 'programs',
+    workdir: meson.current_source_dir() / 'programs',
+    env: environment + programs,
+    depends: [node_addon, hooks],
+    timeout: 600)
+endforeach
+
 # These mostly run a compiler. Where it matters, they run what they have built in both modes.
-foreach name : ['install', 'linking', 'models', 'packaging', 'symbols', 'valgrind']
+foreach name : ['cmake', 'install', 'linking', 'models', 'packaging', 'symbols', 'valgrind']
   test(name, env_program,
     args: python + ['-m', 'unittest', '-v', name + '_test'],
     suite: 'programs',

@@ -16,6 +16,11 @@ def read_to_end(connection):
     return b"".join(iter(lambda: connection.recv(65536), b""))
 
 
+def without_stall_reports(log):
+    """A crowded machine can cause those."""
+    return re.sub(r"(?m)^weft: virtual thread .* has held carrier .*\n(( |\d+ waiting|Stalls since).*\n)*", "", log)
+
+
 class Service:
     def __init__(self, program, *options, **popen):
         self.process = subprocess.Popen([program, "--listen", "127.0.0.1:0", *options], stdout=subprocess.PIPE,
@@ -31,9 +36,7 @@ class Service:
         self.process.communicate()
 
     def log(self):
-        """All of stderr, but for the reports of stalls that a crowded machine can cause."""
-        return re.sub(r"(?m)^weft: virtual thread .* has held carrier .*\n(( |\d+ waiting|Stalls since).*\n)*", "",
-                      self.process.stderr.read())
+        return without_stall_reports(self.process.stderr.read())
 
     def connect(self):
         return socket.create_connection(("127.0.0.1", self.port), timeout=60)
