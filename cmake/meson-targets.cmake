@@ -37,9 +37,20 @@ function(weft_set_usage target folder package include_folders)
   list(TRANSFORM required REPLACE "^(weft-)?(.+)$" "weft::\\2")
   weft_pkg_config(links "${folder}" ${package} --libs-only-l --libs-only-other)
   list(FILTER links EXCLUDE REGEX "^-lweft(-|$)")
-  weft_pkg_config(link_folders "${folder}" ${package} --libs-only-L)
-  list(TRANSFORM link_folders REPLACE "^-L" "")
+  weft_pkg_config(searched "${folder}" ${package} --libs-only-L)
+  list(TRANSFORM searched REPLACE "^-L" "")
+  set(link_folders "")
+  foreach(each IN LISTS searched)
+    # Weft's own libraries are linked by path, from the folder of the configuration that is built.
+    cmake_path(IS_PREFIX folder "${each}" NORMALIZE own)
+    if(NOT own)
+      list(APPEND link_folders "${each}")
+    endif()
+  endforeach()
   weft_pkg_config(options "${folder}" ${package} --cflags-only-other)
+  # For an archive Meson names the headers of its dependencies, which Weft's headers do not include.
+  # With /usr/include among them, the C++ library would not find libc's headers.
+  list(FILTER options EXCLUDE REGEX "^-isystem")
   list(TRANSFORM options REPLACE "^(.+)$" "$<$<COMPILE_LANGUAGE:C,CXX>:\\1>")
   set_target_properties(${target} PROPERTIES
     INTERFACE_INCLUDE_DIRECTORIES "${include_folders}"

@@ -62,7 +62,9 @@ LIST_TARGETS = """
 get_directory_property(targets DIRECTORY "${weft_SOURCE_DIR}" IMPORTED_TARGETS)
 foreach(target IN LISTS targets)
   get_target_property(links ${target} INTERFACE_LINK_LIBRARIES)
+  get_target_property(options ${target} INTERFACE_COMPILE_OPTIONS)
   message(STATUS "${target} links ${links}")
+  message(STATUS "${target} compiles with ${options}")
 endforeach()
 """
 
@@ -105,6 +107,8 @@ class CMakeParent(unittest.TestCase):
         packages = Path(os.environ["BUILD"]).glob("meson-private/weft*.pc")
         self.assertEqual(set(links), {package.stem.removeprefix("weft-") for package in packages})
         self.assertLessEqual({"weft::core", "-lssl", "-luring"}, set(links["tls"]))
+        self.assertRegex(result.stdout, "weft::core compiles with .*-fstack-clash-protection")
+        self.assertNotIn("-isystem", result.stdout)
 
         commands = json.loads((self.build / "weft/meson/compile_commands.json").read_text())
         command = next(entry["command"] for entry in commands if entry["output"].startswith("libweft-core"))
