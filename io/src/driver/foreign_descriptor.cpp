@@ -5,6 +5,7 @@
 #include "io/src/base/sparse_table.hpp"
 #include "poller.hpp"
 #include "sched/src/scheduler/scheduler.hpp"
+#include "sched/src/sync/waiter.hpp"
 #include "sched/src/time/deferred_wake.hpp"
 
 namespace weft::detail {
