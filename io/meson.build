@@ -26,6 +26,7 @@ core_sources += files(
   'src/net/elastic_buffer.cpp',
   'src/net/endpoint.cpp',
   'src/net/host_port.cpp',
+  'src/net/orderly_close.cpp',
   'src/net/queued_connect.cpp',
   'src/net/resolver.cpp',
   'src/net/socket.cpp',

@@ -1,3 +1,4 @@
+#include <sys/socket.h>
 #include <unistd.h>
 
 #include "stream_kinds.hpp"
@@ -49,6 +50,49 @@ TEST_F(Tls, SessionTicketsLeaveAStreamReusableAndPartOfARecordDoesNot) {
   ASSERT_EQ(write(streams.far.nativeHandle(), recordBegins.data(), recordBegins.size()), 9);
   waitReadable(streams.near.nativeHandle());
   EXPECT_FALSE(streams.near.isReusable());
+}
+
+// Writes more than the reader's kernel takes, so that the rest is in the writer's when it closes.
+std::size_t writeAheadAndClose(Stream& writer) {
+  constexpr int room = 200'000;
+  EXPECT_EQ(setsockopt(writer.nativeHandle(), SOL_SOCKET, SO_SNDBUF, &room, sizeof room), 0);
+  const std::string text(room, 'x');
+  writer.writeAll(text);
+  writer.close();
+  return text.size();
+}
+
+TEST_F(Tls, UnreadTicketsLoseNoData) {
+  Streams streams = tlsStreams();
+  waitReadable(streams.near.nativeHandle());
+  const std::size_t written = writeAheadAndClose(streams.near);
+  EXPECT_EQ(readToEnd(streams.far).size(), written);
+}
+
+TEST_F(Tls, AFarewellThatComesAfterTheCloseLosesNoData) {
+  Streams streams = tlsStreams();
+  const std::size_t written = writeAheadAndClose(streams.far);
+  streams.near.shutdownWrite();
+  EXPECT_EQ(readToEnd(streams.near).size(), written);
+}
+
+// The server's tickets then cannot be sent.
+TEST_F(Tls, AServerGetsTheDataOfAClientThatStoppedReadingInTheHandshake) {
+  auto [near, relayNear] = UnixStream::pair();
+  auto [relayFar, far] = UnixStream::pair();
+  auto server = async([this, stream = std::move(far)]() mutable {
+    TlsStream secure = TlsStream::accept(std::move(stream), TlsServerContext(serving));
+    return readToEnd(secure);
+  });
+  auto client = async([this, stream = std::move(near)]() mutable {
+    TlsStream::connect(std::move(stream), "localhost", TlsClientContext(trusting)).writeAll("bye");
+  });
+  relayFar.writeAll(readSome(relayNear));
+  relayNear.writeAll(readSome(relayFar));
+  client.get();
+  ASSERT_EQ(shutdown(relayFar.nativeHandle(), SHUT_RD), 0);
+  relayFar.writeAll(readToEnd(relayNear));
+  EXPECT_EQ(server.get(), "bye");
 }
 
 TEST_F(Tls, VerifiesTheCertificateAndTheHostByDefault) {

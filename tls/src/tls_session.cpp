@@ -132,8 +132,14 @@ std::error_code TlsSession::shakeHands(std::optional<std::string_view> server, D
       flushIfIdle();
       return error;
     }
-    if ((error = flush(deadline)) || reached == Step::done || (error = pull(deadline)))
-      return error;
+    error = flush(deadline);
+    if (reached == Step::done && SSL_version(ssl_.get()) >= TLS1_3_VERSION) {
+      ticketsMayCome_ = server.has_value();
+      // The server's last flight is only tickets. A client that has left may have sent data first.
+      if (!server && (error == std::errc::broken_pipe || error == std::errc::connection_reset))
+        return {};
+    }
+    if (error || reached == Step::done || (error = pull(deadline))) return error;
     if (deadline.passed()) return errorOf(std::errc::timed_out);
   }
 }
@@ -143,8 +149,12 @@ std::size_t TlsSession::receive(std::span<char> buffer, Deadline deadline, std::
   error = permit ? std::error_code() : errorOf(std::errc::timed_out);
   for (int lateReads = 0; !error && !buffer.empty(); error = pull(deadline)) {
     std::size_t count = 0;
-    const Step reached = step(
-        [&](SSL* ssl) { return SSL_read_ex(ssl, buffer.data(), buffer.size(), &count); }, error);
+    auto read = [&](SSL* ssl) {
+      const int result = SSL_read_ex(ssl, buffer.data(), buffer.size(), &count);
+      if (count != 0) ticketsMayCome_ = false;
+      return result;
+    };
+    const Step reached = step(read, error);
     if (hasOutput()) flushIfIdle();
     if (reached != Step::needsInput) return count;
     if (deadline.passed() && ++lateReads > maxLateReads) {
@@ -220,14 +230,23 @@ std::error_code TlsSession::shutdownWrite(Deadline deadline) {
   return error;
 }
 
+// The caller must hold the lock. A filter costs some microseconds, so bytes that are already on
+// their way get one only if a record is likely to cross them.
+void TlsSession::preventReset() {
+  ignoreLaterRecords(socket_, ticketsMayCome_ ? AtRisk::unacknowledged : AtRisk::unsent);
+  if (const Permit noReader{readPermit_, noTime}) discardLastRecords(socket_);
+}
+
 // With a write in progress or left unfinished, the peer must not take this for a clean end.
 void TlsSession::close() noexcept {
   try {
     const Uncancellable doesNotWait;
     const auto held = mayWaitForVirtualThreads() ? std::unique_lock(lock_)
                                                  : std::unique_lock(lock_, std::try_to_lock);
-    if (const Permit permit{writePermit(), noTime}; held && permit && !writeUnfinished)
+    if (const Permit permit{writePermit(), noTime}; held && permit && !writeUnfinished) {
       sayFarewell(noTime);
+      preventReset();
+    }
   } catch (const std::exception&) {
   }
   stream_.close();

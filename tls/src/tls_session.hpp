@@ -48,6 +48,7 @@ class TlsSession final : public Transport {
   std::error_code sayFarewell(Deadline deadline);
   bool hasOutput();
   void flushIfIdle() noexcept;
+  void preventReset();
 
   Stream stream_;
   Socket& socket_;
@@ -56,7 +57,8 @@ class TlsSession final : public Transport {
   RecursiveMutex lock_;
   TlsWire wire_;
   std::unique_ptr<SSL, void (*)(SSL*)> ssl_;
-  std::error_code failure_;  // After one, OpenSSL must not be called again.
+  std::error_code failure_;      // After one, OpenSSL must not be called again.
+  bool ticketsMayCome_ = false;  // A TLS 1.3 client has yet to be sent any data.
 
   Semaphore readPermit_{1};
   ElasticBuffer incoming_;     // Guarded by the read permit. `wire_.unread` is in it.

@@ -53,6 +53,16 @@ class WEFT_API Transport {
 /// `NoParking`.
 WEFT_API bool mayWaitForVirtualThreads() noexcept;
 
+/// Reads and drops the little that has come, so that closing the socket does not reset it.
+WEFT_API void discardLastRecords(Socket& socket) noexcept;
+
+/// Which of the bytes that were written must be safe from a reset.
+enum class AtRisk : bool { unsent, unacknowledged };
+
+/// If there are such bytes, has the kernel ignore further data while it delivers them. That goes on
+/// after the socket is closed, and after the process has ended.
+WEFT_API void ignoreLaterRecords(Socket& socket, AtRisk bytes) noexcept;
+
 /// Holds a permit, if one came by the deadline.
 class Permit {
  public:
