@@ -142,6 +142,12 @@ suites = {
     ],
     'args': ['-DWAITING_MODULE="@0@"'.format(waiting_module.full_path())],
   },
+  'libuv': {
+    'library': weft_dep,
+    'sources': ['hooks/libuv_test.cpp'],
+    'needs': [dependency('libuv', required: false, disabler: true, include_type: 'system')],
+    'carriers': ['2'],
+  },
   'files': {
     'io': true,
     'libc': true,

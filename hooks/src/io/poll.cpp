@@ -1,10 +1,13 @@
 // Each of these asks the kernel with no timeout, and while the answer is nothing, parks until one
 // of the descriptors may be ready. So the results are always the kernel's own.
 
+#include <dlfcn.h>
+#include <link.h>
 #include <sys/signalfd.h>
 
 #include <climits>
 #include <cstring>
+#include <string_view>
 #include <vector>
 
 #include "hooks/src/base/clock_limit.hpp"
@@ -209,16 +212,28 @@ int selectOnFiber(int count, std::array<fd_set*, 3> callers, Deadline deadline,
   return toLibc<int>(-ENOMEM);
 }
 
-int epollOnFiber(int set, epoll_event* events, int room, Deadline deadline,
-                 const sigset_t* mask) noexcept {
-  return toLibc<int>(awaitEvents(
+// These event loops end the process on any error from epoll but EINTR. Nothing in a call tells them
+// from a loop that needs the error to leave, so they are known by name.
+bool abortsOnEpollError(const void* caller) noexcept {
+  dl_find_object module{};
+  if (_dl_find_object(const_cast<void*>(caller), &module) != 0) return false;
+  std::string_view name = module.dlfo_link_map->l_name;
+  name.remove_prefix(name.rfind('/') + 1);
+  return name.starts_with("libuv.so") || name.starts_with("libev.so");
+}
+
+int epollOnFiber(int set, epoll_event* events, int room, Deadline deadline, const sigset_t* mask,
+                 const void* caller) noexcept {
+  const long result = awaitEvents(
       deadline, mask,
       [&](const timespec* timeout) {
         const long milliseconds = std::min<long>(timeout->tv_sec, INT32_MAX / 1000 - 1) * 1000 +
                                   (timeout->tv_nsec + 999'999) / 1'000'000;
         return systemCall(SYS_epoll_pwait, set, events, room, milliseconds, mask, kernelMaskSize);
       },
-      [set](auto add) { add(set, POLLIN); }));
+      [set](auto add) { add(set, POLLIN); });
+  const bool interrupted = result == -ECANCELED || result == -ETIMEDOUT;
+  return toLibc<int>(interrupted && abortsOnEpollError(caller) ? -EINTR : result);
 }
 
 bool isTimeout(const timespec* timeout) noexcept { return !timeout || isLength(*timeout); }
@@ -265,13 +280,14 @@ WEFT_HOOK int pselect(int count, fd_set* readable, fd_set* writable, fd_set* urg
 
 WEFT_HOOK int epoll_wait(int set, epoll_event* events, int room, int milliseconds) {
   if (!mayPark(WEFT_CALLER)) return libc().epoll_wait(set, events, room, milliseconds);
-  return epollOnFiber(set, events, room, deadlineInMilliseconds(milliseconds), nullptr);
+  return epollOnFiber(set, events, room, deadlineInMilliseconds(milliseconds), nullptr,
+                      WEFT_CALLER);
 }
 
 WEFT_HOOK int epoll_pwait(int set, epoll_event* events, int room, int milliseconds,
                           const sigset_t* mask) {
   if (!mayPark(WEFT_CALLER)) return libc().epoll_pwait(set, events, room, milliseconds, mask);
-  return epollOnFiber(set, events, room, deadlineInMilliseconds(milliseconds), mask);
+  return epollOnFiber(set, events, room, deadlineInMilliseconds(milliseconds), mask, WEFT_CALLER);
 }
 
 WEFT_HOOK int epoll_pwait2(int set, epoll_event* events, int room, const timespec* timeout,
@@ -279,7 +295,7 @@ WEFT_HOOK int epoll_pwait2(int set, epoll_event* events, int room, const timespe
   if (!mayPark(WEFT_CALLER) || !isTimeout(timeout)) {
     return libc().epoll_pwait2(set, events, room, timeout, mask);
   }
-  return epollOnFiber(set, events, room, deadlineIn(timeout), mask);
+  return epollOnFiber(set, events, room, deadlineIn(timeout), mask, WEFT_CALLER);
 }
 
 }  // namespace weft::hooks
