@@ -161,6 +161,24 @@ TEST(Exit, ADestructorMayWaitForAVirtualThread) {
   }
 }
 
+TEST(Exit, TheCallersTimeLimitDoesNotReachTheDestructorsButTheirOwnDo) {
+  expectExit(25, "^waited, timed out$", [] {
+    static const OnDestruction waits([] {
+      std::cerr << async([] { return "waited, "; }).get();
+      try {
+        withTimeout(1ms, [] { Latch(1).wait(); });
+      } catch (const TimedOut&) {
+        std::cerr << "timed out";
+      }
+    });
+    onVirtual([] {});
+    withTimeout(1ms, [] {
+      EXPECT_THROW(Latch(1).wait(), Cancelled);
+      std::exit(25);
+    });
+  });
+}
+
 TEST(Exit, StopsThreadsAgainAfterADestructorsWait) {
   expectExit(13, "statics destroyed", [] {
     startBusyThreads();
@@ -214,10 +232,51 @@ TEST(Exit, AStaticPoolEndsItsThreadsAndDestroysItsResources) {
   });
 }
 
+TEST(Exit, AStaticPoolWithNothingToDoLeavesTheThreadsStopped) {
+  expectExit(21, "statics destroyed$", [] {
+    static ResourcePool<int> pool({.size = 1, .idleTimeout = 1h}, [] { return 0; });
+    pool.acquire().release();
+    awaitState([] { return contains(threadDump(), "the end of a sleep"); });
+    startBusyThreads();
+    std::exit(21);
+  });
+}
+
+TEST(Exit, AStaticExecutorFinishesTasksThatWaitForAPool) {
+  expectExit(23, "^served, statics destroyed$", [] {
+    static auto executor = newVirtualThreadPool();
+    static Latch making(1);
+    static ResourcePool<int> pool({.size = 1}, [] {
+      making.countDown();
+      this_thread::sleepFor(20ms);
+      return 0;
+    });
+    static const Canary canary;
+    executor.submit([] { pool.acquire().release(), std::cerr << "served, "; });
+    making.wait();
+    std::exit(23);
+  });
+}
+
+TEST(Exit, StaticExecutorsFinishWhatTheyHandToEachOther) {
+  expectExit(24, "^handed on, statics destroyed$", [] {
+    static auto first = newVirtualThreadPool();
+    static auto second = newVirtualThreadPool();
+    static const Canary canary;
+    first.submit([] {
+      this_thread::sleepFor(10ms);
+      second.submit([] { this_thread::sleepFor(10ms), std::cerr << "handed on, "; });
+    });
+    std::exit(24);
+  });
+}
+
 TEST(Exit, APoolsMakerMayCallIt) {
   expectExit(22, "", [] {
     static ResourcePool<int> pool({.size = 1}, []() -> int { std::exit(22); });
-    static_cast<void>(pool.acquire());
+    // The pool's destructor fails this call, which must not end the process first.
+    startVirtual([] { EXPECT_THROW(static_cast<void>(pool.acquire()), TaskCancelled); });
+    Latch(1).wait();
   });
 }
 

@@ -23,6 +23,16 @@ std::list<StaticExecutor>& staticExecutors() {
   return *list;
 }
 
+std::uint64_t endedTasks(const std::list<StaticExecutor>& executors) noexcept {
+  std::uint64_t count = 0;
+  for (const StaticExecutor& each : executors) {
+    const auto core = each.core.lock();
+    const ExecutorStats stats = core ? core->stats() : ExecutorStats();
+    count += stats.completed + stats.failed + stats.cancelled;
+  }
+  return count;
+}
+
 }  // namespace
 
 void noteIfStatic(const void* handle, const std::shared_ptr<ExecutorCore>& core) noexcept try {
@@ -46,9 +56,15 @@ void drainStaticExecutors() noexcept try {
     all.swap(registered);
   }
   const RealTime limit = RealClock::now() + ExecutorCore::graceAtExit;
-  for (const StaticExecutor& each : all) {
-    if (const auto core = each.core.lock()) core->drainAtExit(limit, ExecutorCore::IdleTasks::stay);
-  }
+  // A task may hand work to an executor that has had its turn, so this goes on until none ends.
+  std::uint64_t endedBefore = 0;
+  do {
+    endedBefore = endedTasks(all);
+    for (const StaticExecutor& each : all) {
+      if (const auto core = each.core.lock())
+        core->drainAtExit(limit, ExecutorCore::IdleTasks::stay);
+    }
+  } while (endedTasks(all) != endedBefore && RealClock::now() < limit);
 } catch (const std::bad_alloc&) {  // There was no list, and so no executor in it.
 }
 

@@ -89,7 +89,7 @@ std::error_code PoolCore::awaitAnswer(PoolRequest& request, Deadline deadline) {
   UniqueLock held(lock_);
   if (!requests_.contains(request)) return {};
   const WaitOutcome outcome =
-      parkIn(request.caller, waiter, held, {.reason = WaitReason::semaphore, .deadline = deadline});
+      parkIn(request.caller, waiter, held, {.reason = WaitReason::resource, .deadline = deadline});
   if (outcome == WaitOutcome::notified) return {};
 
   held.lock();

@@ -184,11 +184,15 @@ void PoolCore::close() noexcept {
     while (PoolRequest* request = requests_.front()) dequeue(*request, wakeups);
   }
   UniqueLock held(lock_);
+  // A keeper that sleeps now will call no function of the user's. To wait for it in an exit would
+  // let all virtual threads run on into destroyed statics.
+  const PoolThread* harmless =
+      lifecycle::onExitingThread() && !sleepingKeeper_.empty() ? keeper_ : nullptr;
   cancelEach(threads_, threadCount_, CancelReason::shutdown, held);
   const FiberHead* caller =
       lifecycle::onExitingThread() ? lifecycle::exitingFiber() : Fiber::current();
   for (PoolThread* thread = threads_.front(); thread;) {
-    if (thread == caller) {
+    if (thread == caller || thread == harmless) {
       thread = IntrusiveList<PoolThread>::next(*thread);
       continue;
     }

@@ -68,6 +68,7 @@ void PoolCore::planUpkeep(Deadline when, Wakeups& wakeups) noexcept {
 void PoolCore::destroyOutdated() noexcept {
   IntrusiveList<PoolSlot> outdated;
   UniqueLock held(lock_);
+  if (closed_) return;
   for (PoolSlot* next = idle_.front(); next;) {
     PoolSlot& slot = *std::exchange(next, next->listNext);
     if (slot.endOfLife.passed()) outdated.pushBack(*takeIdle(slot).release());

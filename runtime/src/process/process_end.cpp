@@ -10,8 +10,12 @@
 #include <stdio_ext.h>
 #include <unistd.h>
 
+#include <array>
+#include <cstddef>
 #include <cstdio>
 #include <cstdlib>
+#include <new>
+#include <weft/cancellation.hpp>
 
 #include "runtime/src/executor/static_executors.hpp"
 #include "sched/src/glibc/exit_notice.hpp"
@@ -40,6 +44,9 @@ void stopAtExit(int /*status*/, void* /*unused*/) {
     if (!lifecycle::beginExit()) return;
     Core::abandonThread();
   }
+  // The destructors are no part of a `withTimeout` in which an ordinary thread has called exit.
+  alignas(Uncancellable) static std::array<std::byte, sizeof(Uncancellable)> neverDestroyed;
+  new (neverDestroyed.data()) Uncancellable;
   const lifecycle::ExitWait stopsThemAfterwards(lifecycle::NeedsFibers::yes);
   drainStaticExecutors();
 }

@@ -40,6 +40,8 @@ const char* toString(WaitReason reason) noexcept {
       return "a barrier";
     case WaitReason::promise:
       return "a promise";
+    case WaitReason::resource:
+      return "a resource from a pool";
     case WaitReason::socket:
       return "a socket";
     case WaitReason::descriptor:

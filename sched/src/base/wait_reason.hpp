@@ -25,6 +25,7 @@ enum class WaitReason : std::uint8_t {
   waitGroup,
   barrier,
   promise,
+  resource,
   socket,
   descriptor,
   file,
