@@ -19,7 +19,7 @@ endif
 threads = dependency('threads')
 liburing = dependency('liburing', version: '>=2.3', include_type: 'system')
 
-boost = dependency('boost', version: '>=1.74', modules: ['context'], include_type: 'system')
+boost = dependency('boost', version: '>=1.74', modules: ['context'])
 # By name, since the path of the shared library in Libs.private would break a static link.
 boost_context = declare_dependency(
   dependencies: boost.partial_dependency(compile_args: true, includes: true),

@@ -13,7 +13,7 @@ namespace {
 
 using namespace detail;
 
-constexpr std::size_t mostThreadsNamed = 50;
+constexpr std::size_t maxThreadsNamed = 50;
 
 Task& taskOf(const CompletionRef& thread) { return static_cast<Task&>(*thread); }
 
@@ -36,7 +36,7 @@ std::vector<CompletionRef> otherThreadsOfTheTest(Scheduler& scheduler) {
 std::string describe(const std::vector<CompletionRef>& threads) {
   std::string text = "weft: deadlock: every thread is parked, and none has a deadline";
   for (const CompletionRef& thread :
-       std::span(threads).first(std::min(threads.size(), mostThreadsNamed))) {
+       std::span(threads).first(std::min(threads.size(), maxThreadsNamed))) {
     const Task& task = taskOf(thread);
     text += "\n  \"" + (task.name().empty() ? "(unnamed)" : task.name()) + "\" waits for " +
             toString(task.waitReason());
@@ -44,8 +44,8 @@ std::string describe(const std::vector<CompletionRef>& threads) {
   if (Clock::now().time_since_epoch() > Clock::duration::max() / 2) {
     text += "\n  (or the clock has run out: all the tests of one process share its 292 years)";
   }
-  if (threads.size() > mostThreadsNamed) {
-    text += "\n  and " + std::to_string(threads.size() - mostThreadsNamed) + " more";
+  if (threads.size() > maxThreadsNamed) {
+    text += "\n  and " + std::to_string(threads.size() - maxThreadsNamed) + " more";
   }
   return text;
 }

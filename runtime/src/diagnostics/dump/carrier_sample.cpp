@@ -22,8 +22,8 @@ using namespace std::chrono_literals;
 
 // Carriers do not block it, debuggers pass it on in silence, and hardly any program uses it.
 constexpr int samplingSignal = SIGVTALRM;
-constexpr auto longestKernelTick = 10ms;
-constexpr auto longestWaitForCpu = 1s;
+constexpr auto maxKernelTick = 10ms;
+constexpr auto maxWaitForCpu = 1s;
 constexpr int maxSamplingTries = 5;
 
 struct SampleRequest {
@@ -82,10 +82,10 @@ bool claimSamplingSignal() noexcept {
 // The timer fires at a kernel tick that finds the carrier on a CPU. On a busy machine, which is
 // when stalls are reported, the carrier may have to wait long for one.
 void awaitSample(const Carrier& carrier) noexcept {
-  const auto enough = carrier.cpuTime() + 2 * longestKernelTick;
-  const RealTime limit = RealClock::now() + longestWaitForCpu;
+  const auto enough = carrier.cpuTime() + 2 * maxKernelTick;
+  const RealTime limit = RealClock::now() + maxWaitForCpu;
   do {
-    futexWait(sampleRequest.state, SampleRequest::wanted, RealClock::now() + 2 * longestKernelTick);
+    futexWait(sampleRequest.state, SampleRequest::wanted, RealClock::now() + 2 * maxKernelTick);
   } while (sampleRequest.state.load() == SampleRequest::wanted && carrier.cpuTime() < enough &&
            RealClock::now() < limit && carrier.wantsCpu().value_or(false));
 }
