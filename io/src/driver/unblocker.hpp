@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "poller.hpp"
+#include "sched/src/base/counter.hpp"
 #include "watcher.hpp"
 
 namespace weft::detail {
