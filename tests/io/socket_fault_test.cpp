@@ -42,8 +42,7 @@ TEST(SocketClose, FailsParkedCallsAndLeavesTheNumberToANewSocket) {
   acceptor.join();
 }
 
-// Closes land on sends that are parked or in the kernel, while numbers are
-// reused.
+// Closes land on sends that are parked or in the kernel, while numbers are reused.
 TEST(SocketClose, NeverSendsOnePeersBytesToAnother) {
   static_cast<void>(runtimeStats());
   const auto descriptors = openDescriptors();

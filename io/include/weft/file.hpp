@@ -27,10 +27,10 @@ struct FileStatus {
 /// A regular file, closed by its destructor. Any threads may call it at the same time.
 ///
 /// A call parks if it is known to wait, or if it has a time limit and is not a read of cached data.
-/// Any other is made on the carrier. Failures throw
-/// `std::system_error` naming the operation and the path, or set `error`; both forms throw
-/// `Cancelled`. At a deadline or a cancellation, a call that the kernel cannot take back is waited
-/// for and gives its own result. So one that has failed for those reasons has done nothing.
+/// Any other is made on the carrier. Failures throw `std::system_error` naming the operation and
+/// the path, or set `error`; both forms throw `Cancelled`. At a deadline or a cancellation, a call
+/// that the kernel cannot take back is waited for and gives its own result. So one that has failed
+/// for those reasons has done nothing.
 class WEFT_API File {
  public:
   /// Not open: every call fails with `std::errc::bad_file_descriptor`.

@@ -49,8 +49,8 @@ class FileQueue {
 
   const WakeupEvent& unblocker_;
   AdaptiveLock lock_;
-  IntrusiveList<Request> queue_
-      WEFT_GUARDED_BY(lock_);  // To be submitted, or if they have been, to be cancelled.
+  // To be submitted, or if they have been, to be cancelled.
+  IntrusiveList<Request> queue_ WEFT_GUARDED_BY(lock_);
   IntrusiveList<Request> cancelling_ WEFT_GUARDED_BY(lock_);  // Their cancels are in the ring.
 };
 

@@ -53,8 +53,8 @@ class TaskGroup : public std::enable_shared_from_this<TaskGroup> {
 
   AdaptiveLock lock_;
   IntrusiveList<Child> running_ WEFT_GUARDED_BY(lock_);
-  IntrusiveList<Child> failed_
-      WEFT_GUARDED_BY(lock_);  // In order. Each has a reference, until its failure has been read.
+  // In order. Each has a reference, until its failure has been read.
+  IntrusiveList<Child> failed_ WEFT_GUARDED_BY(lock_);
   std::size_t runningCount_ WEFT_GUARDED_BY(lock_) = 0;
   std::size_t live_ WEFT_GUARDED_BY(lock_) = 0;
   bool expired_ WEFT_GUARDED_BY(lock_) = false;   // The deadline cancelled the group.

@@ -4,7 +4,7 @@
 
 namespace weft::detail {
 
-/// Goes over the stacks and relieves those of long-parked threads (see hibernation.hpp). It has a
+/// Goes over the stacks and trims those of long-parked threads (see hibernation.hpp). It has a
 /// pass planned only while some thread has run since its stack was last trimmed.
 class StackTrimmer final : public MaintenanceJob {
  public:

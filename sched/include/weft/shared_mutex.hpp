@@ -43,8 +43,8 @@ class WEFT_API SharedMutex {
   void setWriter(std::uint64_t id) noexcept { writer_.store(id, std::memory_order_relaxed); }
 
   std::atomic<std::uint64_t> state_{0};
-  std::atomic<std::uint64_t> writer_{
-      0};  // For dumps. The writer, or whoever grants it the lock, writes it.
+  // For dumps. The writer, or whoever grants it the lock, writes it.
+  std::atomic<std::uint64_t> writer_{0};
   detail::AdaptiveLock queueLock_;
   detail::WaitQueue waiters_ WEFT_GUARDED_BY(queueLock_);
 };

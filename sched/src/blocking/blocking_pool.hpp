@@ -84,15 +84,15 @@ class BlockingPool {
 
   AdaptiveLock lock_;
   IntrusiveList<BlockingJob> queue_ WEFT_GUARDED_BY(lock_);
-  IntrusiveList<IdleThread> idle_
-      WEFT_GUARDED_BY(lock_);  // Newest first, so that the surplus grows old.
+  // Newest first, so that the surplus grows old.
+  IntrusiveList<IdleThread> idle_ WEFT_GUARDED_BY(lock_);
   std::size_t queued_ WEFT_GUARDED_BY(lock_) = 0;
   std::size_t running_ WEFT_GUARDED_BY(lock_) = 0;
   std::size_t threads_ WEFT_GUARDED_BY(lock_) = 0;
-  std::size_t starting_ WEFT_GUARDED_BY(lock_) =
-      0;  // New threads that have yet to look at the queue.
-  std::size_t woken_ WEFT_GUARDED_BY(lock_) =
-      0;  // Woken threads that have yet to look at the queue.
+  // New threads that have yet to look at the queue.
+  std::size_t starting_ WEFT_GUARDED_BY(lock_) = 0;
+  // Woken threads that have yet to look at the queue.
+  std::size_t woken_ WEFT_GUARDED_BY(lock_) = 0;
   IntrusiveList<BusyThread> busy_ WEFT_GUARDED_BY(lock_);  // With jobs that cannot be abandoned.
 };
 

@@ -28,7 +28,7 @@ class Hibernation {
   /// For the carrier.
   void freezeNow(Fiber& fiber) noexcept;
   /// For any thread, and the stack's owner, which must not be freed meanwhile. It does nothing if
-  /// that is not parked, or has run since the suspendSeq.
+  /// that is not parked, or has run since `suspendSeq` was read.
   void trimOrHibernate(Stack& stack, Fiber& owner, std::uint64_t suspendSeq) noexcept;
   /// Does nothing unless it hibernates.
   void thaw(Stack& stack) noexcept;

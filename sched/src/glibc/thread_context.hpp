@@ -51,8 +51,7 @@ class ThreadContext {
   /// Undoes `putAway` for a context whose pages could not be replaced.
   void keep() noexcept;
   /// Removes the guard markers from `stack`, and rebuilds the context. Ends the process if the
-  /// kernel or
-  /// malloc refuses.
+  /// kernel or malloc refuses.
   void bringBack(std::span<std::byte> stack) noexcept;
 
  private:
@@ -68,8 +67,8 @@ class ThreadContext {
   ThreadPointer pointer_;
   std::unique_ptr<Saved, Free> saved_;
   void* dtvForValgrind_ = nullptr;  // See `Layout::dtvAllocation`.
-  std::uint32_t slot_ =
-      0;  // Different for each context that exists. It is part of the thread's id.
+  // Different for each context that exists. It is part of the thread's id.
+  std::uint32_t slot_ = 0;
 };
 
 /// Runs the calling OS thread on another context of Weft's, or on its own, for the length of a

@@ -30,8 +30,7 @@ class ThreadImage {
   [[nodiscard]] const ProbeResult& probe() const noexcept { return probe_; }
 
   /// Writes a new thread's descriptor and permanent modules into zeroed memory at `place`, for use
-  /// at
-  /// `thread`. The caller copies the rest with `copyLateModules`, and links the thread under the
+  /// at `thread`. The caller copies the rest with `copyLateModules`, and links the thread under the
   /// same lock.
   void copyTo(ThreadPointer place, ThreadPointer thread) const noexcept;
   void copyLateModules(ThreadPointer thread, const ThreadListLock& held) const noexcept;

@@ -14,7 +14,7 @@
 //   affine_    carrier-affine fibers, which alternate with the others
 //
 // Behind both wait the fibers that were preempted, in `preempted_`. They run when no other does,
-// and every few milliseconds the carrier promotes one to the back.
+// and every few milliseconds the carrier runs one ahead of the rest.
 //
 // While the inject queue holds a fiber the owner pushes behind that fiber, so a busy carrier cannot
 // starve work from outside. Thieves may take from every queue but the affine one.

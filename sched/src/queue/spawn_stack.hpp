@@ -75,8 +75,8 @@ class SpawnStack {
 
   AdaptiveLock lock_;
   std::atomic<std::size_t> size_{0};  // Written under the lock.
-  std::size_t ordered_ WEFT_GUARDED_BY(lock_) =
-      0;  // Fibers from this index up came since the last pop, and lie in reverse.
+  // Fibers from this index up came since the last pop, and lie in reverse.
+  std::size_t ordered_ WEFT_GUARDED_BY(lock_) = 0;
   std::array<Fiber*, capacity> fibers_ WEFT_GUARDED_BY(lock_){};
 };
 

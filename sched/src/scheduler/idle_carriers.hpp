@@ -227,8 +227,8 @@ class IdleCarriers {
   std::vector<Sleeper> sleepers_;
   const std::atomic<std::size_t>& inUse_;
   std::array<Group, maxGroups> groups_;
-  alignas(cacheLine) std::atomic<std::uint64_t> calls_{
-      0};  // Pushers set bits, and searchers clear them.
+  // Pushers set bits, and searchers clear them.
+  alignas(cacheLine) std::atomic<std::uint64_t> calls_{0};
   std::atomic<std::uint64_t> callsMade_{0};
 };
 

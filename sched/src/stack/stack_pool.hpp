@@ -14,7 +14,7 @@ namespace weft::detail {
 
 class DelayScheduler;
 
-/// All stacks of the process. While it holds warm ones, it is a chore of the delay scheduler: a
+/// All stacks of the process. While it holds warm ones, the delay scheduler's thread trims it. A
 /// stack that stays unused for a whole interval loses its pages, and an unused slab is unmapped.
 class StackPool final : public MaintenanceJob {
  public:

@@ -3,7 +3,7 @@
 // A signal handler may post a semaphore, wake a futex or close a descriptor, and so wake fibers. If
 // it has interrupted the runtime, its own thread may hold the lock that the wake needs, or be half
 // way through changing its carrier's run queue. It then leaves the wake to the delay scheduler's
-// thread, which takes neither a lock nor memory.
+// thread. Asking for that takes neither a lock nor memory.
 
 #include <atomic>
 
