@@ -18,8 +18,8 @@
 #include <csignal>
 
 #include "core_shared.hpp"
+#include "sched/src/fiber/stack_assigner.hpp"
 #include "scheduling_policy.hpp"
-#include "stack_assigner.hpp"
 #include "stealer.hpp"
 #include "tenant_arbiter.hpp"
 

@@ -1,7 +1,7 @@
 #pragma once
 
+#include "fiber_list.hpp"
 #include "sched/src/base/adaptive_lock.hpp"
-#include "sched/src/fiber/fiber_list.hpp"
 #include "sched/src/stack/stack_pool.hpp"
 
 namespace weft::detail {
