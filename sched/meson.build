@@ -44,6 +44,7 @@ core_sources += files(
   'src/scheduler/spare_carriers.cpp',
   'src/scheduler/stack_overflow.cpp',
   'src/scheduler/stealer.cpp',
+  'src/scheduler/work_finder.cpp',
   'src/stack/stack_guards.cpp',
   'src/stack/stack_pool.cpp',
   'src/stack/stack_shard.cpp',

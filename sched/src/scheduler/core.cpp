@@ -17,9 +17,6 @@ namespace {
 // suspended fiber.
 enum Message : std::uintptr_t { slowPath = 0, fastPark = 1, fastYield = 2, pathMask = 3 };
 
-// Fibers that were not preempted keep the carrier from those that were for at most this long.
-constexpr std::uint64_t maxMillisecondsOvertaken = 4;
-
 [[gnu::noinline]] std::exception_ptr noStackError(const Fiber& fiber, std::uint32_t size) noexcept
     try {
   return std::make_exception_ptr(
@@ -77,13 +74,13 @@ void Core::run() noexcept {
   scheduler_.idle().join(index_);
   for (;;) {
     if (chosen_) offerWork();
-    Fiber* next = chosen_ ? std::exchange(chosen_, nullptr) : findWork();
+    Fiber* next = chosen_ ? std::exchange(chosen_, nullptr) : finder_.find();
     if (!next) break;
     Fiber& fiber = *next;
     if (!(fiber.account_ ? prepareTenantFiber(fiber) : prepare(fiber))) continue;
     finishSlowSwitch(nullptr, jumpTo(&fiber, systemContext_, SuspendReason::park).stackPointer);
   }
-  passQueueOn();
+
   stacks_.giveAllBack();
   scheduler_.idle().leave(index_);
   tsanReleaseIfUninstrumented(static_cast<CoreShared*>(this));
@@ -355,11 +352,11 @@ SwitchResult Core::jumpTo(Fiber* fiber, Context& from, SuspendReason reason) noe
 
   StackGuards::leave(*previous->stack_);
   if (previous->account_ && reason_ != SuspendReason::systemStack) [[unlikely]]
-    chargeTenant(reason_ == SuspendReason::yield);
+    finder_.chargeTenant(reason_ == SuspendReason::yield);
   if (reason_ == SuspendReason::end) return reclaim(*previous);
 
   if (keepsSpare(*previous)) pinnedFibers_.add();
-  if (reason_ == SuspendReason::preempt) lastPreemptedRun_ = activity_.time.load();
+  if (reason_ == SuspendReason::preempt) finder_.notePreemption();
   const bool parks = reason_ == SuspendReason::park || reason_ == SuspendReason::hibernate;
   previous->moveTo(parks ? FiberState::parked : FiberState::runnable);
   if (previous->flags().has(SwitchFlags::trimmed)) {
@@ -469,7 +466,7 @@ bool Core::prepareTenantFiber(Fiber& fiber) noexcept {
   Account& account = *fiber.account_;
   account.retainAccount();
   const bool prepared = prepare(fiber);
-  if (!prepared) chargeTenant(false);
+  if (!prepared) finder_.chargeTenant(false);
   account.releaseAccount();
   return prepared;
 }
@@ -528,137 +525,6 @@ void Core::notifyWorkAvailable() noexcept {
 [[gnu::noinline]] void Core::offerWork() noexcept {
   if (hasWorkToShare() || scheduler_.shares().hasMovable())
     scheduler_.idle().notifyWorkAvailable(index_);
-}
-
-// On the system stack
-
-// Returns null if this is a spare that has retired.
-Fiber* Core::findWork() noexcept {
-  FairShares& shares = scheduler_.shares();
-  for (bool searched = false;; searched = true) {
-    if (maintenanceDue()) maintenance();
-    if (isSurplus() && scheduler_.spares().tryRetire()) [[unlikely]]
-      return nullptr;
-    Fiber* fiber = scheduler_.spares().scarce() ? pickAnyPreempted() : nullptr;
-    if (!fiber && shares.runawayIsDue()) fiber = shares.pickRunaway(index_);
-    if (!fiber) {
-      const bool tenantsWait = tenants_.timingOthers() || shares.hasWorkFor(index_);
-      fiber = tenantsWait ? pickAmongTenantsAndOthers() : pickFromOwnQueue();
-    }
-    if (!fiber && searched && shares.hasRunaways()) fiber = shares.pickRunaway(index_);
-    if (fiber) {
-      offerWork();
-      return fiber;
-    }
-    if (SchedulingPolicy* driver = policy(); !driver || !driver->step()) waitForWork();
-  }
-}
-
-// An overdue preempted fiber runs at once. In the others' queue, `pickAnyPreempted` would miss it.
-Fiber* Core::pickFromOwnQueue() noexcept {
-  const std::uint64_t now = activity_.time.load();
-  const bool due = queue_.preemptedCount() != 0 &&
-                   now - lastPreemptedRun_ >= maxMillisecondsOvertaken << Stack::suspendTimeShift;
-  Fiber* fiber = due ? queue_.popPreempted() : nullptr;
-  if (!fiber) return pickNext();
-  lastPreemptedRun_ = now;
-  beginSlice();
-  return fiber;
-}
-
-[[gnu::noinline]] Fiber* Core::pickAnyPreempted() noexcept {
-  beginSlice();
-  for (std::size_t i = 0; i < scheduler_.coresInUse(); ++i) {
-    RunQueue& theirs = scheduler_.core(i).queue();
-    if (Fiber* fiber = theirs.preemptedCount() == 0 ? nullptr : theirs.popPreempted()) return fiber;
-  }
-  return scheduler_.shares().pickPreempted(index_);
-}
-
-bool Core::isSurplus() const noexcept {
-  return isSpare() && scheduler_.spares().anySurplus() && !hasPinnedFibers();
-}
-
-void Core::passQueueOn() noexcept {
-  tenants_.stopTimingOthers(std::nullopt);
-  CoreShared& heir = scheduler_.responsiveCore(ordinaryIndex_);
-  queue_.sendAllTo(heir.queue());
-  WEFT_ASSERT(queue_.empty());
-  scheduler_.idle().notifyWorkAvailable(heir.index());
-}
-
-[[gnu::noinline]] Fiber* Core::pickAmongTenantsAndOthers() noexcept {
-  FairShares& shares = scheduler_.shares();
-  tenants_.stopTimingOthers(policy() ? std::optional(FairShares::nominalSlice) : std::nullopt);
-  if (!shares.hasWorkFor(index_)) return pickFromOwnQueue();
-  if (Fiber* other = tenants_.othersAreDue() ? pickFromOwnQueue() : nullptr) {
-    tenants_.startTimingOthers();
-    return other;
-  }
-  Fiber* tenantFiber = shares.pickNext(index_);
-  if (!tenantFiber) return pickNext();
-  beginSlice();
-  return tenantFiber;
-}
-
-[[gnu::noinline]] void Core::chargeTenant(bool yielded) noexcept {
-  tenants_.chargeTenants(scheduler_.shares().chargeAndRelease(index_, yielded));
-}
-
-void Core::maintenance() noexcept {
-  switchesUntilPoll_ = switchesPerPoll;
-  const bool ticked = activity_.maintenanceDue.load() && activity_.maintenanceDue.exchange(false);
-  // `stopped_` is cleared before each look, so whoever asks for a stop and finds it set is safe.
-  while (scheduler_.stopping()) {
-    tsanReleaseIfUninstrumented(static_cast<CoreShared*>(this));
-    stopped_.store(true);
-    scheduler_.carrierStopped();
-    // Ordinary threads may still use the sockets in this carrier's set.
-    io_.sleep(scheduler_.stopping());
-    stopped_.store(false);
-  }
-  io_.poll();
-
-  if (!ticked) return;
-  scheduler_.monitor().ensureRunning();  // It stops while this carrier is blocked and others sleep.
-  if (!policy()) stealer_.balance();
-}
-
-bool Core::mustStayAwake() const noexcept {
-  const SchedulingPolicy* driver = policy();
-  return scheduler_.stopping() || isSurplus() || scheduler_.shares().hasRunaways() ||
-         (driver && driver->hasNews());
-}
-
-void Core::waitForWork() noexcept {
-  IdleCarriers& idle = scheduler_.idle();
-  stealer_.judgeLastSteal();
-  idle.startSearching(index_);
-  while (!stealer_.search() && !mustStayAwake()) sleep();
-  idle.stopSearching(index_);
-  if (idle.mayOweNotification(index_) && scheduler_.anyWorkToShareBesides(*this))
-    idle.passSearchOn(index_);
-}
-
-void Core::sleep() noexcept {
-  IdleCarriers& idle = scheduler_.idle();
-  stacks_.settle();
-  activity_.sleeps.add();
-  idle.prepareToSleep(index_);
-  if (!scheduler_.hasRunnable(*this) && !scheduler_.anyWorkToShareBesides(*this) &&
-      !mustStayAwake()) {
-    if (!policy()) scheduler_.notifyPolicy();
-    raceWindow();
-
-    idle.sleep(index_);
-    switchesUntilPoll_ = switchesPerPoll;
-  }
-  activity_.sleeps.add();
-  idle.leaveIdle(index_);
-
-  setTime(RealClock::now());
-  activity_.switches.add();
-  scheduler_.monitor().ensureRunning();
 }
 
 }  // namespace weft::detail

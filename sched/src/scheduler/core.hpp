@@ -5,7 +5,8 @@
 // A fiber that parks, yields or ends picks its successor and jumps straight to it. What is left to
 // do for the suspended fiber (queueing it, freeing its stack) falls to the successor, because until
 // the jump its registers are not saved. Anything slow or deep goes through the carrier's system
-// stack instead: polling, stealing, sleeping and mapping stacks. That keeps fiber stacks shallow.
+// stack instead: polling, stealing, sleeping (see `WorkFinder`) and mapping stacks. That keeps
+// fiber stacks shallow.
 //
 // A switch takes one of two paths:
 //
@@ -20,8 +21,7 @@
 #include "core_shared.hpp"
 #include "sched/src/fiber/stack_assigner.hpp"
 #include "scheduling_policy.hpp"
-#include "stealer.hpp"
-#include "tenant_arbiter.hpp"
+#include "work_finder.hpp"
 
 namespace weft::detail {
 
@@ -85,6 +85,8 @@ class Core final : public CoreShared {
   void push(Fiber& fiber, Placement placement) noexcept;
 
  private:
+  friend class WorkFinder;
+
   // A busy carrier polls its I/O after this many switches, and after each tick.
   static constexpr int switchesPerPoll = 64;
 
@@ -128,19 +130,6 @@ class Core final : public CoreShared {
 
   [[nodiscard]] bool preemptsEarly() noexcept;
 
-  // On the system stack.
-  Fiber* findWork() noexcept;
-  [[nodiscard]] bool isSurplus() const noexcept;
-  void passQueueOn() noexcept;
-  Fiber* pickAmongTenantsAndOthers() noexcept;
-  Fiber* pickFromOwnQueue() noexcept;
-  Fiber* pickAnyPreempted() noexcept;
-  void chargeTenant(bool yielded) noexcept;
-  void maintenance() noexcept;
-  [[nodiscard]] bool mustStayAwake() const noexcept;
-  void waitForWork() noexcept;
-  void sleep() noexcept;
-
   alignas(cacheLine) Fiber* chosen_ = nullptr;  // Taken from the queue, and not yet running.
   Fiber* suspended_ = nullptr;                  // Switched away from, and not yet dealt with.
   SuspendReason reason_ = SuspendReason::park;
@@ -150,12 +139,10 @@ class Core final : public CoreShared {
 
   void (*systemCall_)(void*) noexcept = nullptr;
   void* systemCallData_ = nullptr;
-  std::uint64_t lastPreemptedRun_ = 0;  // When one ended or was made due, as `Activity::time`.
   Context systemContext_;
   LastSpin lastSpin_;
   StackAssigner stacks_;
-  Stealer stealer_{*this};
-  TenantArbiter tenants_;
+  WorkFinder finder_{*this};
 };
 
 }  // namespace weft::detail
