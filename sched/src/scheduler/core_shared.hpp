@@ -28,6 +28,7 @@ class alignas(cacheLine) CoreShared : public CarrierHead {
     Counter sleeps;
     /// The time as `Stack::suspendSeq` has it. The monitor writes it, as does a waking carrier.
     std::atomic<std::uint64_t> time{0};
+    std::atomic<int> cpu{-1};  ///< Where the carrier last searched for work. It writes it.
     std::atomic<RealTime> stuckSince{};       ///< The monitor writes it.
     std::atomic<bool> maintenanceDue{false};  ///< The monitor sets it, and the carrier clears it.
     /// The monitor sets it while the carrier's fibers run for microseconds at a time.

@@ -1,5 +1,7 @@
 #include "stealer.hpp"
 
+#include <sched.h>
+
 #include <bit>
 
 #include "scheduler.hpp"
@@ -34,6 +36,7 @@ bool Stealer::search() noexcept {
   const IdleCarriers& idle = scheduler.idle();
   const std::size_t group = idle.groupOf(own_.index());
   own_.counters().searches.add();
+  own_.activity().cpu.store(sched_getcpu(), std::memory_order_relaxed);
   for (int round = 0; !scheduler.hasRunnable(own_); ++round) {
     if (stealFromGroup(group)) return true;
     // Beginning with the next group, so that helpers spread over the calls.
@@ -41,11 +44,23 @@ bool Stealer::search() noexcept {
          calls != 0; calls &= calls - 1) {
       if (stealFromGroup((group + std::countr_zero(calls)) % 64)) return true;
     }
-    if (round == searchRounds || !idle.anyBusyNear(own_.index())) return false;
+    if (round == searchRounds || !spinningMayPay(group)) return false;
     own_.io().poll();
     if (!scheduler.hasRunnable(own_)) spinFor(searchInterval);
   }
   return true;
+}
+
+// The kernel often wakes a carrier on its waker's CPU. Spinning there only keeps the other from
+// running, and so from making any work.
+bool Stealer::spinningMayPay(std::size_t group) const noexcept {
+  const IdleCarriers& idle = own_.scheduler().idle();
+  if (!idle.anyBusyNear(own_.index())) return false;
+  const int ownCpu = own_.activity().cpu.load();
+  for (std::size_t i = idle.firstOf(group), end = idle.endOf(group); i < end; ++i) {
+    if (!idle.asleep(i) && own_.scheduler().core(i).activity().cpu.load() != ownCpu) return true;
+  }
+  return idle.calls() != 0;
 }
 
 bool Stealer::stealFromGroup(std::size_t group) noexcept {
