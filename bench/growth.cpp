@@ -101,6 +101,95 @@ void oneSpinLock(int count) {
             [&](int) { pthread_spin_lock(&lock), sleepFor(1us), pthread_spin_unlock(&lock); });
 }
 
+std::vector<weft::Executor> makeTenants(int count, weft::ExecutorOptions options) {
+  std::vector<weft::Executor> tenants;
+  tenants.reserve(count);
+  for (int i = 0; i < count; ++i) {
+    options.weight = 1 + i % 5;
+    tenants.push_back(weft::newVirtualThreadPool(options));
+  }
+  return tenants;
+}
+
+void tenantsWithQueuedTasks(int count) {
+  auto tenants = makeTenants(count, {});
+  weft::Latch submitted(1);
+  for (int round = 0; round < 5; ++round) {
+    for (weft::Executor& tenant : tenants) tenant.submit([&] { submitted.wait(); });
+  }
+  submitted.countDown();
+}
+
+void tenantsWithWaitingSubmitters(int count) {
+  auto tenants = makeTenants(count, {.maxQueued = 1});
+  onThreads(count, [&](int i) {
+    for (int round = 0; round < 5; ++round) tenants[i].submitWhenRoom([] { sleepFor(1us); });
+  });
+}
+
+void tenantsWithPinnedThreads(int count) {
+  auto tenants = makeTenants(count, {});
+  weft::Latch done(count);
+  for (weft::Executor& tenant : tenants) {
+    tenant.submit([&] {
+      weft::startVirtual([&] {
+        const weft::Pinned pinned;
+        for (int round = 0; round < 10; ++round) weft::this_thread::yield();
+        done.countDown();
+      });
+    });
+  }
+  done.wait();
+}
+
+void tenantsInMetrics(int count) {
+  std::vector<weft::Executor> tenants;
+  tenants.reserve(count);
+  for (int i = 0; i < count; ++i)
+    tenants.push_back(weft::newVirtualThreadPool({.name = std::to_string(i), .weight = 1}));
+  static_cast<void>(weft::metricsText());
+}
+
+void tasksWithKeys(int count) {
+  auto pool = weft::newVirtualThreadPool({.maxRunning = 1});
+  weft::Latch submitted(1);
+  for (int i = 0; i < 2 * count; ++i)
+    pool.submit({.key = std::to_string(i % count)}, [&] { submitted.wait(); });
+  submitted.countDown();
+}
+
+void periodicJobs(int count) {
+  auto scheduler = weft::newScheduledThreadPool(4);
+  for (int i = 0; i < count; ++i) scheduler.scheduleAtFixedRate([] {}, 1h, 1h);
+}
+
+void cancelledChildren(int count) {
+  weft::Scope scope;
+  weft::Latch started(count);
+  for (int i = 0; i < count; ++i) scope.fork([&] { started.countDown(), sleepFor(1h); });
+  started.wait();
+}
+
+void futuresInWhenAll(int count) {
+  std::vector<weft::Future<int>> futures;
+  futures.reserve(count);
+  for (int i = 0; i < count; ++i) futures.push_back(weft::async([i] { return i; }));
+  weft::whenAll(std::move(futures)).get();
+}
+
+void callersOfAPool(int count) {
+  weft::ResourcePool<int> pool({.size = static_cast<std::size_t>(count / 10)}, [] { return 0; });
+  onThreads(count, [&](int) {
+    const auto lease = pool.acquire({});
+    sleepFor(1us);
+  });
+}
+
+void callersOfARateLimiter(int count) {
+  weft::RateLimiter limiter(500'000, 1);
+  onThreads(count, [&](int) { limiter.acquire(); });
+}
+
 struct Case {
   std::string_view name;
   int count;
@@ -117,6 +206,17 @@ constexpr std::array cases{
     Case{"Contended `std::shared_mutex`es", 20'000, contendedLocks<std::shared_mutex>},
     Case{"Contended `weft::Mutex`es", 20'000, contendedLocks<weft::Mutex>},
     Case{"Threads on a `pthread_spinlock_t`, held across a sleep", 2000, oneSpinLock},
+    Case{"Tenants with five tasks each, under the process's `maxRunning`", 1000,
+         tenantsWithQueuedTasks},
+    Case{"Tenants with a submitter that waits for room", 1000, tenantsWithWaitingSubmitters},
+    Case{"Tenants with a pinned thread", 1000, tenantsWithPinnedThreads},
+    Case{"Tenants in `metricsText`", 1000, tenantsInMetrics},
+    Case{"Tasks that replace others by key", 10'000, tasksWithKeys},
+    Case{"Periodic jobs", 10'000, periodicJobs},
+    Case{"Children of a scope that is cancelled", 3000, cancelledChildren},
+    Case{"Futures in `whenAll`", 10'000, futuresInWhenAll},
+    Case{"Callers of a `ResourcePool`, ten for each resource", 3000, callersOfAPool},
+    Case{"Callers of a `RateLimiter`", 3000, callersOfARateLimiter},
 };
 
 double microsecondsEach(const Case& chosen, int count) {
@@ -130,6 +230,7 @@ double microsecondsEach(const Case& chosen, int count) {
 }  // namespace
 
 int main(int argc, char** argv) {
+  weft::configure({.maxRunning = 32, .maxQueueDelay = 1h});
   const std::span filters(argv + 1, argc - 1);
   std::puts("| Items | N | µs each at N | At 10 N | Ratio |\n|---|--:|--:|--:|--:|");
   for (const Case& each : cases) {

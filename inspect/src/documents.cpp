@@ -4,6 +4,7 @@
 
 #include <weft/inspect.hpp>
 
+#include "job_json.hpp"
 #include "json.hpp"
 #include "runtime/src/diagnostics/dump/snapshot_builder.hpp"
 
@@ -68,6 +69,7 @@ std::string toJson(const ThreadSnapshot& snapshot) {
     Json json{{"deadlocks", snapshot.deadlocks}, {"queuesCutShort", snapshot.queuesCutShort}};
     for (const StackGroup& group : snapshot.ordinaryThreads)
       json["ordinaryThreads"].push_back(Json::parse(groupJson(group)));
+    json["jobs"] = jobsJson(snapshot.jobs);
     if (!snapshot.whyNoStacks.empty()) json["whyNoStacks"] = snapshot.whyNoStacks;
     text = jsonWithArray(std::move(json), "groups", snapshot.groups, groupJson) + '\n';
   });

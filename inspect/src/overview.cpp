@@ -4,6 +4,7 @@
 #include <weft/runtime_stats.hpp>
 #include <weft/thread_dump.hpp>
 
+#include "job_json.hpp"
 #include "json.hpp"
 #include "sched/src/process/proc.hpp"
 
@@ -11,6 +12,7 @@ namespace weft::detail {
 namespace {
 
 constexpr std::size_t maxKindsOfThread = 500;
+constexpr std::size_t maxJobsListed = 500;
 
 double secondsOf(std::chrono::duration<double> time) { return time.count(); }
 
@@ -122,6 +124,8 @@ std::string overviewJson() {
   json["deadlocks"] = snapshot.deadlocks.size();
   json["carriers"] = carriers(stats, snapshot);
   json["threads"] = kindsOfThread(snapshot);
+  json["jobs"] =
+      jobsJson(std::span(snapshot.jobs).first(std::min(snapshot.jobs.size(), maxJobsListed)));
   return jsonText(json);
 }
 

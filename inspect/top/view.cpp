@@ -105,6 +105,22 @@ class View {
                         });
   }
 
+  [[nodiscard]] Table jobs() const {
+    Table table{{"   RUNS FAILURES  STATE      RUNNING     NEXT RUN  JOB", Line::Style::heading}};
+    for (const Json& job : now_.at("jobs")) {
+      const bool trouble = job.at("state") == "hung" || job.at("state") == "starved";
+      const std::string next =
+          job.contains("nextRunIn") ? format("%.1f s", number(job, "nextRunIn")) : "";
+      table.push_back(
+          {format("%7.0f %8.0f  %-7s %8.1f s %12s  ", number(job, "runs"), number(job, "failures"),
+                  printable(job.at("state")).c_str(), number(job, "runningFor"), next.c_str()) +
+               printable(job.at("name")) + " (" + printable(job.at("executor")) + ", " +
+               printable(job.at("schedule")) + ')',
+           trouble ? Line::Style::alarm : Line::Style::plain});
+    }
+    return table;
+  }
+
   [[nodiscard]] Table osThreads() const {
     return busiestFirst("osThreads", "id", "    TID  STATE   CPU  OS THREAD",
                         [](const Json& each, double cpu) {
@@ -151,8 +167,9 @@ const char* nameOf(Order order) {
 std::vector<Line> layOut(const std::string& before, const std::string& now, std::size_t height,
                          const Choices& choices) {
   const View view(before, now);
-  std::array tables{view.carriers(), view.threads(choices.order), view.executors(),
-                    view.osThreads()};
+  std::vector tables{view.carriers(), view.threads(choices.order), view.executors()};
+  if (Table jobs = view.jobs(); jobs.size() > 1) tables.push_back(std::move(jobs));
+  tables.push_back(view.osThreads());
   for (Table& table : tables) keepMatching(table, choices.filter);
   std::vector<Line> lines = view.summary();
 

@@ -10,6 +10,7 @@ Unblocker::Unblocker(const std::vector<std::unique_ptr<Poller>>& pollers, const 
                      std::unique_ptr<Ring> ring, FileQueue& files)
     : pollers_(pollers), wakeup_(wakeup) {
   for (const auto& poller : pollers) watches_.emplace_back(poller->descriptor());
+  watches_.emplace_back(wallClock_.descriptor());
   watches_.emplace_back(wakeup.descriptor());
   watcher_ =
       ring ? Watcher::onRing(std::move(ring), watches_.size(), files) : Watcher::onEpoll(watches_);
@@ -23,6 +24,11 @@ void Unblocker::run() noexcept {
     if (Watcher::Watch& wakeupWatch = watches_.back(); !wakeupWatch.armed) {
       wakeup_.reset();
       watcher_->arm(wakeupWatch);
+    }
+    if (Watcher::Watch& clockWatch = watches_[pollers_.size()]; !clockWatch.armed) {
+      wallClock_.reset();
+      watcher_->arm(clockWatch);
+      Scheduler::ifStarted()->delay().wake();
     }
     for (std::size_t i = 0; i < pollers_.size(); ++i) {
       if (!pollers_[i]->stuck()) continue;

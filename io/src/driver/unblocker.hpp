@@ -5,6 +5,7 @@
 
 #include "poller.hpp"
 #include "sched/src/base/counter.hpp"
+#include "wall_clock_watch.hpp"
 #include "watcher.hpp"
 
 namespace weft::detail {
@@ -26,8 +27,9 @@ class Unblocker {
  private:
   const std::vector<std::unique_ptr<Poller>>& pollers_;
   const WakeupEvent& wakeup_;
-  std::vector<Watcher::Watch>
-      watches_;  // One for each poller, and the last for the wake-up eventfd.
+  WallClockWatch wallClock_;
+  // One for each poller, one for the wall clock, and the last for the wake-up eventfd.
+  std::vector<Watcher::Watch> watches_;
   std::unique_ptr<Watcher> watcher_;
   Counter wakeups_;
 };

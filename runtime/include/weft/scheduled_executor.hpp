@@ -1,8 +1,14 @@
 #pragma once
 
+#include <chrono>
 #include <cstddef>
+#include <optional>
+#include <string>
 #include <string_view>
+#include <vector>
+#include <weft/cron.hpp>
 #include <weft/executor_service.hpp>
+#include <weft/job_info.hpp>
 
 namespace weft {
 
@@ -20,29 +26,43 @@ enum class MissedRuns : bool {
 struct PeriodicOptions {
   /// A run that throws is reported to the error handler either way.
   OnError onError = OnError::keepGoing;
-  /// For a fixed rate, after a stall or an overrun.
+  /// For a fixed rate or a cron expression, after a stall, an overrun or a jump of the wall clock.
   MissedRuns missedRuns = MissedRuns::skip;
   /// Each run starts later by a random time up to this. A fixed rate does not drift by it, and
   /// needs it shorter than the period.
   Duration jitter{};
-};
-
-struct PeriodicStats {
-  std::uint64_t runs = 0;  ///< Those that have ended, the failures among them.
-  std::uint64_t failures = 0;
-  std::uint64_t skipped = 0;
-  std::exception_ptr lastError;  ///< A later success does not clear it.
+  /// The name of its runs' threads, and its name in errors, dumps and metrics.
+  std::string name{};
+  /// A run that lasts this long is cancelled, and fails with `TimedOut`. Zero throws.
+  Quota runTimeout{};
 };
 
 /// A handle to a periodic task. It may be copied, and dropped while the task goes on.
 class WEFT_API PeriodicTask {
  public:
-  /// Has no task: `cancel` does nothing, and the waits throw `std::logic_error`.
+  /// Has no task: `cancel` and `finish` do nothing, and the other calls throw `std::logic_error`.
   PeriodicTask() noexcept = default;
   explicit PeriodicTask(detail::CompletionRef schedule) noexcept : schedule_(std::move(schedule)) {}
 
   /// Makes no more runs, and cancels one in progress. It does not wait.
   void cancel() const noexcept { schedule_.cancel(); }
+
+  /// Makes no more runs, and lets one in progress end. It does not wait.
+  void finish() const noexcept;
+
+  // These do not wait, and return false if the task makes no more runs.
+
+  /// Makes one more run as soon as it can, which is after one in progress. Requests that come
+  /// before it starts count as one. A fixed rate and a cron expression keep their times.
+  bool runNow() const;
+  /// The next run is one period from now. A fixed delay stays one, and any other becomes a fixed
+  /// rate. Throws `std::invalid_argument` as scheduling does.
+  bool reschedule(Duration period) const;
+  bool reschedule(const Cron& cron) const;
+
+  /// When the next run is due, by `Clock::wallNow`. That is in the past if the run is late. Empty
+  /// if there will be none, and during a run with a fixed delay.
+  [[nodiscard]] std::optional<std::chrono::system_clock::time_point> nextRun() const;
 
   /// Parks until the last run has ended and the callable has been destroyed. Throws `Cancelled`.
   void wait() const { static_cast<void>(waitFor({})); }
@@ -72,6 +92,22 @@ class WEFT_API ScheduledExecutor : public ExecutorService {
     return Future<T>(acceptOnce(detail::recipeFor<T>(std::forward<Fn>(fn)), when));
   }
 
+  /// Runs when the wall clock reads `when`, also if it is set or the machine is suspended
+  /// meanwhile.
+  template <detail::Callable Fn, class Unit>
+  Future<detail::ResultOf<Fn>> schedule(
+      Fn&& fn, std::chrono::time_point<std::chrono::system_clock, Unit> when) & {
+    using T = detail::ResultOf<Fn>;
+    return Future<T>(
+        acceptAtWallTime(detail::recipeFor<T>(std::forward<Fn>(fn)), when.time_since_epoch()));
+  }
+
+  /// Runs at each time of the wall clock that `cron` matches.
+  template <detail::Callable Fn>
+  PeriodicTask scheduleCron(Fn&& fn, const Cron& cron, const PeriodicOptions& options = {}) & {
+    return acceptCron(detail::recipeFor<void>(std::forward<Fn>(fn)), cron, options);
+  }
+
   /// Runs at `first`, `first + period` and so on, without drift.
   template <detail::Callable Fn>
   PeriodicTask scheduleAtFixedRate(Fn&& fn, Deadline first, Duration period,
@@ -88,8 +124,14 @@ class WEFT_API ScheduledExecutor : public ExecutorService {
                           detail::Rhythm::fixedDelay, options);
   }
 
+  /// Its periodic tasks that have not ended, sorted by name.
+  [[nodiscard]] std::vector<JobInfo> jobs() const;
+
  private:
   detail::ResultRef acceptOnce(const detail::Recipe& recipe, Deadline when);
+  detail::ResultRef acceptAtWallTime(const detail::Recipe& recipe, Duration sinceEpoch);
+  PeriodicTask acceptCron(const detail::Recipe& recipe, const Cron& cron,
+                          const PeriodicOptions& options);
   PeriodicTask acceptPeriodic(const detail::Recipe& recipe, Deadline first, Duration period,
                               detail::Rhythm rhythm, const PeriodicOptions& options);
 };

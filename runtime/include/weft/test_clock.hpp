@@ -38,6 +38,11 @@ class WEFT_API TestClock {
   /// Moves the clock on at once, as if the process had been stopped for that long.
   static void stall(Duration length);
 
+  /// Sets `Clock::wallNow`, and leaves `Clock::now` alone. That is what a process sees when the
+  /// system's clock is set or the machine has been suspended. Then it settles. Throws
+  /// `std::invalid_argument` for a time before 1970.
+  static void setWallTime(std::chrono::system_clock::time_point time);
+
  private:
   static detail::ResultRef simulate(const detail::Recipe& body);
 };

@@ -12,6 +12,7 @@
 #include <string_view>
 #include <vector>
 #include <weft/detail/export.hpp>
+#include <weft/job_info.hpp>
 
 namespace weft {
 
@@ -64,6 +65,8 @@ struct ThreadSnapshot {
   /// Whether a run queue was too long to read, so that some threads yet to start are left out.
   bool queuesCutShort = false;
   std::string whyNoStacks;  ///< Empty unless they were wanted and cannot be had.
+  /// All periodic tasks: the hung first, then the starved and the running.
+  std::vector<JobInfo> jobs;
 };
 
 enum class Stacks : std::uint8_t { none, ofRunning, all };

@@ -14,6 +14,7 @@
 #include <weft/completion_queue.hpp>
 #include <weft/condition_variable.hpp>
 #include <weft/configure.hpp>
+#include <weft/cron.hpp>
 #include <weft/deadline.hpp>
 #include <weft/duration.hpp>
 #include <weft/endpoint.hpp>
@@ -25,6 +26,7 @@
 #include <weft/host_port.hpp>
 #include <weft/inherited_local.hpp>
 #include <weft/io_error.hpp>
+#include <weft/job_info.hpp>
 #include <weft/latch.hpp>
 #include <weft/load.hpp>
 #include <weft/local.hpp>

@@ -11,13 +11,12 @@
 #include <weft/configure.hpp>
 #include <weft/load.hpp>
 
+#include "name_registry.hpp"
 #include "sched/src/base/adaptive_lock.hpp"
 
 namespace weft::detail {
 
 class ExecutorCore;
-
-using SharedName = std::shared_ptr<const std::string>;
 
 /// The limits of one executor, or of the process.
 struct AdmissionLimits {

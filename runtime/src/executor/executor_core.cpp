@@ -142,12 +142,28 @@ ExecutorCore::Verdict ExecutorCore::awaitCapacity(ExecutorTask& task, Deadline t
   return verdict;
 }
 
-ExecutorCore::Verdict ExecutorCore::schedule(DelayedTask& task, Deadline when) noexcept {
+void ExecutorCore::armStart(DelayedTask& task, const StartTime& when) noexcept {
+  DelayScheduler& delay = Scheduler::ifStarted()->delay();
+  if (const auto* wall = std::get_if<WallStart>(&when)) {
+    task.startTimer_.plannedAt = wall->validFrom;
+    delay.arm(task.startTimer_, wall->due);
+  } else {
+    delay.arm(task.startTimer_, std::get<Deadline>(when).when(), timerShard());
+  }
+}
+
+void ExecutorCore::moveStart(DelayedTask& task, const StartTime& when) noexcept {
+  const LockGuard held(lock_);
+  if (task.stage_ == Stage::delayed && Scheduler::ifStarted()->delay().disarm(task.startTimer_))
+    armStart(task, when);
+}
+
+ExecutorCore::Verdict ExecutorCore::schedule(DelayedTask& task, const StartTime& when) noexcept {
   const LockGuard held(lock_);
   if (phase_ != Phase::open) return Refusal{RejectReason::shutDown};
   moveTo(task, Stage::delayed);
   task.retain();
-  Scheduler::ifStarted()->delay().arm(task.startTimer_, when.when(), timerShard());
+  armStart(task, when);
   return std::nullopt;
 }
 

@@ -73,7 +73,9 @@ class ExecutorCore : public ListLinks<ExecutorCore> {
 
   /// If the executor is full, the caller parks until `timeout`, or without one is rejected at once.
   [[nodiscard]] Verdict submit(ExecutorTask& task, std::optional<Deadline> timeout);
-  [[nodiscard]] Verdict schedule(DelayedTask& task, Deadline when) noexcept;
+  [[nodiscard]] Verdict schedule(DelayedTask& task, const StartTime& when) noexcept;
+  /// Gives a scheduled task another time, unless its time has come.
+  void moveStart(DelayedTask& task, const StartTime& when) noexcept;
   void countRejection() noexcept;
 
   void shutdown() noexcept;
@@ -136,6 +138,7 @@ class ExecutorCore : public ListLinks<ExecutorCore> {
 
   void moveTo(ExecutorTask& task, Stage stage) noexcept WEFT_REQUIRES(lock_);
   std::size_t timerShard() noexcept WEFT_REQUIRES(lock_);
+  void armStart(DelayedTask& task, const StartTime& when) noexcept WEFT_REQUIRES(lock_);
   Tasks* tasksIn(Stage stage) noexcept WEFT_REQUIRES(lock_);
   bool admit(ExecutorTask& task) noexcept WEFT_REQUIRES(lock_);
   ExecutorTask* callersTask(bool exempt) noexcept WEFT_REQUIRES(lock_);

@@ -1,10 +1,4 @@
-// All executors by name, for metrics. Take the list's lock before any executor's.
-//
-// A counter must never fall. So a destroyed executor leaves its totals with its name, and the name
-// keeps them for an executor that takes it later. Only the names that went out of use most recently
-// are kept, since a program may make up a name for each executor.
-
-#include <map>
+// All executors by name, for metrics.
 
 #include "executor_core.hpp"
 #include "runtime/src/task/reclaim_guard.hpp"
@@ -13,61 +7,15 @@
 namespace weft::detail {
 namespace {
 
-constexpr std::size_t maxUnusedNames = 4096;
-
-// The executors that have one name.
-struct NameGroup : ListLinks<NameGroup> {
-  SharedName name;  // Owns the characters of the group's key.
-  IntrusiveList<ExecutorCore> living;
-  NameLoad departed;
-};
-
-struct ExecutorList {
-  using Groups = std::map<std::string_view, NameGroup>;
-
-  AdaptiveLock lock;
-  Groups byName WEFT_GUARDED_BY(lock);
-  IntrusiveList<NameGroup> unused WEFT_GUARDED_BY(lock);  // With no living executor, oldest first.
-  std::size_t unusedCount WEFT_GUARDED_BY(lock) = 0;
-};
-
-// Never destroyed, since executors may be static.
-ExecutorList& executorList() {
-  static auto* const list = new ExecutorList;
-  return *list;
-}
+using ExecutorRegistry = NameRegistry<ExecutorCore, NameLoad>;
 
 }  // namespace
 
-void ExecutorCore::enlist() {
-  ExecutorList& list = executorList();
-  ExecutorList::Groups fresh;  // Allocated here, and if the name is known freed here, unlocked.
-  fresh[*name_].name = name_;
-  const LockGuard held(list.lock);
-  list.byName.merge(fresh);
-  NameGroup& group = list.byName.find(*name_)->second;
-  if (list.unused.contains(group)) {
-    list.unused.remove(group);
-    --list.unusedCount;
-  }
-  group.living.pushBack(*this);
-}
+void ExecutorCore::enlist() { ExecutorRegistry::instance().add(*this, name_); }
 
 void ExecutorCore::delist() noexcept {
   ReclaimGuard::acquireEarlierGuards();  // A dump may have read the name.
-  ExecutorList& list = executorList();
-  ExecutorList::Groups::node_type forgotten;  // Freed after the unlock.
-  const LockGuard held(list.lock);
-  NameGroup& group = list.byName.find(*name_)->second;
-  group.living.remove(*this);
-  addLoadTo(group.departed);
-  if (!group.living.empty()) return;
-  list.unused.pushBack(group);
-  if (list.unusedCount < maxUnusedNames) {
-    ++list.unusedCount;
-  } else {
-    forgotten = list.byName.extract(*list.unused.popFront()->name);
-  }
+  ExecutorRegistry::instance().remove(*this, *name_, [this](NameLoad& sums) { addLoadTo(sums); });
 }
 
 void ExecutorCore::addLoadTo(NameLoad& sums) noexcept {
@@ -88,28 +36,20 @@ void ExecutorCore::addLoadTo(NameLoad& sums) noexcept {
 }
 
 std::vector<NameLoad> ExecutorCore::loads() {
-  ExecutorList& list = executorList();
+  using Entry = std::pair<SharedName, NameLoad>;
+  auto entries = ExecutorRegistry::instance().collect<Entry>(
+      "", [](const ExecutorRegistry::Group& group, std::vector<Entry>& found) {
+        NameLoad& sum = found.emplace_back(group.name, group.departed).second;
+        sum.inUse = !group.living.empty();
+        for (ExecutorCore* each = group.living.front(); each; each = each->listNext)
+          each->addLoadTo(sum);
+      });
   std::vector<NameLoad> loads;
-  std::vector<SharedName> names;
-  UniqueLock held(list.lock);
-  while (names.capacity() < list.byName.size()) {
-    const std::size_t count = list.byName.size();
-    held.unlock();
-    names.reserve(count);
-    loads.reserve(names.capacity());
-    held.lock();
-  }
-  for (const auto& [key, group] : list.byName) {
-    names.push_back(group.name);
-    NameLoad& sum = loads.emplace_back(group.departed);
-    sum.inUse = !group.living.empty();
-    for (ExecutorCore* each = group.living.front(); each; each = each->listNext)
-      each->addLoadTo(sum);
-  }
-  held.unlock();
-  for (std::size_t i = 0; i < names.size(); ++i) {
-    loads[i].all.name = *names[i];
-    loads[i].tenants.name = *names[i];
+  loads.reserve(entries.size());
+  for (auto& [name, sum] : entries) {
+    sum.all.name = *name;
+    sum.tenants.name = *name;
+    loads.push_back(std::move(sum));
   }
   return loads;
 }

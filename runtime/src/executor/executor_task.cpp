@@ -39,6 +39,20 @@ void ExecutorTask::beforeEndIsKnown() noexcept { executor_->vacate(*this); }
 
 void ExecutorTask::afterEndIsKnown() noexcept { executor_->forget(*this); }
 
+void ExecutorTask::finishCancellingElsewhere(Marked marked) noexcept {
+  if (marked == Marked::before) return;
+  if (!hasStopToken()) {
+    if (marked == Marked::nowAndClaimed) deliver(Placement::last);
+    return;
+  }
+  try {
+    auto runCallbacks = [this, marked, keepAlive = share()] { finishCancelling(marked); };
+    startThread({.name = "quota"}, recipeFor<void>(std::move(runCallbacks)), HasReader::no);
+  } catch (const std::exception&) {
+    finishCancelling(marked);  // With no memory, better on this thread than not at all.
+  }
+}
+
 DelayedTask::DelayedTask(std::shared_ptr<ExecutorCore> executor, std::string name,
                          HasReader reader) noexcept
     : ExecutorTask(std::move(executor), std::move(name), reader) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <variant>
 
 #include "runtime/src/task/task.hpp"
 
@@ -44,6 +45,8 @@ class ExecutorTask : public Task, public TaskState, public ListLinks<ExecutorTas
   void run() noexcept override;
   void beforeEndIsKnown() noexcept override;
   void afterEndIsKnown() noexcept override;
+  /// `finishCancelling` for the delay scheduler's thread, which must not run the stop callbacks.
+  void finishCancellingElsewhere(Marked marked) noexcept;
 
  private:
   friend class ExecutorCore;
@@ -61,6 +64,12 @@ class ExecutorTask : public Task, public TaskState, public ListLinks<ExecutorTas
   std::atomic<const Parker*> caller_{nullptr};  // Also read without the lock.
 };
 
+struct WallStart {
+  WallTime due{};
+  WallTime validFrom{};  ///< See `Timer::validFrom`.
+};
+using StartTime = std::variant<Deadline, WallStart>;
+
 /// An executor's task that has a time to start. It outlives its submitter, so it belongs to no
 /// tenant and comes under no quota of the submitter's.
 class DelayedTask : public ExecutorTask {
@@ -74,7 +83,10 @@ class DelayedTask : public ExecutorTask {
   struct StartTimer final : detail::Timer {
     explicit StartTimer(DelayedTask& owner) noexcept : task(owner) {}
     void expire() noexcept override;
+    [[nodiscard]] WallTime validFrom() const noexcept override { return plannedAt; }
+
     DelayedTask& task;
+    WallTime plannedAt;
   };
 
   StartTimer startTimer_{*this};

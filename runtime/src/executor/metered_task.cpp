@@ -39,17 +39,7 @@ void MeteredTask::cancelForQuota(CancelReason reason) noexcept {
   overQuota_.store(true);
   const Marked marked = markCancelled(reason);
   if (reason == CancelReason::cpuQuota) markOverdrawn();
-  if (marked == Marked::before) return;
-  if (!hasStopToken()) {
-    if (marked == Marked::nowAndClaimed) deliver(Placement::last);
-    return;
-  }
-  try {
-    auto runCallbacks = [this, marked, keepAlive = share()] { finishCancelling(marked); };
-    startThread({.name = "quota"}, recipeFor<void>(std::move(runCallbacks)), HasReader::no);
-  } catch (const std::exception&) {
-    finishCancelling(marked);  // With no memory, better on this thread than not at all.
-  }
+  finishCancellingElsewhere(marked);
 }
 
 // The timer may be a little late, and a task whose time is up must not start.

@@ -94,6 +94,14 @@ void TestClock::advance(Duration length) {
   simulation.settle();
 }
 
+void TestClock::setWallTime(WallTime time) {
+  TestClockDriver& simulation = runningSimulation();
+  if (time < WallTime())
+    throw std::invalid_argument("weft: the wall clock cannot be set to before 1970");
+  clock_source::setWallTime(time);
+  simulation.settle();
+}
+
 void TestClock::stall(Duration length) {
   runningSimulation();
   const Deadline end = length;

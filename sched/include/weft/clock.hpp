@@ -15,6 +15,10 @@ struct WEFT_API Clock {
   static constexpr bool is_steady = true;
 
   static time_point now() noexcept;
+
+  /// The time that wall-clock schedules follow. It is `std::chrono::system_clock`'s, unless the
+  /// test clock is running.
+  static std::chrono::system_clock::time_point wallNow() noexcept;
 };
 
 }  // namespace weft

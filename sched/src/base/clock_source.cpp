@@ -15,6 +15,7 @@ constexpr nanoseconds notFrozen{-1};
 // Written by the thread that controls the frozen clock, and read by all.
 constinit std::atomic<nanoseconds> frozenAt{notFrozen};
 constinit std::atomic<nanoseconds> aheadOfRealTime{nanoseconds(0)};
+constinit std::atomic<nanoseconds> wallAheadOfFrozen{nanoseconds(0)};
 
 nanoseconds realNow() noexcept { return detail::RealClock::now().time_since_epoch(); }
 
@@ -30,6 +31,12 @@ nanoseconds shifted(nanoseconds time, nanoseconds by) noexcept {
 [[gnu::noinline]] Clock::time_point Clock::now() noexcept {
   const nanoseconds frozen = frozenAt.load();
   return time_point(frozen == notFrozen ? shifted(realNow(), aheadOfRealTime.load()) : frozen);
+}
+
+detail::WallTime Clock::wallNow() noexcept {
+  const nanoseconds frozen = frozenAt.load();
+  if (frozen == notFrozen) return std::chrono::system_clock::now();
+  return detail::WallTime(shifted(frozen, wallAheadOfFrozen.load()));
 }
 
 Deadline Deadline::fromSteady(Duration sinceEpoch) noexcept {
@@ -49,7 +56,15 @@ namespace detail::clock_source {
 
 bool frozen() noexcept { return frozenAt.load() != notFrozen; }
 
-void freeze() noexcept { frozenAt.store(Clock::now().time_since_epoch()); }
+void freeze() noexcept {
+  const nanoseconds now = Clock::now().time_since_epoch();
+  wallAheadOfFrozen.store(Clock::wallNow().time_since_epoch() - now);
+  frozenAt.store(now);
+}
+
+void setWallTime(WallTime time) noexcept {
+  wallAheadOfFrozen.store(time.time_since_epoch() - frozenAt.load());
+}
 
 void advanceTo(Clock::time_point time) noexcept {
   frozenAt.store(std::max(frozenAt.load(), time.time_since_epoch()));

@@ -23,6 +23,15 @@ constexpr std::size_t batchSize = 128;
 constexpr std::chrono::nanoseconds pausePerExpiry = 20us;
 constexpr std::chrono::nanoseconds maxCoalescingDelay = 460us;
 
+Clock::time_point wheelKeyOf(WallTime time) noexcept {
+  return Clock::time_point(time.time_since_epoch());
+}
+
+Clock::time_point dueIfValid(const Timer& timer, Clock::time_point due,
+                             Clock::time_point now) noexcept {
+  return now < wheelKeyOf(timer.validFrom()) ? now : due;
+}
+
 }  // namespace
 
 [[gnu::noinline]] void DelayScheduler::arm(Timer& timer, Clock::time_point due,
@@ -33,6 +42,29 @@ constexpr std::chrono::nanoseconds maxCoalescingDelay = 460us;
     shards_[shard].wheel.insert(timer, due);
   }
   if (clock_source::toRealTime(due) < plannedWake_.load()) wake();
+}
+
+void DelayScheduler::arm(Timer& timer, WallTime due) noexcept {
+  Shard& wall = shards_.back();
+  timer.shard_ = static_cast<std::uint16_t>(shards_.size() - 1);
+  UniqueLock held(wall.lock);
+  const Clock::time_point now = readWallClock(wall);
+  const Clock::time_point key = std::max(now, dueIfValid(timer, wheelKeyOf(due), now));
+  const bool first = key < wall.wheel.earliest();
+  wall.wheel.insert(timer, key);
+  held.unlock();
+  if (first) wake();
+}
+
+// Returns the wall time as a key of its wheel, which starts again if the clock has been set back.
+Clock::time_point DelayScheduler::readWallClock(Shard& wall) noexcept {
+  const Clock::time_point now = wheelKeyOf(Clock::wallNow());
+  if (now < std::exchange(lastWallReading_, now)) {
+    wall.wheel.restartAt(now, [now](const Timer& timer, Clock::time_point due) {
+      return dueIfValid(timer, due, now);
+    });
+  }
+  return now;
 }
 
 [[gnu::noinline]] bool DelayScheduler::disarm(Timer& timer) noexcept {
@@ -69,10 +101,12 @@ std::size_t DelayScheduler::expireDue(Clock::time_point now) noexcept {
     IntrusiveList<Timer> expired;
     {
       const LockGuard held(shard.lock);
+      if (shard.wheel.empty()) continue;
+      const Clock::time_point present = onWallClock(shard) ? readWallClock(shard) : now;
       for (std::size_t count = 0; count < batchSize; ++count, ++total) {
-        Timer* timer = shard.wheel.popDue(now);
+        Timer* timer = shard.wheel.popDue(present);
         if (!timer) break;
-        shard.lateness.add(now - timer->due_);
+        if (!onWallClock(shard)) shard.lateness.add(now - timer->due_);  // A jump is no lateness.
         if (timer->claimExpiry()) expired.pushBack(*timer);
       }
     }
@@ -86,7 +120,12 @@ Clock::time_point DelayScheduler::earliest() noexcept {
   auto earliest = Clock::time_point::max();
   for (Shard& shard : shards_) {
     const LockGuard held(shard.lock);
-    earliest = std::min(earliest, shard.wheel.earliest());
+    if (!onWallClock(shard)) {
+      earliest = std::min(earliest, shard.wheel.earliest());
+    } else if (shard.wheel.earliest() != Clock::time_point::max()) {
+      const Clock::time_point now = readWallClock(shard);
+      earliest = std::min(earliest, Deadline(shard.wheel.earliest() - now).when());
+    }
   }
   return earliest;
 }

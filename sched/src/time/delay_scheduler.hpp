@@ -6,6 +6,10 @@
 // It sleeps until the earliest deadline and publishes that in `plannedWake_`; whoever arms an
 // earlier one wakes it. While it is awake and reading the wheels the plan is "never", so a timer
 // that goes into a wheel it has already read still makes it look again.
+//
+// One more wheel is keyed by wall time. Each plan converts its earliest time afresh, so a wall
+// clock that jumps needs only a `wake`, which the unblocker makes when the kernel tells it of the
+// jump.
 
 #include <atomic>
 #include <vector>
@@ -20,7 +24,7 @@ namespace weft::detail {
 
 class DelayScheduler {
  public:
-  explicit DelayScheduler(std::size_t shards) : shards_(shards) {
+  explicit DelayScheduler(std::size_t shards) : shards_(shards + 1) {
     for (Shard& shard : shards_) shard.wheel.beginAt(Clock::now());
   }
 
@@ -29,6 +33,8 @@ class DelayScheduler {
 
   /// Timers of one shard expire in order of time, and equal ones in order of arming.
   void arm(Timer& timer, Clock::time_point due, std::size_t shard) noexcept;
+  /// The same for a time of `Clock::wallNow`. All such timers are in one shard.
+  void arm(Timer& timer, WallTime due) noexcept;
   /// Removes a timer, which must have been armed. Returns false if its `claimExpiry` has been
   /// called.
   bool disarm(Timer& timer) noexcept;
@@ -63,11 +69,17 @@ class DelayScheduler {
 
   enum State : std::uint32_t { awake, asleep, woken };
 
+  [[nodiscard]] bool onWallClock(const Shard& shard) const noexcept {
+    return &shard == &shards_.back();
+  }
+  Clock::time_point readWallClock(Shard& wall) noexcept WEFT_REQUIRES(wall.lock);
   void runDeferredWakes() noexcept;
   RealTime runTimers() noexcept;
   void sleepUntil(RealTime time) noexcept;
 
-  std::vector<Shard> shards_;
+  std::vector<Shard> shards_;  // The last is for the wall clock.
+  // Guarded by that shard's lock. Its wheel has no later base than this.
+  Clock::time_point lastWallReading_ = Clock::time_point::max();
   std::vector<MaintenanceJob*> jobs_;
   // Written by the thread itself.
   alignas(cacheLine) std::atomic<RealTime> plannedWake_{RealTime::max()};

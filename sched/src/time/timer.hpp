@@ -4,6 +4,8 @@
 #include <weft/clock.hpp>
 #include <weft/detail/intrusive_list.hpp>
 
+#include "sched/src/base/clock_source.hpp"
+
 namespace weft::detail {
 
 /// Something that the delay scheduler does at a time. Neither step may run user code.
@@ -15,6 +17,10 @@ class Timer : public ListLinks<Timer> {
 
   /// Follows a true `claimExpiry`, outside the lock. The timer must live until then.
   virtual void expire() noexcept = 0;
+
+  /// For a timer on the wall clock. If that is set back to before this time, the timer expires at
+  /// once, since its own time was worked out from a wrong one.
+  [[nodiscard]] virtual WallTime validFrom() const noexcept { return {}; }
 
  protected:
   ~Timer() = default;

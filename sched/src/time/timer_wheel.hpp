@@ -29,6 +29,21 @@ class TimerWheel {
   /// The next timer that is due at `now`, or null.
   Timer* popDue(Clock::time_point now) noexcept;
 
+  /// Starts again from `time`, which may be earlier than any before it. Each timer is then due at
+  /// `newDue(timer, due)`.
+  void restartAt(Clock::time_point time, auto newDue) noexcept {
+    IntrusiveList<Timer> all;
+    while (Slot* slot = lowestSlot()) {
+      Timer& timer = *slot->timers.front();
+      remove(timer);
+      all.pushBack(timer);
+    }
+    base_ = time;
+    while (Timer* timer = all.popFront()) insert(*timer, newDue(*timer, timer->due_));
+  }
+
+  [[nodiscard]] bool empty() noexcept { return lowestSlot() == nullptr; }
+
   /// No timer is due before this. It can be too early only after a removal from a crowded slot.
   [[nodiscard]] Clock::time_point earliest() noexcept;
 

@@ -4,6 +4,8 @@
 #include <map>
 #include <span>
 #include <sstream>
+#include <weft/clock.hpp>
+#include <weft/duration.hpp>
 #include <weft/stall.hpp>
 #include <weft/thread_dump.hpp>
 
@@ -16,6 +18,7 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr std::size_t maxThreadsShown = 5;
+constexpr std::size_t maxJobsShown = 50;
 constexpr std::size_t maxFunctionShown = 160;
 
 class Report {
@@ -37,6 +40,24 @@ class Report {
     if (!thread.name.empty()) (*this << ' ').quote(thread.name);
     if (!thread.executor.empty()) (*this << " of executor ").quote(thread.executor);
     return *this;
+  }
+
+  Report& operator<<(const JobInfo& job) {
+    using std::chrono::floor;
+    using std::chrono::milliseconds;
+    quote(job.name.empty() ? "(unnamed)" : job.name);
+    (*this << " of executor ").quote(job.executor);
+    *this << " (" << job.schedule << "): " << toString(job.state);
+    if (job.state == JobState::running || job.state == JobState::hung)
+      *this << " for " << floor<milliseconds>(job.runningFor);
+    if (job.lateBy > 0ns) {
+      *this << ", next run late by " << floor<milliseconds>(job.lateBy);
+    } else if (job.nextRun) {
+      *this << ", next run in "
+            << floor<milliseconds>(Duration(*job.nextRun - Clock::wallNow()).nanoseconds());
+    }
+    return *this << "; runs " << job.stats.runs << ", failures " << job.stats.failures
+                 << ", skipped " << job.stats.skipped;
   }
 
   Report& operator<<(const std::vector<StackFrame>& stack) {
@@ -114,6 +135,14 @@ class Report {
   std::ostringstream text_;
 };
 
+void describeJobs(std::span<const JobInfo> jobs, Report& report) {
+  if (jobs.empty()) return;
+  report << "\nJobs:\n";
+  for (const JobInfo& job : jobs.first(std::min(jobs.size(), maxJobsShown)))
+    report << "  " << job << '\n';
+  if (jobs.size() > maxJobsShown) report << "  and " << jobs.size() - maxJobsShown << " more\n";
+}
+
 void describeDeadlocks(const ThreadSnapshot& snapshot, Report& report) {
   std::map<std::uint64_t, std::pair<const ThreadInfo*, std::string_view>> members;
   for (const auto& cycle : snapshot.deadlocks) {
@@ -171,6 +200,7 @@ std::string toString(const ThreadSnapshot& snapshot) {
   if (snapshot.queuesCutShort) report << "More are queued to start than were read.\n";
   if (!snapshot.whyNoStacks.empty()) report << "No stacks: " << snapshot.whyNoStacks << '\n';
   describeDeadlocks(snapshot, report);
+  describeJobs(snapshot.jobs, report);
 
   for (const StackGroup& group : snapshot.ordinaryThreads) describeGroup(group, report);
   for (const StackGroup& group : snapshot.groups) describeGroup(group, report);

@@ -1,6 +1,8 @@
+#include <algorithm>
 #include <weft/signal_set.hpp>
 #include <weft/thread_dump.hpp>
 
+#include "runtime/src/executor/periodic_schedule.hpp"
 #include "runtime/src/task/error_report.hpp"
 #include "sched/src/base/fatal.hpp"
 #include "sched/src/scheduler/scheduler.hpp"
@@ -10,15 +12,26 @@ namespace weft {
 
 using namespace detail;
 
+namespace {
+
+ThreadSnapshot snapshotWithJobs(Stacks stacks, Frames frames) {
+  ThreadSnapshot snapshot = takeSnapshot(stacks, frames);
+  snapshot.jobs = PeriodicSchedule::jobsOf(nullptr);
+  std::ranges::stable_sort(snapshot.jobs, std::greater(), &JobInfo::state);
+  return snapshot;
+}
+
+}  // namespace
+
 ThreadSnapshot snapshotThreads(Stacks stacks, Frames frames) {
   ThreadSnapshot snapshot;
-  runOnOrdinaryThread([&] { snapshot = takeSnapshot(stacks, frames); });
+  runOnOrdinaryThread([&] { snapshot = snapshotWithJobs(stacks, frames); });
   return snapshot;
 }
 
 std::string threadDump() {
   std::string text;
-  runOnOrdinaryThread([&] { text = toString(takeSnapshot(Stacks::all, Frames::ofProgram)); });
+  runOnOrdinaryThread([&] { text = toString(snapshotWithJobs(Stacks::all, Frames::ofProgram)); });
   return text;
 }
 

@@ -7,6 +7,7 @@
 
 #include "runtime/src/diagnostics/dump/utf8.hpp"
 #include "runtime/src/executor/executor_core.hpp"
+#include "runtime/src/executor/periodic_schedule.hpp"
 
 namespace weft {
 namespace {
@@ -193,6 +194,53 @@ void addTenants(Page& page, const LoadSnapshot& load) {
   addTasks(page, "tenant", load.tenants, &detail::NameLoad::tenants);
 }
 
+// Jobs that have one executor name and one name make one series. The label is not called `job`,
+// since Prometheus puts its own of that name on every series.
+void addJobs(Page& page) {
+  const auto jobs = detail::PeriodicSchedule::allJobs();
+  auto labelsOf = [](const JobInfo& job) {
+    return "{executor=\"" + asLabelValue(job.executor) + "\",name=\"" + asLabelValue(job.name) +
+           "\"}";
+  };
+  auto addCounter = [&](const char* name, std::string_view meaning,
+                        std::uint64_t PeriodicStats::*count) {
+    Page::Series series;
+    for (const JobInfo& job : jobs.living)
+      series[labelsOf(job)] += static_cast<double>(job.stats.*count);
+    for (const JobInfo& job : jobs.ended) {
+      const auto shown = series.find(labelsOf(job));
+      if (shown != series.end()) shown->second += static_cast<double>(job.stats.*count);
+    }
+    page.add(name, meaning, series);
+  };
+  addCounter("weft_job_runs_total", "Its runs that have ended.", &PeriodicStats::runs);
+  addCounter("weft_job_failures_total", "Those that threw or overran.", &PeriodicStats::failures);
+  addCounter("weft_job_skipped_total", "Its times that got no run.", &PeriodicStats::skipped);
+
+  Page::Series running;
+  Page::Series late;
+  Page::Series starved;
+  Page::Series hung;
+  Page::Series next;
+  for (const JobInfo& job : jobs.living) {
+    const std::string labels = labelsOf(job);
+    running[labels] = std::max(running[labels], inSeconds(job.runningFor));
+    late[labels] = std::max(late[labels], inSeconds(job.lateBy));
+    starved[labels] += job.state == JobState::starved ? 1 : 0;
+    hung[labels] += job.state == JobState::hung ? 1 : 0;
+    if (!job.nextRun) continue;
+    const double due = inSeconds(job.nextRun->time_since_epoch());
+    double& soonest = next.try_emplace(labels, due).first->second;
+    soonest = std::min(soonest, due);
+  }
+  page.add("weft_job_running_seconds", "How long its present run has lasted.", running);
+  page.add("weft_job_late_seconds", "How long its next run has been due.", late);
+  page.add("weft_job_starved", "Above 0 while a run is over a second late to start.", starved);
+  page.add("weft_job_hung", "Above 0 while a run outlasts its time limit, or else its period.",
+           hung);
+  page.add("weft_job_next_run_timestamp_seconds", "When its next run is due.", next);
+}
+
 }  // namespace
 
 std::string metricsText() {
@@ -202,6 +250,7 @@ std::string metricsText() {
   addOsThreads(page, stats);
   addTasks(page, "executor", stats.executors, &detail::NameLoad::all);
   addTenants(page, loadSnapshot());
+  addJobs(page);
   return std::move(page).finish();
 }
 
