@@ -42,6 +42,7 @@ core_sources += files(
   'src/pool/rate_limiter.cpp',
   'src/pool/resource_pool.cpp',
   'src/process/exit_pause.cpp',
+  'src/process/heap_trimmer.cpp',
   'src/process/process_end.cpp',
   'src/process/runtime.cpp',
   'src/process/settings.cpp',

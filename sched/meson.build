@@ -29,6 +29,7 @@ core_sources += files(
   'src/glibc/thread_end.cpp',
   'src/glibc/thread_image.cpp',
   'src/glibc/whole_process.cpp',
+  'src/heap/heap_surplus.cpp',
   'src/process/lifecycle.cpp',
   'src/process/os_thread.cpp',
   'src/process/proc.cpp',

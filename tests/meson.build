@@ -86,9 +86,11 @@ suites = {
   },
   'runtime': {'sources': [
     'runtime/cancellation_test.cpp',
+    'runtime/cron_test.cpp',
     'runtime/executor_model_test.cpp',
     'runtime/executor_test.cpp',
     'runtime/future_test.cpp',
+    'runtime/job_test.cpp',
     'runtime/rate_limiter_test.cpp',
     'runtime/resource_pool_test.cpp',
     'runtime/scheduled_executor_test.cpp',
@@ -180,7 +182,13 @@ suites = {
   # Most of these choose their own number of carriers.
   'start': {
     'libc': true,
-    'sources': ['process/fork_first_test.cpp', 'process/os_threads_test.cpp', 'process/start_test.cpp'],
+    'sources': [
+      'process/burst_memory_test.cpp',
+      'process/fork_first_test.cpp',
+      'process/os_threads_test.cpp',
+      'process/start_test.cpp',
+      'process/wall_clock_test.cpp',
+    ],
     'carriers': ['2'],
   },
 }

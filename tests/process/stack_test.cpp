@@ -12,9 +12,6 @@
 namespace weft::test {
 namespace {
 
-#define SKIP_IF_SANITIZED() \
-  if (sanitized) GTEST_SKIP() << "a sanitizer's own memory would be measured"
-
 [[gnu::noinline]] int recurse(int depth) {
   std::array<volatile char, 512> frame{};
   return depth == 0 ? 0 : recurse(depth - 1) + frame[0];

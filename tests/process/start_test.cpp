@@ -144,8 +144,8 @@ TEST(Start, FallsBackWhenTheThirdRingFails) {
     const std::string why = runtimeStats().whyEpoll;
     if (ringsUntilOutOfMemory >= 0) return;  // This machine refused the first.
     EXPECT_TRUE(contains(why, "Cannot allocate memory"));
-    EXPECT_EQ(openDescriptors(), before + 14)
-        << "three for each carrier, and two for the unblocker";
+    EXPECT_EQ(openDescriptors(), before + 15)
+        << "three for each carrier, and three for the unblocker";
     expectWorkingSockets();
   });
 }

@@ -50,6 +50,7 @@ int main() {
   for (int i = 0; i < 1200; ++i) requests.submit([] { replies.receive(); });
   auto odd = weft::newScheduledThreadPool(1, "tick\"\n\x1b[2J\xff");
   odd.scheduleAtFixedRate([] {}, 0s, 20ms);
+  odd.scheduleCron([] {}, weft::Cron("0 0 29 2 *"), {.name = "leap-day"});
   while (!isSettled()) weft::this_thread::yield();
   const auto hog = weft::startVirtual("thumbnail", crunch);
   while (!crunching) weft::this_thread::yield();

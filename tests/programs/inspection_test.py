@@ -52,6 +52,7 @@ class Inspection(installed.Installed):
         self.assertRegex(view, r" 1200  an item from a channel +[\d.]+ s  request-\*\n")
         self.assertRegex(view, r" 1200 +0 +0 +0%  request\n")
         self.assertRegex(view, r"%  weft-delay\n")
+        self.assertRegex(view, r" 0 +0  waiting +0.0 s +[\d.]+ s  leap-day \(tick.*, 0 0 29 2 \*\)\n")
         self.assertIn(r"tick\"\n\u001b[2J", view)
 
     def test_in_a_terminal_it_sorts_filters_opens_stacks_and_leaves_on_q(self):

@@ -183,5 +183,81 @@ TEST(Metrics, AddNamesakesUpAndEscapeNames) {
   EXPECT_TRUE(contains(text, "\nweft_overloaded 0\n"));
 }
 
+TEST(ChangedLimits, MaxRunningActsAtOnceAndCancelsNothing) {
+  simulated([] {
+    auto pool = newVirtualThreadPool({.maxRunning = 1});
+    for (int i = 0; i < 10; ++i) pool.submit(sleeping(1s));
+    pool.setMaxRunning(4);
+    EXPECT_EQ(pool.stats(), (ExecutorStats{.queued = 6, .running = 4}));
+    pool.setMaxRunning(2);
+    EXPECT_EQ(pool.stats().running, 4U);
+    TestClock::advance(1s);
+    EXPECT_EQ(pool.stats(), (ExecutorStats{.queued = 4, .running = 2, .completed = 4}));
+    pool.setMaxRunning(std::nullopt);
+    EXPECT_EQ(pool.stats().running, 6U);
+  });
+}
+
+TEST(ChangedLimits, MaxQueuedLetsSubmittersInAndThrowsNoTaskOut) {
+  simulatedWith({.maxRunning = 1}, [] {
+    for (const auto weight : {std::optional<unsigned>(), std::optional(1U)}) {
+      auto pool = newVirtualThreadPool({.maxRunning = 1, .maxQueued = 1, .weight = weight});
+      EXPECT_EQ(fillQueue(pool), 2);
+      auto submitter = async([&] { pool.submitWhenRoom(sleeping(1s)); });
+      TestClock::settle();
+      pool.setMaxQueued(3);
+      EXPECT_EQ(pool.stats().queued, 2U);
+      EXPECT_EQ(fillQueue(pool), 1);
+      pool.setMaxQueued(0);
+      EXPECT_EQ(fillQueue(pool), 0);
+      submitter.get();
+      pool.stop({});
+      EXPECT_EQ(pool.stats().completed, 4U);
+    }
+  });
+}
+
+TEST(ChangedLimits, AWeightChangesTheShareOfTheProcessPlaces) {
+  simulatedWith({.maxRunning = 4}, [] {
+    auto first = newVirtualThreadPool({.maxRunning = 1, .weight = 1});
+    auto second = newVirtualThreadPool({.weight = 1000});
+    for (int i = 0; i < 400; ++i) first.submit(sleeping(10ms)), second.submit(sleeping(10ms));
+    TestClock::advance(100ms);
+    first.setMaxRunning(4);
+    first.setWeight(3000);
+    const auto before = first.stats().completed;
+    TestClock::advance(500ms);
+    EXPECT_NEAR(static_cast<double>(first.stats().completed - before), 150, 10);
+    first.shutdownNow();
+    second.shutdownNow();
+  });
+}
+
+TEST(ChangedLimits, BadOnesAreRefused) {
+  auto pool = newVirtualThreadPool();
+  auto tenant = newVirtualThreadPool({.weight = 1});
+  EXPECT_THROW(pool.setMaxRunning(0), std::invalid_argument);
+  EXPECT_THROW(tenant.setWeight(0), std::invalid_argument);
+  EXPECT_TRUE(contains(messageOf<std::logic_error>([&] { pool.setWeight(2); }), "is no tenant"));
+  EXPECT_THROW(newCallerExecutor().setMaxQueued(1), std::logic_error);
+}
+
+TEST(ProcessPlaces, ServeEverySubmitterOfManyTenantsWhenTheQueueIsFull) {
+  simulatedWith({.maxRunning = 3, .maxQueued = 5}, [] {
+    std::atomic<int> ran = 0;
+    inParallel(60, [&](int i) {
+      auto tenant = newVirtualThreadPool({.maxRunning = 1 + i % 2, .maxQueued = i % 4, .weight = 1 + i % 5});
+      for (int task = 0; task < 10; ++task) {
+        tenant.submitWhenRoom([&] {
+          EXPECT_LE(loadSnapshot().running, 3U);
+          this_thread::sleepFor(1ms);
+          ++ran;
+        });
+      }
+    });
+    EXPECT_EQ(ran, 600);
+  });
+}
+
 }  // namespace
 }  // namespace weft::test

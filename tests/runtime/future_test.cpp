@@ -1,3 +1,4 @@
+#include <coroutine>
 #include <future>
 
 #include "support/timed_work.hpp"
@@ -277,6 +278,40 @@ TEST(WhenAll, AFailureOutranksACancellation) {
     TestClock::advance(5s);
     EXPECT_EQ(failureOf([&] { whenAll(std::move(futures)).get(); }), "disk full");
   });
+}
+
+// The least that a coroutine needs. It starts at once, and frees itself at its end.
+struct Detached {
+  struct promise_type {
+    Detached get_return_object() noexcept { return {}; }
+    std::suspend_never initial_suspend() noexcept { return {}; }
+    std::suspend_never final_suspend() noexcept { return {}; }
+    void return_void() noexcept {}
+    void unhandled_exception() noexcept { std::terminate(); }
+  };
+};
+
+Detached addUp(Future<std::unique_ptr<int>> first, SharedFuture<int> second, Promise<int> sum) {
+  int total = *co_await first;
+  EXPECT_TRUE(this_thread::isVirtual());
+  this_thread::sleepFor(1us);
+  total += co_await second;
+  for (int i = 0; i < rounds(5000); ++i) co_await async([] {});
+  try {
+    co_await async([] { throw std::range_error("failed"); });
+  } catch (const std::range_error&) {
+    sum.setValue(total);
+  }
+}
+
+TEST(CoAwait, ResumesOnAVirtualThreadWithTheResultOrTheFailure) {
+  Promise<std::unique_ptr<int>> first;
+  Promise<int> sum;
+  Future<int> result = sum.future();
+  addUp(first.future(), async([] { return 2; }).share(), std::move(sum));
+  EXPECT_FALSE(result.ready());
+  first.setValue(std::make_unique<int>(40));
+  EXPECT_EQ(result.get(), 42);
 }
 
 }  // namespace

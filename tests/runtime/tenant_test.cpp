@@ -146,5 +146,23 @@ TEST(Tenants, RefuseBadOptions) {
   EXPECT_THROW(caller.submit({.key = "k"}, [] {}), std::logic_error);
 }
 
+TEST(Tenants, ShareByANewWeightAtOnce) {
+  simulated([] {
+    int raised = 0;
+    int other = 0;
+    auto first = newVirtualThreadPool({.weight = 1});
+    auto second = newVirtualThreadPool({.weight = 1000});
+    first.submit([&] { countTurns(raised); });
+    second.submit([&] { countTurns(other); });
+    letRun([&] { return other; }, 100);
+    first.setWeight(3000);
+    raised = other = 0;
+    letRun([&] { return raised + other; }, 800);
+    EXPECT_NEAR(raised, 3 * other, 20);
+    first.shutdownNow();
+    second.shutdownNow();
+  });
+}
+
 }  // namespace
 }  // namespace weft::test

@@ -1,3 +1,5 @@
+#include <array>
+
 #include "support/harness.hpp"
 
 namespace weft::test {
@@ -131,6 +133,68 @@ TEST(Channel, AStopCallbackCanCloseItWhileASenderIsParkedInAMove) {
     EXPECT_TRUE(sender.get());
     closer.join();
   });
+}
+
+TEST(Channel, TryFormsNeverWait) {
+  Channel<std::unique_ptr<int>> channel(1);
+  EXPECT_FALSE(channel.tryReceive());
+  EXPECT_TRUE(channel.trySend(std::make_unique<int>(1)));
+  auto refused = std::make_unique<int>(2);
+  EXPECT_FALSE(channel.trySend(std::move(refused)));
+  EXPECT_TRUE(refused);  // NOLINT(bugprone-use-after-move)
+  EXPECT_EQ(std::as_const(channel).size(), 1U);
+  channel.close();
+  EXPECT_EQ(*channel.tryReceive().value(), 1);
+  EXPECT_EQ(channel.size(), 0U);
+  EXPECT_FALSE(channel.trySend(nullptr));
+}
+
+TEST(Channel, TryFormsMeetAWaitingPartner) {
+  simulated([] {
+    Channel<int> channel(0);
+    EXPECT_FALSE(channel.trySend(1));
+    auto echo = async([&] { channel.send(channel.receive().value() + 1); });
+    TestClock::settle();
+    EXPECT_TRUE(channel.trySend(2));
+    TestClock::settle();
+    EXPECT_EQ(channel.size(), 0U);
+    EXPECT_EQ(channel.tryReceive(), 3);
+    echo.get();
+  });
+}
+
+template <class Item>
+void expectOrderThroughBursts() {
+  Channel<Item> channel(SIZE_MAX);
+  Channel<int> idle(0);
+  int sent = 0;
+  int received = 0;
+  for (const int left : {100, 0, 1}) {
+    while (channel.size() < 3000) channel.send(Item{sent++});
+    while (channel.size() > static_cast<std::size_t>(left)) {
+      auto check = [&](std::optional<Item> item) { EXPECT_EQ(item.value().number, received++); };
+      if (received % 2 == 0) {
+        check(channel.receive());
+      } else {
+        select(onReceive(channel, check), onReceive(idle, [](std::optional<int>) {}));
+      }
+    }
+  }
+}
+
+struct PlainBulk {
+  int number;
+  std::array<char, 200> bulk{};
+};
+
+struct BulkWhoseMoveMayThrow : PlainBulk {
+  explicit BulkWhoseMoveMayThrow(int value) : PlainBulk{value} {}
+  BulkWhoseMoveMayThrow(BulkWhoseMoveMayThrow&& other) noexcept(false) : PlainBulk{other.number} {}
+};
+
+TEST(Channel, KeepsItsOrderAsItGrowsAndShrinks) {
+  onVirtual(expectOrderThroughBursts<PlainBulk>);
+  onVirtual(expectOrderThroughBursts<BulkWhoseMoveMayThrow>);
 }
 
 }  // namespace

@@ -176,5 +176,40 @@ TEST(Select, LeavesThePosixCallUsable) {
   EXPECT_EQ(select(0, nullptr, nullptr, nullptr, &none), 0);
 }
 
+TEST(Select, WaitsForAFutureAndLeavesItAloneIfItLoses) {
+  simulated([] {
+    Channel<int> channel(1);
+    auto future = async([] { return this_thread::sleepFor(10s), 7; });
+    int got = 0;
+    auto choose = [&](Duration timeout) {
+      return select(onReceive(channel, [](std::optional<int>) {}), onReady(future, [&](int value) { got = value; }), onTimeout(timeout, [] {}));
+    };
+    EXPECT_EQ(choose(1s), 2U);
+    channel.send(1);
+    EXPECT_EQ(choose(1h), 0U);
+    EXPECT_EQ(choose(1h), 1U);
+    EXPECT_EQ(got, 7);
+  });
+}
+
+TEST(Select, ThrowsAFuturesFailureOnlyForAHandlerThatTakesItsResult) {
+  const auto failed = async([]() -> int { throw std::range_error("failed"); }).share();
+  EXPECT_EQ(select(onReady(failed, [] {})), 0U);
+  EXPECT_THROW(select(onReady(failed, [](int) {})), std::range_error);
+  Future<void> empty;
+  EXPECT_THROW(select(onReady(empty, [] {})), std::logic_error);
+}
+
+TEST(Select, MissesNoFutureThatEndsAsItParks) {
+  inParallel(4, [](int) {
+    Channel<int> idle(0);
+    for (int i = 0; i < rounds(2000); ++i) {
+      auto first = async([] {});
+      auto second = async([] {});
+      EXPECT_LT(select(onReady(first, [&] { first.get(); }), onReady(second, [&] { second.get(); }), onReceive(idle, [](std::optional<int>) {})), 2U);
+    }
+  });
+}
+
 }  // namespace
 }  // namespace weft::test

@@ -25,6 +25,9 @@ inline constexpr bool underAsan = false;
 #endif
 inline constexpr bool sanitized = underAsan || underTsan;
 
+#define SKIP_IF_SANITIZED() \
+  if (sanitized) GTEST_SKIP() << "a sanitizer's own memory would be measured"
+
 /// How many threads to have at once. TSan takes 0.8 MB for each.
 constexpr int crowd(int plain) {
   return std::min(plain, underTsan ? 500 : underAsan ? 5000 : plain);

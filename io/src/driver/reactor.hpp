@@ -23,7 +23,7 @@ class Reactor {
 
   /// Empty if it uses io_uring.
   [[nodiscard]] const std::string& whyEpoll() const noexcept { return whyEpoll_; }
-  [[nodiscard]] const Unblocker& unblocker() const noexcept { return *unblocker_; }
+  [[nodiscard]] Unblocker& unblocker() const noexcept { return *unblocker_; }
 
  private:
   std::string whyEpoll_;

@@ -25,6 +25,7 @@ void Unblocker::run() noexcept {
       wakeup_.reset();
       watcher_->arm(wakeupWatch);
     }
+    if (const auto job = job_.exchange(nullptr)) job();
     if (Watcher::Watch& clockWatch = watches_[pollers_.size()]; !clockWatch.armed) {
       wallClock_.reset();
       watcher_->arm(clockWatch);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <memory>
 #include <vector>
 
@@ -21,6 +22,12 @@ class Unblocker {
   /// The thread's body.
   [[noreturn]] void run() noexcept;
 
+  /// Has the thread call `job` soon, in place of any that it has yet to call.
+  void callSoon(void (*job)() noexcept) noexcept {
+    job_.store(job);
+    wakeup_.signal();
+  }
+
   /// How many waits it has ended.
   [[nodiscard]] std::uint64_t wakeups() const noexcept { return wakeups_.read(); }
 
@@ -32,6 +39,7 @@ class Unblocker {
   std::vector<Watcher::Watch> watches_;
   std::unique_ptr<Watcher> watcher_;
   Counter wakeups_;
+  std::atomic<void (*)() noexcept> job_{nullptr};  // Any thread sets it, and this one takes it.
 };
 
 }  // namespace weft::detail

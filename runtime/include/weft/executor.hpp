@@ -74,6 +74,12 @@ class WEFT_API Executor : public ExecutorService {
     return offer(std::forward<Fn>(fn), IfRejected::raise, deadline);
   }
 
+  /// As `setMaxRunning`, for the queue. Zero means none. Tasks that are queued already stay.
+  void setMaxQueued(std::optional<std::size_t> count);
+  /// Takes effect at once. Throws `std::invalid_argument` for a bad weight, and `std::logic_error`
+  /// if the executor was made without one.
+  void setWeight(unsigned weight);
+
   // These two take a container of callables. Every task has ended when they return or throw: a
   // rejection, or the caller's cancellation, cancels those that were submitted.
 

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <stdexcept>
 #include <string>
 #include <weft/future.hpp>
@@ -71,6 +72,11 @@ class WEFT_API ExecutorService {
   bool stop(Deadline grace) noexcept;
 
   [[nodiscard]] ExecutorStats stats() const noexcept;
+
+  /// Takes effect at once, and cancels nothing: under a lower limit, no task starts until enough
+  /// have ended. `std::nullopt` is no limit. Throws `std::invalid_argument` for zero, and
+  /// `std::logic_error` for a caller executor.
+  void setMaxRunning(std::optional<std::size_t> count);
 
  protected:
   explicit ExecutorService(std::shared_ptr<detail::ExecutorCore> core) noexcept;

@@ -1,10 +1,12 @@
 #pragma once
 
+#include <coroutine>
 #include <exception>
 #include <memory>
 #include <stdexcept>
 #include <weft/cancellation.hpp>
 #include <weft/detail/completion_ref.hpp>
+#include <weft/select.hpp>
 #include <weft/with_timeout.hpp>
 
 namespace weft {
@@ -148,6 +150,7 @@ class SharedFuture {
 
  private:
   friend class Future<T>;
+  friend struct detail::FutureAccess;
 
   explicit SharedFuture(detail::ResultRef result)
       : task_(result.completion()),
@@ -164,7 +167,62 @@ struct FutureAccess {
   static const CompletionRef& completionOf(const Future<T>& future) noexcept {
     return future.result_.completion();
   }
+  template <class T>
+  static const CompletionRef& completionOf(const SharedFuture<T>& future) noexcept {
+    return future.task_;
+  }
+};
+
+template <class F>
+concept AnyFuture = requires(F& future) {
+  FutureAccess::completionOf(future);
+};
+
+template <class F, class Handler>
+struct ReadyCase {
+  ChannelCore::Case describe() { return task.endCase(); }
+  void handle(const ChannelCore::Case& /*chosen*/) {
+    if constexpr (std::invocable<Handler&>) {
+      std::invoke(handler);
+    } else {
+      std::invoke(handler, future.get());
+    }
+  }
+
+  F& future;
+  CompletionRef task;
+  Handler handler;
+};
+
+// `F` is a reference, or the type of a temporary that is kept here.
+template <class F>
+struct FutureAwaiter {
+  [[nodiscard]] bool await_ready() const noexcept { return false; }
+  void await_suspend(std::coroutine_handle<> coroutine) {
+    // A copy, since the coroutine may resume and destroy this before the call has returned.
+    const CompletionRef source = FutureAccess::completionOf(future);
+    startAfter(source, recipeFor<void>([coroutine] { coroutine.resume(); }));
+  }
+  decltype(auto) await_resume() { return future.get(); }
+
+  F future;
 };
 
 }  // namespace detail
+
+/// A case for `select`, which can go ahead once a `Future` or `SharedFuture` is ready. A handler
+/// that takes an argument is given `future.get()`, so a failure is then thrown from the `select`.
+/// If another case is chosen, the future and its task are left alone.
+template <detail::AnyFuture F, class Handler>
+detail::ReadyCase<F, Handler> onReady(F& future, Handler handler) {
+  return {future, detail::FutureAccess::completionOf(future), std::move(handler)};
+}
+
+/// Suspends a coroutine until a `Future` or `SharedFuture` is ready, and gives what `get` does. The
+/// coroutine always resumes on a new virtual thread, so it may then wait in any way.
+template <detail::AnyFuture F>
+detail::FutureAwaiter<F> operator co_await(F&& future) {
+  return {std::forward<F>(future)};
+}
+
 }  // namespace weft

@@ -1,6 +1,7 @@
 #include "admission.hpp"
 
-#include <type_traits>
+#include <array>
+#include <new>
 
 #include "executor_core.hpp"
 #include "sched/src/scheduler/scheduler.hpp"
@@ -34,15 +35,16 @@ double ratio(T part, T whole) noexcept {
 }  // namespace
 
 Admission& Admission::instance() noexcept {
-  static_assert(std::is_trivially_destructible_v<Admission>, "tenants may be static");
-  static constinit Admission admission;
-  return admission;
+  // Never destroyed, since tenants may be static.
+  alignas(Admission) static std::array<std::byte, sizeof(Admission)> memory;
+  static auto* const admission = ::new (memory.data()) Admission;
+  return *admission;
 }
 
 void Admission::runClock() noexcept {
   if (limits_.maxRunning == SIZE_MAX) return;
   const Clock::time_point before = std::exchange(clockReadAt_, Clock::now());
-  if (!hasSlot() && (queued_ != 0 || hasSubmitters())) contendedTime_ += clockReadAt_ - before;
+  if (!hasSlot() && (queued_ != 0 || submitters_ != 0)) contendedTime_ += clockReadAt_ - before;
 }
 
 void Admission::countSubmitter(int change) noexcept {
@@ -51,55 +53,82 @@ void Admission::countSubmitter(int change) noexcept {
   submitters_ += change;
 }
 
-void Admission::update(Member& member, std::size_t running, std::size_t queued) noexcept {
-  lock_.assertHeld();
-  if (running == member.running && queued == member.queued) return;
+void Admission::accrue(Member& member) noexcept {
   runClock();
   member.slotTime = slotTimeAt(contendedTime_, member);
   member.accruedAt = contendedTime_;
-  if (member.queued == 0 && queued != 0) {
-    quiet_.remove(member);
-    waiting_.pushBack(member);
-    waitingWeight_ += member.weight;
-  } else if (member.queued != 0 && queued == 0) {
-    waiting_.remove(member);
-    quiet_.pushBack(member);
-    waitingWeight_ -= member.weight;
-  }
-  running_ += running - std::exchange(member.running, running);
-  queued_ += queued - std::exchange(member.queued, queued);
 }
 
-ExecutorCore* Admission::pickNext(bool (ExecutorCore::*wants)() const noexcept) noexcept {
+void Admission::update(Member& member, const Demand& demand) noexcept {
+  lock_.assertHeld();
+  if (demand.running != member.running || demand.queued != member.queued) accrue(member);
+  if (member.queued != 0) waitingWeight_ -= member.weight;
+  if (demand.queued != 0) waitingWeight_ += member.weight;
+  running_ += demand.running - std::exchange(member.running, demand.running);
+  queued_ += demand.queued - std::exchange(member.queued, demand.queued);
+
+  const bool limited = limits_.maxRunning != SIZE_MAX;
+  if (limited && demand.hasOwnSlot && (demand.queued != 0 || demand.hasSubmitters) &&
+      !member.slotRank.ranked())
+    wantingSlots_.place(member.slotRank, member, member.slotTime);
+  if (demand.hasSubmitters) {
+    wantingCapacity_.place(member.capacityRank, member,
+                           ratio<std::size_t>(member.queued, member.weight));
+  } else {
+    wantingCapacity_.remove(member.capacityRank);
+  }
+  if (demand.queuedSince && (demand.hasOwnSlot || !limited)) {
+    byOldestTask_.place(member.ageRank, member, *demand.queuedSince);
+  } else {
+    byOldestTask_.remove(member.ageRank);
+  }
+}
+
+// The slot time by which the tenant is ahead is counted again at the new weight.
+void Admission::setWeight(Member& member, unsigned weight) noexcept {
+  lock_.assertHeld();
+  accrue(member);
+  member.slotTime = present_ + std::max(member.slotTime - present_, 0.0) * member.weight / weight;
+  if (member.queued != 0) waitingWeight_ = waitingWeight_ - member.weight + weight;
+  member.weight = weight;
+  if (member.slotRank.ranked()) wantingSlots_.place(member.slotRank, member, member.slotTime);
+}
+
+ExecutorCore* Admission::pickForSlot() noexcept {
   lock_.assertHeld();
   runClock();
-  Member* next = nullptr;
-  double minSlotTime = 0;
-  for (const Members* list : {&waiting_, &quiet_}) {
-    for (Member* member = list->front(); member; member = Members::next(*member)) {
-      const double slotTime = slotTimeAt(contendedTime_, *member);
-      if ((next && slotTime >= minSlotTime) || !(member->executor.*wants)()) continue;
-      next = member;
-      minSlotTime = slotTime;
+  while (const auto* first = wantingSlots_.first()) {
+    Member& next = first->item();
+    const double slotTime = slotTimeAt(contendedTime_, next);
+    if (!next.executor.canUseSlot()) {
+      wantingSlots_.remove(next.slotRank);
+    } else if (slotTime > first->key()) {
+      wantingSlots_.place(next.slotRank, next, slotTime);
+    } else {
+      // A tenant that has not been waiting goes first this once, and banks no more than that.
+      next.slotTime += std::max(present_ - slotTime, 0.0) + overWeight(costOfAStart, next);
+      present_ = std::max(present_, slotTime);
+      return &next.executor;
     }
-    if (!hasSubmitters()) break;
   }
-  if (!next) return nullptr;
-  // A tenant that has not been waiting goes first this once, and banks no more than that.
-  next->slotTime += std::max(present_ - minSlotTime, 0.0) + overWeight(costOfAStart, *next);
-  present_ = std::max(present_, minSlotTime);
-  return &next->executor;
+  return nullptr;
+}
+
+// If the first that has capacity of its own is refused by `mayQueue`, so are all after it.
+ExecutorCore* Admission::pickForCapacity() noexcept {
+  lock_.assertHeld();
+  while (const auto* first = wantingCapacity_.first()) {
+    Member& next = first->item();
+    if (next.executor.couldQueueForSubmitter()) return mayQueue(next) ? &next.executor : nullptr;
+    wantingCapacity_.remove(next.capacityRank);
+  }
+  return nullptr;
 }
 
 nanoseconds Admission::oldestWait() const noexcept {
   lock_.assertHeld();
-  const Clock::time_point now = Clock::now();
-  nanoseconds oldest{0};
-  for (Member* member = waiting_.front(); member; member = Members::next(*member)) {
-    if (limits_.maxRunning != SIZE_MAX && !member->executor.hasOwnSlot()) continue;
-    oldest = std::max(oldest, member->executor.oldestWait(now));
-  }
-  return oldest;
+  const auto* oldest = byOldestTask_.first();
+  return oldest ? Clock::now() - oldest->key() : 0ns;
 }
 
 bool Admission::mayQueue(const Member& member) const noexcept {
@@ -141,13 +170,11 @@ LoadSnapshot Admission::snapshot() {
     lastOverload_.reset();
   }
   load.overloaded = lastOverload_.has_value();
-  for (const Members* list : {&waiting_, &quiet_}) {
-    for (Member* member = list->front(); member; member = Members::next(*member)) {
-      std::optional<TenantLoad> figures = member->executor.load(now);
-      if (!figures) continue;
-      load.tenants.push_back(std::move(*figures));
-      names.push_back(member->executor.sharedName());
-    }
+  for (Member* member = members_.front(); member; member = Members::next(*member)) {
+    std::optional<TenantLoad> figures = member->executor.load(now);
+    if (!figures) continue;
+    load.tenants.push_back(std::move(*figures));
+    names.push_back(member->executor.sharedName());
   }
   held.unlock();
   for (std::size_t i = 0; i < names.size(); ++i) load.tenants[i].name = *names[i];

@@ -5,6 +5,11 @@
 //
 // A free concurrency slot goes to the waiting tenant that has held slots for the least time, over
 // its weight. Counting starts instead would let a tenant with long tasks end up with all the slots.
+//
+// A slot time grows while its tenant holds slots, so the key by which a tenant is ranked is only a
+// lower bound. `pickForSlot` brings the first tenant's up to date until that one stays first. The
+// rankings of waiting tenants may also hold some that no longer wait, which leave when they are
+// first.
 
 #include <memory>
 #include <string>
@@ -13,6 +18,7 @@
 
 #include "name_registry.hpp"
 #include "sched/src/base/adaptive_lock.hpp"
+#include "sched/src/base/ranking.hpp"
 
 namespace weft::detail {
 
@@ -23,11 +29,15 @@ struct AdmissionLimits {
   /// Throws `std::invalid_argument`.
   template <class Options>
   static AdmissionLimits from(const Options& options) {
-    if (options.maxRunning == 0U) {
+    return {maxRunningFrom(options.maxRunning), options.maxQueued.value_or(SIZE_MAX),
+            options.maxQueueDelay.value_or(std::chrono::nanoseconds::max()).nanoseconds()};
+  }
+
+  static std::size_t maxRunningFrom(std::optional<std::size_t> option) {
+    if (option == 0U) {
       throw std::invalid_argument("weft: maxRunning must be at least 1; leave it out for no limit");
     }
-    return {options.maxRunning.value_or(SIZE_MAX), options.maxQueued.value_or(SIZE_MAX),
-            options.maxQueueDelay.value_or(std::chrono::nanoseconds::max()).nanoseconds()};
+    return option.value_or(SIZE_MAX);
   }
 
   [[nodiscard]] bool limitsDelay() const noexcept {
@@ -40,6 +50,15 @@ struct AdmissionLimits {
 
 class Admission {
  public:
+  /// What a tenant has, and what it waits for.
+  struct Demand {
+    std::size_t running = 0;
+    std::size_t queued = 0;
+    bool hasOwnSlot = false;
+    bool hasSubmitters = false;
+    std::optional<Clock::time_point> queuedSince;  ///< Of its oldest queued task.
+  };
+
   /// One tenant.
   struct Member : ListLinks<Member> {
     Member(ExecutorCore& tenant, unsigned share) noexcept : executor(tenant), weight(share) {}
@@ -50,6 +69,9 @@ class Admission {
     std::size_t queued = 0;
     double slotTime = 0;  // As of `accruedAt`.
     std::chrono::nanoseconds accruedAt{};
+    Ranking<Member, double>::Entry slotRank;
+    Ranking<Member, double>::Entry capacityRank;
+    Ranking<Member, Clock::time_point>::Entry ageRank;
   };
 
   /// It exists before the runtime starts, since tenants may.
@@ -65,25 +87,31 @@ class Admission {
 
   void join(Member& member) noexcept {
     lock_.assertHeld();
-    quiet_.pushBack(member);
+    members_.pushBack(member);
     ++memberCount_;
   }
   /// The tenant must have no tasks left.
   void leave(Member& member) noexcept {
     lock_.assertHeld();
     WEFT_ASSERT(member.running == 0 && member.queued == 0);
-    quiet_.remove(member);
+    members_.remove(member);
+    wantingSlots_.remove(member.slotRank);
+    wantingCapacity_.remove(member.capacityRank);
     --memberCount_;
   }
-  /// Records a tenant's new counts.
-  void update(Member& member, std::size_t running, std::size_t queued) noexcept;
+  /// The tenant must call it whenever it may have come to want more, or its counts have changed.
+  void update(Member& member, const Demand& demand) noexcept;
+  void setWeight(Member& member, unsigned weight) noexcept;
 
   [[nodiscard]] bool hasSlot() const noexcept {
     lock_.assertHeld();
     return running_ < limits_.maxRunning;
   }
-  /// Returns the tenant with the least slot time among those for which `wants` is true, or null.
-  ExecutorCore* pickNext(bool (ExecutorCore::*wants)() const noexcept) noexcept;
+  /// Returns the tenant with the least slot time among those that can use a free slot, or null.
+  ExecutorCore* pickForSlot() noexcept;
+  /// Returns the tenant with the least of the queue, over its weight, among those that can accept
+  /// the task of a waiting submitter, or null.
+  ExecutorCore* pickForCapacity() noexcept;
 
   /// Returns false if the process is full and this tenant has its share of the queue.
   [[nodiscard]] bool mayQueue(const Member& member) const noexcept;
@@ -95,24 +123,23 @@ class Admission {
   /// tenants that only their own limit holds back.
   [[nodiscard]] std::chrono::nanoseconds oldestWait() const noexcept;
 
-  /// Callers of `submitWhenRoom` on any tenant, for whom another's progress may free capacity.
-  [[nodiscard]] bool hasSubmitters() const noexcept {
-    lock_.assertHeld();
-    return submitters_ != 0;
-  }
+  /// Counts the callers of `submitWhenRoom` that wait on any tenant.
   void countSubmitter(int change) noexcept;
 
  private:
   using Members = IntrusiveList<Member>;
 
   void runClock() noexcept WEFT_REQUIRES(lock_);
+  void accrue(Member& member) noexcept WEFT_REQUIRES(lock_);
   [[nodiscard]] double pressure(std::chrono::nanoseconds oldest) const noexcept
       WEFT_REQUIRES(lock_);
 
   AdmissionLimits limits_;
   AdaptiveLock lock_;
-  Members waiting_ WEFT_GUARDED_BY(lock_);  // Those with queued tasks.
-  Members quiet_ WEFT_GUARDED_BY(lock_);
+  Members members_ WEFT_GUARDED_BY(lock_);
+  Ranking<Member, double> wantingSlots_ WEFT_GUARDED_BY(lock_);     // By slot time.
+  Ranking<Member, double> wantingCapacity_ WEFT_GUARDED_BY(lock_);  // By queued tasks over weight.
+  Ranking<Member, Clock::time_point> byOldestTask_ WEFT_GUARDED_BY(lock_);
   std::size_t memberCount_ WEFT_GUARDED_BY(lock_) = 0;
   std::size_t running_ WEFT_GUARDED_BY(lock_) = 0;
   std::size_t queued_ WEFT_GUARDED_BY(lock_) = 0;

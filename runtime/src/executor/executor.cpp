@@ -9,6 +9,13 @@ using namespace detail;
 
 namespace {
 
+void requireWeight(unsigned weight) {
+  if (weight == 0 || weight > 1'000'000) {
+    throw std::invalid_argument(
+        "weft: a weight must be from 1 to 1000000; leave it out for no tenant");
+  }
+}
+
 MeteredTask& createMetered(const std::shared_ptr<ExecutorCore>& executor, const Recipe& recipe,
                            TaskOptions options) {
   if (executor->kind() == ExecutorCore::Kind::caller) {
@@ -27,10 +34,7 @@ MeteredTask& createMetered(const std::shared_ptr<ExecutorCore>& executor, const 
 Executor newVirtualThreadPool(const ExecutorOptions& options) {
   const ExecutorCore::Limits limits{AdmissionLimits::from(options), options.timeQuota,
                                     options.cpuQuota, options.hibernate};
-  if (options.weight == 0U || options.weight > 1'000'000U) {
-    throw std::invalid_argument(
-        "weft: a weight must be from 1 to 1000000; leave it out for no tenant");
-  }
+  if (options.weight) requireWeight(*options.weight);
   return Executor(std::make_shared<ExecutorCore>(ExecutorCore::Kind::pool,
                                                  options.name.empty() ? "pool" : options.name,
                                                  limits, options.weight));
@@ -39,6 +43,17 @@ Executor newVirtualThreadPool(const ExecutorOptions& options) {
 Executor newCallerExecutor(std::string_view name) {
   return Executor(std::make_shared<ExecutorCore>(ExecutorCore::Kind::caller, std::string(name),
                                                  ExecutorCore::Limits{{.maxQueued = 0}}));
+}
+
+// As in executor_service.cpp, these work on their own reference to the core.
+
+void Executor::setMaxQueued(std::optional<std::size_t> count) {
+  std::shared_ptr(core())->setMaxQueued(count.value_or(SIZE_MAX));
+}
+
+void Executor::setWeight(unsigned weight) {
+  requireWeight(weight);
+  std::shared_ptr(core())->setWeight(weight);
 }
 
 ResultRef Executor::accept(const Recipe& recipe, IfRejected ifRejected,

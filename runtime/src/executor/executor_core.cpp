@@ -73,14 +73,25 @@ void ExecutorCore::moveTo(ExecutorTask& task, Stage stage) noexcept {
   }
 
   if (stage == Stage::queued) queued_.pushBack(task);
-  if (member_) admission_->update(*member_, running_.count, queued_.size());
+
   if (MeteredTask* metered = share_.load() ? task.metered() : nullptr) {
     if (from == Stage::fresh) metered->startQuotas(timerShard());
+    if (stage == Stage::queued) metered->queuedSince = Clock::now();
     if (stage == Stage::onCaller || stage == Stage::ending) byKey_.remove(*metered);
   }
+  if (stage != Stage::forgotten) reportDemand();
   if (from == Stage::fresh) ++live_;
   if (stage == Stage::forgotten) --live_;
   if (stage == Stage::onCaller) task.caller_ = &Parker::current();
+}
+
+void ExecutorCore::reportDemand() noexcept {
+  if (!member_) return;
+  admission_->update(*member_, {.running = running_.count,
+                                .queued = queued_.size(),
+                                .hasOwnSlot = hasOwnSlot(),
+                                .hasSubmitters = submitters_ != 0,
+                                .queuedSince = queued_.queuedSince()});
 }
 
 // Returns true if the task got a concurrency slot. The caller must then start it, after unlocking.
@@ -123,14 +134,21 @@ ExecutorCore::Verdict ExecutorCore::submit(ExecutorTask& task, std::optional<Dea
 ExecutorCore::Verdict ExecutorCore::awaitCapacity(ExecutorTask& task, Deadline timeout,
                                                   UniqueLock& held) {
   Waiter waiter(Parker::current(), &task);
-  if (member_) admission_->countSubmitter(1);
+  if (member_) {
+    admission_->countSubmitter(1);
+    ++submitters_;
+    reportDemand();
+  }
   const WaitOutcome outcome = parkIn(awaitingCapacity_, waiter, held,
                                      {.reason = WaitReason::executor, .deadline = timeout});
   if (waiter.served && !member_) return std::nullopt;
 
   // The task that was accepted may have ended by now, but the caller's reference to it keeps this.
   held.lock();
-  if (member_) admission_->countSubmitter(-1);
+  if (member_) {
+    admission_->countSubmitter(-1);
+    --submitters_;
+  }
   Verdict verdict;
   if (outcome == WaitOutcome::timedOut) {
     verdict = refuseAsOverloaded();
@@ -201,24 +219,44 @@ void ExecutorCore::serveSubmitter(Wakeups& submitters, FiberList& toStart) noexc
 void ExecutorCore::moveAndRefill(ExecutorTask& task, Stage stage, UniqueLock& held) noexcept {
   const bool othersMayWait = member_ && !admission_->hasSlot();
   moveTo(task, stage);
+  refill(othersMayWait, held);
+}
+
+// Hands out the free slots and capacity. `othersMayWait` says that the process had no free slot.
+void ExecutorCore::refill(bool othersMayWait, UniqueLock& held) noexcept {
   Wakeups submitters;
   FiberList toStart;
-  auto next = [this](bool amongAll, auto wants) {
-    return amongAll ? admission_->pickNext(wants) : (this->*wants)() ? this : nullptr;
-  };
-  while (ExecutorCore* executor =
-             next(othersMayWait && admission_->hasSlot(), &ExecutorCore::canUseSlot)) {
+  while (ExecutorCore* executor = othersMayWait && admission_->hasSlot() ? admission_->pickForSlot()
+                                  : canUseSlot()                         ? this
+                                                                         : nullptr) {
     executor->lock_.assertHeld();  // All tenants share one lock.
     executor->useSlot(submitters, toStart);
   }
-  while (ExecutorCore* executor =
-             next(member_ && admission_->hasSubmitters(), &ExecutorCore::canServeSubmitter)) {
+  while (ExecutorCore* executor = member_                    ? admission_->pickForCapacity()
+                                  : couldQueueForSubmitter() ? this
+                                                             : nullptr) {
     executor->lock_.assertHeld();
     executor->serveSubmitter(submitters, toStart);
   }
   held.unlock();
   while (Fiber* fiber = toStart.popFront()) Scheduler::start(*fiber, Placement::last);
 }
+
+void ExecutorCore::setLimit(std::size_t AdmissionLimits::*limit, std::size_t count) {
+  lifecycle::refuseInForkedChild();
+  if (kind_ == Kind::caller)
+    throw std::logic_error("weft: a caller executor has no queue or threads to limit");
+  UniqueLock held(lock_);
+  limits_.*limit = count;
+  reportDemand();
+  refill(false, held);
+}
+
+void ExecutorCore::setMaxRunning(std::size_t count) {
+  setLimit(&AdmissionLimits::maxRunning, count);
+}
+
+void ExecutorCore::setMaxQueued(std::size_t count) { setLimit(&AdmissionLimits::maxQueued, count); }
 
 void ExecutorCore::vacate(ExecutorTask& task) noexcept {
   if (lifecycle::inForkedChild()) return;
@@ -243,8 +281,10 @@ bool ExecutorCore::cancelling() noexcept {
 void ExecutorCore::forget(ExecutorTask& task) noexcept {
   if (lifecycle::inForkedChild()) return;
   Wakeups wakeups;
+  KeyIndex::Buckets surplus;  // Freed after the unlock.
   const LockGuard held(lock_);
   moveTo(task, Stage::forgotten);
+  surplus = byKey_.takeSurplus();
   if (task.exempt_) --exempt_;
   if (onlyExemptAreLeft()) wakeups.claimAll(awaitingTermination_);
 }

@@ -78,6 +78,11 @@ class ExecutorCore : public ListLinks<ExecutorCore> {
   void moveStart(DelayedTask& task, const StartTime& when) noexcept;
   void countRejection() noexcept;
 
+  // These throw `std::logic_error` if the executor has no such setting.
+  void setMaxRunning(std::size_t count);
+  void setMaxQueued(std::size_t count);
+  void setWeight(unsigned weight);
+
   void shutdown() noexcept;
   void shutdownNow() noexcept;
   bool awaitTermination(Deadline deadline);
@@ -108,20 +113,14 @@ class ExecutorCore : public ListLinks<ExecutorCore> {
   void forget(ExecutorTask& task) noexcept;
 
   // For `Admission`, which holds the lock under its own name.
-  [[nodiscard]] bool hasOwnSlot() const noexcept {
+  [[nodiscard]] bool canUseSlot() const noexcept {
     lock_.assertHeld();
-    return running_.count < limits_.maxRunning;
-  }
-  [[nodiscard]] bool canStartQueued() const noexcept WEFT_REQUIRES(lock_);
-  [[nodiscard]] bool canServeSubmitter() const noexcept WEFT_REQUIRES(lock_) {
-    return !awaitingCapacity_.empty() && hasCapacity();
-  }
-  [[nodiscard]] bool canUseSlot() const noexcept WEFT_REQUIRES(lock_) {
     return canStartQueued() || (!awaitingCapacity_.empty() && hasSlot());
   }
-  [[nodiscard]] std::chrono::nanoseconds oldestWait(Clock::time_point now) const noexcept {
+  /// Whether a submitter waits, whose task this executor's own limits would let into its queue.
+  [[nodiscard]] bool couldQueueForSubmitter() const noexcept {
     lock_.assertHeld();
-    return queued_.oldestWait(now);
+    return !awaitingCapacity_.empty() && ownQueueHasCapacity();
   }
   /// Leaves the name empty. Returns nothing once the executor has terminated.
   [[nodiscard]] std::optional<TenantLoad> load(Clock::time_point now) const;
@@ -147,6 +146,15 @@ class ExecutorCore : public ListLinks<ExecutorCore> {
   void reserveKey(UniqueLock& held) WEFT_REQUIRES(lock_, held);
   Refusal refuseAsOverloaded() noexcept WEFT_REQUIRES(lock_);
   [[nodiscard]] ExecutorStats counts() const noexcept WEFT_REQUIRES(lock_);
+  void reportDemand() noexcept WEFT_REQUIRES(lock_);
+  [[nodiscard]] bool canStartQueued() const noexcept WEFT_REQUIRES(lock_);
+  [[nodiscard]] std::chrono::nanoseconds oldestWait(Clock::time_point now) const noexcept
+      WEFT_REQUIRES(lock_) {
+    return now - queued_.queuedSince().value_or(now);
+  }
+  [[nodiscard]] bool hasOwnSlot() const noexcept WEFT_REQUIRES(lock_) {
+    return running_.count < limits_.maxRunning;
+  }
   [[nodiscard]] bool hasSlot() const noexcept WEFT_REQUIRES(lock_) {
     return hasOwnSlot() && (!member_ || admission_->hasSlot());
   }
@@ -161,6 +169,9 @@ class ExecutorCore : public ListLinks<ExecutorCore> {
     return phase_ != Phase::open && live_ == exempt_;
   }
 
+  void setLimit(std::size_t AdmissionLimits::*limit, std::size_t count);
+  void refill(bool othersMayWait, UniqueLock& held) noexcept WEFT_REQUIRES(lock_)
+      WEFT_RELEASE(held);
   void moveAndRefill(ExecutorTask& task, Stage stage, UniqueLock& held) noexcept
       WEFT_REQUIRES(lock_) WEFT_RELEASE(held);
   void discard(ExecutorTask& task, CancelReason reason, UniqueLock& held) noexcept
@@ -182,7 +193,7 @@ class ExecutorCore : public ListLinks<ExecutorCore> {
 
   Kind kind_;
   SharedName name_;
-  Limits limits_;
+  Limits limits_;  // `maxRunning` and `maxQueued` can change, under the lock.
   std::atomic<std::uint64_t> threadsNamed_{0};
   std::atomic<std::int64_t> runNanos_{0};  // Carriers add to it, unless it is a tenant.
 
@@ -205,6 +216,8 @@ class ExecutorCore : public ListLinks<ExecutorCore> {
   KeyIndex byKey_ WEFT_GUARDED_BY(lock_);  // Queued or running.
   // Submitters, each with its task. Free capacity goes straight to them, so none is overtaken.
   WaitQueue awaitingCapacity_ WEFT_GUARDED_BY(lock_);
+  std::size_t submitters_ WEFT_GUARDED_BY(lock_) =
+      0;  // For a tenant: those, and some that are leaving.
   WaitQueue awaitingTermination_ WEFT_GUARDED_BY(lock_);
 };
 

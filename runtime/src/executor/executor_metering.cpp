@@ -1,6 +1,7 @@
 // An executor's part in tenancy: its share, its tasks' keys and quotas, and its figures.
 
 #include "executor_core.hpp"
+#include "sched/src/process/lifecycle.hpp"
 #include "sched/src/scheduler/scheduler.hpp"
 
 namespace weft::detail {
@@ -11,11 +12,25 @@ using namespace std::chrono_literals;
 // tenant gets weight 1, so that its quotas can be enforced.
 Tenant& ExecutorCore::share() {
   if (Tenant* made = share_.load()) return *made;
-  auto fresh =
-      std::make_unique<Tenant>(member_ ? member_->weight : 1, Scheduler::instance().carrierCount());
+  Scheduler& scheduler = Scheduler::instance();
+  auto fresh = std::make_unique<Tenant>(scheduler.carrierCount());
   const LockGuard held(lock_);
+  if (member_) scheduler.shares().setWeight(*fresh, member_->weight);
   if (!share_.load()) share_.store(fresh.release());
   return *share_.load();
+}
+
+void ExecutorCore::setWeight(unsigned weight) {
+  lifecycle::refuseInForkedChild();
+  if (!member_) {
+    throw std::logic_error("weft: executor \"" + name() +
+                           "\" is no tenant; give it a weight when you make it");
+  }
+  UniqueLock held(lock_);
+  admission_->setWeight(*member_, weight);
+  if (Tenant* tenant = share_.load()) Scheduler::ifStarted()->shares().setWeight(*tenant, weight);
+  reportDemand();
+  refill(false, held);
 }
 
 TaskOptions ExecutorCore::withOwnQuotas(TaskOptions options) const noexcept {

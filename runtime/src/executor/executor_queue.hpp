@@ -37,12 +37,12 @@ class ExecutorQueue {
     task.queuedSince = other.queuedSince;
   }
 
-  /// Returns zero if the oldest tasks are not metered.
-  [[nodiscard]] std::chrono::nanoseconds oldestWait(Clock::time_point now) const noexcept {
-    std::chrono::nanoseconds oldest{0};
+  /// When the oldest task was queued. Empty if the oldest tasks are not metered.
+  [[nodiscard]] std::optional<Clock::time_point> queuedSince() const noexcept {
+    std::optional<Clock::time_point> oldest;
     for (const auto& list : lists_) {
       const MeteredTask* first = list.empty() ? nullptr : list.front()->metered();
-      if (first) oldest = std::max(oldest, now - first->queuedSince);
+      if (first) oldest = std::min(oldest.value_or(first->queuedSince), first->queuedSince);
     }
     return oldest;
   }

@@ -40,6 +40,10 @@ const std::shared_ptr<detail::ExecutorCore>& ExecutorService::core() const {
   return core_;
 }
 
+void ExecutorService::setMaxRunning(std::optional<std::size_t> count) {
+  std::shared_ptr(core())->setMaxRunning(detail::AdmissionLimits::maxRunningFrom(count));
+}
+
 void ExecutorService::shutdown() noexcept {
   if (const auto core = core_) core->shutdown();
 }

@@ -31,6 +31,12 @@ class KeyIndex {
     }
   }
 
+  /// If a burst has left the index large and empty, returns its buckets for the caller to free.
+  [[nodiscard]] Buckets takeSurplus() noexcept {
+    constexpr std::size_t maxBucketsKept = 1024;
+    return size_ == 0 && buckets_.size() > maxBucketsKept ? std::exchange(buckets_, {}) : Buckets();
+  }
+
   /// Returns null if no task has the key.
   [[nodiscard]] MeteredTask* find(std::string_view key) noexcept {
     MeteredTask* task = size_ == 0 ? nullptr : bucketOf(key);

@@ -20,7 +20,6 @@ Deadline MeteredTask::expiry() const noexcept {
 }
 
 void MeteredTask::startQuotas(std::size_t timerShard) noexcept {
-  queuedSince = Clock::now();
   if (options_.cpuQuota) {
     retain();
     setLimit(options_.cpuQuota->nanoseconds(), cpuTimer_);

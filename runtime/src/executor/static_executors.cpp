@@ -3,6 +3,7 @@
 #include <dlfcn.h>
 
 #include <list>
+#include <map>
 #include <utility>
 
 #include "executor_core.hpp"
@@ -10,23 +11,26 @@
 namespace weft::detail {
 namespace {
 
-struct StaticExecutor {
-  const void* handle;
-  std::weak_ptr<ExecutorCore> core;
+struct StaticExecutors {
+  using Cores = std::list<std::weak_ptr<ExecutorCore>>;
+  using Index = std::map<const void*, Cores::iterator>;
+
+  Cores newestFirst;  // As they are destroyed.
+  Index byHandle;
 };
 
 constinit AdaptiveLock staticsLock;
 
 // Never destroyed, since it is used while statics are.
-std::list<StaticExecutor>& staticExecutors() {
-  static auto* const list = new std::list<StaticExecutor>;
-  return *list;
+StaticExecutors& staticExecutors() {
+  static auto* const all = new StaticExecutors;
+  return *all;
 }
 
-std::uint64_t endedTasks(const std::list<StaticExecutor>& executors) noexcept {
+std::uint64_t endedTasks(const StaticExecutors& executors) noexcept {
   std::uint64_t count = 0;
-  for (const StaticExecutor& each : executors) {
-    const auto core = each.core.lock();
+  for (const auto& each : executors.newestFirst) {
+    const auto core = each.lock();
     const ExecutorStats stats = core ? core->stats() : ExecutorStats();
     count += stats.completed + stats.failed + stats.cancelled;
   }
@@ -38,30 +42,31 @@ std::uint64_t endedTasks(const std::list<StaticExecutor>& executors) noexcept {
 void noteIfStatic(const void* handle, const std::shared_ptr<ExecutorCore>& core) noexcept try {
   dl_find_object module;
   if (!core || _dl_find_object(const_cast<void*>(handle), &module) != 0) return;
-  std::list<StaticExecutor>& all = staticExecutors();
-  std::list<StaticExecutor> fresh{{handle, core}};  // Allocated and freed without the lock.
+  StaticExecutors& all = staticExecutors();
+  StaticExecutors fresh{{core}, {}};  // Allocated and freed without the lock.
+  fresh.byHandle.emplace(handle, fresh.newestFirst.begin());
   const LockGuard held(staticsLock);
-  for (StaticExecutor& known : all) {
-    if (known.handle == handle) return std::swap(known, fresh.front());
-  }
-  all.splice(all.begin(), fresh);  // Newest first, as they are destroyed.
+  if (const auto known = all.byHandle.find(handle); known != all.byHandle.end())
+    return known->second->swap(fresh.newestFirst.front());
+  all.byHandle.merge(fresh.byHandle);
+  all.newestFirst.splice(all.newestFirst.begin(), fresh.newestFirst);
 } catch (const std::bad_alloc&) {  // Its destructor still gives the grace.
 }
 
 void drainStaticExecutors() noexcept try {
-  std::list<StaticExecutor>& registered = staticExecutors();
-  std::list<StaticExecutor> all;
+  StaticExecutors& registered = staticExecutors();
+  StaticExecutors all;
   {
     const LockGuard held(staticsLock);
-    all.swap(registered);
+    std::swap(all, registered);
   }
   const RealTime limit = RealClock::now() + ExecutorCore::graceAtExit;
   // A task may hand work to an executor that has had its turn, so this goes on until none ends.
   std::uint64_t endedBefore = 0;
   do {
     endedBefore = endedTasks(all);
-    for (const StaticExecutor& each : all) {
-      if (const auto core = each.core.lock())
+    for (const auto& each : all.newestFirst) {
+      if (const auto core = each.lock())
         core->drainAtExit(limit, ExecutorCore::IdleTasks::stay);
     }
   } while (endedTasks(all) != endedBefore && RealClock::now() < limit);

@@ -3,6 +3,7 @@
 #include <mutex>
 
 #include "exit_pause.hpp"
+#include "heap_trimmer.hpp"
 #include "process_end.hpp"
 #include "runtime/src/diagnostics/dump/debugger_layout.hpp"
 #include "runtime/src/diagnostics/dump/stall_report.hpp"
@@ -44,6 +45,7 @@ struct Runtime final : SchedulerObserver {
   BlockingPools pools;
   TestClockDriver testClock{scheduler, pools};
   StackTrimmer trimmer{scheduler};
+  HeapTrimmer heapTrimmer{scheduler, reactor.unblocker()};
   ExitPause exitPause{scheduler, pools.calls};
 };
 

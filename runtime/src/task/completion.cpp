@@ -70,6 +70,15 @@ bool Completion::waitFor(Deadline deadline) {
   return ready() || waitIn(waiters_, waiter, held, reasonToWait(), deadline);
 }
 
+void Completion::enqueue(Waiter& waiter) noexcept {
+  UniqueLock held(lock_);
+  if (!ready()) return waiters_.pushBack(waiter);
+  held.unlock();
+  if (waiter.parker.claim(waiter.ticket)) waiter.parker.deliver(Placement::next);
+}
+
+void Completion::leave(Waiter& waiter) noexcept { leaveQueue(waiters_, waiter, lock_); }
+
 void Completion::join() {
   try {
     waitFor({});

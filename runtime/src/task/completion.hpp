@@ -63,6 +63,10 @@ class Completion {
   /// Calls the observer when the work ends, or at once if it has ended.
   void observeEnd(EndObserver& observer) noexcept;
 
+  // For `select`, as `EventType` describes them.
+  void enqueue(Waiter& waiter) noexcept;
+  void leave(Waiter& waiter) noexcept;
+
   /// Returns the address by which dumps match joiners with this completion.
   [[nodiscard]] const void* joinAddress() const noexcept { return &waiters_; }
 

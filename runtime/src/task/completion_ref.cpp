@@ -22,6 +22,18 @@ std::optional<TaskTimes> CompletionRef::times() const { return (**this).times();
 
 bool CompletionRef::waitFor(Deadline deadline) const { return (**this).waitFor(deadline); }
 
+ChannelCore::Case CompletionRef::endCase() const {
+  static constexpr EventType end{
+      [](void* source) noexcept { return static_cast<Completion*>(source)->ready(); },
+      [](void* source, Waiter& waiter) noexcept {
+        static_cast<Completion*>(source)->enqueue(waiter);
+      },
+      [](void* source, Waiter& waiter) noexcept {
+        static_cast<Completion*>(source)->leave(waiter);
+      }};
+  return {.event = &end, .payload = &**this};
+}
+
 void CompletionRef::join() const { CompletionRef(*this)->join(); }
 
 // A waiter that this wakes may destroy the handle.

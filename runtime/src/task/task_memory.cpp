@@ -6,6 +6,7 @@
 
 #include "sched/src/base/adaptive_lock.hpp"
 #include "sched/src/base/thread_local.hpp"
+#include "sched/src/heap/heap_surplus.hpp"
 #include "sched/src/process/lifecycle.hpp"
 #include "sched/src/process/os_thread.hpp"
 
@@ -13,12 +14,23 @@ namespace weft::detail::task_memory {
 namespace {
 
 constexpr std::size_t step = 32;
-constexpr std::size_t classes = 24;
+constexpr std::size_t classes = 40;
 constexpr std::size_t magazineSize = 32;
 constexpr std::size_t magazinesInDepot = 16;
 
 // glibc adds eight bytes to a block, and rounds up to sixteen.
 constexpr std::size_t blockSize(std::size_t index) { return index * step + 8; }
+
+// A block that is too large for a cache counts as the least that it can be.
+std::size_t countedSize(SizeClass sizeClass) noexcept {
+  return blockSize(sizeClass == SizeClass::uncached ? classes
+                                                    : static_cast<std::size_t>(sizeClass));
+}
+
+Block allocateFromHeap(std::size_t size, SizeClass sizeClass) {
+  heap_surplus::noteAllocated(countedSize(sizeClass));
+  return {::operator new(size), sizeClass};
+}
 
 class Magazine {
  public:
@@ -65,12 +77,14 @@ class alignas(cacheLine) Depot {
     return count_ == 0 ? Magazine() : magazines_[--count_];
   }
 
-  [[gnu::noinline]] void give(Magazine magazine) noexcept {
+  [[gnu::noinline]] void give(Magazine magazine, SizeClass sizeClass) noexcept {
     if (!lifecycle::inForkedChild()) {
       const std::lock_guard held(lock_);
       if (count_ < magazines_.size()) magazines_[count_++] = std::exchange(magazine, {});
     }
+    if (magazine.empty()) return;
     magazine.freeAll();
+    heap_surplus::noteFreed(magazineSize * countedSize(sizeClass));
   }
 
  private:
@@ -145,10 +159,10 @@ void prepareCarrier() noexcept { *threadCache = newCaches(); }
 
 Block allocate(std::size_t size) {
   const std::size_t index = (size + step - 1 - blockSize(0)) / step;
-  if (index >= classes) return {::operator new(size), SizeClass::uncached};
-  void* memory = takeCached(index, size);
-  if (!memory && !cachesBlocks()) return {::operator new(size), SizeClass::uncached};
-  return {memory ? memory : ::operator new(blockSize(index)), static_cast<SizeClass>(index)};
+  if (index >= classes) return allocateFromHeap(size, SizeClass::uncached);
+  if (void* memory = takeCached(index, size)) return {memory, static_cast<SizeClass>(index)};
+  if (!cachesBlocks()) return allocateFromHeap(size, SizeClass::uncached);
+  return allocateFromHeap(blockSize(index), static_cast<SizeClass>(index));
 }
 
 void deallocate(Block block) noexcept {
@@ -156,13 +170,14 @@ void deallocate(Block block) noexcept {
   Caches* own = block.sizeClass == SizeClass::uncached ? nullptr : caches();
   if (!own) {
     ::operator delete(block.memory);
+    heap_surplus::noteFreed(countedSize(block.sizeClass));
     return;
   }
   const auto index = static_cast<std::size_t>(block.sizeClass);
   Cache& cache = (*own)[index];
   if (cache.open.full()) {
     const Magazine surplus = std::exchange(cache.spare, std::exchange(cache.open, {}));
-    if (!surplus.empty()) depots[index].give(surplus);
+    if (!surplus.empty()) depots[index].give(surplus, block.sizeClass);
   }
   cache.open.push(block.memory);
 }

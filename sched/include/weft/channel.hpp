@@ -22,7 +22,8 @@ ChannelCore& coreOf(Channel<T>& channel) noexcept {
 template <class T>
 class Channel {
  public:
-  /// Capacity 0 is a rendezvous: a send waits for its receiver. Memory is taken as items arrive.
+  /// Capacity 0 is a rendezvous: a send waits for its receiver. Memory is taken as items arrive,
+  /// and given back as they leave.
   explicit Channel(std::size_t capacity) noexcept : core_(detail::itemType<T>, capacity) {}
 
   /// Parks while the channel is full, and only then throws `Cancelled`. False once it is closed.
@@ -36,6 +37,22 @@ class Channel {
     core_.receive(&item);
     return item;
   }
+
+  // These wait for no room and no item, and do not throw `Cancelled`.
+
+  /// False if the channel is full or closed. `item` is moved from only if it was sent.
+  [[nodiscard]] bool trySend(T&& item) { return core_.sendIfRoom(std::addressof(item)); }
+  [[nodiscard]] bool trySend(const T& item) { return trySend(T(item)); }
+
+  /// Empty if the channel has no item and no sender waits.
+  [[nodiscard]] std::optional<T> tryReceive() {
+    std::optional<T> item;
+    core_.receiveIfAny(&item);
+    return item;
+  }
+
+  /// The items in the channel, without those of senders that wait for room.
+  [[nodiscard]] std::size_t size() const noexcept { return core_.size(); }
 
   /// Fails waiting and later sends. Items already in the channel can still be received.
   void close() noexcept { core_.close(); }
@@ -68,7 +85,7 @@ class Channel {
  private:
   friend detail::ChannelCore& detail::coreOf<>(Channel& channel) noexcept;
 
-  detail::ChannelCore core_;
+  mutable detail::ChannelCore core_;
 };
 
 }  // namespace weft

@@ -1,5 +1,7 @@
 #include "fair_shares.hpp"
 
+#include <algorithm>
+
 #include "sched/src/base/clock_source.hpp"
 #include "scheduler.hpp"
 
@@ -25,17 +27,45 @@ double inVirtualTime(Time time, double weight) noexcept {
   return static_cast<double>(time.count()) / weight;
 }
 
-}  // namespace
-
-Tenant::Tenant(unsigned weight, std::size_t carriers) : weight_(weight), affine_(carriers) {
-  Order spare{this};
-  node_ = spare.extract(spare.begin());
+bool anyFibersIn(const std::array<FiberList, priorityCount>& lists) noexcept {
+  return !std::ranges::all_of(lists, &FiberList::empty);
 }
 
+}  // namespace
+
+// Sets the tenant's virtual time, and puts it into just those orders for which it has fibers.
 void FairShares::advance(Tenant& tenant, double virtualTime) noexcept {
-  if (tenant.node_.empty()) tenant.node_ = order_.extract(tenant.position_);
   tenant.virtualTime_ = virtualTime;
-  if (tenant.queued_ != 0) tenant.position_ = order_.insert(std::move(tenant.node_));
+  auto rank = [&](Tenant::Order& order, Tenant::Order::Entry& entry, bool belongs) {
+    if (belongs) return order.place(entry, tenant, virtualTime);
+    order.remove(entry);
+  };
+  const bool preempted = anyFibersIn(tenant.preempted_);
+  rank(preemptedOrder_, tenant.preemptedRank_, preempted);
+  rank(movableOrder_, tenant.movableRank_, preempted || anyFibersIn(tenant.movable_));
+  if (!std::exchange(tenant.mayHaveAffine_, false)) return;
+  for (std::size_t i = 0; i < tenant.affine_.size(); ++i) {
+    Tenant::AffineQueues& affine = tenant.affine_[i];
+    rank(slots_[i].affineOrder, affine.rank, anyFibersIn(affine.fibers));
+    if (affine.rank.ranked()) tenant.mayHaveAffine_ = true;
+  }
+}
+
+// Returns the tenant with the least virtual time among those with movable fibers and those in
+// `affine`, which may be null.
+Tenant* FairShares::firstFor(const Tenant::Order* affine) const noexcept {
+  const Tenant::Order::Entry* first = movableOrder_.first();
+  const Tenant::Order::Entry* own = affine ? affine->first() : nullptr;
+  if (own && (!first || *own < *first)) first = own;
+  return first ? &first->item() : nullptr;
+}
+
+// The time by which the tenant is ahead is counted again at the new weight.
+void FairShares::setWeight(Tenant& tenant, unsigned weight) noexcept {
+  const LockGuard held(lock_);
+  const double lead = std::max(tenant.virtualTime_ - present_, 0.0) * tenant.weight_;
+  tenant.weight_ = weight;
+  advance(tenant, present_ + lead / tenant.weight_);
 }
 
 [[gnu::noinline]] void FairShares::push(Fiber& fiber, const CoreShared* home) noexcept {
@@ -53,9 +83,12 @@ void FairShares::advance(Tenant& tenant, double virtualTime) noexcept {
   if (home && home->isSpare()) return slots_[home->index()].affineToSpare.pushBack(fiber);
   Tenant::ByPriority& movable = preempted ? tenant.preempted_ : tenant.movable_;
   (home ? tenant.affine_[home->index()].fibers : movable)[priority].pushBack(fiber);
-  if (tenant.queued_++ != 0) return;
+  if (home) tenant.mayHaveAffine_ = true;
+  if (tenant.queued_++ != 0) return advance(tenant, tenant.virtualTime_);
   advance(tenant, std::max(tenant.virtualTime_, present_));
-  if (tenant.running_ == 0 && tenant.position_ == order_.begin()) preemptFor(tenant, home);
+  if (tenant.running_ == 0 &&
+      firstFor(home ? &slots_[home->index()].affineOrder : nullptr) == &tenant)
+    preemptFor(tenant, home);
 }
 
 // If tenants have all the carriers, the one that is furthest ahead is told to yield.
@@ -74,7 +107,7 @@ void FairShares::preemptFor(const Tenant& newcomer, const CoreShared* home) noex
   if (victim) victim->sliceExpired.store(true, std::memory_order_relaxed);
 }
 
-// Returns `priorityCount` if the tenant has nothing for this carrier.
+// The tenant must have a fiber for this carrier.
 std::size_t FairShares::nextPriority(Tenant& tenant, const Tenant::AffineQueues& affine) noexcept {
   std::size_t chosen = priorityCount;
   for (std::size_t priority = priorityCount; priority-- > 0;) {
@@ -97,7 +130,7 @@ Fiber* FairShares::pop(Tenant& tenant, std::size_t carrier) noexcept {
   Tenant::AffineQueues none;
   Tenant::AffineQueues& affine = carrier < tenant.affine_.size() ? tenant.affine_[carrier] : none;
   const std::size_t priority = nextPriority(tenant, affine);
-  if (priority == priorityCount) return nullptr;
+  WEFT_ASSERT(priority != priorityCount);
   FiberList& own = affine.fibers[priority];
   const bool preemptedAreDue =
       !tenant.preempted_[priority].empty() &&
@@ -118,13 +151,10 @@ Fiber* FairShares::pickNext(std::size_t carrier) noexcept {
     slots_[carrier].affine.fetch_sub(1);
     return beginRun(*fiber, carrier, now);
   }
-  for (Tenant* tenant : order_) {
-    Fiber* fiber = pop(*tenant, carrier);
-    if (!fiber) continue;
-    present_ = std::max(present_, tenant->virtualTime_);
-    return beginRun(*fiber, carrier, now);
-  }
-  return nullptr;
+  Tenant* tenant = firstFor(&slots_[carrier].affineOrder);
+  if (!tenant) return nullptr;
+  present_ = std::max(present_, tenant->virtualTime_);
+  return beginRun(*pop(*tenant, carrier), carrier, now);
 }
 
 Fiber* FairShares::pickPreempted(std::size_t carrier) noexcept {
@@ -132,15 +162,12 @@ Fiber* FairShares::pickPreempted(std::size_t carrier) noexcept {
   if (!hasMovable()) return nullptr;
   const RealTime now = RealClock::now();
   const LockGuard held(lock_);
-  for (Tenant* tenant : order_) {
-    for (FiberList& fibers : tenant->preempted_) {
-      if (fibers.empty()) continue;
-      movable_.fetch_sub(1);
-      --tenant->queued_;
-      return beginRun(*fibers.popFront(), carrier, now);
-    }
-  }
-  return nullptr;
+  if (!preemptedOrder_.first()) return nullptr;
+  Tenant& tenant = preemptedOrder_.first()->item();
+  movable_.fetch_sub(1);
+  --tenant.queued_;
+  return beginRun(*std::ranges::find_if_not(tenant.preempted_, &FiberList::empty)->popFront(),
+                  carrier, now);
 }
 
 Fiber* FairShares::pickRunaway(std::size_t carrier) noexcept {
@@ -209,8 +236,8 @@ void FairShares::settle(std::size_t carrier) noexcept {
 
 void FairShares::showTo(QueuedFibers& seen) noexcept {
   const LockGuard held(lock_);
-  for (const Tenant* tenant : order_) {
-    for (const FiberList& fibers : tenant->movable_) fibers.showTo(seen);
+  for (const Tenant::Order::Entry& tenant : movableOrder_) {
+    for (const FiberList& fibers : tenant.item().movable_) fibers.showTo(seen);
   }
 }
 

@@ -11,10 +11,10 @@
 // stacks, so a fiber that has yielded competes for the next slice, and other fibers pay nothing.
 
 #include <array>
-#include <set>
 #include <vector>
 
 #include "sched/src/base/adaptive_lock.hpp"
+#include "sched/src/base/ranking.hpp"
 #include "sched/src/fiber/account.hpp"
 #include "sched/src/fiber/fiber_list.hpp"
 
@@ -26,27 +26,23 @@ class Scheduler;
 /// A tenant's entry in the fair queue. The lock of `FairShares` guards its fields.
 class Tenant {
  public:
-  Tenant(unsigned weight, std::size_t carriers);
+  explicit Tenant(std::size_t carriers) : affine_(carriers) {}
 
   [[nodiscard]] Account::Time used() const noexcept { return used_.load(); }
 
  private:
   friend class FairShares;
 
-  struct Earlier {
-    bool operator()(const Tenant* a, const Tenant* b) const noexcept {
-      return a->virtualTime_ < b->virtualTime_;
-    }
-  };
-  using Order = std::multiset<Tenant*, Earlier>;
+  using Order = Ranking<Tenant, double>;  // By virtual time.
   using ByPriority = std::array<FiberList, priorityCount>;
 
   struct AffineQueues {
     ByPriority fibers;
     bool ranLast = false;
+    Order::Entry rank;
   };
 
-  double weight_;
+  double weight_ = 1;
   double virtualTime_ = 0;
   std::atomic<Account::Time> used_{};
   std::size_t queued_ = 0;
@@ -56,9 +52,9 @@ class Tenant {
   ByPriority preempted_;  // They go after the others of their priority.
   unsigned preemptedPassedOver_ = 0;
   std::vector<AffineQueues> affine_;  // For each carrier.
-  // The tenant is in the order while it has fibers queued, and otherwise keeps its node here.
-  Order::iterator position_;
-  Order::node_type node_;
+  bool mayHaveAffine_ = false;
+  Order::Entry movableRank_;
+  Order::Entry preemptedRank_;
 };
 
 class FairShares {
@@ -76,6 +72,8 @@ class FairShares {
   /// Queues a fiber. `home` is its carrier if it is carrier-affine, or else null. The caller must
   /// notify the carriers.
   void push(Fiber& fiber, const CoreShared* home) noexcept;
+
+  void setWeight(Tenant& tenant, unsigned weight) noexcept;
 
   // Hints, unless a fence orders them with the push.
   [[nodiscard]] bool hasMovable() const noexcept { return movable_.load() != 0; }
@@ -132,12 +130,14 @@ class FairShares {
     std::atomic<std::size_t> affine{0};  // Written under the lock.
     std::atomic<bool> cancelled{false};  // Written under the lock.
     FiberList affineToSpare;             // Tenants have no queues for spares.
+    Tenant::Order affineOrder;           // The tenants with fibers that are affine to it.
     Account* account = nullptr;
     RealTime since;
     RealTime chargedUntil;
   };
 
   void advance(Tenant& tenant, double virtualTime) noexcept WEFT_REQUIRES(lock_);
+  [[nodiscard]] Tenant* firstFor(const Tenant::Order* affine) const noexcept WEFT_REQUIRES(lock_);
   Fiber* beginRun(Fiber& fiber, std::size_t carrier, RealTime now) noexcept WEFT_REQUIRES(lock_);
   void charge(Account& account, Time time, Time refund) noexcept WEFT_REQUIRES(lock_);
   void chargeUntilNow(RunningSlot& slot, Time refund) noexcept WEFT_REQUIRES(lock_);
@@ -156,7 +156,9 @@ class FairShares {
   AdaptiveLock lock_;
   FiberList runaways_ WEFT_GUARDED_BY(lock_);
   RealTime lastRunawayRun_ WEFT_GUARDED_BY(lock_);
-  Tenant::Order order_ WEFT_GUARDED_BY(lock_);
+  // The tenants with fibers that any carrier may run, and those among them with preempted ones.
+  Tenant::Order movableOrder_ WEFT_GUARDED_BY(lock_);
+  Tenant::Order preemptedOrder_ WEFT_GUARDED_BY(lock_);
   double present_ WEFT_GUARDED_BY(lock_) = 0;  // The virtual time of the last tenant to be picked.
 };
 

@@ -27,7 +27,7 @@ namespace weft::detail {
 
 ChannelCore::Attempt ChannelCore::trySend(void* item, Wakeups& wakeups, ItemLock& items) {
   // Even for an item that goes straight to a receiver, or every send would seem to need this.
-  if (buffer_.type().plain && items.mayAllocate()) [[unlikely]]
+  if (buffer_.type().plain && ItemLock::sendMayAllocate(*this)) [[unlikely]]
     buffer_.grow();
   std::unique_lock queues(items);
   if (closed_) return Attempt::closed;
@@ -116,6 +116,25 @@ bool ChannelCore::awaitPartner(Waiter& own, bool sends, ItemLock& items) {
     if (tryReceive(optional, wakeups, items) != Attempt::mustWait) return;
     if (awaitPartner(waiter, false, items)) return;
   }
+}
+
+bool ChannelCore::sendIfRoom(void* item) {
+  yieldIfSliceExpired();  // A loop that polls must let the other side run.
+  Wakeups wakeups;
+  ItemLock items(*this, true);
+  return trySend(item, wakeups, items) == Attempt::done;
+}
+
+void ChannelCore::receiveIfAny(void* optional) {
+  yieldIfSliceExpired();
+  Wakeups wakeups;
+  ItemLock items(*this, false);
+  tryReceive(optional, wakeups, items);
+}
+
+std::size_t ChannelCore::size() noexcept {
+  const ItemLock items(*this, false);
+  return buffer_.size();
 }
 
 void ChannelCore::close() noexcept {

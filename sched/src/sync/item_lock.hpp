@@ -4,7 +4,8 @@
 // `close` takes only the second, so it never waits for a fiber and a stop callback can call it.
 //
 // Plain items move in a few instructions, so for them `queueLock_` alone does for both. That is,
-// unless somebody holds `mutex_`: a select, or a send that has to allocate.
+// unless somebody holds `mutex_`: a call that has to allocate, or a select that also has items of
+// another kind.
 
 #include <weft/detail/channel_core.hpp>
 
@@ -15,16 +16,18 @@ namespace weft::detail {
 // Which lock this holds is decided at run time, which the analysis cannot follow.
 class ChannelCore::ItemLock {
  public:
-  /// Tag for a caller that has called `lockItems`, and will call `unlockItems` itself.
-  struct Borrowed {};
+  /// What a caller holds, and will release itself: `queueLock_`, or what `lockItems` takes.
+  enum class Borrowed : bool { queueLock, mutex };
 
-  ItemLock(ChannelCore& channel, Borrowed /*tag*/) noexcept
-      : channel_(channel), held_(Held::borrowed) {}
+  ItemLock(ChannelCore& channel, Borrowed lock) noexcept
+      : channel_(channel),
+        held_(lock == Borrowed::mutex ? Held::mutex : Held::queueLock),
+        owned_(false) {}
 
   ItemLock(ChannelCore& channel, bool sends) noexcept : channel_(channel) {
     if (channel.buffer_.type().plain) {
       channel.queueLock_.lock();
-      if (!channel.itemsLocked_ && !(sends && mayAllocate())) return;
+      if (!needsMutex(channel, sends)) return;
       channel.queueLock_.unlock();
     }
     held_ = Held::mutex;
@@ -36,13 +39,21 @@ class ChannelCore::ItemLock {
   ItemLock& operator=(const ItemLock&) = delete;
 
   void end() noexcept WEFT_NO_THREAD_SAFETY_ANALYSIS {
-    if (held_ == Held::queueLock) channel_.queueLock_.unlock();
-    if (held_ == Held::mutex) channel_.unlockItems();
-    held_ = Held::nothing;
+    if (!std::exchange(owned_, false)) return;
+    if (held_ == Held::queueLock) {
+      channel_.queueLock_.unlock();
+    } else {
+      channel_.unlockItems();
+    }
   }
 
-  [[nodiscard]] bool mayAllocate() const noexcept {
-    return channel_.buffer_.mustGrow() && channel_.buffer_.size() < channel_.capacity_;
+  [[nodiscard]] static bool sendMayAllocate(const ChannelCore& channel) noexcept {
+    return channel.buffer_.mustGrow() && channel.buffer_.size() < channel.capacity_;
+  }
+
+  /// For a channel of plain items, whose `queueLock_` the caller holds.
+  [[nodiscard]] static bool needsMutex(const ChannelCore& channel, bool sends) noexcept {
+    return channel.itemsLocked_ || (sends ? sendMayAllocate(channel) : channel.buffer_.mayShrink());
   }
 
   // These take and release `queueLock_`, unless this guard holds it throughout.
@@ -56,10 +67,11 @@ class ChannelCore::ItemLock {
   }
 
  private:
-  enum class Held : std::uint8_t { queueLock, mutex, borrowed, nothing };
+  enum class Held : bool { queueLock, mutex };
 
   ChannelCore& channel_;
   Held held_ = Held::queueLock;
+  bool owned_ = true;
 };
 
 }  // namespace weft::detail

@@ -4,6 +4,7 @@
 #include <utility>
 #include <vector>
 #include <weft/deadline.hpp>
+#include <weft/detail/channel_core.hpp>
 #include <weft/detail/hook_linkage.hpp>
 #include <weft/detail/payload.hpp>
 #include <weft/task_options.hpp>
@@ -41,6 +42,8 @@ class WEFT_API CompletionRef {
   void join() const;
   void cancel() const noexcept;
   [[nodiscard]] std::optional<TaskTimes> times() const;
+  /// Returns a case for `select` that can go ahead once the work has ended.
+  [[nodiscard]] ChannelCore::Case endCase() const;
 
  private:
   void release() noexcept;
