@@ -19,6 +19,7 @@ core_sources += files(
   'src/fiber/stack_assigner.cpp',
   'src/fiber/thread_identity.cpp',
   'src/fiber/wait_note.cpp',
+  'src/fiber/wall_clock_wait.cpp',
   'src/glibc/exit_notice.cpp',
   'src/glibc/handles.cpp',
   'src/glibc/layout.cpp',

@@ -14,6 +14,7 @@
 #include "sched/src/base/clock_source.hpp"
 #include "sched/src/fiber/parker.hpp"
 #include "sched/src/fiber/wait_note.hpp"
+#include "sched/src/fiber/wall_clock_wait.hpp"
 #include "sched/src/sync/spin.hpp"
 #include "sched/src/sync/starvation.hpp"
 #include "sched/src/time/deferred_wake.hpp"

@@ -3,11 +3,13 @@
 
 #include <sys/timerfd.h>
 
+#include <condition_variable>
 #include <filesystem>
 #include <fstream>
+#include <future>
+#include <mutex>
 
 #include "support/harness.hpp"
-
 
 namespace {
 constinit std::atomic<std::chrono::seconds> wallClockShift{std::chrono::seconds(0)};
@@ -33,16 +35,16 @@ std::string theTimerfd() {
 int settimeFlagsOf(const std::string& timer) {
   std::ifstream info("/proc/self/fdinfo/" + timer);
   for (std::string line; std::getline(info, line);) {
-    if (line.starts_with("settime flags:")) return std::stoi(line.substr(line.find(':') + 1), nullptr, 8);
+    if (line.starts_with("settime flags:"))
+      return std::stoi(line.substr(line.find(':') + 1), nullptr, 8);
   }
   throw std::runtime_error("the kernel does not tell a timerfd's flags");
 }
 
 void shiftWallClock(std::chrono::seconds shift) {
   const std::string timer = theTimerfd();
-  awaitState([&] {
-    return  settimeFlagsOf(timer) == (TFD_TIMER_ABSTIME | TFD_TIMER_CANCEL_ON_SET);
-  });
+  awaitState(
+      [&] { return settimeFlagsOf(timer) == (TFD_TIMER_ABSTIME | TFD_TIMER_CANCEL_ON_SET); });
   wallClockShift = shift;
   const itimerspec atOnce{{}, {0, 1}};
   ASSERT_EQ(timerfd_settime(std::stoi(timer), 0, &atOnce, nullptr), 0);
@@ -66,6 +68,32 @@ TEST(WallClock, EachJumpWakesTheSchedulesThatItConcerns) {
     const auto job = scheduler.scheduleCron([] {}, Cron("0 0 29 2 *"));
     shiftWallClock(-std::chrono::years(10));
     awaitState([&] { return job.nextRun() < began; });
+  });
+}
+
+TEST(WallClock, AJumpForwardEndsStandardWaitsUntilAWallTime) {
+  if (underTsan) GTEST_SKIP() << "this program has no hooks under TSan";
+  inFreshProcess([] {
+    const auto end = std::chrono::system_clock::now() + 1h;
+    std::timed_mutex taken;
+    const std::lock_guard held(taken);
+    const std::array waiters{
+        startVirtual([&] {
+          std::mutex mutex;
+          std::unique_lock own(mutex);
+          EXPECT_FALSE(std::condition_variable().wait_until(own, end, [] { return false; }));
+        }),
+        startVirtual([&] { EXPECT_FALSE(taken.try_lock_until(end)); }), startVirtual([&] {
+          std::promise<void> unkept;
+          EXPECT_EQ(unkept.get_future().wait_until(end), std::future_status::timeout);
+        }),
+        startVirtual([&] {
+          const timespec at{std::chrono::system_clock::to_time_t(end), 0};
+          EXPECT_EQ(clock_nanosleep(CLOCK_REALTIME, TIMER_ABSTIME, &at, nullptr), 0);
+        })};
+    for (const VirtualThread& waiter : waiters) awaitParked(waiter);
+    shiftWallClock(2h);
+    for (const VirtualThread& waiter : waiters) waiter.join();
   });
 }
 

@@ -25,16 +25,24 @@ timespec ClockLimit::remaining() const noexcept {
   return left.tv_sec < 0 ? timespec{} : left;
 }
 
-Deadline ClockLimit::deadline() const noexcept {
-  if (never()) return {};
+std::optional<detail::WallTime> ClockLimit::wallTime() const noexcept {
+  if (clock_ != CLOCK_REALTIME) return std::nullopt;
+  const Clock::time_point whole(Duration(std::chrono::seconds(at_->tv_sec)).nanoseconds());
+  return detail::WallTime(
+      Deadline::after(whole, std::chrono::nanoseconds(at_->tv_nsec)).when().time_since_epoch());
+}
+
+detail::WallClockWait ClockLimit::deadline() const noexcept {
+  if (never()) return {{}, std::nullopt};
   const timespec left = remaining();
-  return deadlineIn(&left);
+  return {deadlineIn(&left), wallTime()};
 }
 
 // The caller compares the kernel's clock with the limit, and the test clock does not move that one.
 // If it waited again and again, each wait would move the test clock on by all that is left.
 bool ClockLimit::confirmExpiry() const noexcept {
   if (clock_source::frozen()) systemCall(SYS_clock_nanosleep, clock_, TIMER_ABSTIME, at_, nullptr);
+  if (const auto end = wallTime()) return std::chrono::system_clock::now() >= *end;
   const timespec left = remaining();
   return left.tv_sec == 0 && left.tv_nsec == 0;
 }

@@ -1,7 +1,10 @@
 #pragma once
 
 #include <ctime>
+#include <optional>
 #include <weft/deadline.hpp>
+
+#include "sched/internal/hooks_api.hpp"
 
 namespace weft::hooks {
 
@@ -36,14 +39,16 @@ class ClockLimit {
     return never() || (hasValidClock() && isFraction(*at_));
   }
 
-  /// When the clock will get there, unless it is set meanwhile.
-  [[nodiscard]] Deadline deadline() const noexcept;
+  /// When the clock will get there. Pass it straight to the call that parks, which then follows a
+  /// wall clock that jumps.
+  [[nodiscard]] detail::WallClockWait deadline() const noexcept;
 
   /// For a wait that has lasted until `deadline()`: false if the clock has been set back.
   [[nodiscard]] bool confirmExpiry() const noexcept;
 
  private:
   [[nodiscard]] timespec remaining() const noexcept;
+  [[nodiscard]] std::optional<detail::WallTime> wallTime() const noexcept;
 
   clockid_t clock_ = CLOCK_MONOTONIC;
   const timespec* at_ = nullptr;

@@ -37,6 +37,7 @@ class WEFT_FOR_HOOKS CancelState {
 
   /// Records whether the wait that the thread is arming comes under its time limit.
   void beginWait(bool cancellable) noexcept { limited_ = cancellable && limitInForce(); }
+  [[nodiscard]] bool waitIsLimited() const noexcept { return limited_; }
   /// Brings the wait's deadline forward to that of the time limit. Returns whether it did, and then
   /// the caller must call `expireLimit` if the wait times out.
   [[nodiscard]] bool shorten(Deadline& deadline) noexcept {

@@ -27,11 +27,25 @@ void DeferredWake::defer(Wake wake) noexcept {
   if (Scheduler* scheduler = Scheduler::ifStarted()) scheduler->delay().defer(*this, wake);
 }
 
+namespace {
+
+// Under `withTimeout` the deadline may be that one's, which is on the steady clock.
+void armTimeout(Fiber& self, Deadline deadline, Core& core) noexcept {
+  DelayScheduler& delay = core.scheduler().delay();
+  Timer& timer = self.timeout();
+  if (timer.wallDue() && !self.cancelState().waitIsLimited()) [[unlikely]]
+    return delay.arm(timer, *timer.wallDue());
+  timer.setWallDue(std::nullopt);
+  delay.arm(timer, deadline.when(), core.ordinaryIndex());
+}
+
+}  // namespace
+
 void parkFiber(Fiber& self, Deadline deadline) noexcept {
   const CriticalSection onOneCarrier;
   Core& core = Core::of(self);
   DelayScheduler& delay = core.scheduler().delay();
-  if (!deadline.never()) delay.arm(self.timeout(), deadline.when(), core.ordinaryIndex());
+  if (!deadline.never()) armTimeout(self, deadline, core);
   self.setWaitHasDeadline(!deadline.never());
   // A sleep that is known to be long need not wait to be found so.
   const bool hibernatesNow =

@@ -50,10 +50,9 @@ void DelayScheduler::arm(Timer& timer, WallTime due) noexcept {
   UniqueLock held(wall.lock);
   const Clock::time_point now = readWallClock(wall);
   const Clock::time_point key = std::max(now, dueIfValid(timer, wheelKeyOf(due), now));
-  const bool first = key < wall.wheel.earliest();
   wall.wheel.insert(timer, key);
   held.unlock();
-  if (first) wake();
+  if (clock_source::toRealTime(Deadline(key - now).when()) < plannedWake_.load()) wake();
 }
 
 // Returns the wall time as a key of its wheel, which starts again if the clock has been set back.

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <weft/clock.hpp>
 #include <weft/detail/intrusive_list.hpp>
 
@@ -22,6 +23,15 @@ class Timer : public ListLinks<Timer> {
   /// once, since its own time was worked out from a wrong one.
   [[nodiscard]] virtual WallTime validFrom() const noexcept { return {}; }
 
+  // Between two armings, its owner may keep here the wall time for the next.
+  void setWallDue(std::optional<WallTime> due) noexcept {
+    hasWallDue_ = due.has_value();
+    if (due) due_ = Clock::time_point(due->time_since_epoch());
+  }
+  [[nodiscard]] std::optional<WallTime> wallDue() const noexcept {
+    return hasWallDue_ ? std::optional(WallTime(due_.time_since_epoch())) : std::nullopt;
+  }
+
  protected:
   ~Timer() = default;
 
@@ -34,6 +44,7 @@ class Timer : public ListLinks<Timer> {
   Clock::time_point due_;
   std::uint16_t slot_ = noSlot;
   std::uint16_t shard_ = 0;
+  bool hasWallDue_ = false;
 };
 
 }  // namespace weft::detail
