@@ -88,6 +88,7 @@ install_data('gdb/weft.py',
   install_dir: get_option('datadir') / 'gdb/auto-load' + get_option('prefix') / get_option('libdir'))
 
 subdir('tls')
+subdir('http')
 subdir('inspect')
 subdir('cmake')
 

@@ -4,6 +4,7 @@ import contextlib
 import os
 import re
 import shutil
+import socket
 import subprocess
 import sys
 from pathlib import Path
@@ -11,6 +12,9 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[1]
 BUILD = ROOT / "build-bench"
 PEERS = ROOT / "bench/peers"
+
+sys.path.insert(0, str(ROOT / "tests/programs"))
+from servers import raise_descriptor_limit
 
 
 def run(*command, **options):
@@ -63,3 +67,21 @@ def status(process, field):
 
 def kilobytes(process):
     return status(process, "VmRSS") + status(process, "VmPTE")
+
+
+def bytes_for_each_idle(command, count):
+    raise_descriptor_limit()
+    with running(*command) as (process, url), contextlib.ExitStack() as clients:
+        before = kilobytes(process)
+        for _ in range(count):
+            client = clients.enter_context(socket.create_connection(("127.0.0.1", int(url.rpartition(":")[2]))))
+            client.sendall(b"GET /items/1 HTTP/1.1\r\nHost: bench\r\n\r\n")
+            assert client.recv(4096).startswith(b"HTTP/1.1 200")
+        return (kilobytes(process) - before) * 1024 / count
+
+
+def wrk_requests(report):
+    """How many requests wrk has made. Ends the benchmark if any has failed."""
+    if re.search("Non-2xx|Socket errors", report):
+        sys.exit(f"bench: requests have failed:\n{report}")
+    return int(re.search(r"(\d+) requests in", report)[1])

@@ -5,9 +5,9 @@
 #include <condition_variable>
 #include <deque>
 #include <thread>
+#include <weft/http/server.hpp>
 #include <weft/weft.hpp>
 
-#include "http-server/server.hpp"
 #include "query-server/options.hpp"
 #include "query-server/routes.hpp"
 
@@ -70,15 +70,13 @@ class Workers {
 int main(int argc, char** argv) {
   const auto parsed = parseOptions(argc, argv);
   const auto* options = std::get_if<Options>(&parsed);
-  if (!options) return static_cast<int>(std::get<web::ExitStatus>(parsed));
+  if (!options) return static_cast<int>(std::get<samples::ExitStatus>(parsed));
   const Catalogue catalogue = readCatalogue(options->folder, options->demos);
   std::map<std::string, Workers> tenants;
   for (const auto& [name, file] : catalogue) tenants.try_emplace(name, file, *options);
   const Runner run = [&](const auto& tenant, const std::string& sql) {
     return tenants.at(tenant.first).run(sql);
   };
-  web::serveUntilSignalled(options->server, [&](const web::Request& request) {
-    return handle(catalogue, run, request);
-  });
+  weft::http::serve(routesFor(catalogue, run), options->server);
   std::_Exit(0);  // The workers never end.
 }

@@ -6,6 +6,7 @@
 #include <boost/asio/ip/tcp.hpp>
 #include <boost/beast/core/flat_buffer.hpp>
 #include <boost/beast/http/read.hpp>
+#include <boost/beast/http/string_body.hpp>
 #include <boost/beast/http/write.hpp>
 #include <iostream>
 #include <thread>
@@ -14,17 +15,24 @@ namespace {
 
 using namespace std::chrono_literals;
 using boost::asio::ip::tcp;
+namespace http = boost::beast::http;
 
-void serve(tcp::socket client, rest::ItemStore& store) {
+void serve(tcp::socket client, const weft::http::Router& routes) {
   boost::beast::error_code error;
   client.set_option(tcp::no_delay(true), error);
   for (boost::beast::flat_buffer buffer; !error;) {
-    web::Request request;
-    web::http::read(client, buffer, request, error);
+    http::request<http::string_body> received;
+    http::read(client, buffer, received, error);
     if (error) return;
-    web::Response response = rest::handle(store, request);
+    weft::http::Request request(std::string(received.method_string()),
+                                std::string(received.target()), {}, std::move(received.body()));
+    weft::http::Response answer =
+        routes.handle(request, {.handlerTimeout = std::chrono::nanoseconds::max()});
+    http::response<http::string_body> response(static_cast<http::status>(answer.status), 11,
+                                               std::move(answer.body));
+    for (const auto& [name, value] : answer.headers) response.insert(name, value);
     response.prepare_payload();
-    web::http::write(client, response, error);
+    http::write(client, response, error);
   }
 }
 
@@ -36,8 +44,9 @@ int main(int argc, char** argv) {
     return 2;
   }
   rest::ItemStore store({argv[1], std::stoul(argv[2]), 10'000, 5s});
+  const weft::http::Router routes = rest::routesFor(store);
   boost::asio::io_context context;
   tcp::acceptor listener(context, {boost::asio::ip::address_v4::loopback(), 0});
   std::cout << "listening on http://" << listener.local_endpoint() << std::endl;
-  for (;;) std::thread(serve, listener.accept(), std::ref(store)).detach();
+  for (;;) std::thread(serve, listener.accept(), std::cref(routes)).detach();
 }

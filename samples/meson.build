@@ -3,12 +3,17 @@ needs = {}
 foreach name : ['CLI11', 'libpq', 'sqlite3', 'nlohmann_json', 'libuv']
   needs += {name: dependency(name, required: get_option('samples'), include_type: 'system', disabler: true)}
 endforeach
-if not get_option('samples').disabled() and is_disabler(weft_tls_dep)
-  assert(get_option('samples').auto(), 'The samples need the option tls')
+if not get_option('samples').disabled() and is_disabler(weft_http_dep)
+  assert(get_option('samples').auto(), 'The samples need the options tls and http')
 endif
 
 # Debugging information doubles the time that Beast and the JSON library take to compile.
 heavy = ['debug=false']
+
+durations = declare_dependency(
+  link_with: static_library('durations', 'common/durations.cpp'),
+  include_directories: '.',
+  dependencies: needs['CLI11'])
 
 executable('hello', 'hello/main.cpp', dependencies: [weft_dep, needs['CLI11']])
 
@@ -26,25 +31,31 @@ health_check = executable('health-check',
   'health-check/round.cpp',
   'health-check/target.cpp',
   'health-check/targets.cpp',
-  dependencies: [weft_dep, weft_tls_dep, boost_headers, needs['CLI11']],
+  dependencies: [weft_dep, weft_tls_dep, boost_headers, durations],
   override_options: heavy)
 
 uv_loop = executable('uv-loop', 'uv-loop/main.cpp', dependencies: [weft_dep, needs['libuv']])
 
-# Benchmarks use the parts of the two services with OS threads in place of virtual ones.
-web_needs = [weft_core_dep, weft_tls_dep, boost_headers, needs['CLI11'], needs['nlohmann_json']]
-http_server = declare_dependency(
-  link_with: static_library('http-server',
-    'http-server/connection.cpp',
-    'http-server/messages.cpp',
-    'http-server/server.cpp',
-    'http-server/server_options.cpp',
-    dependencies: web_needs,
+server_options = declare_dependency(
+  link_with: static_library('server-options', 'common/server_options.cpp',
+    dependencies: [weft_http_dep, durations],
     override_options: heavy),
-  include_directories: '.',
-  dependencies: web_needs)
+  dependencies: [weft_http_dep, durations])
 
-rest_needs = [http_server, needs['libpq'], needs['sqlite3']]
+gateway = executable('gateway',
+  'gateway/backend.cpp',
+  'gateway/forwarding.cpp',
+  'gateway/gateway.cpp',
+  'gateway/main.cpp',
+  'gateway/options.cpp',
+  'gateway/upstream.cpp',
+  dependencies: [weft_dep, server_options, boost_headers],
+  # Beast 1.74 has assertions that a backend's malformed chunks can fail.
+  cpp_args: '-DBOOST_DISABLE_ASSERTS',
+  override_options: heavy)
+
+# Benchmarks use the parts of the two services with OS threads in place of virtual ones.
+rest_needs = [server_options, needs['nlohmann_json'], needs['libpq'], needs['sqlite3']]
 rest_handlers = declare_dependency(
   link_with: static_library('rest-handlers',
     'rest-service/handlers.cpp',
@@ -72,7 +83,7 @@ query_sqlite = declare_dependency(
   include_directories: '.',
   dependencies: sqlite_needs)
 
-query_needs = [http_server, query_sqlite]
+query_needs = [server_options, query_sqlite]
 query_parts = declare_dependency(
   link_with: static_library('query-parts',
     'query-server/options.cpp',

@@ -80,8 +80,15 @@ suites = {
   ]},
   'streams': {
     'io': true,
-    'sources': ['streams/beast_test.cpp', 'streams/stream_test.cpp', 'streams/tls_test.cpp', 'streams/when_readable_test.cpp'],
-    'needs': [weft_tls_dep, boost_headers],
+    'sources': [
+      'streams/beast_test.cpp',
+      'streams/http_router_test.cpp',
+      'streams/http_server_test.cpp',
+      'streams/stream_test.cpp',
+      'streams/tls_test.cpp',
+      'streams/when_readable_test.cpp',
+    ],
+    'needs': [weft_http_dep, boost_headers],
     'options': quickly + ['debug=false'],
   },
   'runtime': {'sources': [
@@ -324,6 +331,7 @@ if is_disabler(health_check) or is_disabler(rest_service) or is_disabler(uv_loop
 endif
 programs = {
   'BUILD': meson.project_build_root(),
+  'GATEWAY': gateway.full_path(),
   'HEALTH_CHECK': health_check.full_path(),
   'QUERY_SERVER': query_server.full_path(),
   'REST_SERVICE': rest_service.full_path(),
@@ -331,14 +339,14 @@ programs = {
   'UV_LOOP': uv_loop.full_path(),
   'WITHOUT_IO_URING': without_io_uring.full_path(),
 }
-foreach name : ['health_check', 'inspection', 'query_server', 'rest_service', 'tcp_proxy', 'uv_loop']
+foreach name : ['gateway', 'health_check', 'inspection', 'query_server', 'rest_service', 'tcp_proxy', 'uv_loop']
   foreach mode, wrapper : modes
     test(name + '-' + mode, env_program,
       args: wrapper + python + ['-m', 'unittest', '-v', name + '_test'],
       suite: 'programs',
       workdir: meson.current_source_dir() / 'programs',
       env: environment + programs,
-      depends: [installed_libraries, installed_archives, weft_top, health_check, query_server, rest_service, tcp_proxy, uv_loop],
+      depends: [installed_libraries, installed_archives, weft_top, gateway, health_check, query_server, rest_service, tcp_proxy, uv_loop],
       priority: 1,
       timeout: 600)
   endforeach

@@ -1,31 +1,23 @@
 #include "options.hpp"
 
-#include <CLI/App.hpp>
-#include <CLI/Config.hpp>
-#include <CLI/Formatter.hpp>
 #include <algorithm>
+
+#include "common/command_line.hpp"
 
 namespace health {
 namespace {
 
-constexpr double defaultInterval = 5;
-constexpr double demoInterval = 0.5;
+constexpr std::chrono::nanoseconds defaultInterval = std::chrono::seconds(5);
+constexpr std::chrono::nanoseconds demoInterval = std::chrono::milliseconds(500);
 constexpr std::chrono::nanoseconds longestDefaultTimeout = std::chrono::seconds(5);
 constexpr int demoRounds = 4;
-
-std::chrono::nanoseconds fromSeconds(const std::string& option, double seconds) {
-  if (!(seconds >= 0.001 && seconds <= 86'400)) {
-    throw CLI::ValidationError(option, "give a number of seconds from 0.001 to 86400");
-  }
-  return std::chrono::round<std::chrono::nanoseconds>(std::chrono::duration<double>(seconds));
-}
 
 }  // namespace
 
 std::variant<Options, ExitStatus> parseOptions(int argc, char** argv) {
   Options options;
-  std::optional<double> interval;
-  std::optional<double> timeout;
+  std::optional<std::chrono::nanoseconds> interval;
+  std::optional<std::chrono::nanoseconds> timeout;
   CLI::App app(
       "Checks that TCP ports accept connections, and that HTTP, HTTPS and UDP servers answer.\n"
       "With no targets it starts some of its own on loopback, and stops one part-way.",
@@ -37,17 +29,16 @@ std::variant<Options, ExitStatus> parseOptions(int argc, char** argv) {
       "http://host[:port][/path], https://host[:port][/path] or udp://host:port.");
   app.add_option("-f,--file", options.files, "Targets, one a line; # starts a comment")
       ->allow_extra_args(false)
-      ->type_name("PATH");
-  app.add_option("-i,--interval", interval, "From one round to the next (default 5)")
-      ->type_name("SECONDS");
-  app.add_option("-t,--timeout", timeout, "For each probe (default 4/5 of the interval, at most 5)")
-      ->type_name("SECONDS");
+      ->type_name("PATH|-");
+  samples::addDuration(app, "-i,--interval", interval, "From one round to the next (default 5s)");
+  samples::addDuration(app, "-t,--timeout", timeout,
+                       "For each probe (default 4/5 of the interval, at most 5s)");
   app.add_option("-n,--rounds", options.rounds, "Stop after this many (default: go on)")
       ->type_name("COUNT");
   app.add_flag("--once", options.once, "One round; exit with 3 if a target is down")
       ->excludes("--rounds");
-  app.add_option("--ca-file", options.caFile, "Trust these authorities and not the system's")
-      ->type_name("PATH");
+  samples::addInputFile(app, "--ca-file", options.caFile,
+                        "Trust these authorities and not the system's");
   app.add_option("--udp-message", options.udpMessage,
                  "What to send to UDP targets (default: ping and a newline)");
   app.add_flag("-c,--changes-only", options.changesOnly,
@@ -60,15 +51,14 @@ std::variant<Options, ExitStatus> parseOptions(int argc, char** argv) {
 
   try {
     app.parse(argc, argv);
+    samples::requireOneReaderOfInput(app);
     options.targets = app.remaining();
     std::erase(options.targets, "--");
     for (const std::string& target : options.targets) {
       if (target.starts_with('-')) throw CLI::ValidationError(target, "there is no such option");
     }
-    const double seconds = interval.value_or(options.demo() ? demoInterval : defaultInterval);
-    options.interval = fromSeconds("--interval", seconds);
-    options.timeout = timeout ? fromSeconds("--timeout", *timeout)
-                              : std::min(options.interval * 4 / 5, longestDefaultTimeout);
+    options.interval = interval.value_or(options.demo() ? demoInterval : defaultInterval);
+    options.timeout = timeout.value_or(std::min(options.interval * 4 / 5, longestDefaultTimeout));
     if (options.once) {
       if (options.demo()) throw CLI::ValidationError("--once", "it needs at least one target");
       options.rounds = 1;

@@ -32,11 +32,11 @@ std::string inQuotes(std::string_view text) {
   return shown + (text.size() > longestQuote ? "...\"" : "\"");
 }
 
-std::string contentsOf(const std::string& path) {
-  const std::unique_ptr<FILE, int (*)(FILE*)> file(std::fopen(path.c_str(), "r"), std::fclose);
+// `path` is for messages.
+std::string contentsOf(FILE* file, const std::string& path) {
   std::string text(largestFile + 1, '\0');
-  if (file) text.resize(std::fread(text.data(), 1, text.size(), file.get()));
-  if (!file || std::ferror(file.get())) {
+  if (file) text.resize(std::fread(text.data(), 1, text.size(), file));
+  if (!file || std::ferror(file)) {
     throw BadInput(path + ": " + std::generic_category().message(errno));
   }
   if (text.size() > largestFile) throw BadInput(path + ": a file of targets has at most 8 MiB");
@@ -54,7 +54,13 @@ class TargetList {
   }
 
   void addFile(const std::string& path) {
-    const std::string contents = contentsOf(path);
+    if (path == "-") return addLines(stdin, "standard input");
+    const std::unique_ptr<FILE, int (*)(FILE*)> file(std::fopen(path.c_str(), "r"), std::fclose);
+    addLines(file.get(), path);
+  }
+
+  void addLines(FILE* file, const std::string& path) {
+    const std::string contents = contentsOf(file, path);
     std::string_view rest = contents;
     if (rest.starts_with("\xEF\xBB\xBF")) rest.remove_prefix(3);
     bool any = false;

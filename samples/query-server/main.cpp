@@ -2,10 +2,10 @@
 
 #include <algorithm>
 #include <iostream>
+#include <weft/http/server.hpp>
 #include <weft/weft.hpp>
 
 #include "connection_budget.hpp"
-#include "http-server/server.hpp"
 #include "options.hpp"
 #include "routes.hpp"
 #include "sqlite_memory.hpp"
@@ -77,9 +77,7 @@ void serve(const Options& options) {
   limitSqliteMemory(options.memoryMebibytes << 20);
   const Catalogue catalogue = readCatalogue(options.folder, options.demos);
   Tenants tenants(catalogue, options);
-  const Runner run = std::bind_front(&Tenants::run, &tenants);
-  web::serveUntilSignalled(
-      options.server, [&](const web::Request& request) { return handle(catalogue, run, request); });
+  weft::http::serve(routesFor(catalogue, std::bind_front(&Tenants::run, &tenants)), options.server);
 }
 
 }  // namespace
@@ -88,9 +86,9 @@ void serve(const Options& options) {
 int main(int argc, char** argv) try {
   const auto parsed = query::parseOptions(argc, argv);
   const auto* options = std::get_if<query::Options>(&parsed);
-  if (!options) return static_cast<int>(std::get<web::ExitStatus>(parsed));
+  if (!options) return static_cast<int>(std::get<samples::ExitStatus>(parsed));
   query::serve(*options);
 } catch (const std::exception& error) {
   std::cerr << "query-server: " << error.what() << '\n';
-  return static_cast<int>(web::ExitStatus::failure);
+  return static_cast<int>(samples::ExitStatus::failure);
 }

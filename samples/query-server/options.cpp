@@ -1,9 +1,8 @@
 #include "options.hpp"
 
-#include <CLI/App.hpp>
-#include <CLI/Config.hpp>
-#include <CLI/Formatter.hpp>
 #include <charconv>
+
+#include "common/command_line.hpp"
 
 namespace query {
 namespace {
@@ -21,7 +20,7 @@ std::pair<std::string, unsigned> parseWeight(const std::string& text) {
 
 }  // namespace
 
-std::variant<Options, web::ExitStatus> parseOptions(int argc, char** argv) {
+std::variant<Options, samples::ExitStatus> parseOptions(int argc, char** argv) {
   Options options;
   std::vector<std::string> weights;
   CLI::App app(
@@ -46,16 +45,16 @@ std::variant<Options, web::ExitStatus> parseOptions(int argc, char** argv) {
       ->check(CLI::Range(0, 1'000'000));
   app.add_option("--tenant-queue", options.tenantQueue, "The same for one database")
       ->check(CLI::Range(0, 1'000'000));
-  web::addSeconds(app, "--queue-delay", options.queueDelay,
-                  "While the oldest has waited longer, 503");
-  web::addSeconds(app, "--time-quota", options.timeQuota,
-                  "From a query's arrival; then its rows so far");
-  web::addSeconds(app, "--cpu-quota", options.cpuQuota, "For its CPU time; then the same");
+  samples::addDuration(app, "--queue-delay", options.queueDelay,
+                       "While the oldest has waited longer, 503");
+  samples::addDuration(app, "--time-quota", options.timeQuota,
+                       "From a query's arrival; then its rows so far");
+  samples::addDuration(app, "--cpu-quota", options.cpuQuota, "For its CPU time; then the same");
   app.add_option("--max-result", options.resultBytes, "Bytes of rows; then the same")
       ->check(CLI::Range(16, 1 << 30));
   app.add_option("--memory", options.memoryMebibytes, "MiB for SQLite, in all; then 503")
       ->check(CLI::Range(8, 1 << 20));
-  const auto status = web::parseWithServerOptions(app, options.server, argc, argv, [&] {
+  const auto status = samples::parseWithServerOptions(app, options.server, argc, argv, [&] {
     for (const std::string& text : weights) {
       if (!options.weights.insert(parseWeight(text)).second)
         throw CLI::ValidationError("--weight", text + " names a database again");

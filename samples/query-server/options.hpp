@@ -3,12 +3,12 @@
 #include <map>
 #include <variant>
 
-#include "http-server/server_options.hpp"
+#include "common/server_options.hpp"
 
 namespace query {
 
 struct Options {
-  web::ServerOptions server{.address = "127.0.0.1:8081"};
+  weft::http::ServerOptions server = samples::serverDefaults("127.0.0.1:8081");
   std::string folder = "databases";
   int demos = 4;
   std::map<std::string, unsigned> weights{};
@@ -24,6 +24,6 @@ struct Options {
 };
 
 /// Gives a status in place of options after it has printed the help or an error.
-std::variant<Options, web::ExitStatus> parseOptions(int argc, char** argv);
+std::variant<Options, samples::ExitStatus> parseOptions(int argc, char** argv);
 
 }  // namespace query

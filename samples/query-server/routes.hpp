@@ -1,9 +1,9 @@
 #pragma once
 
+#include <weft/http/router.hpp>
 #include <weft/task_options.hpp>
 
 #include "catalogue.hpp"
-#include "http-server/messages.hpp"
 #include "read_only_database.hpp"
 
 namespace query {
@@ -18,7 +18,7 @@ struct Outcome {
 /// `weft::Rejected`.
 using Runner = std::function<Outcome(const Catalogue::value_type& tenant, const std::string& sql)>;
 
-/// The whole API, as a `web::Handler`.
-web::Response handle(const Catalogue& catalogue, const Runner& run, const web::Request& request);
+/// The whole API. The catalogue must outlive it.
+weft::http::Router routesFor(const Catalogue& catalogue, Runner run);
 
 }  // namespace query

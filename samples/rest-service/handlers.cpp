@@ -7,29 +7,26 @@ namespace rest {
 namespace {
 
 using Json = nlohmann::ordered_json;
-namespace http = web::http;
-using http::status;
-using http::verb;
-using web::notAllowed;
-using web::Refusal;
-using web::Request;
-using web::Response;
+using weft::http::Refusal;
+using weft::http::Request;
+using weft::http::Response;
+using weft::http::Status;
 
 constexpr std::size_t longestName = 1000;
 
-Response answer(status code, const Json& body) {
-  return web::answer(code, body.dump(-1, ' ', false, Json::error_handler_t::replace) + '\n');
+Response answer(Status status, const Json& body) {
+  return weft::http::json(body.dump(-1, ' ', false, Json::error_handler_t::replace) + '\n', status);
 }
 
 Json toJson(const Item& item) {
   return {{"id", item.id}, {"name", item.name}, {"quantity", item.quantity}};
 }
 
-Refusal noSuchItem() { return {status::not_found, "there is no such item"}; }
+Refusal noSuchItem() { return {Status::notFound, "there is no such item"}; }
 
 Response found(const std::optional<Item>& item) {
   if (!item) throw noSuchItem();
-  return answer(status::ok, toJson(*item));
+  return answer(Status::ok, toJson(*item));
 }
 
 // An item is flat, so anything nested is refused before it costs memory.
@@ -38,20 +35,20 @@ nlohmann::json parseFlatObject(const std::string& body) try {
     const bool opens = event == nlohmann::json::parse_event_t::object_start ||
                        event == nlohmann::json::parse_event_t::array_start;
     if (opens && depth > 0)
-      throw Refusal{status::unprocessable_entity, "an item has no nested values"};
+      throw Refusal{Status::unprocessableContent, "an item has no nested values"};
     return true;
   };
   return nlohmann::json::parse(body, refuseNesting);
 } catch (const Json::exception& error) {
   const std::string_view what = error.what();
-  throw Refusal{status::bad_request,
+  throw Refusal{Status::badRequest,
                 "the body is not JSON: " + std::string(what.substr(what.find("] ") + 2, 200))};
 }
 
 // `id` is the one in the path, if there is one.
 Item parseItem(const std::string& body, std::optional<ItemId> id) {
   auto require = [](bool holds, const std::string& rule) {
-    if (!holds) throw Refusal{status::unprocessable_entity, rule};
+    if (!holds) throw Refusal{Status::unprocessableContent, rule};
   };
   auto object = parseFlatObject(body);
   require(object.is_object(),
@@ -81,59 +78,65 @@ std::optional<ItemId> parseId(std::string_view text) {
   return error == std::errc() && end == text.end() ? std::optional(id) : std::nullopt;
 }
 
-Response list(ItemStore& store, std::string_view query) {
+ItemId idInPath(const Request& request) {
+  const auto id = parseId(request.param("id"));
+  if (!id) throw noSuchItem();
+  return *id;
+}
+
+Response list(ItemStore& store, Request& request) {
+  const std::string_view query = request.queryString();
   constexpr std::string_view after = "after=";
   const auto id = query.empty()              ? 0
                   : query.starts_with(after) ? parseId(query.substr(after.size()))
                                              : std::nullopt;
-  if (!id) throw Refusal{status::bad_request, "the only parameter is after=ID"};
+  if (!id) throw Refusal{Status::badRequest, "the only parameter is after=ID"};
   const std::vector<Item> page = store.pageAfter(*id);
   Json body{{"items", Json::array()}, {"next", nullptr}};
   for (const Item& item : page) body["items"].push_back(toJson(item));
   if (page.size() == ItemStore::pageSize)
     body["next"] = "/items?after=" + std::to_string(page.back().id);
-  return answer(status::ok, body);
+  return answer(Status::ok, body);
 }
 
-Response create(ItemStore& store, const Request& request) {
+Response create(ItemStore& store, Request& request) {
   const Item item = store.create(parseItem(request.body(), std::nullopt));
-  Response response = answer(status::created, toJson(item));
-  response.set(http::field::location, "/items/" + std::to_string(item.id));
+  Response response = answer(Status::created, toJson(item));
+  response.headers.add("Location", "/items/" + std::to_string(item.id));
   return response;
 }
 
-Response route(ItemStore& store, const Request& request) {
-  const std::string_view target(request.target().data(), request.target().size());
-  const std::string_view path = target.substr(0, target.find('?'));
-  const verb method = request.method() == verb::head ? verb::get : request.method();
-  if (path == "/items" || path == "/items/") {
-    if (method == verb::get)
-      return list(store, target.substr(std::min(path.size() + 1, target.size())));
-    return method == verb::post ? create(store, request) : notAllowed("GET, HEAD, POST");
-  }
+Response show(ItemStore& store, Request& request) { return found(store.find(idInPath(request))); }
 
-  constexpr std::string_view prefix = "/items/";
-  const auto id = path.starts_with(prefix) ? parseId(path.substr(prefix.size())) : std::nullopt;
-  if (!id) throw Refusal{status::not_found, "the paths are /items and /items/ID"};
-  switch (method) {
-    case verb::get:
-      return found(store.find(*id));
-    case verb::put:
-      return found(store.update(parseItem(request.body(), id)));
-    case verb::delete_:
-      if (!store.remove(*id)) throw noSuchItem();
-      return {status::no_content, 11};
-    default:
-      return notAllowed("GET, HEAD, PUT, DELETE");
-  }
+Response update(ItemStore& store, Request& request) {
+  return found(store.update(parseItem(request.body(), idInPath(request))));
+}
+
+Response erase(ItemStore& store, Request& request) {
+  if (!store.remove(idInPath(request))) throw noSuchItem();
+  return {Status::noContent};
 }
 
 }  // namespace
 
-Response handle(ItemStore& store, const Request& request) try {
-  return route(store, request);
-} catch (const Unavailable& error) {
-  return web::unavailable(error.what(), std::chrono::seconds(1));
+weft::http::Router routesFor(ItemStore& store) {
+  auto onStore = [&store](Response (*handle)(ItemStore&, Request&)) {
+    return [&store, handle](Request& request) {
+      try {
+        return handle(store, request);
+      } catch (const Unavailable& error) {
+        return weft::http::unavailable(error.what(), std::chrono::seconds(1));
+      }
+    };
+  };
+  weft::http::Router routes;
+  for (const char* path : {"/items", "/items/"}) {
+    routes.get(path, onStore(list)).post(path, onStore(create));
+  }
+  routes.get("/items/{id}", onStore(show));
+  routes.put("/items/{id}", onStore(update));
+  routes.del("/items/{id}", onStore(erase));
+  return routes;
 }
 
 }  // namespace rest

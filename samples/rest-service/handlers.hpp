@@ -1,11 +1,12 @@
 #pragma once
 
-#include "http-server/messages.hpp"
+#include <weft/http/router.hpp>
+
 #include "item_store.hpp"
 
 namespace rest {
 
-/// The whole API, as a `web::Handler`. It blocks, and works the same on any kind of thread.
-web::Response handle(ItemStore& store, const web::Request& request);
+/// The whole API. Its handlers block, and work the same on any kind of thread.
+weft::http::Router routesFor(ItemStore& store);
 
 }  // namespace rest

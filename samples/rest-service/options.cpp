@@ -1,8 +1,6 @@
 #include "options.hpp"
 
-#include <CLI/App.hpp>
-#include <CLI/Config.hpp>
-#include <CLI/Formatter.hpp>
+#include "common/command_line.hpp"
 
 namespace rest {
 namespace {
@@ -24,12 +22,12 @@ void checkLocation(const std::string& location) {
 
 }  // namespace
 
-std::variant<Options, web::ExitStatus> parseOptions(int argc, char** argv) {
+std::variant<Options, samples::ExitStatus> parseOptions(int argc, char** argv) {
   Options options{
-      .server = {.address = "127.0.0.1:8080"},
+      .server = samples::serverDefaults("127.0.0.1:8080"),
       .store = {.location = "items.db", .connections = 0, .mostWaiting = 10'000, .timeout = 5s}};
   CLI::App app(
-      "Serves JSON items at /items and /items/ID, with a virtual thread for each connection.\n"
+      "Serves JSON items at /items and /items/ID, with a virtual thread for each request.\n"
       "SIGTERM or SIGINT stops it once the requests in flight have been answered.",
       "rest-service");
   app.option_defaults()->always_capture_default();
@@ -43,10 +41,10 @@ std::variant<Options, web::ExitStatus> parseOptions(int argc, char** argv) {
       ->default_str("");
   app.add_option("--queue", options.store.mostWaiting, "Requests that may wait for one; then 503")
       ->check(CLI::Range(0, 10'000'000));
-  web::addSeconds(app, "--database-timeout", options.store.timeout,
-                  "For that wait, and again for the query; then 503");
-  const auto status = web::parseWithServerOptions(app, options.server, argc, argv,
-                                                  [&] { checkLocation(options.store.location); });
+  samples::addDuration(app, "--database-timeout", options.store.timeout,
+                       "For that wait, and again for the query; then 503");
+  const auto status = samples::parseWithServerOptions(
+      app, options.server, argc, argv, [&] { checkLocation(options.store.location); });
   if (status) return *status;
   // SQLite has one writer at a time, and its others poll where the pool's queue is fair.
   if (options.store.connections == 0) {

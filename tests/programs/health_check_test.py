@@ -118,9 +118,19 @@ class HealthCheck(unittest.TestCase):
         self.assert_refused(check(file="localhost:1".encode("utf-16")), "save it as UTF-8")
 
     def test_refuses_bad_options(self):
-        for option in [("--interval", "0"), ("--interval", "nan"), ("--interval", "soon"),
+        for option in [("--interval", "0"), ("--interval", "nan"), ("--interval", "soon"), ("--interval", "5x"),
+                       ("--interval", "1s5"), ("--interval", "1m-5s"), ("--interval", "25h"), ("--interval", "ms"),
                        ("--timeout", "9"), ("--rounds", "0"), ("--rounds", ""), ("--verbose",)]:
             self.assert_refused(check("localhost:1", *option), option[0])
+
+    def test_takes_durations_with_units_and_targets_from_standard_input(self):
+        result = check("-i", "20ms", "-t", "0.019", "-n2", "-f", "-", input="127.0.0.1:1\n")
+        self.assertEqual(states(result.stdout), [("DOWN", "127.0.0.1:1")] * 2)
+        for interval, same in [("90", "1m30s"), ("1.5min", "90000ms"), ("1d", "24 h")]:
+            self.assert_refused(check("127.0.0.1:1", "-i", interval, "-t", same), "shorter than the interval")
+            self.assert_refused(check("127.0.0.1:1", "-i", same, "-t", interval), "shorter than the interval")
+        self.assert_refused(check("-f", "-", input="nonsense\n"), "standard input, line 1")
+        self.assert_refused(check("-f", "-", "--ca-file", "-", input=""), "only one file can be -")
 
     def test_refuses_more_targets_than_it_has_descriptors(self):
         result = check(file=b"127.0.0.1:1\n" * 200,

@@ -5,6 +5,7 @@ import re
 import installed
 import servers
 from installed import SOURCE, output_of
+from service import Service
 
 USER_PROGRAM = SOURCE / "tests/programs/user_program.cpp"
 
@@ -13,6 +14,12 @@ class Install(installed.Installed):
     def assert_runs_cleanly(self, program):
         for result in self.run_in_both_modes(program):
             self.assertEqual((result.returncode, result.stdout, result.stderr), (0, "52\n", ""))
+
+    def assert_greets_until_stopped(self, program):
+        with Service(program, env=self.environment) as service:
+            self.assertEqual(output_of("curl", "-fsS", "--noproxy", "*", service.url + "/hello/A%20B"), "Hello, A B")
+            service.process.terminate()
+            self.assertEqual((service.process.wait(), service.log()), (0, ""))
 
     def test_the_readme_program_runs_as_written(self):
         hello = SOURCE / "samples/hello/main.cpp"
@@ -28,14 +35,21 @@ class Install(installed.Installed):
         servers.make_certificate(self.root)
         for code in programs:
             source = self.root / "from_docs.cpp"
-            source.write_text(code)
-            for result in self.run_in_both_modes(self.build(source, "weft weft-tls weft-inspect"), cwd=self.root):
+            source.write_text(code.replace('"127.0.0.1:8080"', '"127.0.0.1:0"'))
+            program = self.build(source, "weft weft-http weft-inspect")
+            if "http::serve(" in code:
+                self.assert_greets_until_stopped(program)
+                continue
+            for result in self.run_in_both_modes(program, cwd=self.root):
                 self.assertEqual((result.returncode, result.stderr), (0, ""), code)
 
     def test_the_header_shows_nothing_of_boost_or_liburing(self):
         included = output_of("c++", "-std=c++20", "-M", USER_PROGRAM, *self.flags("weft", "--cflags"))
         self.assertIn("weft/tcp_stream.hpp", included)
         self.assertNotRegex(included, "boost/|uring|openssl")
+        included = output_of("c++", "-std=c++20", "-M", SOURCE / "bench/http_server.cpp", *self.flags("weft-http", "--cflags"))
+        self.assertIn("weft/http/server.hpp", included)
+        self.assertNotRegex(included, "boost/|nlohmann|openssl")
 
     def test_links_in_the_docs_lead_somewhere_and_the_reference_has_every_header(self):
         for page in [*SOURCE.glob("*.md"), *SOURCE.glob("docs/*.md")]:
@@ -49,7 +63,7 @@ class Install(installed.Installed):
         self.assertEqual([header.name for header in SOURCE.glob("*/include/weft/*.hpp") if header.name not in reference], [])
 
     def test_cmake_finds_only_the_versions_and_components_that_are_there(self):
-        for request, found in [("0.3 COMPONENTS tls", True), ("COMPONENTS nonsense", False), ("OPTIONAL_COMPONENTS nonsense", True),
+        for request, found in [("0.3 COMPONENTS tls http", True), ("COMPONENTS nonsense", False), ("OPTIONAL_COMPONENTS nonsense", True),
                                ("0.2", False), ("0.2...0.4", True), ("0.2...<0.3", False)]:
             (self.root / "CMakeLists.txt").write_text("cmake_minimum_required(VERSION 3.19)\nproject(user CXX)\n"
                                                       f"find_package(weft {request})\nmessage(found=${{weft_FOUND}})\n")

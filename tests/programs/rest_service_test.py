@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import re
 import resource
 import signal
 import sqlite3
@@ -52,6 +53,35 @@ class OnSqlite(ServiceTest):
         self.assertEqual(len(page["items"]), 100)
         self.assertEqual(service.call("GET", page["next"])[1], {"items": [{"id": 101, **BOLT}], "next": None})
 
+    def test_opens_the_table_of_the_first_version_whole(self):
+        items = [{"id": 3 * i + 1, "name": f"é \"{i}\" 😀", "quantity": 2**63 - 1 - i} for i in range(250)]
+        with contextlib.closing(sqlite3.connect(Path(self.folder, "items.db"))) as database, database:
+            database.execute("PRAGMA journal_mode = WAL")
+            database.execute("CREATE TABLE items (id INTEGER PRIMARY KEY AUTOINCREMENT, name TEXT NOT NULL, quantity INTEGER NOT NULL)")
+            database.executemany("INSERT INTO items VALUES (:id, :name, :quantity)", [*items, {"id": 900, **BOLT}])
+            database.execute("DELETE FROM items WHERE id = 900")
+        service = self.start()
+        found, path = [], "/items"
+        while path:
+            page = service.call("GET", path)[1]
+            found, path = found + page["items"], page["next"]
+        self.assertEqual(found, items)
+        self.assertEqual(service.call("POST", "/items", BOLT), (201, {"id": 901, **BOLT}))
+
+    def test_an_idle_connection_takes_less_than_a_kilobyte(self):
+        servers.raise_descriptor_limit()
+        service = self.start(env={**os.environ, "WEFT_CARRIERS": "1"})
+        with contextlib.ExitStack() as clients:
+            def memory_after(count):
+                for _ in range(count):
+                    client = clients.enter_context(service.connect())
+                    client.sendall(b"GET /healthz HTTP/1.1\r\n\r\n")
+                    self.assertRegex(client.recv(4096), b"^HTTP/1.1 200")
+                return int(re.search(r"Anonymous:\s+(\d+)", Path(f"/proc/{service.process.pid}/smaps_rollup").read_text())[1])
+
+            before = memory_after(100)
+            self.assertLess(memory_after(3000) - before, 3000)
+
     def test_says_what_is_wrong_with_a_request(self):
         service = self.start()
         for body, status, phrase in [
@@ -91,7 +121,7 @@ class OnSqlite(ServiceTest):
             self.assertEqual(service.statuses(raw), expected, raw[:100])
 
     def test_idle_and_slow_clients_are_dropped_and_harm_nobody(self):
-        service = self.start("--idle-timeout", "3", "--request-timeout", "4.5")
+        service = self.start("--idle-timeout", "3000ms", "--request-timeout", "4.5")
         with service.connect() as idle, service.connect() as slow:
             slow.settimeout(1)
             answer = b""
@@ -129,7 +159,7 @@ class OnSqlite(ServiceTest):
 
     def test_curl_wrk_and_openssl_work_over_tls(self):
         certificate, key = servers.make_certificate(self.folder)
-        service = self.start("--certificate", certificate, "--key", key)
+        service = self.start("--certificate", certificate, "--key", "-", stdin=self.enterContext(open(key)))
         curl = ["curl", "-sS", "--noproxy", "*", "--cacert", certificate, service.url + "/items"]
         self.assertEqual(json.loads(output_of(*curl, "-d", json.dumps(BOLT))), {"id": 1, **BOLT})
         self.assertIn('"bolt"', output_of("openssl", "s_client", "-quiet", "-verify_return_error", "-CAfile", certificate,

@@ -15,7 +15,7 @@ namespace {
 
 namespace asio = boost::asio;
 namespace beast = boost::beast;
-namespace http = beast::http;
+namespace beast_http = beast::http;
 
 static_assert(beast::is_sync_stream<AsioStream>::value);
 
@@ -46,18 +46,18 @@ TEST_P(Beast, HttpGoesThereAndBack) {
   inParallel(2, [&](int role) {
     AsioStream stream(role == 0 ? near : far);
     beast::flat_buffer buffer;
-    http::request<http::string_body> request(http::verb::post, "/", 11, role == 0 ? body : "");
+    beast_http::request<beast_http::string_body> request(beast_http::verb::post, "/", 11, role == 0 ? body : "");
     request.chunked(true);
-    http::response<http::string_body> response;
+    beast_http::response<beast_http::string_body> response;
     if (role == 0) {
-      http::write(stream, request);
-      http::read(stream, buffer, response);
+      beast_http::write(stream, request);
+      beast_http::read(stream, buffer, response);
       EXPECT_TRUE(response.body() == body);
     } else {
-      http::read(stream, buffer, request);
+      beast_http::read(stream, buffer, request);
       response.body() = request.body();
       response.prepare_payload();
-      http::write(stream, response);
+      beast_http::write(stream, response);
     }
   });
 }
@@ -93,8 +93,8 @@ TEST_P(Beast, CancellationUnwindsThroughIt) {
   auto reading = async([&] {
     AsioStream stream(near);
     beast::flat_buffer buffer;
-    http::request<http::string_body> request;
-    http::read(stream, buffer, request);
+    beast_http::request<beast_http::string_body> request;
+    beast_http::read(stream, buffer, request);
   });
   reading.cancel();
   EXPECT_THROW(reading.get(), TaskCancelled);

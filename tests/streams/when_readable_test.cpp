@@ -46,6 +46,14 @@ TEST_P(WhenReadable, StartsForWhatAnEarlierReadHasLeft) {
   EXPECT_EQ(readWhenReadable().get(), "b");
 }
 
+TEST_P(WhenReadable, StartsForASecondWriteThatCameWithTheFirst) {
+  near.writeAll("a");
+  near.writeAll("b");
+  std::string letter(1, '-');
+  far.readExact(letter);
+  EXPECT_EQ(readWhenReadable().get(), "b");
+}
+
 TEST_P(WhenReadable, StartsAtTheDeadlineWhenCancelledAndWhenClosed) {
   const Deadline soon = 2ms;
   EXPECT_EQ(readWhenReadable(soon).get(), "(nothing)");

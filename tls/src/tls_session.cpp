@@ -190,10 +190,15 @@ bool TlsSession::isQuiet() {
 
 // Part of a record does not count: OpenSSL has then taken it from the buffer, and wants more.
 bool TlsSession::holdsInput() {
+  const Uncancellable doesNotWait;
+  const Permit permit(readPermit_, noTime);
   const std::lock_guard held(lock_);
-  SSL* ssl = ssl_.get();
-  return failure_ || SSL_pending(ssl) > 0 || BIO_ctrl_pending(SSL_get_rbio(ssl)) != 0 ||
-         (SSL_get_shutdown(ssl) & SSL_RECEIVED_SHUTDOWN) != 0 || transportOf(stream_)->holdsInput();
+  if (failure_ || !wire_.unread.empty() || SSL_pending(ssl_.get()) > 0 ||
+      (SSL_get_shutdown(ssl_.get()) & SSL_RECEIVED_SHUTDOWN) != 0) {
+    return true;
+  }
+  if (permit) incoming_.shrink();  // It may now be idle for long, with no read in progress.
+  return transportOf(stream_)->holdsInput();
 }
 
 std::error_code TlsSession::send(std::span<const std::string_view> parts, Deadline deadline,
