@@ -148,8 +148,8 @@ class Admission {
   // Slots cost something only while they are wanted: this clock runs only then.
   std::chrono::nanoseconds contendedTime_ WEFT_GUARDED_BY(lock_){0};
   Clock::time_point clockReadAt_ WEFT_GUARDED_BY(lock_);
-  double present_ WEFT_GUARDED_BY(lock_) =
-      0;  // The slot time of the last tenant to be given a slot.
+  // The slot time of the last tenant to be given a slot.
+  double present_ WEFT_GUARDED_BY(lock_) = 0;
   std::optional<Clock::time_point> lastOverload_ WEFT_GUARDED_BY(lock_);
 };
 

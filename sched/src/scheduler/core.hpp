@@ -40,8 +40,7 @@ class Core final : public CoreShared {
   Core(Scheduler& scheduler, std::size_t index, Carrier& carrier, CarrierIo& io);
 
   /// Null unless the calling thread is a carrier. A fiber must be in a `CriticalSection` for as
-  /// long
-  /// as it uses the result.
+  /// long as it uses the result.
   static Core* current() noexcept {
     WEFT_ASSERT(CriticalSection::staysPut());
     return static_cast<Core*>(CarrierHead::current());
@@ -55,8 +54,7 @@ class Core final : public CoreShared {
   static void abandonThread() noexcept;
 
   // The carrier's thread calls these, in this order. Only a spare's `run` returns, when it retires,
-  // and
-  // may then be called again.
+  // and may then be called again.
 
   void attachThread() noexcept;
   void run() noexcept;
