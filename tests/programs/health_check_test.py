@@ -3,6 +3,7 @@
 import os
 import re
 import resource
+import socket
 import subprocess
 import tempfile
 import unittest
@@ -124,11 +125,14 @@ class HealthCheck(unittest.TestCase):
             self.assert_refused(check("localhost:1", *option), option[0])
 
     def test_takes_durations_with_units_and_targets_from_standard_input(self):
-        result = check("-i", "20ms", "-t", "0.019", "-n2", "-f", "-", input="127.0.0.1:1\n")
-        self.assertEqual(states(result.stdout), [("DOWN", "127.0.0.1:1")] * 2)
+        closed = self.enterContext(socket.socket())
+        closed.bind(("127.0.0.1", 0))
+        target = f"127.0.0.1:{closed.getsockname()[1]}"
+        result = check("-i", "20ms", "-t", "0.019", "-n2", "-f", "-", input=target + "\n")
+        self.assertEqual(states(result.stdout), [("DOWN", target)] * 2)
         for interval, same in [("90", "1m30s"), ("1.5min", "90000ms"), ("1d", "24 h")]:
-            self.assert_refused(check("127.0.0.1:1", "-i", interval, "-t", same), "shorter than the interval")
-            self.assert_refused(check("127.0.0.1:1", "-i", same, "-t", interval), "shorter than the interval")
+            self.assert_refused(check(target, "-i", interval, "-t", same), "shorter than the interval")
+            self.assert_refused(check(target, "-i", same, "-t", interval), "shorter than the interval")
         self.assert_refused(check("-f", "-", input="nonsense\n"), "standard input, line 1")
         self.assert_refused(check("-f", "-", "--ca-file", "-", input=""), "only one file can be -")
 
