@@ -191,27 +191,29 @@ class ExecutorCore : public ListLinks<ExecutorCore> {
   Caller exemptCallersTasks() noexcept;
   bool awaitEnd(Caller caller, Deadline deadline);
 
+  // Every task reads these, so they share no cache line with what every task writes.
   Kind kind_;
   SharedName name_;
-  Limits limits_;  // `maxRunning` and `maxQueued` can change, under the lock.
-  std::atomic<std::uint64_t> threadsNamed_{0};
-  std::atomic<std::int64_t> runNanos_{0};  // Carriers add to it, unless it is a tenant.
-
+  Limits limits_;                        // `maxRunning` and `maxQueued` can change, under the lock.
   std::atomic<Tenant*> share_{nullptr};  // Set once, under the lock.
   Admission* admission_;
-
-  AdaptiveLock ownLock_;
   AdaptiveLock& lock_;  // For a tenant, that of `admission_`.
   std::optional<Admission::Member> member_;
+
+  alignas(cacheLine) std::atomic<std::uint64_t> threadsNamed_{0};
+  alignas(cacheLine) std::atomic<std::int64_t> runNanos_{
+      0};  // Carriers add to it, unless it is a tenant.
+
+  alignas(cacheLine) AdaptiveLock ownLock_;
   Phase phase_ WEFT_GUARDED_BY(lock_) = Phase::open;
+  Tasks running_ WEFT_GUARDED_BY(lock_);
+  std::size_t live_ WEFT_GUARDED_BY(lock_) = 0;  // Accepted, and not yet forgotten.
+  std::size_t exempt_ WEFT_GUARDED_BY(lock_) = 0;
   std::optional<std::size_t> timerShard_ WEFT_GUARDED_BY(lock_);
   Tasks delayed_ WEFT_GUARDED_BY(lock_);
   ExecutorQueue queued_ WEFT_GUARDED_BY(lock_);
-  Tasks running_ WEFT_GUARDED_BY(lock_);
   Tasks slotless_ WEFT_GUARDED_BY(lock_);
   Tasks onCaller_ WEFT_GUARDED_BY(lock_);
-  std::size_t live_ WEFT_GUARDED_BY(lock_) = 0;  // Accepted, and not yet forgotten.
-  std::size_t exempt_ WEFT_GUARDED_BY(lock_) = 0;
   ExecutorStats totals_ WEFT_GUARDED_BY(lock_);
   KeyIndex byKey_ WEFT_GUARDED_BY(lock_);  // Queued or running.
   // Submitters, each with its task. Free capacity goes straight to them, so none is overtaken.
