@@ -16,7 +16,7 @@ WEFT_API CompletionRef startThreadWhenReadable(ThreadOptions&& options, Transpor
 
 /// Takes a stream, and runs `fn(stream)` on a new virtual thread once there is something to read:
 /// bytes, the end of the stream or an error. Until then the thread has no stack, so an idle
-/// connection costs a few hundred bytes. It also starts at the deadline, and when it is cancelled.
+/// connection costs less than a kilobyte. It also starts at the deadline, and when it is cancelled.
 ///
 /// Now and then it starts with nothing to read, as when only part of a TLS record has come. A read
 /// with a deadline of `0s` tells. This call never parks, and the thread is otherwise as
