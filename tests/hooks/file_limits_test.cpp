@@ -114,7 +114,7 @@ TEST(Conforms, LargeReadsOfEndlessDevicesAreWhole) {
         NOTE(readv(device, halves.data(), halves.size()));
         NOTE(write(device, buffer.data(), 10));
         const Fd writeOnly(open(path, O_WRONLY));
-NOTE(read(writeOnly, buffer.data(), 1));
+        NOTE(read(writeOnly, buffer.data(), 1));
       }
       NOTE(std::ranges::count(buffer, 0));
     });

@@ -246,7 +246,8 @@ TEST(ProcessPlaces, ServeEverySubmitterOfManyTenantsWhenTheQueueIsFull) {
   simulatedWith({.maxRunning = 3, .maxQueued = 5}, [] {
     std::atomic<int> ran = 0;
     inParallel(60, [&](int i) {
-      auto tenant = newVirtualThreadPool({.maxRunning = 1 + i % 2, .maxQueued = i % 4, .weight = 1 + i % 5});
+      auto tenant =
+          newVirtualThreadPool({.maxRunning = 1 + i % 2, .maxQueued = i % 4, .weight = 1 + i % 5});
       for (int task = 0; task < 10; ++task) {
         tenant.submitWhenRoom([&] {
           EXPECT_LE(loadSnapshot().running, 3U);

@@ -30,19 +30,22 @@ void inZone(const char* rules, const std::function<void()>& body) {
   });
 }
 
-// In 2027 it goes from 02:00 to 03:00 on 14 March at 07:00 UTC, and back from 02:00 to 01:00 on 7 November at 06:00 UTC.
+// In 2027 it goes from 02:00 to 03:00 on 14 March at 07:00 UTC, and back from 02:00 to 01:00 on 7
+// November at 06:00 UTC.
 constexpr const char* newYork = "EST5EDT,M3.2.0,M11.1.0";
 
 TEST(Cron, MatchesListsRangesAndSteps) {
   EXPECT_EQ(utcMatches("* * * * *", 2), (Strings{"2027-01-01 00:01", "2027-01-01 00:02"}));
-  EXPECT_EQ(utcMatches("5,10-50/25 9 * * *", 4), (Strings{"2027-01-01 09:05", "2027-01-01 09:10", "2027-01-01 09:35", "2027-01-02 09:05"}));
+  EXPECT_EQ(utcMatches("5,10-50/25 9 * * *", 4), (Strings{"2027-01-01 09:05", "2027-01-01 09:10",
+                                                          "2027-01-01 09:35", "2027-01-02 09:05"}));
   EXPECT_EQ(utcMatches("0 0 31 * *", 2), (Strings{"2027-01-31 00:00", "2027-03-31 00:00"}));
   EXPECT_EQ(utcMatches("0 0 29 2 *", 2), (Strings{"2028-02-29 00:00", "2032-02-29 00:00"}));
   EXPECT_EQ(utcMatches("0 0 * * 7", 1), Strings{"2027-01-03 00:00"});
 }
 
 TEST(Cron, TakesEitherDayFieldUnlessOneIsAWildcard) {
-  EXPECT_EQ(utcMatches("0 0 13 * 5", 3), (Strings{"2027-01-08 00:00", "2027-01-13 00:00", "2027-01-15 00:00"}));
+  EXPECT_EQ(utcMatches("0 0 13 * 5", 3),
+            (Strings{"2027-01-08 00:00", "2027-01-13 00:00", "2027-01-15 00:00"}));
   EXPECT_EQ(utcMatches("0 0 */2 * 5", 2), (Strings{"2027-01-15 00:00", "2027-01-29 00:00"}));
   EXPECT_EQ(utcMatches("0 0 31 2 1", 1), Strings{"2027-02-01 00:00"});
 }
@@ -50,7 +53,10 @@ TEST(Cron, TakesEitherDayFieldUnlessOneIsAWildcard) {
 TEST(Cron, ReadsExpressionsAsPeopleWriteThem) {
   for (const auto& [written, plain] : std::vector<std::pair<const char*, const char*>>{
            {"  30\t9  * *   MON-Fri \r\n", "30 9 * * 1,2,3,4,5"},
-           {"\xEF\xBB\xBF" "05\xC2\xA0" "09 * * *", "5 9 * * *"},
+           {"\xEF\xBB\xBF"
+            "05\xC2\xA0"
+            "09 * * *",
+            "5 9 * * *"},
            {"0 0 1, 15 JANUARY,sept *", "0 0 1,15 1,9 *"},
            {"0 0 ? * tues,Thursday", "0 0 * * 2,4"},
            {"0 0 * * fri-mon", "0 0 * * 5,6,0,1"},
@@ -93,7 +99,8 @@ TEST(Cron, ABadExpressionIsRefusedWithItsField) {
            {"* * * *", "and has 4"},
            {"0 0 12 * * *", "none for seconds"},
            {"@reboot", "it is none of @yearly"}}) {
-    EXPECT_TRUE(contains(messageOf<std::invalid_argument>([text = expression] { Cron{text}; }), cause));
+    EXPECT_TRUE(
+        contains(messageOf<std::invalid_argument>([text = expression] { Cron{text}; }), cause));
   }
 }
 
@@ -109,28 +116,37 @@ TEST(Cron, NextIsLaterThanItsArgumentUntilTheClockEnds) {
 
 TEST(Cron, AFixedTimeThatIsSkippedIsDueWhenTheGapEnds) {
   inZone(newYork, [] {
-    EXPECT_EQ(nextMatches(Cron("15,45 2 * * *"), "2027-03-13 07:30", 3), (Strings{"2027-03-13 07:45", "2027-03-14 07:00", "2027-03-15 06:15"}));
-    EXPECT_EQ(nextMatches(Cron("0 2,3 * * *"), "2027-03-14 06:59", 2), (Strings{"2027-03-14 07:00", "2027-03-15 06:00"}));
-    EXPECT_EQ(nextMatches(Cron("30 * * * *"), "2027-03-14 06:00", 2), (Strings{"2027-03-14 06:30", "2027-03-14 07:30"}));
-    EXPECT_EQ(nextMatches(Cron("30 2 * * *", Cron::Zone::utc), "2027-03-14 00:00", 1), Strings{"2027-03-14 02:30"});
+    EXPECT_EQ(nextMatches(Cron("15,45 2 * * *"), "2027-03-13 07:30", 3),
+              (Strings{"2027-03-13 07:45", "2027-03-14 07:00", "2027-03-15 06:15"}));
+    EXPECT_EQ(nextMatches(Cron("0 2,3 * * *"), "2027-03-14 06:59", 2),
+              (Strings{"2027-03-14 07:00", "2027-03-15 06:00"}));
+    EXPECT_EQ(nextMatches(Cron("30 * * * *"), "2027-03-14 06:00", 2),
+              (Strings{"2027-03-14 06:30", "2027-03-14 07:30"}));
+    EXPECT_EQ(nextMatches(Cron("30 2 * * *", Cron::Zone::utc), "2027-03-14 00:00", 1),
+              Strings{"2027-03-14 02:30"});
   });
 }
 
 TEST(Cron, AFixedTimeThatIsRepeatedIsDueTheFirstTime) {
   inZone(newYork, [] {
-    EXPECT_EQ(nextMatches(Cron("30 1 * * *"), "2027-11-07 00:00", 2), (Strings{"2027-11-07 05:30", "2027-11-08 06:30"}));
+    EXPECT_EQ(nextMatches(Cron("30 1 * * *"), "2027-11-07 00:00", 2),
+              (Strings{"2027-11-07 05:30", "2027-11-08 06:30"}));
     EXPECT_EQ(nextMatches(Cron("30 1 * * *"), "2027-11-07 06:10", 1), Strings{"2027-11-08 06:30"});
     EXPECT_EQ(nextMatches(Cron("30 1 7 11 *"), "2027-01-01 00:00", 1), Strings{"2027-11-07 05:30"});
     EXPECT_EQ(nextMatches(Cron("0 2 * * *"), "2027-11-07 00:00", 1), Strings{"2027-11-07 07:00"});
-    EXPECT_EQ(nextMatches(Cron("*/30 * * * *"), "2027-11-07 05:00", 4), (Strings{"2027-11-07 05:30", "2027-11-07 06:00", "2027-11-07 06:30", "2027-11-07 07:00"}));
+    EXPECT_EQ(
+        nextMatches(Cron("*/30 * * * *"), "2027-11-07 05:00", 4),
+        (Strings{"2027-11-07 05:30", "2027-11-07 06:00", "2027-11-07 06:30", "2027-11-07 07:00"}));
   });
 }
 
 TEST(Cron, FollowsZonesThatChangeAtMidnightOrByHalfAnHour) {
   inZone("CST5CDT,M3.2.0/0,M11.1.0/1", [] {
-    EXPECT_EQ(nextMatches(Cron("@daily"), "2027-03-13 12:00", 2), (Strings{"2027-03-14 05:00", "2027-03-15 04:00"}));
+    EXPECT_EQ(nextMatches(Cron("@daily"), "2027-03-13 12:00", 2),
+              (Strings{"2027-03-14 05:00", "2027-03-15 04:00"}));
     setenv("TZ", "<+1030>-10:30<+11>-11,M10.1.0,M4.1.0", 1);
-    EXPECT_EQ(nextMatches(Cron("15 2 * * *"), "2027-10-02 00:00", 2), (Strings{"2027-10-02 15:30", "2027-10-03 15:15"}));
+    EXPECT_EQ(nextMatches(Cron("15 2 * * *"), "2027-10-02 00:00", 2),
+              (Strings{"2027-10-02 15:30", "2027-10-03 15:15"}));
   });
 }
 

@@ -182,7 +182,8 @@ TEST(Select, WaitsForAFutureAndLeavesItAloneIfItLoses) {
     auto future = async([] { return this_thread::sleepFor(10s), 7; });
     int got = 0;
     auto choose = [&](Duration timeout) {
-      return select(onReceive(channel, [](std::optional<int>) {}), onReady(future, [&](int value) { got = value; }), onTimeout(timeout, [] {}));
+      return select(onReceive(channel, [](std::optional<int>) {}),
+                    onReady(future, [&](int value) { got = value; }), onTimeout(timeout, [] {}));
     };
     EXPECT_EQ(choose(1s), 2U);
     channel.send(1);
@@ -206,7 +207,9 @@ TEST(Select, MissesNoFutureThatEndsAsItParks) {
     for (int i = 0; i < rounds(2000); ++i) {
       auto first = async([] {});
       auto second = async([] {});
-      EXPECT_LT(select(onReady(first, [&] { first.get(); }), onReady(second, [&] { second.get(); }), onReceive(idle, [](std::optional<int>) {})), 2U);
+      EXPECT_LT(select(onReady(first, [&] { first.get(); }), onReady(second, [&] { second.get(); }),
+                       onReceive(idle, [](std::optional<int>) {})),
+                2U);
     }
   });
 }

@@ -46,7 +46,8 @@ TEST_P(Beast, HttpGoesThereAndBack) {
   inParallel(2, [&](int role) {
     AsioStream stream(role == 0 ? near : far);
     beast::flat_buffer buffer;
-    beast_http::request<beast_http::string_body> request(beast_http::verb::post, "/", 11, role == 0 ? body : "");
+    beast_http::request<beast_http::string_body> request(beast_http::verb::post, "/", 11,
+                                                         role == 0 ? body : "");
     request.chunked(true);
     beast_http::response<beast_http::string_body> response;
     if (role == 0) {

@@ -66,8 +66,7 @@ void drainStaticExecutors() noexcept try {
   do {
     endedBefore = endedTasks(all);
     for (const auto& each : all.newestFirst) {
-      if (const auto core = each.lock())
-        core->drainAtExit(limit, ExecutorCore::IdleTasks::stay);
+      if (const auto core = each.lock()) core->drainAtExit(limit, ExecutorCore::IdleTasks::stay);
     }
   } while (endedTasks(all) != endedBefore && RealClock::now() < limit);
 } catch (const std::bad_alloc&) {  // There was no list, and so no executor in it.
