@@ -22,10 +22,10 @@ class SnapshotBuilder {
  public:
   SnapshotBuilder(Stacks wanted, Frames frames) : wanted_(wanted), frames_(frames) {}
 
-  ThreadSnapshot take(std::optional<std::size_t> first) && {
-    if (first) lookAtRunning(scheduler_.core(*first));
+  ThreadSnapshot take(const CoreShared* first) && {
+    if (first) lookAtRunning(*first);
     for (std::size_t i = 0; i < scheduler_.coresMade(); ++i) {
-      if (first.value_or(i) == i) lookIn(scheduler_.core(i).queue());
+      if (!first || first->index() == i) lookIn(scheduler_.core(i).queue());
     }
     lookIn(scheduler_.shares());
     for (std::size_t i = 0, count = pool_.slabCount(); i < count; ++i) lookAt(pool_.slab(i).stacks);
@@ -190,7 +190,7 @@ class SnapshotBuilder {
 
 }  // namespace
 
-ThreadSnapshot takeSnapshot(Stacks stacks, Frames frames, std::optional<std::size_t> first) {
+ThreadSnapshot takeSnapshot(Stacks stacks, Frames frames, const CoreShared* first) {
   return SnapshotBuilder(stacks, frames).take(first);
 }
 

@@ -38,7 +38,9 @@ StallReports& stallReports() {
 std::optional<Stall> investigate(std::size_t carrier) {
   std::optional<Stall> stall;
   std::vector<ThreadInfo> behind;
-  for (StackGroup& group : takeSnapshot(Stacks::ofRunning, Frames::ofProgram, carrier).groups) {
+  for (StackGroup& group :
+       takeSnapshot(Stacks::ofRunning, Frames::ofProgram, &Scheduler::instance().core(carrier))
+           .groups) {
     for (ThreadInfo& thread : group.threads) {
       if (group.activity == Activity::waiting || thread.carrier.value_or(carrier) != carrier)
         continue;
