@@ -37,6 +37,7 @@ hooks_sources = files(
   'src/sync/semaphore.cpp',
   'src/sync/spin_lock.cpp',
   'src/syscall.cpp',
+  'src/thread/create.cpp',
   'src/thread/join.cpp',
   'src/thread/process.cpp',
   'src/thread/signal_mask.cpp',

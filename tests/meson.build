@@ -145,6 +145,7 @@ suites = {
       'hooks/descriptor_fault_test.cpp',
       'hooks/exclusion_test.cpp',
       'hooks/inherited_mask_test.cpp',
+      'hooks/inherited_name_test.cpp',
       'hooks/known_descriptor_test.cpp',
       'hooks/process_test.cpp',
       'hooks/signal_handler_test.cpp',

@@ -142,17 +142,6 @@ WEFT_HOOK int pthread_kill(pthread_t thread, int signal) noexcept {
   return pthread_equal(thread, pthread_self()) ? signalSelf(signal, send) : send();
 }
 
-WEFT_HOOK int pthread_create(pthread_t* thread, const pthread_attr_t* attributes,
-                             void* (*body)(void*), void* argument) noexcept {
-  const ProgramMask inherited;
-  return libc().pthread_create(thread, attributes, body, argument);
-}
-
-WEFT_HOOK int thrd_create(thrd_t* thread, thrd_start_t body, void* argument) {
-  const ProgramMask inherited;
-  return libc().thrd_create(thread, body, argument);
-}
-
 WEFT_HOOK pid_t _Fork() noexcept { return forkWithProgramMask(libc()._Fork); }
 
 WEFT_HOOK int clone(int (*body)(void*), void* stack, int flags, void* argument, ...) noexcept {
