@@ -34,8 +34,10 @@ Router& Router::addProbes(ProbeOptions options) {
     return !isReady || isReady() ? text("ready\n") : unavailable("not ready", {});
   });
   return get("/metrics", [more = std::move(options.metrics)](Request&) {
+    std::string lines = metricsText() + serverMetrics() + (more ? more() : "");
+    if (!lines.ends_with('\n')) lines += '\n';  // The format requires it.
     return Response{.headers = {{"Content-Type", "text/plain; version=0.0.4"}},
-                    .body = metricsText() + serverMetrics() + (more ? more() : "")};
+                    .body = std::move(lines)};
   });
 }
 

@@ -113,6 +113,12 @@ TEST(HttpRouter, HasProbes) {
   EXPECT_TRUE(metrics.ends_with("\nown 1\n"));
 }
 
+TEST(HttpRouter, EndsTheLastLineOfTheProgramsMetrics) {
+  http::Router routes;
+  routes.addProbes({.metrics = [] { return "own 1"; }});
+  EXPECT_TRUE(ask(routes, "GET", "/metrics").body.ends_with("\nown 1\n"));
+}
+
 TEST(HttpRequest, DecodesItsQuery) {
   const http::Request request("GET", "/p?a=1+2%26&a=3&flag&b%20c=x=y&bad=%");
   EXPECT_EQ(request.query("a"), "1 2&");
