@@ -8,6 +8,7 @@
 #include <csignal>
 #include <fstream>
 
+#include "io/internal/hooks_api.hpp"
 #include "support/descriptors.hpp"
 #include "support/kernel_refusals.hpp"
 #include "support/loopback.hpp"
@@ -204,6 +205,35 @@ TEST(OneListener, AcceptorsOfBothKindsNeverHoldACarrier) {
   });
   awaitState([&] { return accepted == rounds(500); });
   shutdown(listener.socket, SHUT_RDWR);
+}
+
+// The hooked accept tries too seldom to meet this race in a short test.
+TEST(OneListener, ATryToAcceptReturnsIfAnotherTakesItsClient) {
+  Listening listener;
+  // False if the carrier has no ring.
+  const auto tryToAccept = [&] {
+    const std::optional<long> peer = detail::tryAccept(listener.socket, nullptr, nullptr, 0);
+    if (peer >= 0) close(static_cast<int>(*peer));
+    return peer.has_value();
+  };
+  std::atomic<int> tries = 0;
+  std::atomic<bool> done = false;
+  inParallel(2, [&](int role) {
+    if (role == 0) {
+      for (; !done; ++tries) {
+        tryToAccept();
+        this_thread::yield();
+      }
+      return;
+    }
+    const Deadline end = 100ms;
+    for (int round = 0; round < 1000 && !end.passed(); ++round) {
+      const Fd client = listener.connected();
+      if (!tryToAccept()) break;
+      awaitState([&, before = tries.load()] { return tries != before; });
+    }
+    done = true;
+  });
 }
 
 TEST(OnePipe, ManyReadersGetEachByteOnce) {
