@@ -49,6 +49,31 @@ const http::Limits& checkedLimits(const http::Limits& limits) {
 
 }  // namespace
 
+// What one of a connection's threads does. A callable would let go of the connection before the
+// thread's `thread_local` variables are destroyed and its failure is reported, and a stop would not
+// wait for those. A payload outlasts both.
+class HttpConnection::Work final : public Payload {
+ public:
+  Work(std::shared_ptr<HttpConnection> connection, Stream stream, Deadline idleEnd) noexcept
+      : connection_(std::move(connection)), stream_(std::move(stream)), idleEnd_(idleEnd) {}
+
+  /// Moves this to a thread that starts when the stream is readable.
+  VirtualThread start() && {
+    const auto build = [](void* where, void* source) -> Payload* {
+      return ::new (where) Work(std::move(*static_cast<Work*>(source)));
+    };
+    return VirtualThread(startThreadWhenReadable({.name = "http"}, transportOf(stream_), idleEnd_,
+                                                 {sizeof(Work), alignof(Work), build, this}));
+  }
+
+  void run() override { connection_->resume(std::move(stream_), idleEnd_); }
+
+ private:
+  std::shared_ptr<HttpConnection> connection_;
+  Stream stream_;
+  Deadline idleEnd_;
+};
+
 HttpConnection::HttpConnection(HttpService& service, const Endpoint& peer)
     : service_(service), peer_(peer), needsHandshake_(service.usesTls()) {
   service_.open_.add();
@@ -72,10 +97,7 @@ void HttpConnection::awaitRequest(Stream stream, Deadline idleEnd) {
   if (phase == HttpService::Phase::aborting) return;
   idle_ = phase == HttpService::Phase::serving;
   if (!idle_) idleEnd = atOnce;
-  thread_ = startWhenReadable({.name = "http"}, std::move(stream), idleEnd,
-                              [self = shared_from_this(), idleEnd](Stream readable) {
-                                self->resume(std::move(readable), idleEnd);
-                              });
+  thread_ = Work(shared_from_this(), std::move(stream), idleEnd).start();
 }
 
 void HttpConnection::wakeIfIdle() {

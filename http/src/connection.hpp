@@ -41,6 +41,8 @@ class HttpConnection : public ListLinks<HttpConnection>,
   [[nodiscard]] bool runsOnCaller();
 
  private:
+  class Work;
+
   void resume(Stream stream, Deadline idleEnd);
   bool shakeHands(Stream& stream);
   bool answerRequests(Stream& stream, Deadline& idleEnd);

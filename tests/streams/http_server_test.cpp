@@ -249,6 +249,27 @@ TEST_F(HttpServer, AStopCancelsHandlersAtItsTimeout) {
   EXPECT_EQ(readToEnd(busy), "");
 }
 
+TEST_F(HttpServer, AStopWaitsForTheDestructorsOfItsHandlersThreadLocals) {
+  struct SlowToGo {
+    ~SlowToGo() {
+      begun.countDown();
+      allowed.wait();
+    }
+    Latch& begun;
+    Latch& allowed;
+  };
+  routes.get("/local", [this](http::Request&) {
+    thread_local const SlowToGo local{entered, gate};
+    return http::Response{};
+  });
+  answerTo("GET /local HTTP/1.1\r\n\r\n");
+  entered.wait();
+  auto stopped = async([&] { return server->stop(); });
+  EXPECT_FALSE(stopped.waitFor(20ms));
+  gate.countDown();
+  EXPECT_TRUE(stopped.get());
+}
+
 TEST_F(HttpServer, RefusesAStopFromAHandlerAndBadLimits) {
   routes.get("/stop", [this](http::Request&) {
     return http::text(messageOf<std::logic_error>([this] { server->stop(); }));
