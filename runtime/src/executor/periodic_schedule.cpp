@@ -186,8 +186,8 @@ CompletionRef PeriodicSchedule::currentRun() noexcept {
 }
 
 bool PeriodicSchedule::needsCaller() noexcept {
-  const CompletionRef run = currentRun();
-  return run && static_cast<Run*>(run.get()) == Fiber::current();
+  const LockGuard held(lock_);
+  return run_ && run_ == Fiber::current();
 }
 
 void PeriodicSchedule::stopScheduling() noexcept {
