@@ -28,6 +28,6 @@ node_addon = shared_module('binding', 'binding.cpp', 'event_loop.cpp', 'js_value
   name_suffix: 'node',
   dependencies: [query_sqlite, node_headers],
   link_args: '-Wl,-z,nodelete',
+  link_depends: import('fs').copyfile('sqlite-tenants.js'),
   gnu_symbol_visibility: 'inlineshidden',
   override_options: heavy)
-configure_file(input: 'sqlite-tenants.js', output: 'sqlite-tenants.js', copy: true)

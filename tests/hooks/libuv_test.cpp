@@ -24,6 +24,7 @@ bool loopRunsItsTimer() {
 }
 
 TEST(Libuv, GoesOnAfterACancellation) {
+  if (sanitized) GTEST_SKIP() << "a sanitizer stands between libuv and the hook";
   const auto thread = startVirtual([] {
     EXPECT_THROW(this_thread::sleepFor(1h), Cancelled);
     EXPECT_TRUE(loopRunsItsTimer());
@@ -33,6 +34,7 @@ TEST(Libuv, GoesOnAfterACancellation) {
 }
 
 TEST(Libuv, GoesOnAfterATimeLimit) {
+  if (sanitized) GTEST_SKIP() << "a sanitizer stands between libuv and the hook";
   onVirtual([] { EXPECT_TRUE(withTimeout(1ms, loopRunsItsTimer)); });
 }
 
