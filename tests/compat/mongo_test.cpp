@@ -49,8 +49,8 @@ class Mongo : public OnBothKinds {
   }
 
  private:
-  static inline int collections = 0;
-  std::string name_ = std::to_string(getpid()) + "-" + std::to_string(++collections);
+  // Not from the process's id, which comes round again when the suite is repeated on one server.
+  std::string name_ = std::to_string(std::chrono::system_clock::now().time_since_epoch().count());
   std::unique_ptr<mongoc_client_pool_t, void (*)(mongoc_client_pool_t*)> pool_{
       nullptr, mongoc_client_pool_destroy};
 };

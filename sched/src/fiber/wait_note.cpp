@@ -67,7 +67,10 @@ std::vector<NotedWait> WaitNote::all() {
   }
   std::ranges::sort(waits, {},
                     [](const NotedWait& wait) { return std::pair(wait.thread, wait.since); });
-  waits.erase(std::ranges::unique(waits, {}, &NotedWait::thread).begin(), waits.end());
+  const auto ofOneThread = [](const NotedWait& a, const NotedWait& b) {
+    return a.thread == b.thread;
+  };
+  waits.erase(std::unique(waits.begin(), waits.end(), ofOneThread), waits.end());
   return waits;
 }
 
