@@ -17,7 +17,8 @@ class TcpProxy(unittest.TestCase):
     def start(self, port):
         self.proxy = subprocess.Popen([PROGRAM, "-l", "127.0.0.1:0", f"127.0.0.1:{port}"], stdout=subprocess.PIPE,
                                       stderr=subprocess.PIPE, text=True)
-        self.addCleanup(lambda: (self.proxy.kill(), self.proxy.communicate()))
+        self.addCleanup(self.proxy.communicate)
+        self.addCleanup(self.proxy.kill)
         self.port = int(self.proxy.stdout.readline().rpartition(":")[2])
 
     def both_ends(self):
