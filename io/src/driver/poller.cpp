@@ -1,6 +1,6 @@
 #include "poller.hpp"
 
-#include <bit>
+#include <cstddef>
 
 #include "foreign_descriptor.hpp"
 #include "ring.hpp"
@@ -15,9 +15,9 @@ namespace {
 constexpr std::uintptr_t foreignBit = 1;
 
 bool notifyOf(const epoll_event& event) noexcept {
-  const auto tag = std::bit_cast<std::uintptr_t>(event.data.ptr);
-  if (tag & foreignBit)
-    return DescriptorWatch::notify(*std::bit_cast<ForeignDescriptor*>(tag - foreignBit),
+  auto* tag = static_cast<std::byte*>(event.data.ptr);
+  if (reinterpret_cast<std::uintptr_t>(tag) & foreignBit)
+    return DescriptorWatch::notify(*reinterpret_cast<ForeignDescriptor*>(tag - foreignBit),
                                    event.events);
   auto* readiness = static_cast<Readiness*>(event.data.ptr);
   if (!readiness) return false;  // The wake-up eventfd.
@@ -62,7 +62,7 @@ long Poller::watchEdges(int operation, int socket, Readiness& readiness) noexcep
 
 long Poller::watchOnce(Set set, int operation, int descriptor, std::uint32_t events,
                        ForeignDescriptor& record) noexcept {
-  auto* tag = std::bit_cast<void*>(std::bit_cast<std::uintptr_t>(&record) + foreignBit);
+  void* tag = reinterpret_cast<std::byte*>(&record) + foreignBit;
   return (set == Set::main ? set_ : nestedSet_)
       .control(operation, descriptor, events | EPOLLONESHOT, tag);
 }
