@@ -7,7 +7,6 @@
 
 #include <algorithm>
 #include <array>
-#include <bit>
 #include <cerrno>
 #include <fstream>
 #include <utility>
@@ -18,7 +17,6 @@ namespace weft::detail {
 namespace {
 
 constexpr int ownProcess = -10000;  // PIDFD_SELF
-constexpr int madvisePopulateWrite = 23;
 
 long adviseAll(std::span<const iovec> ranges, int advice) noexcept {
   return systemCall(SYS_process_madvise, ownProcess, ranges.data(), ranges.size(), advice, 0);
@@ -88,15 +86,9 @@ void StackGuards::prepare(std::span<Stack* const> stacks) const noexcept {
     ranges[i] = {stacks[i]->guardBottom(), Stack::guardSize};
   if (!std::cmp_equal(adviseAll(ranges, madviseGuardInstall), stacks.size() * Stack::guardSize))
     return;
-  for (std::size_t i = 0; i < stacks.size(); ++i) {
-    stacks[i]->guard.store(Stack::Guard::permanent);
-    // The first frames, and the thread's variables unless those are large.
-    const auto first =
-        reinterpret_cast<std::uintptr_t>(stacks[i]->top() - 1) / pageSize() * pageSize();
-    const auto toEnd = reinterpret_cast<std::uintptr_t>(stacks[i]->end()) - first;
-    ranges[i] = {std::bit_cast<void*>(first), toEnd <= 2 * pageSize() ? toEnd : pageSize()};
-  }
-  adviseAll(ranges, madvisePopulateWrite);
+  // Their pages are left to faults. Filling those here would hold the lock of the whole address
+  // space for so long that a thread in `malloc` looked blocked, and got a spare carrier.
+  for (Stack* stack : stacks) stack->guard.store(Stack::Guard::permanent);
 }
 
 bool StackGuards::enterSlow(Stack& stack) noexcept {

@@ -32,7 +32,7 @@ class StackGuards {
   /// Call it before a stack's first use. Returns false if the kernel is out of memory.
   [[nodiscard]] bool install(Stack& stack) noexcept;
 
-  /// Guards stacks that have no pages yet, and maps their top pages, in two system calls, if
+  /// Guards stacks that have no pages yet, in one system call, if
   /// the kernel allows that.
   void prepare(std::span<Stack* const> stacks) const noexcept;
   [[nodiscard]] bool preparesBatches() const noexcept { return batches_ && usesMarkers(); }
