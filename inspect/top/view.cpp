@@ -4,6 +4,7 @@
 #include <array>
 #include <cstdio>
 #include <cstring>
+#include <map>
 #include <nlohmann/json.hpp>
 
 namespace top {
@@ -80,12 +81,13 @@ class View {
 
   [[nodiscard]] Table threads(Order order) const {
     Table table{{" THREADS  STATE                         LONGEST  NAME", Line::Style::heading}};
-    std::vector<Json> kinds = now_.at("threads");
-    std::ranges::stable_sort(kinds, {}, [order](const Json& kind) {
+    const auto keyOf = [order](const Json& kind) {
       if (order == Order::state) return stateOf(kind);
       return order == Order::name ? kind.at("name") : Json(-number(kind, nameOf(order)));
-    });
-    for (const Json& kind : kinds) {
+    };
+    std::multimap<Json, Json> kinds;
+    for (const Json& kind : now_.at("threads")) kinds.emplace(keyOf(kind), kind);
+    for (const auto& [key, kind] : kinds) {
       const Json state = stateOf(kind);
       table.push_back(
           {format("%8.0f  %-27.27s %7.1f s  ", number(kind, "count"), printable(state).c_str(),

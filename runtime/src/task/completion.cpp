@@ -77,7 +77,10 @@ void Completion::enqueue(Waiter& waiter) noexcept {
   if (waiter.parker.claim(waiter.ticket)) waiter.parker.deliver(Placement::next);
 }
 
-void Completion::leave(Waiter& waiter) noexcept { leaveQueue(waiters_, waiter, lock_); }
+// The analysis objects to the reference, which `leaveQueue` uses only under the lock.
+void Completion::leave(Waiter& waiter) noexcept WEFT_NO_THREAD_SAFETY_ANALYSIS {
+  leaveQueue(waiters_, waiter, lock_);
+}
 
 void Completion::join() {
   try {

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <map>
 #include <weft/signal_set.hpp>
 #include <weft/thread_dump.hpp>
 
@@ -16,8 +17,9 @@ namespace {
 
 ThreadSnapshot snapshotWithJobs(Stacks stacks, Frames frames) {
   ThreadSnapshot snapshot = takeSnapshot(stacks, frames);
-  snapshot.jobs = PeriodicSchedule::jobsOf(nullptr);
-  std::ranges::stable_sort(snapshot.jobs, std::greater(), &JobInfo::state);
+  std::multimap<decltype(JobInfo::state), JobInfo, std::greater<>> worstFirst;
+  for (const JobInfo& job : PeriodicSchedule::jobsOf(nullptr)) worstFirst.emplace(job.state, job);
+  for (auto& [state, job] : worstFirst) snapshot.jobs.push_back(std::move(job));
   return snapshot;
 }
 
