@@ -112,7 +112,6 @@ bool SpareCarriers::startThread(Spare& spare) noexcept try {
   const LoaderLock loader(LoaderLock::Of::threads);
   if (loader.busy()) return false;
   startOsThread("weft-spare", [this, &spare] { serve(spare); }).detach();
-  threadsStarted_.add();
   return true;
 } catch (const std::exception&) {
   return false;
@@ -127,6 +126,7 @@ bool SpareCarriers::tryRetire() noexcept {
 
 void SpareCarriers::serve(Spare& spare) noexcept {
   tsanAcquireIfUninstrumented(&spare.state);
+  threadsStarted_.fetch_add(1);  // Before any fiber that could read it runs here.
   spare.core.attachThread();
   std::uint32_t expected = standby;
   do {

@@ -17,7 +17,6 @@
 #include <memory>
 #include <vector>
 
-#include "sched/src/base/counter.hpp"
 
 namespace weft::detail {
 
@@ -50,7 +49,7 @@ class SpareCarriers {
   /// preempted.
   [[nodiscard]] bool scarce() const noexcept { return 2 * active() > capacity_; }
   /// How many OS threads have been started for spares.
-  [[nodiscard]] std::uint64_t threadsStarted() const noexcept { return threadsStarted_.read(); }
+  [[nodiscard]] std::uint64_t threadsStarted() const noexcept { return threadsStarted_.load(); }
   /// Whether the carrier is an ordinary one or an active spare.
   [[nodiscard]] bool inService(const CoreShared& core) const noexcept;
 
@@ -70,7 +69,7 @@ class SpareCarriers {
   std::vector<std::unique_ptr<Spare>> spares_;  // Each is set once, before its core is published.
   std::atomic<std::size_t> active_{0};          // The monitor adds, and a retiring spare subtracts.
   std::atomic<std::size_t> wanted_{0};          // The monitor writes it.
-  Counter threadsStarted_;
+  std::atomic<std::uint64_t> threadsStarted_{0};
   bool exhausted_ = false;
 };
 
