@@ -235,19 +235,48 @@ TEST(CpuQuota, DoesNotReachDelayedAndPeriodicTasks) {
   EXPECT_EQ(cancelled, 0);
 }
 
+TEST(CpuQuota, DoesNotReachWorkThatWakesOrStartsAfterItsTaskHasEnded) {
+  simulated([] {
+    Latch requestEnded(1);
+    const auto compute = [] {
+      for (int slice = 0; slice < 50; ++slice, this_thread::checkpoint()) this_thread::yield();
+    };
+    const auto waitAndCompute = [&] {
+      requestEnded.wait();
+      async(compute).get();
+      compute();
+    };
+    auto shared = newVirtualThreadPool({.maxRunning = 1});
+    auto tenant = newVirtualThreadPool({.weight = 1, .cpuQuota = 20ms});
+    std::vector<Future<void>> leftBehind;
+    auto request = tenant.submit([&] {
+      leftBehind.push_back(async(waitAndCompute));
+      leftBehind.push_back(shared.submit({.priority = Priority::normal}, waitAndCompute));
+      leftBehind.push_back(shared.submit(compute));
+      for (;; this_thread::checkpoint()) this_thread::yield();
+    });
+    EXPECT_EQ(whyCancelled(request), CancelReason::cpuQuota);
+    requestEnded.countDown();
+    for (auto& work : leftBehind) EXPECT_NO_THROW(work.get());
+  });
+}
+
 TEST(CpuQuota, ThatEndsAThreadAfterItsTaskHasEndedIsReported) {
   ErrorLog log;
   simulated([] {
     auto tenant = newVirtualThreadPool({.weight = 1, .cpuQuota = 5ms});
-    auto request = tenant.submit([] {
-      auto thread = startVirtual("left-behind", [] {
-        this_thread::sleepFor(1s);
+    bool requestEnded = false;
+    auto request = tenant.submit([&] {
+      auto thread = startVirtual("left-behind", [&] {
+        while (!requestEnded) this_thread::yield();
         for (;; this_thread::checkpoint()) this_thread::yield();
       });
       computeUntilCancelled();
       return thread;
     });
-    request.get().join();
+    const VirtualThread thread = request.get();
+    requestEnded = true;
+    thread.join();
   });
   EXPECT_EQ(log.entries(), Strings{"left-behind: weft: the task was cancelled (cpuQuota)"});
 }

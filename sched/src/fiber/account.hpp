@@ -4,11 +4,11 @@
 #include <chrono>
 #include <weft/priority.hpp>
 
+#include "fiber.hpp"
 #include "sched/src/time/timer.hpp"
 
 namespace weft::detail {
 
-class Fiber;
 class Tenant;
 
 inline constexpr std::size_t priorityCount = 3;
@@ -30,13 +30,21 @@ class Account {
 
   /// Whether this fiber has outrun a limit whose alarm is for another, its owner.
   [[nodiscard]] bool overdrawnFor(const Fiber& fiber) const noexcept {
-    return (&fiber != &owner_ && overdrawn_.load()) || (outer_ && outer_->overdrawn_.load());
+    const SwitchFlags& flags = fiber.flags();
+    return (overdrawn_.load() && &fiber != &owner_ && !flags.peekHas(SwitchFlags::outlivedTask)) ||
+           (outer_ && outer_->overdrawn_.load() && !flags.peekHas(SwitchFlags::outlivedOuterTask));
   }
 
   /// Whether such a limit is that of a task which has ended, and so cannot answer for the fiber.
   [[nodiscard]] bool overdrawnByEndedTask() const noexcept {
-    return (overdrawn_.load() && ownerHasEnded()) ||
-           (outer_ && outer_->overdrawn_.load() && outer_->ownerHasEnded());
+    return endedOverdrawn() || (outer_ && outer_->endedOverdrawn());
+  }
+
+  /// Frees a fiber that is about to start or wake from the limits of tasks that have ended. Those
+  /// apply only to the fibers that were running, or ready to run, at the task's end.
+  void exemptIfOutlived(Fiber& fiber) const noexcept {
+    if (endedOverdrawn()) fiber.flags().set(SwitchFlags::outlivedTask);
+    if (outer_ && outer_->endedOverdrawn()) fiber.flags().set(SwitchFlags::outlivedOuterTask);
   }
 
  protected:
@@ -70,6 +78,10 @@ class Account {
 
  private:
   friend class FairShares;
+
+  [[nodiscard]] bool endedOverdrawn() const noexcept {
+    return overdrawn_.load() && ownerHasEnded();
+  }
 
   const Fiber& owner_;
   Account* outer_;

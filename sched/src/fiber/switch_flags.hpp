@@ -16,13 +16,15 @@ namespace weft::detail {
 class SwitchFlags {
  public:
   enum Flag : std::uint64_t {
-    hasAccount = 1U << 0,     ///< It is queued with its tenant, which is charged for its time.
-    timesRuns = 1U << 1,      ///< It is told how long each of its runs lasts.
-    timesQueueing = 1U << 2,  ///< Its present wait for a carrier is a sample of the delay.
-    ownSignalMask = 1U << 3,  ///< Its carrier has that mask only while it runs.
-    movableGuard = 1U << 4,   ///< Its stack's guard may be taken away while it is suspended.
-    trimmed = 1U << 5,        ///< Its stack is new, trimmed or hibernating.
-    preempted = 1U << 6,      ///< It was suspended at an arbitrary instruction.
+    hasAccount = 1U << 0,         ///< It is queued with its tenant, which is charged for its time.
+    timesRuns = 1U << 1,          ///< It is told how long each of its runs lasts.
+    timesQueueing = 1U << 2,      ///< Its present wait for a carrier is a sample of the delay.
+    ownSignalMask = 1U << 3,      ///< Its carrier has that mask only while it runs.
+    movableGuard = 1U << 4,       ///< Its stack's guard may be taken away while it is suspended.
+    trimmed = 1U << 5,            ///< Its stack is new, trimmed or hibernating.
+    preempted = 1U << 6,          ///< It was suspended at an arbitrary instruction.
+    outlivedTask = 1U << 7,       ///< The CPU quota of its account no longer applies to it.
+    outlivedOuterTask = 1U << 8,  ///< Nor does that of the outer account.
   };
 
   [[nodiscard]] bool none() const noexcept { return word_ == 0; }

@@ -113,6 +113,8 @@ void Scheduler::start(Fiber& fiber, Placement placement) noexcept {
 
 void Scheduler::enqueue(Fiber& fiber, Placement placement) noexcept {
   const CriticalSection onOneCarrier;
+  if (fiber.account_) [[unlikely]]
+    fiber.account_->exemptIfOutlived(fiber);
   if (Core* here = Core::current()) {
     here->push(fiber, placement);
   } else if (Scheduler* scheduler = ifStarted()) {
