@@ -41,6 +41,15 @@ subdir('runtime')
 library_args = user_args + ['-fno-plt', '-fno-semantic-interposition']
 # The runtime's threads never end, so dlclose must not unmap it.
 library_link_args = ['-Wl,-z,nodelete', '-Wl,-Bsymbolic-functions']
+optional_library_kwargs = {
+  'cpp_args': library_args,
+  'link_args': library_link_args,
+  'gnu_symbol_visibility': 'inlineshidden',
+  'version': meson.project_version(),
+  'soversion': soversion,
+  'install_rpath': '$ORIGIN',
+  'install': true,
+}
 
 as_one_file = get_option('whole_libraries') ? ['unity=on', 'unity_size=1000'] : []
 

@@ -8,14 +8,8 @@ inspect_includes = include_directories('include')
 inspect = library('weft-inspect', 'src/documents.cpp', 'src/inspector.cpp', 'src/overview.cpp',
   include_directories: [inspect_includes, '..'],
   dependencies: [weft_core_dep, inspect_needs['nlohmann_json'].partial_dependency(compile_args: true, includes: true)],
-  cpp_args: library_args,
-  link_args: library_link_args,
   override_options: ['debug=false'],
-  gnu_symbol_visibility: 'inlineshidden',
-  version: meson.project_version(),
-  soversion: soversion,
-  install_rpath: '$ORIGIN',
-  install: true)
+  kwargs: optional_library_kwargs)
 weft_inspect_dep = declare_dependency(link_with: inspect, include_directories: inspect_includes, dependencies: weft_core_dep)
 
 weft_top = executable('weft-top', 'top/client.cpp', 'top/main.cpp', 'top/session.cpp', 'top/view.cpp',

@@ -13,13 +13,7 @@ tls = library('weft-tls',
   'src/tls_wire.cpp',
   include_directories: tls_includes,
   dependencies: [weft_core_dep, openssl],
-  cpp_args: library_args,
-  link_args: library_link_args,
-  gnu_symbol_visibility: 'inlineshidden',
-  version: meson.project_version(),
-  soversion: soversion,
-  install_rpath: '$ORIGIN',
-  install: true)
+  kwargs: optional_library_kwargs)
 install_subdir('include/weft', install_dir: get_option('includedir'))
 installed_libraries += tls
 
