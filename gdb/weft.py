@@ -62,7 +62,7 @@ class Runtime:
 
     def thread(self, stack, fiber):
         at = self.at
-        text, size = read(fiber + at["fiber.name"], "QQ")
+        text, size = read(word(fiber + at["fiber.label"]) or fiber + at["fiber.name"], "QQ")
         carrier = word(fiber + at["fiber.carrier"])
         if word(stack + at["stack.suspendSeq"]) == 0:
             state = "running"

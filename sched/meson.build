@@ -18,6 +18,7 @@ core_sources += files(
   'src/fiber/parker.cpp',
   'src/fiber/stack_assigner.cpp',
   'src/fiber/thread_identity.cpp',
+  'src/fiber/thread_label.cpp',
   'src/fiber/wait_note.cpp',
   'src/fiber/wall_clock_wait.cpp',
   'src/glibc/exit_notice.cpp',

@@ -45,21 +45,32 @@ void Fiber::shareAccount(Account* account) noexcept {
 
 Fiber::~Fiber() {
   delete stopSource_.load();
-  delete newName_.load();
+  if (const ThreadLabel* label = label_.load(); label && !label->isShared) delete label;
   if (account_) account_->releaseAccount();
 }
 
-// Others may hold a reference to either name. So the first stays, and the second never moves.
+// Others may hold a reference to any name that the fiber has had, so none is moved or freed.
 void Fiber::rename(std::string_view name) {
-  std::string* present = newName_.load();
-  if (!present) {
-    auto made = std::make_unique<std::string>(name);
-    made->reserve(maxNewNameSize);
-    tsanReleaseIfUninstrumented(&newName_);
-    if (newName_.compare_exchange_strong(present, made.get()))
-      return static_cast<void>(made.release());
+  auto made = std::make_unique<ThreadLabel>(ThreadLabel{std::string(name), false});
+  made->text.reserve(maxNewNameSize);
+  if (ThreadLabel* own = replaceSharedLabel(made.get())) {
+    own->text.assign(name.substr(0, maxNewNameSize));
+  } else {
+    static_cast<void>(made.release());
   }
-  present->assign(name.substr(0, maxNewNameSize));
+}
+
+void Fiber::setSharedLabel(ThreadLabel* label) noexcept { replaceSharedLabel(label); }
+
+// Returns null, or else the fiber's own label, which it has left in place.
+ThreadLabel* Fiber::replaceSharedLabel(ThreadLabel* label) noexcept {
+  tsanReleaseIfUninstrumented(&label_);
+  for (ThreadLabel* present = label_.load(); present != label;) {
+    tsanAcquireIfUninstrumented(&label_);
+    if (present && !present->isShared) return present;
+    if (label_.compare_exchange_weak(present, label)) break;
+  }
+  return nullptr;
 }
 
 bool Fiber::hasDestructors() const noexcept {

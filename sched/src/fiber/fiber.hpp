@@ -14,6 +14,12 @@
 
 namespace weft::detail {
 
+/// A fiber's name, in place of the one that it started with. gdb expects the text to come first.
+struct ThreadLabel {
+  std::string text;
+  bool isShared;  ///< It is constant and never freed. Otherwise one fiber owns it.
+};
+
 class Account;
 class CoreShared;
 
@@ -53,15 +59,17 @@ class Fiber : private Timer, public Parker {
   // Any thread may call these.
 
   [[nodiscard]] const std::string& name() const noexcept {
-    const std::string* newName = newName_.load();
-    if (!newName) [[likely]]
+    const ThreadLabel* label = label_.load();
+    if (!label) [[likely]]
       return name_;
-    tsanAcquireIfUninstrumented(const_cast<std::atomic<std::string*>*>(&newName_));
-    return *newName;
+    tsanAcquireIfUninstrumented(const_cast<std::atomic<ThreadLabel*>*>(&label_));
+    return label->text;
   }
   static constexpr std::size_t maxNewNameSize = 15;
   /// For `pthread_setname_np`. Throws `std::bad_alloc`.
   void rename(std::string_view name);
+  /// Takes null. It does nothing after `rename`.
+  void setSharedLabel(ThreadLabel* label) noexcept;
   /// Null unless the fiber belongs to a tenant.
   [[nodiscard]] Account* account() const noexcept { return account_; }
   [[nodiscard]] bool waitHasDeadline() const noexcept { return waitHasDeadline_.load(); }
@@ -157,6 +165,7 @@ class Fiber : private Timer, public Parker {
 
   bool claimExpiry() noexcept override { return claimTimeout(); }
   void expire() noexcept override;
+  ThreadLabel* replaceSharedLabel(ThreadLabel* label) noexcept;
 
   Fiber* nextReady_ = nullptr;
   Account* account_ = nullptr;
@@ -167,7 +176,7 @@ class Fiber : private Timer, public Parker {
   LocalValues locals_;
   std::atomic<std::stop_source*> stopSource_{nullptr};  // Set once, by the fiber.
   std::string name_;
-  std::atomic<std::string*> newName_{nullptr};  // Set once, by `rename`.
+  std::atomic<ThreadLabel*> label_{nullptr};  // Any thread sets it. One that is not shared stays.
   // Last, so that a derived class can use the padding.
   std::uint32_t stackSize_;
   std::atomic<FiberState> state_{FiberState::created};

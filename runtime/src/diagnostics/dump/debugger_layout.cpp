@@ -34,6 +34,7 @@ void DebuggerLayout::publish(Scheduler& scheduler) {
   put("stack.owner", offsetof(Stack, owner));
   put("fiber.id", offsetof(Fiber, number));
   put("fiber.name", offsetof(Fiber, name_));
+  put("fiber.label", offsetof(Fiber, label_));
   put("fiber.carrier", offsetof(Fiber, core_));
   // Fiber's own state_ hides the Parker's, and Clang takes no qualified name here.
   put("fiber.state",
