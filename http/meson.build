@@ -17,28 +17,22 @@ endforeach
 http_includes = include_directories('include')
 http = library('weft-http',
   'src/connection.cpp',
-  'src/failure.cpp',
   'src/headers.cpp',
   'src/path_pattern.cpp',
   'src/percent_encoding.cpp',
   'src/probes.cpp',
   'src/request.cpp',
   'src/request_reader.cpp',
+  'src/response.cpp',
   'src/response_writer.cpp',
   'src/router.cpp',
   'src/serve.cpp',
   'src/server.cpp',
   include_directories: http_includes,
   dependencies: [weft_tls_dep] + http_headers,
-  # Beast 1.74 has assertions that a client's malformed chunks can fail.
-  cpp_args: library_args + ['-DBOOST_DISABLE_ASSERTS'],
-  link_args: library_link_args,
   override_options: as_one_file + ['debug=false'],
-  gnu_symbol_visibility: 'inlineshidden',
-  version: meson.project_version(),
-  soversion: soversion,
-  install_rpath: '$ORIGIN',
-  install: true)
+  # Beast 1.74 has assertions that a client's malformed chunks can fail.
+  kwargs: optional_library_kwargs + {'cpp_args': library_args + ['-DBOOST_DISABLE_ASSERTS']})
 install_subdir('include/weft', install_dir: get_option('includedir'))
 installed_libraries += http
 

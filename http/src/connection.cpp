@@ -1,13 +1,19 @@
 #include "connection.hpp"
 
 #include <algorithm>
+#include <functional>
+#include <map>
 #include <mutex>
 #include <stdexcept>
+#include <string>
+#include <weft/detail/error_report.hpp>
+#include <weft/detail/thread_label.hpp>
 #include <weft/this_thread.hpp>
 #include <weft/when_readable.hpp>
 
 #include "figures.hpp"
 #include "input_buffer.hpp"
+#include "refusal.hpp"
 #include "request_reader.hpp"
 #include "response_writer.hpp"
 
@@ -16,6 +22,8 @@ namespace {
 
 constexpr Deadline atOnce = Clock::time_point();
 constexpr std::chrono::seconds maxLinger{1};
+// A cancelled handler that takes longer than this to end is reported.
+constexpr std::chrono::seconds maxSilentWait{1};
 constexpr std::size_t maxHeaderLimit = std::size_t{1} << 20;
 
 // Some clients send a line ending after a body. Returns whether anything is left.
@@ -31,7 +39,7 @@ void hangUp(Stream& stream, InputBuffer& input) {
   stream.shutdownWrite(lingerEnd, gone);
   do {
     input.consume(input.bytes().size());
-  } while (!lingerEnd.passed() && input.fill(lingerEnd, gone));
+  } while (input.fill(lingerEnd, gone) && !lingerEnd.passed());
 }
 
 const http::Limits& checkedLimits(const http::Limits& limits) {
@@ -66,7 +74,11 @@ class HttpConnection::Work final : public Payload {
                                                  {sizeof(Work), alignof(Work), build, this}));
   }
 
-  void run() override { connection_->resume(std::move(stream_), idleEnd_); }
+  void run() override {
+    Stream stream = std::move(stream_);  // So that the client need not wait for the thread's end.
+    if (connection_->resume(stream, idleEnd_))
+      awaitRequest(connection_, std::move(stream), idleEnd_);
+  }
 
  private:
   std::shared_ptr<HttpConnection> connection_;
@@ -91,13 +103,14 @@ HttpConnection::~HttpConnection() {
   service_.open_.done();
 }
 
-void HttpConnection::awaitRequest(Stream stream, Deadline idleEnd) {
-  const std::lock_guard held(lock_);
-  const HttpService::Phase phase = service_.phase_.load();
+void HttpConnection::awaitRequest(const std::shared_ptr<HttpConnection>& connection, Stream stream,
+                                  Deadline idleEnd) {
+  const std::lock_guard held(connection->lock_);
+  const HttpService::Phase phase = connection->service_.phase_.load();
   if (phase == HttpService::Phase::aborting) return;
-  idle_ = phase == HttpService::Phase::serving;
-  if (!idle_) idleEnd = atOnce;
-  thread_ = Work(shared_from_this(), std::move(stream), idleEnd).start();
+  connection->idle_ = phase == HttpService::Phase::serving;
+  connection->thread_ =
+      Work(connection, std::move(stream), connection->idle_ ? idleEnd : atOnce).start();
 }
 
 void HttpConnection::wakeIfIdle() {
@@ -110,37 +123,33 @@ void HttpConnection::cancel() {
   if (thread_) thread_->cancel();
 }
 
-bool HttpConnection::runsOnCaller() {
+std::optional<VirtualThread> HttpConnection::thread() {
   const std::lock_guard held(lock_);
-  return thread_ && thread_->id() == this_thread::id();
+  return thread_;
 }
 
-void HttpConnection::resume(Stream stream, Deadline idleEnd) {
+bool HttpConnection::resume(Stream& stream, Deadline& idleEnd) {
   {
     const std::lock_guard held(lock_);
     idle_ = false;
   }
-  if (this_thread::cancelled()) return awaitRequest(std::move(stream), idleEnd);
+  if (this_thread::cancelled()) return true;
   if (needsHandshake_) {
-    if (stream.isReusable()) {  // Nothing has come.
-      if (!idleEnd.passed()) awaitRequest(std::move(stream), idleEnd);
-      return;
-    }
-    if (!shakeHands(stream)) return;
-    idleEnd = service_.limits_.idleTimeout;
+    if (stream.isReusable()) return !idleEnd.passed();  // Nothing has come.
+    if (!shakeHands(stream, idleEnd)) return false;
   }
-  if (answerRequests(stream, idleEnd)) awaitRequest(std::move(stream), idleEnd);
+  return answerRequests(stream, idleEnd);
 }
 
-bool HttpConnection::shakeHands(Stream& stream) {
+bool HttpConnection::shakeHands(Stream& stream, Deadline& idleEnd) {
   needsHandshake_ = false;
   std::error_code error;
   stream =
       TlsStream::accept(std::move(stream), *service_.tls_, service_.limits_.transferTimeout, error);
+  idleEnd = service_.limits_.idleTimeout;
   return !error;
 }
 
-// Returns whether the connection goes on, and until when it may then be idle.
 bool HttpConnection::answerRequests(Stream& stream, Deadline& idleEnd) {
   InputBuffer input(stream);
   std::error_code error;
@@ -159,14 +168,11 @@ bool HttpConnection::answerRequests(Stream& stream, Deadline& idleEnd) {
 bool HttpConnection::exchange(Stream& stream, InputBuffer& input) {
   const http::Limits& limits = service_.limits_;
   RequestReader reader(stream, input, peer_, limits);
-  const http::Response response = [&] {
-    try {
-      reader.readHeader();
-    } catch (const http::Refusal& refusal) {
-      return http::failure(refusal.status(), refusal.what());
-    }
+  labelThisThread(nullptr);  // It may have answered another request.
+  const http::Response response = answerOrRefuse([&] {
+    reader.readHeader();
     return service_.router_.handle(reader.request(), limits);
-  }();
+  });
   httpFigures.responses.at(static_cast<unsigned>(response.status) / 100 - HttpFigures::firstClass)
       .fetch_add(1, std::memory_order_relaxed);
 
@@ -195,22 +201,45 @@ HttpService::HttpService(http::Router router, const http::ServerOptions& options
 
 void HttpService::add(TcpStream client) {
   const auto connection = std::make_shared<HttpConnection>(*this, client.peerAddress());
-  connection->awaitRequest(std::move(client),
-                           usesTls() ? limits_.transferTimeout : limits_.idleTimeout);
+  HttpConnection::awaitRequest(connection, std::move(client),
+                               usesTls() ? limits_.transferTimeout : limits_.idleTimeout);
+}
+
+template <class Visit>
+void HttpService::forEachConnection(Visit visit) {
+  const std::lock_guard held(lock_);
+  for (HttpConnection* each = connections_.front(); each; each = each->listNext) visit(*each);
 }
 
 bool HttpService::runsOnCaller() {
-  const std::lock_guard held(lock_);
-  for (HttpConnection* each = connections_.front(); each; each = each->listNext) {
-    if (each->runsOnCaller()) return true;
-  }
-  return false;
+  bool found = false;
+  forEachConnection([&found](HttpConnection& connection) {
+    const auto thread = connection.thread();
+    found = found || (thread && thread->id() == this_thread::id());
+  });
+  return found;
 }
 
 void HttpService::enter(Phase phase, void (HttpConnection::*tell)()) {
-  const std::lock_guard held(lock_);
-  phase_.store(std::max(phase, phase_.load()));
-  for (HttpConnection* each = connections_.front(); each; each = each->listNext) (each->*tell)();
+  {
+    const std::lock_guard held(lock_);
+    phase_.store(std::max(phase, phase_.load()));
+  }
+  forEachConnection(std::mem_fn(tell));
+}
+
+// One report for each route, however many clients there are.
+void HttpService::reportUnendedRequests() {
+  std::map<std::string, std::size_t> counts;
+  forEachConnection([&counts](HttpConnection& connection) {
+    if (const auto thread = connection.thread()) ++counts[thread->name()];
+  });
+  for (const auto& [route, count] : counts) {
+    const std::runtime_error unended(
+        "weft: the HTTP server's stop still waits for " + std::to_string(count) +
+        (count == 1 ? " request" : " requests") + " that it has cancelled; see a thread dump");
+    reportError(route, std::make_exception_ptr(unended));
+  }
 }
 
 bool HttpService::stop(Deadline grace) {
@@ -223,6 +252,7 @@ bool HttpService::stop(Deadline grace) {
   const Uncancellable outlivesItsConnections;
   if (open_.waitFor(atOnce)) return phase_.load() == Phase::draining;
   enter(Phase::aborting, &HttpConnection::cancel);
+  if (!open_.waitFor(maxSilentWait)) reportUnendedRequests();
   open_.wait();
   return false;
 }

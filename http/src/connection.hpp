@@ -6,7 +6,8 @@
 // A stop has two phases. The service first drains: it cancels the threads that have yet to start,
 // which only makes them start. A cancellation cannot be taken back, and a request may have just
 // come, so such a thread hands the stream to a fresh one. That answers what is there and closes.
-// If time runs out the service aborts, and cancels every thread.
+// If time runs out the service aborts, and cancels every thread. It then waits for them without a
+// limit, since they use the service.
 //
 // `HttpConnection::lock_` decides between a stop and a connection that goes idle: the stop sets the
 // phase and then takes each lock, and the connection reads the phase under its lock.
@@ -26,25 +27,28 @@ namespace weft::detail {
 class InputBuffer;
 class HttpService;
 
-class HttpConnection : public ListLinks<HttpConnection>,
-                       public std::enable_shared_from_this<HttpConnection> {
+class HttpConnection : public ListLinks<HttpConnection> {
  public:
   HttpConnection(HttpService& service, const Endpoint& peer);
   ~HttpConnection();
 
   /// Gives the stream to a thread that starts with the next request, or closes it at `idleEnd`.
-  void awaitRequest(Stream stream, Deadline idleEnd);
+  static void awaitRequest(const std::shared_ptr<HttpConnection>& connection, Stream stream,
+                           Deadline idleEnd);
 
   // For the service, which has just changed its phase.
   void wakeIfIdle();
   void cancel();
-  [[nodiscard]] bool runsOnCaller();
+
+  /// Its present thread. There is none until `awaitRequest` has started the first.
+  [[nodiscard]] std::optional<VirtualThread> thread();
 
  private:
   class Work;
 
-  void resume(Stream stream, Deadline idleEnd);
-  bool shakeHands(Stream& stream);
+  // These return whether the connection goes on. They set `idleEnd` anew when it has been active.
+  bool resume(Stream& stream, Deadline& idleEnd);
+  bool shakeHands(Stream& stream, Deadline& idleEnd);
   bool answerRequests(Stream& stream, Deadline& idleEnd);
   bool exchange(Stream& stream, InputBuffer& input);
 
@@ -73,7 +77,10 @@ class HttpService {
 
   enum class Phase : std::uint8_t { serving, draining, aborting };
 
+  template <class Visit>
+  void forEachConnection(Visit visit);
   void enter(Phase phase, void (HttpConnection::*tell)());
+  void reportUnendedRequests();
 
   const http::Router router_;
   const http::Limits limits_;

@@ -29,6 +29,16 @@ std::string originForm(std::string_view target) {
   return std::string(target.starts_with('/') ? "" : "/").append(target);
 }
 
+// Searches from `start` to the end of the header. The text begins where a line does.
+bool hasBareLineFeed(std::string_view text, std::size_t start) noexcept {
+  for (std::size_t at = text.find('\n', start); at != text.npos; at = text.find('\n', at + 1)) {
+    const std::string_view before = text.substr(0, at);
+    if (!before.ends_with('\r')) return true;
+    if (before == "\r" || before.ends_with("\n\r")) break;
+  }
+  return false;
+}
+
 }  // namespace
 
 // Beast's parser without its message types, which cost most of its time to compile and to run.
@@ -41,7 +51,16 @@ class RequestReader::Parser final : public beast::http::basic_parser<true> {
     body_limit(UINT64_MAX);
   }
 
-  std::string_view piece;    // What the last `put` found of the body.
+  /// Consumes what it can of the first `maxSize` bytes, and returns how many that was.
+  std::size_t parse(InputBuffer& input, std::size_t maxSize, beast::error_code& error) {
+    const std::string_view bytes = input.bytes().substr(0, maxSize);
+    const std::size_t taken = put(boost::asio::const_buffer(bytes.data(), bytes.size()), error);
+    if (error == beast::http::error::need_more) error = {};
+    input.consume(taken);
+    return taken;
+  }
+
+  std::string_view piece;    // What the last `parse` found of the body.
   std::size_t maxPiece = 0;  // How much of it to take.
 
  private:
@@ -89,6 +108,7 @@ RequestReader::RequestReader(Stream& stream, InputBuffer& input, const Endpoint&
       deadline_(limits.transferTimeout),
       parser_(std::make_unique<Parser>(*this)) {
   request_.peer_ = peer;
+  request_.hasOwnThread_ = true;
 }
 
 RequestReader::~RequestReader() = default;
@@ -96,10 +116,18 @@ RequestReader::~RequestReader() = default;
 bool RequestReader::isComplete() const noexcept { return !refusal_ && parser_->is_done(); }
 
 void RequestReader::readHeader() {
-  for (std::size_t room = limits_.maxHeader;;) {
-    room -= parseSome(room);
-    if (parser_->is_header_done()) return checkHeader();
-    if (input_.bytes().size() >= room) refuseHeaderSize();
+  for (std::size_t room = limits_.maxHeader, searched = 0;;) {
+    beast::error_code error;
+    const std::size_t taken = parser_->parse(input_, room, error);
+    if (!error && parser_->is_header_done()) return checkHeader();
+    room -= taken;
+    // The parser would blame something else for this, or wait for the header's end.
+    if (hasBareLineFeed(input_.bytes(), searched - std::min(searched, taken))) {
+      refuseAsMalformed("a line ends with LF alone, and not with CR LF");
+    }
+    if (error) refuseAsMalformed(error.message());
+    searched = input_.bytes().size();
+    if (searched >= room) refuseHeaderSize();
     receiveMore();
   }
 }
@@ -112,7 +140,9 @@ void RequestReader::checkHeader() {
       refuseAsMalformed("the only Transfer-Encoding is chunked");
     }
   }
-  if (headers.count("Host") > 1) refuseAsMalformed("it has more than one Host");
+  const std::size_t hosts = headers.count("Host");
+  if (hosts > 1) refuseAsMalformed("it has more than one Host field");
+  if (hosts == 0 && !isHttp10_) refuseAsMalformed("it has no Host field");
   wantsKeepAlive_ = parser_->keep_alive();
   if (parser_->is_done()) return;
   request_.reader_ = this;
@@ -139,7 +169,10 @@ std::string_view RequestReader::readBody(std::size_t maxSize) {
   parser_->piece = {};
   parser_->maxPiece = maxSize;
   while (parser_->piece.empty() && !parser_->is_done()) {
-    if (!input_.bytes().empty() && parseSome(SIZE_MAX) != 0) continue;
+    beast::error_code error;
+    const bool advanced = !input_.bytes().empty() && parser_->parse(input_, SIZE_MAX, error) != 0;
+    if (error) refuseAsMalformed(error.message());
+    if (advanced) continue;
     // The parser takes a chunk's first line, and the trailers, only when it has them whole.
     if (input_.bytes().size() >= limits_.maxHeader) refuseHeaderSize();
     receiveMore();
@@ -147,17 +180,6 @@ std::string_view RequestReader::readBody(std::size_t maxSize) {
   bodySize_ += parser_->piece.size();
   checkBodySize(bodySize_);
   return parser_->piece;
-}
-
-// Returns how much the parser has taken, of the first `maxSize` bytes of the input.
-std::size_t RequestReader::parseSome(std::size_t maxSize) {
-  const std::string_view bytes = input_.bytes().substr(0, maxSize);
-  beast::error_code error;
-  const std::size_t taken =
-      parser_->put(boost::asio::const_buffer(bytes.data(), bytes.size()), error);
-  if (error && error != beast::http::error::need_more) refuseAsMalformed(error.message());
-  input_.consume(taken);
-  return taken;
 }
 
 void RequestReader::receiveMore() {

@@ -38,7 +38,6 @@ class RequestReader {
  private:
   class Parser;
 
-  std::size_t parseSome(std::size_t maxSize);
   void receiveMore();
   void checkHeader();
   void checkBodySize(std::uint64_t size);

@@ -1,5 +1,6 @@
 #include "response_writer.hpp"
 
+#include <algorithm>
 #include <array>
 #include <charconv>
 #include <chrono>
@@ -9,7 +10,7 @@
 #include "request_reader.hpp"
 #include "syntax.hpp"
 
-namespace weft {
+namespace weft::detail {
 namespace {
 
 // Up to this size, copying a body behind its header costs less than a gathering write.
@@ -46,28 +47,11 @@ void appendDate(std::string& text) {
 }
 
 bool isFramingField(std::string_view name) noexcept {
-  return detail::equalInAnyCase(name, "Content-Length") ||
-         detail::equalInAnyCase(name, "Transfer-Encoding") ||
-         detail::equalInAnyCase(name, "Connection");
-}
-
-http::Response withType(std::string_view type, std::string body, http::Status status) {
-  http::Response response{.status = status, .body = std::move(body)};
-  response.headers.add("Content-Type", type);
-  return response;
+  return equalInAnyCase(name, "Content-Length") || equalInAnyCase(name, "Transfer-Encoding") ||
+         equalInAnyCase(name, "Connection");
 }
 
 }  // namespace
-
-http::Response http::text(std::string body, Status status) {
-  return withType("text/plain; charset=utf-8", std::move(body), status);
-}
-
-http::Response http::json(std::string body, Status status) {
-  return withType("application/json", std::move(body), status);
-}
-
-namespace detail {
 
 bool ResponseWriter::send(const http::Response& response, ResponseForm form) try {
   chooseFraming(response, form);
@@ -163,5 +147,4 @@ void ResponseWriter::transmit(std::span<const std::string_view> parts) {
   if (failure_) throw std::system_error(failure_, "weft: send a response to " + stream_.describe());
 }
 
-}  // namespace detail
-}  // namespace weft
+}  // namespace weft::detail

@@ -1,22 +1,28 @@
 #include <algorithm>
 #include <stdexcept>
+#include <system_error>
+#include <weft/detail/error_report.hpp>
+#include <weft/detail/thread_label.hpp>
 #include <weft/executor_service.hpp>
+#include <weft/future.hpp>
 #include <weft/http/router.hpp>
 #include <weft/with_timeout.hpp>
 
-#include "failure.hpp"
 #include "path_pattern.hpp"
+#include "refusal.hpp"
 #include "request_reader.hpp"
 #include "syntax.hpp"
 
 namespace weft::http {
 namespace {
 
-template <class Answer>
-Response answerOrRefuse(Answer answer) try {
-  return answer();
-} catch (const Refusal& refusal) {
-  return failure(refusal.status(), refusal.what());
+// Whether the failure is a limit's doing, and no fault of the program's.
+bool comesFromLimit(const std::exception& error) noexcept {
+  if (const auto* task = dynamic_cast<const TaskCancelled*>(&error)) {
+    return task->reason() != CancelReason::requested && task->reason() != CancelReason::replaced;
+  }
+  const auto* call = dynamic_cast<const std::system_error*>(&error);
+  return call && call->code() == std::errc::timed_out;
 }
 
 }  // namespace
@@ -40,13 +46,15 @@ struct Router::Route {
   detail::PathPattern pattern;
   Handler handler;
   RouteOptions options;
+  std::string name = method + ' ' + pattern.text();
+  const detail::ThreadLabel* label = &detail::internThreadLabel(name);
 };
 
 Response Router::Route::call(Request& request, const Limits& limits) const {
   const Deadline deadline = options.handlerTimeout.value_or(limits.handlerTimeout);
   try {
-    Response response =
-        withTimeout(deadline, [&] { return answerOrRefuse([&] { return handler(request); }); });
+    Response response = withTimeout(
+        deadline, [&] { return detail::answerOrRefuse([&] { return handler(request); }); });
     if (response.status < Status::ok || response.status > Status{599}) {
       throw std::logic_error("weft: a response's status is from 200 to 599, and not " +
                              std::to_string(static_cast<unsigned>(response.status)));
@@ -54,16 +62,17 @@ Response Router::Route::call(Request& request, const Limits& limits) const {
     return response;
   } catch (const Cancelled&) {
     throw;
-
   } catch (const Rejected& rejected) {
     return unavailable("the service is overloaded", rejected.retryAfter());
-  } catch (const std::exception&) {
-    // A library that the limit has interrupted throws an error of its own.
-    if (deadline.passed()) return unavailable("the request took too long to answer", {});
-    detail::reportHttpFailure(method + ' ' + pattern.text());
+  } catch (const std::exception& error) {
+    // A library that the handler's deadline has interrupted throws an error of its own.
+    if (deadline.passed() || comesFromLimit(error)) {
+      return unavailable("the request could not be answered in time", {});
+    }
+    detail::reportError(name, std::current_exception());
   } catch (...) {
     if (!std::current_exception()) throw;  // The unwinding of `pthread_exit`.
-    detail::reportHttpFailure(method + ' ' + pattern.text());
+    detail::reportError(name, std::current_exception());
   }
   return failure(Status::internalServerError, "the service has failed; its log says why");
 }
@@ -90,7 +99,7 @@ Router& Router::add(std::string_view method, std::string_view pattern, Handler h
 }
 
 Response Router::handle(Request& request, const Limits& limits) const {
-  return answerOrRefuse([&] { return dispatch(request, limits); });
+  return detail::answerOrRefuse([&] { return dispatch(request, limits); });
 }
 
 Response Router::dispatch(Request& request, const Limits& limits) const {
@@ -99,6 +108,7 @@ Response Router::dispatch(Request& request, const Limits& limits) const {
   for (const auto& route : routes_) {
     if (!route->pattern.matches(segments)) continue;
     if (route->takes(request.method())) {
+      if (request.hasOwnThread_) detail::labelThisThread(route->label);
       request.params_ = route->pattern.parametersOf(segments);
       admitBody(request, route->options, limits);
       return route->call(request, limits);

@@ -1,10 +1,10 @@
 #include <stdexcept>
+#include <weft/detail/error_report.hpp>
 #include <weft/http/server.hpp>
 #include <weft/tcp_listener.hpp>
 #include <weft/this_thread.hpp>
 
 #include "connection.hpp"
-#include "failure.hpp"
 
 namespace weft::http {
 namespace {
@@ -13,7 +13,7 @@ namespace {
 constexpr std::chrono::milliseconds pauseAfterFailedAccept{100};
 constexpr std::chrono::seconds minTimeBetweenReports{10};
 // Bounds the emptying of the listener's queue, into which clients may go on coming.
-constexpr std::chrono::seconds maxTimeForLastClients{1};
+constexpr int maxLastClients = 65'536;
 
 }  // namespace
 
@@ -49,7 +49,7 @@ class Server::State {
   void acceptNext() try { service.add(listener.accept()); } catch (const std::exception&) {
     if (quietUntil_.passed()) {
       quietUntil_ = minTimeBetweenReports;
-      detail::reportHttpFailure(this_thread::name());
+      detail::reportError(this_thread::name(), std::current_exception());
     }
     this_thread::sleepFor(pauseAfterFailedAccept);
   }
@@ -57,7 +57,7 @@ class Server::State {
   // Those in the kernel's queue may have sent their requests already.
   void acceptLastClients() {
     std::error_code noMore;
-    for (const Deadline end = maxTimeForLastClients; !end.passed();) {
+    for (int count = 0; count < maxLastClients; ++count) {
       TcpStream client = listener.accept(Clock::time_point(), noMore);
       if (noMore) break;
       service.add(std::move(client));

@@ -209,7 +209,7 @@ class Gateway(unittest.TestCase):
         before = status("RssAnon") + status("VmPTE")
         clients = [self.enterContext(gateway.connect()) for _ in range(1000)]
         for client in clients:
-            client.sendall(b"GET / HTTP/1.1\r\n\r\n")
+            client.sendall(b"GET / HTTP/1.1\r\nHost: a\r\n\r\n")
         self.await_metric(gateway, "waiting_requests", backend.address, 996)
         self.assertLess(status("RssAnon") + status("VmPTE") - before, 19_000)
         # Two carriers and three more. A sixth is the one that reports a stall, which a crowded machine can cause.
@@ -222,7 +222,7 @@ class Gateway(unittest.TestCase):
         backend, release = self.held_backend()
         gateway = self.start(backend.address, "--stop-timeout", "1h")
         with gateway.connect() as idle, gateway.connect() as busy:
-            busy.sendall(b"GET / HTTP/1.1\r\n\r\n")
+            busy.sendall(b"GET / HTTP/1.1\r\nHost: a\r\n\r\n")
             backend.arrivals.get(timeout=60)
             gateway.process.terminate()
             self.assertEqual(read_to_end(idle), b"")

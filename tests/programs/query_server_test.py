@@ -143,7 +143,7 @@ class QueryServer(unittest.TestCase):
         for option in re.findall(r'"(--[a-z-]+)"', manifest):
             self.assertIn(option, output_of(PROGRAM, "--help"))
         for path in re.findall(r"path: (/\w+)", manifest):
-            self.assertEqual(service.statuses(b"GET %s HTTP/1.1\r\n\r\n" % path.encode()), [200])
+            self.assertEqual(service.statuses(b"GET %s HTTP/1.1\r\nHost: a\r\n\r\n" % path.encode()), [200])
         self.assertIn(re.search(r"metric: {name: (\w+)}", manifest)[1], metrics(service))
 
     def test_refuses_a_bad_folder_or_weight_by_name(self):

@@ -75,7 +75,7 @@ class OnSqlite(ServiceTest):
             def memory_after(count):
                 for _ in range(count):
                     client = clients.enter_context(service.connect())
-                    client.sendall(b"GET /healthz HTTP/1.1\r\n\r\n")
+                    client.sendall(b"GET /healthz HTTP/1.1\r\nHost: a\r\n\r\n")
                     self.assertRegex(client.recv(4096), b"^HTTP/1.1 200")
                 return int(re.search(r"Anonymous:\s+(\d+)", Path(f"/proc/{service.process.pid}/smaps_rollup").read_text())[1])
 
@@ -101,7 +101,7 @@ class OnSqlite(ServiceTest):
 
     def test_speaks_http_and_keeps_its_limits(self):
         service = self.start("--max-header", "1000", "--max-body", "100")
-        get, post, body = b"GET /items HTTP/1.1\r\n", b"POST /items HTTP/1.1\r\n", json.dumps(BOLT).encode()
+        get, post, body = b"GET /items HTTP/1.1\r\nHost: a\r\n", b"POST /items HTTP/1.1\r\nHost: a\r\n", json.dumps(BOLT).encode()
         chunked = post + b"Transfer-Encoding: chunked\r\n\r\n"
 
         def header_of(size):
@@ -147,7 +147,7 @@ class OnSqlite(ServiceTest):
         service = self.start()
         body = json.dumps(BOLT).encode()
         with service.connect() as idle, service.connect() as busy:
-            busy.sendall(b"POST /items HTTP/1.1\r\nContent-Length: %d\r\n\r\n" % len(body))
+            busy.sendall(b"POST /items HTTP/1.1\r\nHost: a\r\nContent-Length: %d\r\n\r\n" % len(body))
             service.process.send_signal(signal.SIGTERM)
             self.assertEqual(read_to_end(idle), b"")
             self.assertRaises(ConnectionRefusedError, service.connect)
@@ -164,7 +164,7 @@ class OnSqlite(ServiceTest):
         self.assertEqual(json.loads(output_of(*curl, "-d", json.dumps(BOLT))), {"id": 1, **BOLT})
         self.assertIn('"bolt"', output_of("openssl", "s_client", "-quiet", "-verify_return_error", "-CAfile", certificate,
                                           "-connect", f"127.0.0.1:{service.port}",
-                                          input="GET /items/1 HTTP/1.1\r\nConnection: close\r\n\r\n"))
+                                          input="GET /items/1 HTTP/1.1\r\nHost: a\r\nConnection: close\r\n\r\n"))
         script = Path(self.folder, "count.lua")
         script.write_text('n = 0 function response() n = n + 1 if n == 500 then print("enough") io.flush() end end')
         with subprocess.Popen(["wrk", "-t1", "-c20", "-d60", "--timeout", "60", "-s", script, service.url + "/items/1"],

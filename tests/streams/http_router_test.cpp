@@ -81,9 +81,37 @@ TEST(HttpRouter, TurnsExceptionsIntoResponses) {
   EXPECT_EQ(ask(routes, "GET", "/refused").body, "{\"error\":\"a \\\"b\\\"\\n\uFFFD\"}\n");
   EXPECT_EQ(ask(routes, "GET", "/busy").headers.find("Retry-After"), "1");
   EXPECT_FALSE(contains(ask(routes, "GET", "/secret").body, "key"));
-  awaitState([&] { return log.entries() == Strings{"GET /secret: key"}; });
+  EXPECT_EQ(log.entries(), Strings{"GET /secret: key"});
   EXPECT_EQ(ask(routes, "GET", "/odd").status, Status::internalServerError);
-  awaitState([&] { return log.entries().size() == 2; });
+  EXPECT_EQ(log.entries().size(), 2U);
+}
+
+TEST(HttpRouter, Gives503WhenAPoolOrAnExecutorOrATimeLimitIsExhausted) {
+  const auto statusAfter = [](const std::function<void()>& work) {
+    http::Router routes;
+    routes.get("/", [&](http::Request&) {
+      work();
+      return http::Response();
+    });
+    return ask(routes, "GET", "/").status;
+  };
+  ErrorLog log;
+  simulated([&] {
+    const auto slow = [] { this_thread::sleepFor(2s); };
+    ResourcePool<int> pool({.size = 1}, [] { return 0; });
+    const auto lease = pool.acquire();
+    auto executor = newVirtualThreadPool({.timeQuota = 1s});
+    auto silent = UnixStream::pair();
+    std::array<char, 1> byte{};
+    constexpr Status unavailable = Status::serviceUnavailable;
+    EXPECT_EQ(statusAfter([&] { static_cast<void>(pool.acquire(1s)); }), unavailable);
+    EXPECT_EQ(statusAfter([&] { executor.submit(slow).get(); }), unavailable);
+    EXPECT_EQ(statusAfter([&] { withTimeout(1s, slow); }), unavailable);
+    EXPECT_EQ(statusAfter([&] { silent.first.readExact(byte, 1s); }), unavailable);
+    EXPECT_EQ(log.entries(), Strings{});
+    EXPECT_EQ(statusAfter([] { throw TaskCancelled(CancelReason::requested); }),
+              Status::internalServerError);
+  });
 }
 
 TEST(HttpRouter, GivesAHandlerAMinuteUnlessItsRouteSaysOtherwise) {

@@ -3,10 +3,10 @@
 // the list.
 
 #include <weft/completion_queue.hpp>
+#include <weft/detail/error_report.hpp>
 
 #include "io/src/driver/epoll_set.hpp"
 #include "runtime/src/task/completion.hpp"
-#include "runtime/src/task/error_report.hpp"
 #include "sched/src/process/lifecycle.hpp"
 #include "sched/src/sync/waiter.hpp"
 

@@ -1,10 +1,10 @@
 #include "task_group.hpp"
 
 #include <algorithm>
+#include <weft/detail/error_report.hpp>
 #include <weft/this_thread.hpp>
 
 #include "runtime/src/task/cancel_each.hpp"
-#include "runtime/src/task/error_report.hpp"
 #include "sched/src/base/thread_local.hpp"
 #include "sched/src/process/lifecycle.hpp"
 #include "sched/src/scheduler/scheduler.hpp"

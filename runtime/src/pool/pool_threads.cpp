@@ -1,11 +1,11 @@
 // How a pool starts and ends its own threads.
 
 #include <utility>
+#include <weft/detail/error_report.hpp>
 #include <weft/with_timeout.hpp>
 
 #include "pool_core.hpp"
 #include "runtime/src/task/cancel_each.hpp"
-#include "runtime/src/task/error_report.hpp"
 #include "runtime/src/task/task.hpp"
 #include "sched/src/fiber/inheritance.hpp"
 #include "sched/src/process/lifecycle.hpp"

@@ -1,7 +1,7 @@
 #include <weft/blocking.hpp>
+#include <weft/detail/error_report.hpp>
 #include <weft/this_thread.hpp>
 
-#include "error_report.hpp"
 #include "sched/src/blocking/blocking_pool.hpp"
 #include "sched/src/fiber/inheritance.hpp"
 

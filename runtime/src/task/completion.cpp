@@ -1,8 +1,8 @@
 #include "completion.hpp"
 
 #include <system_error>
+#include <weft/detail/error_report.hpp>
 
-#include "error_report.hpp"
 #include "reclaim_guard.hpp"
 #include "sched/src/sync/waiter.hpp"
 

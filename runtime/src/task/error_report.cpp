@@ -1,7 +1,6 @@
-#include "error_report.hpp"
-
 #include <memory>
 #include <weft/cancellation.hpp>
+#include <weft/detail/error_report.hpp>
 #include <weft/error_handler.hpp>
 
 #include "sched/src/base/adaptive_lock.hpp"

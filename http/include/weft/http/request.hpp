@@ -61,7 +61,8 @@ class WEFT_API Request {
   std::vector<std::pair<std::string, std::string>> params_;
   detail::RequestReader* reader_ = nullptr;  // Null once `body_` has the rest of the body.
   std::string body_;
-  std::size_t bodyRead_ = 0;  // How much of `body_` `read` has returned.
+  std::size_t bodyRead_ = 0;   // How much of `body_` `read` has returned.
+  bool hasOwnThread_ = false;  // It came through a server, whose thread takes the route's name.
 };
 
 }  // namespace weft::http

@@ -14,8 +14,9 @@
 
 namespace weft::http {
 
-/// Plain blocking code, which runs on many virtual threads at once. `Refusal` gives its status, and
-/// `Rejected` gives 503. Any other exception gives 500 and goes to the error handler.
+/// Plain blocking code, which runs on many virtual threads at once. `Refusal` gives its status.
+/// `Rejected`, a timeout, and the `TaskCancelled` of a quota or a shutdown give 503. Any other
+/// exception gives 500 and goes to the error handler.
 using Handler = std::function<Response(Request&)>;
 
 /// A server throws `std::invalid_argument` if one of these but `maxBody` is zero.

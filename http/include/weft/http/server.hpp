@@ -19,8 +19,8 @@ struct ServerOptions {
   Duration stopTimeout = std::chrono::seconds(30);
 };
 
-/// Serves HTTP/1.1 in the background. A connection has a virtual thread, named `http`, only while
-/// it has a request.
+/// Serves HTTP/1.1 in the background. A connection has a virtual thread only while it has a
+/// request. That is named after the route, as in `GET /items/{id}`, or `http` until one is chosen.
 class WEFT_API Server {
  public:
   /// It is listening when this returns. Throws `std::system_error` if the address or a TLS file
@@ -37,8 +37,9 @@ class WEFT_API Server {
 
   /// Closes the listener and the idle connections, and parks until the requests that have begun
   /// have been answered. After `stopTimeout`, or if the caller is cancelled, it cancels their
-  /// handlers, waits for that, and returns false. Any threads may call it, any number of times,
-  /// but a handler of this server gets `std::logic_error`.
+  /// handlers, waits for that, and returns false. The error handler is told of those that take over
+  /// a second to end. Any threads may call it, any number of times, but a handler of this server
+  /// gets `std::logic_error`.
   bool stop();
 
  private:

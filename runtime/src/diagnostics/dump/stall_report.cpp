@@ -2,9 +2,9 @@
 
 #include "stall_report.hpp"
 
+#include <weft/detail/error_report.hpp>
 #include <weft/stall.hpp>
 
-#include "runtime/src/task/error_report.hpp"
 #include "sched/src/base/fatal.hpp"
 #include "sched/src/glibc/loader_lock.hpp"
 #include "sched/src/process/lifecycle.hpp"

@@ -1,10 +1,10 @@
 #include <algorithm>
 #include <map>
+#include <weft/detail/error_report.hpp>
 #include <weft/signal_set.hpp>
 #include <weft/thread_dump.hpp>
 
 #include "runtime/src/executor/periodic_schedule.hpp"
-#include "runtime/src/task/error_report.hpp"
 #include "sched/src/base/fatal.hpp"
 #include "sched/src/scheduler/scheduler.hpp"
 #include "snapshot_builder.hpp"
