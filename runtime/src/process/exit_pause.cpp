@@ -5,6 +5,7 @@
 #include <mutex>
 
 #include "sched/src/base/errno_guard.hpp"
+#include "sched/src/base/kernel.hpp"
 #include "sched/src/process/lifecycle.hpp"
 #include "sched/src/process/proc.hpp"
 #include "sched/src/sync/write_gate.hpp"
@@ -23,12 +24,6 @@ constexpr auto maxTimePaused = 2s;
 // For a thread that cannot be preempted. It counts both in real time and in the process's CPU time.
 constexpr auto maxTimeToStop = 100ms;
 constexpr auto maxTimeForWrites = 500ms;
-
-std::chrono::nanoseconds processCpuTime() noexcept {
-  timespec time{};
-  clock_gettime(CLOCK_PROCESS_CPUTIME_ID, &time);
-  return std::chrono::seconds(time.tv_sec) + std::chrono::nanoseconds(time.tv_nsec);
-}
 
 // A hint. It is '?' where /proc cannot be read.
 char kernelStateOf(pid_t thread) noexcept {
@@ -78,7 +73,7 @@ void ExitPause::pause() noexcept {
 // A thread that is blocked in the kernel needs no waiting for, unless that is for a disk.
 void ExitPause::stopCarriers() noexcept {
   const RealTime began = RealClock::now();
-  const std::chrono::nanoseconds cpuBefore = processCpuTime();
+  const std::chrono::nanoseconds cpuBefore = cpuTimeOn(CLOCK_PROCESS_CPUTIME_ID);
   scheduler_.beginStop();
   for (RealTime lastAwake = began;;) {
     const std::uint32_t stops = scheduler_.stopCount();
@@ -87,7 +82,8 @@ void ExitPause::stopCarriers() noexcept {
     if (worst != Stragglers::asleep) lastAwake = now;
     if (worst == Stragglers::none || now - lastAwake >= 2 * timeBetweenLooks) return;
     if (now - began >= maxTimeToStop &&
-        (worst != Stragglers::running || processCpuTime() - cpuBefore >= maxTimeToStop))
+        (worst != Stragglers::running ||
+         cpuTimeOn(CLOCK_PROCESS_CPUTIME_ID) - cpuBefore >= maxTimeToStop))
       return;
     scheduler_.awaitStopAfter(stops, now + timeBetweenLooks);
   }

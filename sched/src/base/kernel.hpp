@@ -68,6 +68,13 @@ long systemCall(long number, Arguments... arguments) noexcept {
   return static_cast<pid_t>(trapToKernel(SYS_gettid));
 }
 
+/// Reads the CPU-time clock of a thread or process. Returns zero if that has ended.
+inline std::chrono::nanoseconds cpuTimeOn(clockid_t clock) noexcept {
+  timespec time{};
+  systemCall(SYS_clock_gettime, clock, &time);
+  return std::chrono::seconds(time.tv_sec) + std::chrono::nanoseconds(time.tv_nsec);
+}
+
 /// Sleeps while `word` holds `expected`, at most until `limit`. May return early.
 inline void futexWait(const std::atomic<std::uint32_t>& word, std::uint32_t expected,
                       RealTime limit = RealTime::max()) noexcept {

@@ -49,9 +49,7 @@ void Carrier::detach() noexcept {
 }
 
 std::chrono::nanoseconds Carrier::cpuTime() const noexcept {
-  timespec time{};
-  if (osThread() != 0) clock_gettime(cpuClock(), &time);
-  return std::chrono::seconds(time.tv_sec) + std::chrono::nanoseconds(time.tv_nsec);
+  return osThread() != 0 ? cpuTimeOn(cpuClock()) : std::chrono::nanoseconds();
 }
 
 std::optional<bool> Carrier::wantsCpu() const noexcept {
