@@ -4,11 +4,11 @@
 
 #include "carrier_sample.hpp"
 
-#include <sys/uio.h>
 #include <ucontext.h>
 
 #include <csignal>
 
+#include "copy_if_mapped.hpp"
 #include "sched/src/base/adaptive_lock.hpp"
 #include "sched/src/fiber/fiber.hpp"
 #include "sched/src/process/proc.hpp"
@@ -135,7 +135,7 @@ bool sampleBlocked(const Carrier& carrier, const Stack& stack, CarrierSample& sa
 
 }  // namespace
 
-// Through the kernel, which copies up to the end of the mapping, and fails if the thread has gone.
+// The copy ends where the stack's mapping does, and is empty if the thread has gone.
 CarrierSample sampleOrdinaryThread(pid_t thread) {
   const std::optional<proc::BlockedAt> blocked = proc::blockedAt(thread);
   if (!blocked) return {};
@@ -144,11 +144,8 @@ CarrierSample sampleOrdinaryThread(pid_t thread) {
   image.pc = blocked->pc;
   image.start = image.sp = blocked->sp;
   image.words.resize(StackImage::maxWords);
-  const iovec into{image.words.data(), image.words.size() * sizeof image.sp};
-  const iovec from{std::bit_cast<void*>(image.sp), into.iov_len};
-  const valgrind::ReportsOff readsWholeStack;
-  const long copied = systemCall(SYS_process_vm_readv, getpid(), &into, 1, &from, 1, 0);
-  image.words.resize(static_cast<std::size_t>(std::max(copied, 0L)) / sizeof image.sp);
+  const std::size_t copied = copyIfMapped(image.sp, std::as_writable_bytes(std::span(image.words)));
+  image.words.resize(copied / sizeof image.sp);
   return proc::blockedAt(thread) == blocked ? sample : CarrierSample();
 }
 

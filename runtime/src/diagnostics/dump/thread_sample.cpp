@@ -1,13 +1,10 @@
 #include "thread_sample.hpp"
 
-#include <sys/uio.h>
-#include <unistd.h>
-
 #include <cstring>
 
+#include "copy_if_mapped.hpp"
 #include "runtime/src/task/task.hpp"
 #include "sched/src/base/adaptive_lock.hpp"
-#include "sched/src/base/valgrind.hpp"
 #include "sched/src/glibc/locks.hpp"
 #include "sched/src/glibc/thread_image.hpp"
 #include "sched/src/scheduler/core_shared.hpp"
@@ -52,15 +49,12 @@ void copySuspended(const Stack& stack, StackImage& image) {
   image.sp += offset + sizeof saved;
 }
 
-// Through the kernel, since the waiter may have gone on and freed the mutex by now.
+// The waiter may have gone on and freed the mutex by now.
 template <class Word>
 Word readIfMapped(const void* object, std::ptrdiff_t offset = 0) noexcept {
   Word word = 0;
-  const iovec into{&word, sizeof word};
-  const iovec from{std::bit_cast<void*>(reinterpret_cast<std::uintptr_t>(object) + offset),
-                   sizeof word};
-  const valgrind::ReportsOff mayBeFreed;
-  systemCall(SYS_process_vm_readv, getpid(), &into, 1, &from, 1, 0);
+  copyIfMapped(reinterpret_cast<std::uintptr_t>(object) + offset,
+               std::as_writable_bytes(std::span(&word, 1)));
   return word;
 }
 
