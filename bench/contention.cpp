@@ -7,27 +7,24 @@
 #include <cstdio>
 #include <weft/weft.hpp>
 
+#include "on_threads.hpp"
 #include "sched/src/scheduler/scheduler.hpp"
 
 namespace {
 
 using namespace std::chrono_literals;
 using namespace weft::detail;
+using bench::onThreads;
 
 constexpr int operations = 100'000;
 
-void onThreads(int count, auto body) {
-  weft::Latch done(count);
-  for (int i = 0; i < count; ++i) weft::startVirtual([&] { body(), done.countDown(); });
-  done.wait();
-}
-
 void startParkingThreads() {
-  onThreads(100, [] { onThreads(operations / 100, [] { weft::this_thread::sleepFor(1ms); }); });
+  onThreads(
+      100, [](int) { onThreads(operations / 100, [](int) { weft::this_thread::sleepFor(1ms); }); });
 }
 
 void wakeSleepers() {
-  onThreads(1000, [] {
+  onThreads(1000, [](int) {
     for (int i = 0; i < operations / 1000; ++i) weft::this_thread::sleepFor(2ms);
   });
 }

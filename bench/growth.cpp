@@ -17,16 +17,13 @@
 #include <vector>
 #include <weft/weft.hpp>
 
+#include "on_threads.hpp"
+
 namespace {
 
 using namespace std::chrono_literals;
+using bench::onThreads;
 using weft::this_thread::sleepFor;
-
-void onThreads(int count, auto body) {
-  weft::Latch done(count);
-  for (int i = 0; i < count; ++i) weft::startVirtual([&, i] { body(i), done.countDown(); });
-  done.wait();
-}
 
 // `count` threads wait, and when all have begun to, another lets them go one by one.
 void releaseInTurn(int count, auto wait, auto release) {
