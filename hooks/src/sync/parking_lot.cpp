@@ -191,13 +191,14 @@ void ParkingLot::wakeNextInRelay(Bucket& bucket, Sleeper*& link,
 
 // The sleeper whose turn it is stays first in the queue.
 void ParkingLot::awaitTurn(Sleeper& sleeper) noexcept {
-  if (!used_.load()) noteFirstUse();
-  Bucket& bucket = bucketOf(sleeper.address);
-  detail::UniqueLock held(bucket.lock);
-  bucket.sleepers.fetch_add(1);
-  add(bucket, sleeper);
-  const bool first = linkTo(bucket, sleeper.address) == &sleeper;
-  held.unlock();
+  WEFT_ASSERT(!sleeper.first);
+  bool first = false;
+  // The analysis cannot see that `join` holds the bucket's lock while this runs.
+  const auto noteIfFirst = [&]() WEFT_NO_THREAD_SAFETY_ANALYSIS {
+    first = !linkTo(bucketOf(sleeper.address), sleeper.address);
+    return true;
+  };
+  static_cast<void>(join(sleeper, noteIfFirst));
   sleeper.parker.park(first ? Deadline(Clock::time_point()) : Deadline());
 }
 
