@@ -63,7 +63,6 @@ void ExitPause::pause() noexcept {
 
   held.lock();
   paused_ = true;
-  exitingThread_ = osThreadId();
   lastLook_ = RealClock::now();
   timePaused_ += lastLook_ - began;
   held.unlock();
@@ -130,7 +129,7 @@ RealTime ExitPause::runIfDue(RealTime now) noexcept {
   if (now >= lastLook_ + timeBetweenLooks) {
     // Time in which this thread got no CPU says nothing of the other.
     const auto seen = std::min<std::chrono::nanoseconds>(now - lastLook_, 2 * timeBetweenLooks);
-    const char state = kernelStateOf(exitingThread_);
+    const char state = kernelStateOf(lifecycle::exitingThread());
     const bool asleep = state == 'S' || state == '?';
     lastLook_ = now;
     timePaused_ += seen;

@@ -49,7 +49,6 @@ class ExitPause final : public MaintenanceJob {
 
   AdaptiveLock lock_;
   bool paused_ WEFT_GUARDED_BY(lock_) = false;
-  pid_t exitingThread_ WEFT_GUARDED_BY(lock_) = 0;
   RealTime lastLook_ WEFT_GUARDED_BY(lock_);
   std::chrono::nanoseconds timeAsleep_ WEFT_GUARDED_BY(lock_){};  // In all pauses together.
   std::chrono::nanoseconds timePaused_ WEFT_GUARDED_BY(lock_){};  // With the time to get there.

@@ -40,6 +40,8 @@ bool exiting() noexcept { return phase.load() == Phase::exiting; }
 
 bool onExitingThread() noexcept { return exiting() && exitingThreadId.load() == osThreadId(); }
 
+pid_t exitingThread() noexcept { return exitingThreadId.load(); }
+
 FiberHead* exitingFiber() noexcept { return fiberThatExits.load(); }
 
 }  // namespace weft::detail::lifecycle

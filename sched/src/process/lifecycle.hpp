@@ -1,5 +1,7 @@
 #pragma once
 
+#include <sys/types.h>
+
 #include <cstdint>
 #include <weft/detail/carrier_head.hpp>
 
@@ -20,6 +22,8 @@ void refuseInForkedChild();
 
 [[nodiscard]] bool exiting() noexcept;
 [[nodiscard]] WEFT_FOR_HOOKS bool onExitingThread() noexcept;
+/// The kernel's id for the exiting thread, or zero until `beginExit` has recorded it.
+[[nodiscard]] pid_t exitingThread() noexcept;
 /// The fiber that called `exit`, if one did. It goes on as an ordinary thread, and never ends.
 [[nodiscard]] FiberHead* exitingFiber() noexcept;
 
