@@ -8,15 +8,14 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <array>
 #include <bit>
 #include <cerrno>
 #include <cstring>
 #include <span>
-#include <string>
 
 #include "handles.hpp"
 #include "sched/src/base/kernel.hpp"
+#include "sched/src/base/thread_file.hpp"
 
 extern "C" void* __libc_stack_end;  // NOLINT(readability-identifier-naming)
 
@@ -34,9 +33,7 @@ int getOsScheduling(pthread_t thread, int* policy, sched_param* parameters) noex
 
 // Returns what `call` returns, which is the number of a read or a write.
 long transferName(pthread_t thread, long call, const char* text, std::size_t size) noexcept {
-  const std::string id = std::to_string(kernelIdOf(thread));  // Too short to be allocated.
-  std::array<char, 48> path{"/proc/self/task/"};
-  std::strcat(std::strcat(path.data(), id.c_str()), "/comm");  // NOLINT: it fits.
+  const auto path = threadFile(kernelIdOf(thread), "comm");
   const long file = systemCall(SYS_openat, AT_FDCWD, path.data(), O_RDWR | O_CLOEXEC);
   if (file < 0) return file;
   const long result = systemCall(call, file, text, size);

@@ -4,11 +4,11 @@
 
 #include <algorithm>
 #include <charconv>
-#include <cstdio>
 #include <filesystem>
 #include <span>
 
 #include "sched/src/base/kernel.hpp"
+#include "sched/src/base/thread_file.hpp"
 
 namespace weft::detail::proc {
 namespace {
@@ -32,12 +32,6 @@ class ProcFile {
  private:
   long descriptor_;
 };
-
-std::array<char, 48> threadFile(pid_t thread, const char* name) noexcept {
-  std::array<char, 48> path{};
-  std::snprintf(path.data(), path.size(), "/proc/self/task/%d/%s", thread, name);
-  return path;
-}
 
 // Removes the first word from `text`, and returns it.
 std::string_view takeWord(std::string_view& text) noexcept {
