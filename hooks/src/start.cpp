@@ -53,10 +53,7 @@ const char* findObstacle() noexcept {
 
 // A sanitizer keeps state for the OS thread between any two instructions. Valgrind has signal
 // frames of its own, which cannot be moved to another stack.
-bool underChecker() noexcept {
-  return __sanitizer_start_switch_fiber || __tsan_acquire || __lsan_ignore_object ||
-         valgrind::running();
-}
+bool underChecker() noexcept { return detail::hasSanitizer() || valgrind::running(); }
 
 // Before the program's constructors, also when this is linked from an archive.
 [[gnu::constructor(101)]] void start() noexcept {

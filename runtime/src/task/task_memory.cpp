@@ -122,7 +122,7 @@ struct FreeAtThreadEnd {
 };
 
 // A sanitizer must see every block come and go.
-bool cachesBlocks() noexcept { return !__asan_unpoison_memory_region && !__tsan_acquire; }
+bool cachesBlocks() noexcept { return !hasAsanOrTsan(); }
 
 Caches* newCaches() noexcept { return cachesBlocks() ? new (std::nothrow) Caches : nullptr; }
 

@@ -32,6 +32,12 @@ extern "C" {
 
 namespace weft::detail {
 
+/// Whether the program has a sanitizer that checks each access to memory.
+inline bool hasAsanOrTsan() noexcept { return __sanitizer_start_switch_fiber || __tsan_acquire; }
+
+/// Whether the program has one of those, or LeakSanitizer alone.
+inline bool hasSanitizer() noexcept { return hasAsanOrTsan() || __lsan_ignore_object; }
+
 /// Tells TSan of an order that the kernel provides.
 inline void tsanRelease(void* address) noexcept {
   if (__tsan_release) [[unlikely]]

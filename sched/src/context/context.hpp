@@ -89,7 +89,7 @@ class ContextSwitcher {
   // The usual case needs no loop and no call: no sanitizer, a thread pointer that user code may
   // write, and at most these words to lend.
   bool usual_ = false;
-  bool sanitized_ = __sanitizer_start_switch_fiber || __tsan_switch_to_fiber;
+  bool sanitized_ = hasAsanOrTsan();
   std::array<glibc::Offset, 2> lentWords_{};
   FloatingPointControls initialControls_;
 };

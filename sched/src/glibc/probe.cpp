@@ -287,7 +287,7 @@ ProbeResult probeThread(const Layout& layout) {
   result.libcBlock = libc->range;
 
   findDescriptorFields(layout, seen, result);
-  if (seen.tsanFiber || __sanitizer_start_switch_fiber || __lsan_ignore_object) {
+  if (hasSanitizer()) {
     findSanitizerState(layout, seen, modules, result);
   } else {
     findAllocatorState(layout, seen, modules, result);

@@ -21,17 +21,14 @@ namespace {
 // memory only in the threads that use it.
 constexpr Offset comparedChunk = 4096;
 
-bool sanitizerInterceptsCopies() noexcept {
-  return __sanitizer_start_switch_fiber || __tsan_acquire;
-}
-
+// ASan and TSan intercept `memcmp` and `memcpy`, so under them bytes are handled one at a time.
 // To Valgrind, equal bytes may still differ in whether they have been initialised.
 WEFT_UNSANITIZED bool sameBytes(ThreadPointer a, ThreadPointer b, Range range) noexcept {
   if (valgrind::running()) [[unlikely]]
     return false;
   const auto* first = &a.at<volatile std::byte>(range.begin);
   const auto* second = &b.at<volatile std::byte>(range.begin);
-  if (!sanitizerInterceptsCopies()) [[likely]]
+  if (!hasAsanOrTsan()) [[likely]]
     return std::memcmp(&a.at<std::byte>(range.begin), &b.at<std::byte>(range.begin),
                        range.size()) == 0;
   for (std::size_t i = 0; i < range.size(); ++i) {
@@ -41,7 +38,7 @@ WEFT_UNSANITIZED bool sameBytes(ThreadPointer a, ThreadPointer b, Range range) n
 }
 
 WEFT_UNSANITIZED void copyChunk(ThreadPointer from, ThreadPointer to, Range range) noexcept {
-  if (!sanitizerInterceptsCopies()) [[likely]] {
+  if (!hasAsanOrTsan()) [[likely]] {
     std::memcpy(&to.at<std::byte>(range.begin), &from.at<std::byte>(range.begin), range.size());
     return;
   }
