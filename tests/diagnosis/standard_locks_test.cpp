@@ -144,6 +144,37 @@ TEST_F(StandardDeadlock, AHolderComesBeforeThoseThatWaitForIt) {
   EXPECT_EQ(snapshot.groups[1].threads.at(0).blocker, holder.id());
 }
 
+TEST(Dump, NamesAnOrdinaryThreadToWhichASharedMutexWasHanded) {
+  SharedMutex mutex;
+  Latch holds(1);
+  Latch release(1);
+  std::unique_lock first(mutex);
+  std::thread heir = startOrdinary("heir", [&] {
+    const std::lock_guard held(mutex);
+    holds.countDown();
+    release.wait();
+  });
+  const auto ordinaryThread = [](const ThreadSnapshot& snapshot) {
+    for (const StackGroup& group : snapshot.ordinaryThreads) {
+      for (const ThreadInfo& thread : group.threads) {
+        if (thread.name == "heir") return thread;
+      }
+    }
+    return ThreadInfo();
+  };
+  awaitState([&] { return ordinaryThread(snapshotThreads(Stacks::none)).blocker != 0; });
+  first.unlock();
+  holds.wait();
+  const auto reader = startVirtual("reader", [&] { const std::shared_lock held(mutex); });
+  awaitRest(1);
+  const ThreadSnapshot snapshot = snapshotThreads(Stacks::none);
+  release.countDown();
+  heir.join();
+  reader.join();
+  EXPECT_NE(ordinaryThread(snapshot).id, 0U);
+  EXPECT_EQ(groupOf(snapshot, "reader").threads.at(0).blocker, ordinaryThread(snapshot).id);
+}
+
 TEST(Frames, OfWeftAndOfInvokeAreLeftOutUnlessAskedFor) {
   Channel<int> channel(0);
   const std::function<void()> body = [&] { channel.receive(); };

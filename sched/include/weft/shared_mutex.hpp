@@ -27,6 +27,7 @@ class WEFT_API SharedMutex {
 
  private:
   enum class Access : bool { read, write };
+  struct Request;
 
   static constexpr std::uint64_t hasWaiters = 1;
   static constexpr std::uint64_t writing = 2;

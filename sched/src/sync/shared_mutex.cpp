@@ -12,6 +12,12 @@ namespace weft {
 
 using namespace detail;
 
+// What a waiter asks for. The thread that grants it cannot find out an ordinary thread's id itself.
+struct SharedMutex::Request {
+  Access access;
+  std::uint64_t thread;
+};
+
 bool SharedMutex::admits(std::uint64_t state, Access access) noexcept {
   return access == Access::write ? state == 0 : (state & (hasWaiters | writing)) == 0;
 }
@@ -35,7 +41,8 @@ void SharedMutex::acquire(Access access) noexcept {
     std::uint64_t state = state_.load();
     if (admits(state, access) || !state_.compare_exchange_strong(state, state | hasWaiters))
       continue;
-    Waiter waiter(Parker::current(), &access);
+    Request request{access, Parker::idOfCaller()};
+    Waiter waiter(Parker::current(), &request);
     parkIn(waiters_, waiter, held,
            {.reason = WaitReason::mutex, .cancellable = Cancellable::no, .awaited = &writer_});
     return tsanAcquireIfUninstrumented(this);
@@ -52,12 +59,12 @@ void SharedMutex::release(Access access) noexcept {
   const LockGuard held(queueLock_);
   std::uint64_t state = 0;
   while (!waiters_.empty()) {
-    const Access wanted = *static_cast<Access*>(waiters_.front()->payload);
-    if (!admits(state, wanted)) break;
-    state += shareOf(wanted);
+    const Request wanted = *static_cast<Request*>(waiters_.front()->payload);
+    if (!admits(state, wanted.access)) break;
+    state += shareOf(wanted.access);
     // Named only once it no longer waits, or a dump could find it waiting for itself.
-    Waiter* next = wakeups.claimOne(waiters_);
-    if (wanted == Access::write) setWriter(Fiber::idOf(next->parker.fiber()));
+    wakeups.claimOne(waiters_);
+    if (wanted.access == Access::write) setWriter(wanted.thread);
   }
   state_.store(waiters_.empty() ? state : state | hasWaiters);
 }
