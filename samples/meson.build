@@ -11,7 +11,7 @@ endif
 heavy = ['debug=false']
 
 durations = declare_dependency(
-  link_with: static_library('durations', 'common/durations.cpp', build_by_default: false),
+  link_with: static_library('durations', 'common/durations.cpp', dependencies: weft_core_dep, build_by_default: false),
   include_directories: '.',
   dependencies: needs['CLI11'])
 

@@ -69,6 +69,7 @@ core_sources += files(
   'src/sync/write_gate.cpp',
   'src/testclock/test_clock_driver.cpp',
   'src/time/delay_scheduler.cpp',
+  'src/time/parse_duration.cpp',
   'src/time/timer_wheel.cpp',
 )
 

@@ -11,6 +11,15 @@ using std::chrono::hours;
 using std::chrono::nanoseconds;
 using std::chrono::steady_clock;
 
+TEST(Duration, IsParsedWithUnits) {
+  EXPECT_EQ(parseDuration("500ms").nanoseconds(), 500ms);
+  EXPECT_EQ(parseDuration("1.1").nanoseconds(), 1100ms);
+  EXPECT_EQ(parseDuration("1d 2h30min 7us").nanoseconds(), 26h + 30min + 7us);
+  EXPECT_EQ(parseDuration("1e300d").nanoseconds(), nanoseconds::max());
+  for (const char* text : {"", "ms", "5x", "1s5", "-1s", "1m-5s", "nan", "inf", "1e999"})
+    EXPECT_THROW(static_cast<void>(parseDuration(text)), std::invalid_argument) << text;
+}
+
 TEST(Duration, RoundsUpAndSaturates) {
   using Picoseconds = std::chrono::duration<long, std::pico>;
   using Unsigned = std::chrono::duration<std::uint64_t, std::nano>;

@@ -3,6 +3,7 @@
 #include <chrono>
 #include <cstdint>
 #include <ratio>
+#include <string_view>
 #include <type_traits>
 #include <utility>
 #include <weft/detail/export.hpp>
@@ -41,5 +42,9 @@ class Duration {
 
   std::chrono::nanoseconds length_{0};
 };
+
+/// Reads `500ms`, `5s`, `1.5m` or `1h30m`, and a plain number as seconds. The units are `d`, `h`,
+/// `m` or `min`, `s`, `ms` and `us`. Throws `std::invalid_argument` for anything else.
+[[nodiscard]] WEFT_API Duration parseDuration(std::string_view text);
 
 }  // namespace weft
