@@ -1,6 +1,7 @@
-// A client sends one line: overview, dump, json, metrics, trace, or stacks and a row. "all " before
-// it keeps Weft's own frames. It gets the line "ok" and the document, or a line with what is wrong.
-// A trace lasts until the client sends more or stops sending, and at most a minute.
+// A client sends one line: overview, dump, json, metrics, trace, or stacks and a row's key. "all "
+// before it keeps Weft's own frames. It gets the line "ok" and the document, or a line with what is
+// wrong. Before those, the line "tracing" says that a trace has begun. That lasts until the client
+// sends more or stops sending, and at most a minute.
 
 #include <unistd.h>
 
@@ -17,7 +18,7 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr std::size_t maxRequest = 4096;
-constexpr auto timeToAsk = 2s;
+constexpr auto timeToAsk = 10s;
 constexpr auto timeToTakeAnswer = 30s;
 constexpr auto maxTrace = 60s;
 constexpr auto pauseWithoutDescriptors = 1s;
@@ -39,6 +40,7 @@ std::string answerTo(UnixStream& client) {
   if (request != "trace")
     throw std::invalid_argument("ask for overview, dump, json, metrics, trace or stacks");
   Trace trace;
+  client.writeAll("tracing\n", timeToTakeAnswer);
   std::error_code over;
   reader.readLine(maxRequest, maxTrace, over);
   return traceJson(trace.stop());

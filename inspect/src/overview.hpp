@@ -9,7 +9,8 @@ namespace weft::detail {
 /// What weft-top shows, as JSON.
 std::string overviewJson();
 
-/// A dump of the threads in one row of that. `row` is a JSON array of its name, state and wait.
-std::string stacksOfRow(std::string_view row, Frames frames);
+/// A dump of the threads in the row that has this `key`, and of all that are in a deadlock with
+/// them.
+std::string stacksOfRow(std::string_view key, Frames frames);
 
 }  // namespace weft::detail

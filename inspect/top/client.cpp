@@ -9,6 +9,7 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr auto patience = 90s;
+constexpr std::size_t maxStatusLine = 4096;
 
 weft::UnixStream connectTo(const std::string& target) {
   const bool isProcess = !target.empty() && target.size() < 10 &&
@@ -27,22 +28,38 @@ weft::UnixStream connectTo(const std::string& target) {
   return stream;
 }
 
+// Throws the process's reason if its next line is not the expected one.
+void expectLine(weft::BufferedReader& reader, std::string_view expected) {
+  const std::string line = reader.readLine(maxStatusLine, patience).value_or("");
+  if (line != expected)
+    throw std::runtime_error(line.empty() ? "the process gave no answer" : line);
+}
+
+std::string readDocument(weft::BufferedReader& reader) {
+  expectLine(reader, "ok");
+  std::string document;
+  std::array<char, 65536> part{};
+  while (const std::size_t size = reader.read(part, patience)) document.append(part.data(), size);
+  return document;
+}
+
 }  // namespace
 
-std::string ask(const std::string& target, const std::string& request,
-                std::chrono::duration<double> hold) {
+std::string ask(const std::string& target, const std::string& request) {
   weft::UnixStream stream = connectTo(target);
   stream.writeAll(request + '\n', patience);
-  weft::this_thread::sleepFor(hold);
-  stream.shutdownWrite();
+  weft::BufferedReader reader(stream);
+  return readDocument(reader);
+}
 
-  std::string answer;
-  std::array<char, 65536> part{};
-  while (const std::size_t size = stream.read(part, patience)) answer.append(part.data(), size);
-  const std::string status = answer.substr(0, answer.find('\n'));
-  if (status != "ok")
-    throw std::runtime_error(status.empty() ? "the process gave no answer" : status);
-  return answer.erase(0, status.size() + 1);
+std::string takeTrace(const std::string& target, std::chrono::nanoseconds length) {
+  weft::UnixStream stream = connectTo(target);
+  stream.writeAll("trace\n", patience);
+  weft::BufferedReader reader(stream);
+  expectLine(reader, "tracing");
+  weft::this_thread::sleepFor(length);
+  stream.shutdownWrite();
+  return readDocument(reader);
 }
 
 }  // namespace top

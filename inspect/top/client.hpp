@@ -5,9 +5,11 @@
 
 namespace top {
 
-/// Asks a process's `Inspector`. `target` is a process id or a socket's path. For a trace, `hold`
-/// is how long it lasts. Throws with a message for the user.
-std::string ask(const std::string& target, const std::string& request,
-                std::chrono::duration<double> hold = {});
+/// Asks a process's `Inspector`. `target` is a process id or a socket's path. Throws with a message
+/// for the user.
+std::string ask(const std::string& target, const std::string& request);
+
+/// The same for a trace. Its `length` counts from when the process begins to record.
+std::string takeTrace(const std::string& target, std::chrono::nanoseconds length);
 
 }  // namespace top

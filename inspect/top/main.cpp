@@ -17,7 +17,8 @@
 
 namespace {
 
-using Seconds = std::chrono::duration<double>;
+using namespace std::chrono_literals;
+using std::chrono::nanoseconds;
 
 class Screen {
  public:
@@ -52,25 +53,41 @@ class Screen {
   }
 };
 
-void watch(const std::string& target, Seconds interval) {
+void watch(const std::string& target, nanoseconds interval) {
   using Clock = std::chrono::steady_clock;
   top::Session session(target);
   const Screen screen;
-  for (Seconds pause = std::min(interval, Seconds(0.2));; pause = interval) {
+  for (auto pause = std::min<nanoseconds>(interval, 200ms);; pause = interval) {
     for (const auto due = Clock::now() + pause; Clock::now() < due;) {
-      Screen::show(session.lines(static_cast<std::size_t>(LINES)));
-      timeout(std::max(static_cast<int>(Seconds(due - Clock::now()).count() * 1000), 0) + 1);
+      Screen::show(session.lines(static_cast<std::size_t>(LINES), static_cast<std::size_t>(COLS)));
+      timeout(std::max(static_cast<int>((due - Clock::now()) / 1ms), 0) + 1);
       if (const int key = getch(); key != ERR && !session.press(key)) return;
     }
     session.refresh();
   }
 }
 
-void printOnce(const std::string& target, Seconds interval) {
+void printOnce(const std::string& target, nanoseconds interval) {
   const std::string before = top::ask(target, "overview");
   weft::this_thread::sleepFor(interval);
   for (const top::Line& line : top::layOut(before, top::ask(target, "overview"), SIZE_MAX, {}))
     std::cout << line.text << '\n';
+}
+
+// `min` and `max` are written as the user would write them.
+CLI::Option* addDuration(CLI::App& app, const std::string& names, nanoseconds& length,
+                         const std::string& meaning, const char* min, const char* max) {
+  auto set = [name = names.substr(names.find("--")), &length, min, max](const std::string& text) {
+    try {
+      length = weft::parseDuration(text).nanoseconds();
+    } catch (const std::invalid_argument& flaw) {
+      throw CLI::ValidationError(name, flaw.what());
+    }
+    if (length < weft::parseDuration(min).nanoseconds() ||
+        length > weft::parseDuration(max).nanoseconds())
+      throw CLI::ValidationError(name, std::string("give a duration from ") + min + " to " + max);
+  };
+  return app.add_option_function<std::string>(names, set, meaning)->type_name("DURATION");
 }
 
 }  // namespace
@@ -80,12 +97,12 @@ int main(int argc, char** argv) try {
       "Shows the carriers, virtual threads and executors of a process that has a weft::Inspector. "
       "The last line of the view names its keys.");
   std::string target;
-  double interval = 1;
-  double traceLength = 0;
+  nanoseconds interval = 1s;
+  nanoseconds traceLength{};
   app.add_option("process", target, "Its id, or the path of its socket")->required();
-  app.add_option("-i,--interval", interval, "Seconds between looks")
-      ->check(CLI::Range(0.05, 3600.0))
-      ->capture_default_str();
+  addDuration(app, "-i,--interval", interval, "Between refreshes, such as 500ms or 2s", "50ms",
+              "1h")
+      ->default_str("1s");
   bool allFrames = false;
   app.add_flag("--all-frames", allFrames, "Keeps the frames of Weft and std::invoke in a dump");
   auto& instead = *app.add_option_group("Print and leave")->require_option(0, 1);
@@ -95,9 +112,8 @@ int main(int argc, char** argv) try {
   const auto* once = flag("--once", "The view, as is done when the output is no terminal");
   const std::array documents{flag("--dump", "A thread dump"), flag("--json", "The same as JSON"),
                              flag("--metrics", "The metrics")};
-  const auto* trace =
-      instead.add_option("--trace", traceLength, "A trace of that many seconds, for Perfetto")
-          ->check(CLI::Range(0.001, 60.0));
+  const auto* trace = addDuration(instead, "--trace", traceLength,
+                                  "A trace of that length, for Perfetto", "1ms", "1m");
   CLI11_PARSE(app, argc, argv);
 
   weft::configure({.carriers = 1});
@@ -106,11 +122,11 @@ int main(int argc, char** argv) try {
   if (document != documents.end()) {
     std::cout << top::ask(target, (allFrames ? "all " : "") + (*document)->get_single_name());
   } else if (*trace) {
-    std::cout << top::ask(target, "trace", Seconds(traceLength));
+    std::cout << top::takeTrace(target, traceLength);
   } else if (*once || !isatty(STDOUT_FILENO) || !isatty(STDIN_FILENO)) {
-    printOnce(target, Seconds(interval));
+    printOnce(target, interval);
   } else {
-    watch(target, Seconds(interval));
+    watch(target, interval);
   }
   if (!std::cout.flush()) throw std::runtime_error("cannot write the output");
 } catch (const std::exception& error) {

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <climits>
-#include <sstream>
 #include <utility>
 
 #include "client.hpp"
@@ -74,13 +73,11 @@ void Session::pressInStacks(int key) {
   if (key == escape || isEnter(key)) mode_ = Mode::tables;
   if (key == 'a') allFrames_ = !allFrames_;
   if (key == 'a' || key == 'r') loadStacks();
-  scrolled_ = moved(scrolled_, key, std::max<std::size_t>(stacks_.size(), 1) - 1);
+  scrolled_ = moved(scrolled_, key, SIZE_MAX);  // `lines` knows where the text ends.
 }
 
 void Session::loadStacks() {
-  std::istringstream text(ask(target_, (allFrames_ ? "all stacks " : "stacks ") + selected_));
-  stacks_.clear();
-  for (std::string line; std::getline(text, line);) stacks_.push_back({line});
+  stacks_ = ask(target_, (allFrames_ ? "all stacks " : "stacks ") + selected_);
   scrolled_ = 0;
   mode_ = Mode::stacks;
 }
@@ -95,24 +92,29 @@ std::string Session::keys() const {
          "  / filter" + (choices_.filter.empty() ? "" : ": " + choices_.filter);
 }
 
-std::vector<Line> Session::lines(std::size_t height) {
+std::vector<Line> Session::lines(std::size_t height, std::size_t width) {
   const std::size_t room = std::max<std::size_t>(height, 1) - 1;
   std::vector<Line> shown;
   if (mode_ == Mode::stacks) {
-    shown.assign(stacks_.begin() + static_cast<std::ptrdiff_t>(scrolled_), stacks_.end());
+    shown = layOutDump(stacks_, width);
+    scrolled_ = std::min(scrolled_, std::max(shown.size(), room) - room);
+    shown.erase(shown.begin(), shown.begin() + static_cast<std::ptrdiff_t>(scrolled_));
+    fitHeight(shown, room);
   } else {
     shown = layOut(before_, now_, room, choices_);
+    fitHeight(shown, room);
     kinds_.clear();
     for (const Line& line : shown) {
       if (!line.kind.empty()) kinds_.push_back(line.kind);
     }
     if (!kinds_.empty() && std::ranges::count(kinds_, selected_) == 0) selected_ = kinds_.front();
     for (Line& line : shown) {
-      if (!line.kind.empty() && line.kind == selected_)
-        line.text.front() = '>', line.style = Line::Style::selected;
+      if (line.kind.empty() || line.kind != selected_) continue;
+      line.text.front() = '>';
+      if (line.style == Line::Style::plain) line.style = Line::Style::selected;
     }
   }
-  shown.resize(room);
+
   shown.push_back({keys(), Line::Style::heading});
   return shown;
 }

@@ -18,7 +18,7 @@ class Session {
   /// Takes a key as curses gives it. Returns false if it means to leave.
   bool press(int key);
   /// Exactly `height` lines, of which the last names the keys.
-  [[nodiscard]] std::vector<Line> lines(std::size_t height);
+  [[nodiscard]] std::vector<Line> lines(std::size_t height, std::size_t width);
 
  private:
   enum class Mode { tables, typingFilter, stacks };
@@ -36,7 +36,7 @@ class Session {
   Mode mode_ = Mode::tables;
   std::vector<std::string> kinds_;  // Of the rows that were last shown.
   std::string selected_;
-  std::vector<Line> stacks_;
+  std::string stacks_;
   std::size_t scrolled_ = 0;
   bool allFrames_ = false;
 };

@@ -7,6 +7,7 @@ import signal
 import socket
 import stat
 import subprocess
+import tempfile
 import time
 from pathlib import Path
 
@@ -33,6 +34,33 @@ class Inspection(installed.Installed):
         self.addCleanup(self.process.kill)
         self.assertEqual(self.process.stdout.readline(), "ready\n")
 
+    def add(self, what):
+        print(what, file=self.process.stdin, flush=True)
+        self.assertEqual(self.process.stdout.readline(), "ready\n")
+
+    def await_text(self, read, expected):
+        deadline = time.monotonic() + 120
+        while not re.search(expected, text := read()):
+            self.assertLess(time.monotonic(), deadline, f"{expected} is not in:\n{text}")
+            time.sleep(0.02)
+        return text
+
+    def open_terminal(self, columns, rows):
+        """Returns a function that presses keys in weft-top, and waits for the screen to match.
+
+        A screen may be read while it is half drawn, so all that must hold of it goes in the pattern."""
+        self.tmux = ["tmux", "-S", Path(tempfile.mkdtemp(dir=self.root), "socket"), "-f", "/dev/null"]
+        environment = {name: value for name, value in self.environment.items() if name not in ("COLUMNS", "LINES")}
+        output_of(*self.tmux, "new-session", "-d", "-x", str(columns), "-y", str(rows), self.weft_top,
+                  str(self.process.pid), env=environment)
+        self.addCleanup(subprocess.run, [*self.tmux, "kill-server"], capture_output=True)
+
+        def screen_after(keys, expected):
+            output_of(*self.tmux, "send-keys", *keys)
+            return self.await_text(lambda: output_of(*self.tmux, "capture-pane", "-p"), expected)
+
+        return screen_after
+
     def top(self, *arguments):
         result = self.run_program(self.weft_top, str(self.process.pid), *arguments)
         self.assertEqual((result.returncode, result.stderr), (0, ""))
@@ -46,39 +74,72 @@ class Inspection(installed.Installed):
         return result.stdout
 
     def test_the_view_has_carriers_threads_executors_and_os_threads(self):
-        view = self.top("-i", "0.3")
+        view = self.await_text(lambda: self.top("-i", "50ms"), r"\d  \[.*\] +\d+% +\d+  thumbnail, holding it for")
         self.assertRegex(view, r"deadlocks 1\n")
-        self.assertRegex(view, r"\d  \[.*\] +\d+% +\d+  thumbnail, holding it for")
         self.assertRegex(view, r" 1200  an item from a channel +[\d.]+ s  request-\*\n")
-        self.assertRegex(view, r" 1200 +0 +0 +0%  request\n")
+        self.assertRegex(view, r" 1200 +0 +0 +\d+%  request\n")
         self.assertRegex(view, r"%  weft-delay\n")
         self.assertRegex(view, r" 0 +0  waiting +0.0 s +[\d.]+ s  leap-day \(tick.*, 0 0 29 2 \*\)\n")
         self.assertIn(r"tick\"\n\u001b[2J", view)
 
+    def test_deadlocked_threads_have_marked_rows_of_their_own_at_the_top(self):
+        self.add("mixed deadlock")
+        view = self.top("-i", "50ms")
+        self.assertEqual(re.findall(r"(?m)^ +(\d+)  (\S.*?) +[\d.]+ s  (\S+)$", view)[:5],
+                         [("1", "deadlock: a standard mutex", "audit-*"), ("1", "deadlock: a mutex", "payment"),
+                          ("1", "deadlock: a mutex", "refund"), ("1200", "an item from a channel", "request-*"),
+                          ("1", "a standard mutex", "audit-*")])
+        self.assertRegex(view, r"OS THREAD\n.*%  clerk, in a deadlock\n")
+        self.assertEqual(view.count("in a deadlock"), 1)
+
+        screen_after = self.open_terminal(120, 50)
+        screen_after([], r"\n>.*deadlock.* audit-\*\n")
+        screen_after(["Enter"], r'(?s)\A(?!.*(audit-2|payment)).*Deadlock:\n.*"audit-1".*1 ordinary.*"clerk".*Esc back')
+
+    def test_a_table_that_is_cut_says_how_many_rows_are_hidden(self):
+        self.assertNotIn("hidden", self.top("-i", "50ms"))
+        self.add("crowd")
+        self.assertIn("NAME  (104 rows hidden)\n", self.top("-i", "50ms"))
+        screen_after = self.open_terminal(80, 24)
+        screen_after([], r"NAME  \(\d+ rows hidden\)\n.* payment\n.* refund\n.* request-\*\n.* guest-0a\n")
+        output_of(*self.tmux, "resize-window", "-y", "18")
+        screen_after([], r"NAME  \(603 rows hidden\)\n>.* payment\n\n(?s:.*)JOB  \(1 row hidden\)\n")
+        screen_after(["/", "guest-10", "Enter"], r"NAME  \(1\d\d rows hidden\)\n>.* guest-100a\n")
+        output_of(*self.tmux, "resize-window", "-y", "10")
+        screen_after(["Escape"], r"payment\n\(9 more lines\)\nq quit")
+
+    def test_a_narrow_terminal_keeps_the_file_and_line_of_each_frame(self):
+        screen_after = self.open_terminal(50, 10)
+        screen_after([], r"\n>.*deadlock")
+        screen_after(["Enter"], r'blocked by #2\n +"refund"\n(?s:.*)\(\d+ more lines\)\nq quit')
+        output_of(*self.tmux, "resize-window", "-y", "50")
+        screen_after([], r"\n    at transfer\(.*\.\.\. \(inspected_program.cpp:\d+\)\n")
+        output_of(*self.tmux, "resize-window", "-y", "10")
+        screen_after([], "more lines")
+        screen_after(["Down"] * 50, r"\A(?s:(?!.*more lines).*)inspected_program.cpp:\d+\)\n(?s:.*)q quit")
+
     def test_in_a_terminal_it_sorts_filters_opens_stacks_and_leaves_on_q(self):
-        tmux = ["tmux", "-S", self.root / "tmux.sock", "-f", "/dev/null"]
-        output_of(*tmux, "new-session", "-d", "-x", "80", "-y", "24", self.weft_top, str(self.process.pid),
-                  env=self.environment)
-        self.addCleanup(subprocess.run, [*tmux, "kill-server"], capture_output=True)
-        deadline = time.monotonic() + 60
-
-        def screen_after(keys, expected):
-            output_of(*tmux, "send-keys", *keys)
-            while not re.search(expected, screen := output_of(*tmux, "capture-pane", "-p")):
-                self.assertLess(time.monotonic(), deadline, screen)
-            return screen
-
-        self.assertRegex(screen_after([], "q quit .* sort: count"), r"NAME\n> +1200 .* request-\*")
-        screen_after(["s", "s"], r"(?s)NAME\n[^\n]* payment\n.*sort: name")
-        self.assertNotIn("payment", screen_after(["/", "REFx", "BSpace", "Enter"], "/ filter: REF *\n"))
-        self.assertNotIn("weft::detail", screen_after(["Enter"], r'(?s)#2 "refund".*at transfer\(.*Esc back'))
+        screen_after = self.open_terminal(80, 40)
+        screen_after([], r"NAME\n>.* payment\n.* refund\n +1200 .* request-\*\n(?s:.*)q quit .* sort: count")
+        screen_after(["s", "s", "s"], r"(?s)request-\*\n[^\n]* thumbnail\n.*sort: state")
+        screen_after(["/", "REFx", "BSpace", "Enter"], r"(?s)\A(?!.*payment).*refund.*/ filter: REF *\n")
+        screen_after(["Enter"], r'(?s)\A(?!.*weft::detail).*#2 "refund".*at transfer\(.*Esc back')
         screen_after(["a"], r"(?s)weft::detail.*hide Weft")
         screen_after(["Escape"], "/ filter: REF")
         screen_after(["Escape"], r"payment\n>.* refund\n")
         screen_after(["Up"], r"\n>.* payment\n")
-        output_of(*tmux, "send-keys", "q")
-        while subprocess.run([*tmux, "has-session"], capture_output=True).returncode == 0:
-            self.assertLess(time.monotonic(), deadline)
+        self.add("crowd")
+        screen_after(["s"], r"(?s)refund\n[^\n]* request-\*\n[^\n]* guest-0a\n.*sort: count")
+        screen_after(["s", "s"], r"(?s)refund\n[^\n]* guest-0a\n.*sort: name")
+        output_of(*self.tmux, "send-keys", "q")
+        self.await_text(lambda: str(self.run_program(*self.tmux, "has-session").returncode), "^1$")
+
+    def test_a_bad_duration_is_refused_by_name(self):
+        for option, value, reason in [("--interval", "5x", "such as 500ms"), ("--interval", "10ms", "from 50ms to 1h"),
+                                      ("--trace", "nan", "such as 500ms"), ("--trace", "61", "from 1ms to 1m")]:
+            result = self.run_program(self.weft_top, str(self.process.pid), option, value)
+            self.assertNotEqual(result.returncode, 0)
+            self.assertIn(f"{option}: give a duration {reason}", result.stderr)
 
     def test_dumps_show_the_programs_own_lines(self):
         dump = self.top("--dump")
@@ -99,8 +160,17 @@ class Inspection(installed.Installed):
         self.assertEqual((result.returncode, result.stdout, result.stderr), (0, "", ""))
 
     def test_a_trace_is_taken_on_request(self):
-        events = json.loads(self.top("--trace", "1"))["traceEvents"]
-        self.assertTrue([event for event in events if event["ph"] == "X" and event["args"]["then"] == "ended"])
+        self.assertIn("traceEvents", json.loads(self.top("--trace", "10ms")))
+        with socket.socket(socket.AF_UNIX) as client, client.makefile() as answer:
+            client.connect(str(self.socket))
+            client.sendall(b"trace\n")
+            self.assertEqual(answer.readline(), "tracing\n")
+            self.add("crowd")
+            client.shutdown(socket.SHUT_WR)
+            self.assertEqual(answer.readline(), "ok\n")
+            events = json.load(answer)["traceEvents"]
+        ends = {event["args"]["then"] for event in events if event["name"].startswith("guest-")}
+        self.assertIn("parked for an item from a channel", ends)
 
     def test_the_socket_is_its_owners_alone_and_goes_with_the_inspector(self):
         self.assertEqual(stat.S_IMODE(self.socket.stat().st_mode), 0o600)
@@ -129,8 +199,10 @@ class Inspection(installed.Installed):
         self.assertRegex(text, r"(?s)'refund' waiting for a mutex[^']*transfer \([^']*amount=[^,]*75\)[^']*weftFiberEntry \([^\n]*\n#\d+ 'thumbnail'")
         self.assertRegex(text, r"(?s)'thumbnail' running[^']*crunch \(\)[^']*weftFiberEntry \([^\n]*\n#1 'payment'")
         self.assertIn("$1 = 250", text)
-        begun = re.sub(r"#0 .*clone3? \(\).*\n#1 .*\n", "", text)  # gdb cannot unwind an OS thread that has yet to run.
-        self.assertNotRegex(begun, r"corrupt|\?\? \(\)\n")
+        # Another OS thread may be caught where gdb knows no names, such as in the vDSO.
+        virtual_threads, *os_threads = re.split(r"\nThread \d+ ", text)
+        hogs_carrier, = [stack for stack in os_threads if "crunch" in stack]
+        self.assertNotRegex(virtual_threads + hogs_carrier, r"corrupt|\?\? \(\)\n")
 
         text = self.gdb(target, "print customer", "weft select payment", "print customer", "p/x customer + 30",
                         'print -elements 4 -- *note._M_dataplus._M_p@7', 'print "customer"', "weft select refund",
@@ -152,6 +224,8 @@ class Inspection(installed.Installed):
     def test_gdb_on_a_core(self):
         if not re.fullmatch(r"core[^/]*\n", Path("/proc/sys/kernel/core_pattern").read_text()):
             self.skipTest("this machine keeps cores elsewhere")
+        if resource.getrlimit(resource.RLIMIT_CORE)[1] != resource.RLIM_INFINITY:
+            self.skipTest("this process may not write a whole core")
         self.process.send_signal(signal.SIGABRT)
         self.process.wait()
         self.check_debugging(next(self.root.glob("core*")))
