@@ -48,16 +48,32 @@ TEST(TimeQuota, OfZeroOrForEver) {
 
 TEST(Quotas, ReachATaskThatNeverGivesWayAndLetItReturnWhatItHas) {
   for (const TaskOptions& options :
-       {TaskOptions{.timeQuota = 200ms}, TaskOptions{.cpuQuota = 5ms}}) {
+       {TaskOptions{.timeQuota = 20ms}, TaskOptions{.cpuQuota = 5ms}}) {
     auto pool = newVirtualThreadPool({.weight = 1});
-    auto partial = pool.submit(options, [] {
-      while (!this_thread::cancelled()) {
-      }
-      return reasonOf<Cancelled>(this_thread::checkpoint);
+    Latch onRealClock(1);
+    // It starts under the test clock, so that its time cannot be up before that.
+    auto partial = TestClock::run([&] {
+      auto task = pool.submit(options, [&] {
+        {
+          const Uncancellable quotaMayEndMeanwhile;
+          onRealClock.wait();
+        }
+        while (!this_thread::cancelled()) {
+        }
+        return reasonOf<Cancelled>(this_thread::checkpoint);
+      });
+      TestClock::settle();
+      return task;
     });
+    onRealClock.countDown();
     EXPECT_EQ(partial.get(), options.cpuQuota ? CancelReason::cpuQuota : CancelReason::timeQuota);
     EXPECT_GE(partial.times()->cpu, options.cpuQuota ? 5ms : 1ns);
   }
+}
+
+TEST(CpuQuota, NeverKeepsATaskFromStarting) {
+  auto pool = newVirtualThreadPool({.cpuQuota = 0s});
+  for (int i = 0; i < rounds(2000); ++i) ASSERT_EQ(pool.submit([i] { return i; }).get(), i);
 }
 
 TEST(CpuQuota, CountsChildrenAndNotWaits) {
@@ -228,8 +244,7 @@ TEST(CpuQuota, DoesNotReachDelayedAndPeriodicTasks) {
     scheduler.scheduleWithFixedDelay(computeForSomeSlices, 0s, 1ms);
     computeUntilCancelled();
   };
-  // On a busy machine the quota may run out before the body starts.
-  awaitState([&] { return !reasonOf<TaskCancelled>([&] { tenant.submit(request).get(); }); });
+  tenant.submit(request).get();
   overrun.countDown();
   for (int run = 0; run < 3; ++run) ended.acquire();
   EXPECT_EQ(cancelled, 0);

@@ -75,7 +75,7 @@ void ExecutorCore::moveTo(ExecutorTask& task, Stage stage) noexcept {
   if (stage == Stage::queued) queued_.pushBack(task);
 
   if (MeteredTask* metered = share_.load() ? task.metered() : nullptr) {
-    if (from == Stage::fresh) metered->startQuotas(timerShard());
+    if (from == Stage::fresh) metered->startTimeQuota(timerShard());
     if (stage == Stage::queued) metered->queuedSince = Clock::now();
     if (stage == Stage::onCaller || stage == Stage::ending) byKey_.remove(*metered);
   }

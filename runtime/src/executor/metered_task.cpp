@@ -19,11 +19,7 @@ Deadline MeteredTask::expiry() const noexcept {
   return options_.timeQuota ? Deadline::after(submitted_, *options_.timeQuota) : Deadline();
 }
 
-void MeteredTask::startQuotas(std::size_t timerShard) noexcept {
-  if (options_.cpuQuota) {
-    retain();
-    setLimit(options_.cpuQuota->nanoseconds(), cpuTimer_);
-  }
+void MeteredTask::startTimeQuota(std::size_t timerShard) noexcept {
   if (expiry().never()) return;
   retain();
   Scheduler::ifStarted()->delay().arm(timeTimer_, expiry().when(), timerShard);
@@ -47,8 +43,14 @@ void MeteredTask::run() noexcept {
     overQuota_.store(true);
     cancel(CancelReason::timeQuota);
   }
-  if (!cancelled()) started_.store(Clock::now());
-  ExecutorTask::run();
+  if (cancelled()) return endCancelled();
+  started_.store(Clock::now());
+  // No sooner, or a carrier that lost its CPU on the way here would use the quota up.
+  if (options_.cpuQuota) {
+    retain();
+    setLimit(options_.cpuQuota->nanoseconds(), cpuTimer_);
+  }
+  Task::run();  // NOLINT(bugprone-parent-virtual-call): the task has started, cancelled or not.
 }
 
 void MeteredTask::beforeEndIsKnown() noexcept {

@@ -8,7 +8,7 @@
 namespace weft::detail {
 
 /// An executor's task that has an account, times and perhaps quotas and a key. Each of its two
-/// timers holds a reference from the task's acceptance until it expires or is taken back.
+/// timers holds a reference from the start of its quota until it expires or is taken back.
 class MeteredTask final : public ExecutorTask, public Account {
  public:
   /// `options` has the quotas that hold for it.
@@ -25,8 +25,8 @@ class MeteredTask final : public ExecutorTask, public Account {
 
   [[nodiscard]] bool overQuota() const noexcept { return overQuota_.load(); }
 
-  /// Arms the quota timers. The executor calls it when it accepts the task.
-  void startQuotas(std::size_t timerShard) noexcept;
+  /// The executor calls it when it accepts the task.
+  void startTimeQuota(std::size_t timerShard) noexcept;
   /// Cancels the task from the delay scheduler's thread, which must run no user code.
   void cancelForQuota(CancelReason reason) noexcept;
   /// Call it for a task that will run only to end, so that it need not wait for its tenant's share.

@@ -64,7 +64,7 @@ class Account {
 
   [[nodiscard]] virtual bool ownerHasEnded() const noexcept = 0;
 
-  /// Before any of its threads starts. Once they have used that much, `alarm` is armed to expire.
+  /// Call it at most once. When its threads have used that much, `alarm` is armed to expire.
   void setLimit(Time limit, Timer& alarm) noexcept {
     limit_ = limit;
     alarm_.store(&alarm);
@@ -88,7 +88,7 @@ class Account {
   Tenant& tenant_;
   Priority priority_;
   std::atomic<bool> overdrawn_{false};  // Set once, by whoever handles the alarm.
-  Time limit_ = Time::max();
+  Time limit_ = Time::max();            // Published by the store to `alarm_`.
   std::atomic<Time> used_{};            // Written under the lock of `FairShares`.
   std::atomic<Timer*> alarm_{nullptr};  // Taken by whoever arms or removes it.
 };

@@ -201,8 +201,9 @@ void FairShares::charge(Account& account, Time time, Time refund) noexcept {
   for (Account* own : {&account, account.outer_}) {
     if (!own) continue;
     own->used_.store(own->used() + time, std::memory_order_relaxed);
-    Timer* alarm = own->used() < own->limit_ ? nullptr : own->alarm_.exchange(nullptr);
-    if (alarm) scheduler_.delay().arm(*alarm, Clock::now(), 0);
+    if (!own->alarm_.load() || own->used() < own->limit_) continue;
+    if (Timer* alarm = own->alarm_.exchange(nullptr))
+      scheduler_.delay().arm(*alarm, Clock::now(), 0);
   }
 }
 
