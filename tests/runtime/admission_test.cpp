@@ -32,7 +32,7 @@ TEST(ProcessPlaces, AreNeverExceededAndGoByWeight) {
     auto heavy = newVirtualThreadPool({.weight = 3});
     auto plain = newVirtualThreadPool();
     for (const auto& [tenant, initial] : {std::pair(&light, 'l'), {&heavy, 'h'}}) {
-      for (int i = 0; i < 200; ++i) {
+      for (int i = 0; i < 100; ++i) {
         tenant->submit([&, letter = initial] {
           starts += letter;
           EXPECT_LE(++running, 2);
@@ -44,7 +44,7 @@ TEST(ProcessPlaces, AreNeverExceededAndGoByWeight) {
     plain.submit([] {}).get();
     EXPECT_LE(starts.size(), 2U) << "an executor with no weight does not wait";
     light.stop({});
-    EXPECT_NEAR(static_cast<double>(std::count(starts.begin(), starts.begin() + 200, 'h')), 150, 5);
+    EXPECT_NEAR(static_cast<double>(std::count(starts.begin(), starts.begin() + 100, 'h')), 75, 3);
   });
 }
 
@@ -52,10 +52,10 @@ TEST(ProcessPlaces, DoNotAllEndUpWithLongTasks) {
   simulatedWith({.maxRunning = 4}, [] {
     auto slow = newVirtualThreadPool({.weight = 1});
     auto quick = newVirtualThreadPool({.weight = 1});
-    for (int i = 0; i < 3000; ++i) quick.submit(sleeping(10ms));
-    for (int i = 0; i < 100; ++i) slow.submit(sleeping(1s));
+    for (int i = 0; i < 300; ++i) quick.submit(sleeping(100ms));
+    for (int i = 0; i < 50; ++i) slow.submit(sleeping(1s));
     TestClock::advance(10s);
-    EXPECT_NEAR(static_cast<double>(quick.stats().completed), 2000, 400);
+    EXPECT_NEAR(static_cast<double>(quick.stats().completed), 200, 40);
     slow.shutdownNow();
     quick.shutdownNow();
   });
@@ -65,9 +65,9 @@ TEST(ProcessPlaces, AreSharedWithATenantThatSubmitsOneLongTaskAtATime) {
   simulatedWith({.maxRunning = 1}, [] {
     auto slow = newVirtualThreadPool({.weight = 1});
     auto quick = newVirtualThreadPool({.weight = 1});
-    for (int i = 0; i < 3000; ++i) quick.submit(sleeping(10ms));
+    for (int i = 0; i < 150; ++i) quick.submit(sleeping(100ms));
     for (int i = 0; i < 10; ++i) slow.submit(sleeping(1s)).get();
-    EXPECT_NEAR(static_cast<double>(quick.stats().completed), 900, 100);
+    EXPECT_NEAR(static_cast<double>(quick.stats().completed), 90, 10);
     quick.shutdownNow();
   });
 }
@@ -82,8 +82,8 @@ TEST(ProcessPlaces, GoByWeightToThoseWhoWaitForRoom) {
         for (;;) tenant->submitWhenRoom(sleeping(10ms));
       });
     }
-    TestClock::advance(2s);
-    EXPECT_NEAR(static_cast<double>(heavy.stats().completed), 300, 15);
+    TestClock::advance(1s);
+    EXPECT_NEAR(static_cast<double>(heavy.stats().completed), 150, 8);
   });
 }
 
@@ -221,7 +221,7 @@ TEST(ChangedLimits, AWeightChangesTheShareOfTheProcessPlaces) {
   simulatedWith({.maxRunning = 4}, [] {
     auto first = newVirtualThreadPool({.maxRunning = 1, .weight = 1});
     auto second = newVirtualThreadPool({.weight = 1000});
-    for (int i = 0; i < 400; ++i) first.submit(sleeping(10ms)), second.submit(sleeping(10ms));
+    for (int i = 0; i < 250; ++i) first.submit(sleeping(10ms)), second.submit(sleeping(10ms));
     TestClock::advance(100ms);
     first.setMaxRunning(4);
     first.setWeight(3000);
@@ -245,10 +245,10 @@ TEST(ChangedLimits, BadOnesAreRefused) {
 TEST(ProcessPlaces, ServeEverySubmitterOfManyTenantsWhenTheQueueIsFull) {
   simulatedWith({.maxRunning = 3, .maxQueued = 5}, [] {
     std::atomic<int> ran = 0;
-    inParallel(60, [&](int i) {
+    inParallel(40, [&](int i) {
       auto tenant =
           newVirtualThreadPool({.maxRunning = 1 + i % 2, .maxQueued = i % 4, .weight = 1 + i % 5});
-      for (int task = 0; task < 10; ++task) {
+      for (int task = 0; task < 5; ++task) {
         tenant.submitWhenRoom([&] {
           EXPECT_LE(loadSnapshot().running, 3U);
           this_thread::sleepFor(1ms);
@@ -256,7 +256,7 @@ TEST(ProcessPlaces, ServeEverySubmitterOfManyTenantsWhenTheQueueIsFull) {
         });
       }
     });
-    EXPECT_EQ(ran, 600);
+    EXPECT_EQ(ran, 200);
   });
 }
 

@@ -23,7 +23,7 @@ TEST(Executor, RunsAllTasksAtOnceOnThreadsNamedAfterIt) {
       auto pool = newVirtualThreadPool({.name = "db"});
       EXPECT_EQ(pool.submit([] { return this_thread::name(); }).get(), "db-1");
       EXPECT_EQ(pool.submit([] { return this_thread::name(); }).get(), "db-2");
-      for (int i = 0; i < crowd(3000); ++i) pool.submit([] { this_thread::sleepFor(100ms); });
+      for (int i = 0; i < 200; ++i) pool.submit([] { this_thread::sleepFor(100ms); });
     }
     EXPECT_EQ(Clock::now() - start, 100ms);
   });

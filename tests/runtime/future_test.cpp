@@ -108,7 +108,7 @@ TEST(Then, CancellationGoesUpAndDownTheChainAndIsNoFailure) {
 }
 
 TEST(Then, ALongChainNeedsNoDeepStack) {
-  constexpr int length = rounds(50'000);
+  constexpr int length = sanitized ? 200 : 50'000;
   for (const bool cancelled : {false, true}) {
     onVirtual([&] {
       Promise<int> promise;

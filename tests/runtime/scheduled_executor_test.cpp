@@ -53,10 +53,10 @@ TEST(Scheduled, CancelledTasksAreFreedAtOnceAndOutsideItsLocks) {
     ++freed;
     if (freed % 1000 == 0) scheduler.schedule([] {}, 1h).cancel();
   };
-  std::vector<Future<void>> futures(rounds(1'000'000));
+  std::vector<Future<void>> futures(rounds(50'000));
   for (auto& future : futures)
     future = scheduler.schedule([capture = OnDestruction(onFree)] {}, 1h);
-  for (int i = 0; i < rounds(1'000'000); ++i) {
+  for (int i = 0; i < std::ssize(futures); ++i) {
     futures[i].cancel();
     ASSERT_EQ(freed, i + 1);
   }

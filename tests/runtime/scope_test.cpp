@@ -192,32 +192,32 @@ TEST(Scope, CancellingNestedOnesTakesNoStackForEach) {
 }
 
 TEST(Scope, AStopCallbackThatCancelsAnotherThreadReachesItsChildrenAtOnce) {
-  Latch ready(2);
-  auto withChild = [](const std::function<void()>& child) {
-    return startVirtual([child] {
-      Scope scope;
-      scope.fork(child);
-      scope.join();
+  simulated([] {
+    auto withChild = [](const std::function<void()>& child) {
+      return startVirtual([child] {
+        Scope scope;
+        scope.fork(child);
+        scope.join();
+      });
+    };
+    std::stop_token otherChild;
+    const auto other = withChild([&] {
+      otherChild = this_thread::stopToken();
+      this_thread::sleepUntil({});
     });
-  };
-  std::stop_token otherChild;
-  const auto other = withChild([&] {
-    otherChild = this_thread::stopToken();
-    ready.countDown();
-    this_thread::sleepFor(1h);
-  });
-  const auto first = withChild([&] {
-    const std::stop_callback callback(this_thread::stopToken(), [&] {
-      other.cancel();
-      EXPECT_TRUE(otherChild.stop_requested());
+    const auto first = withChild([&] {
+      const std::stop_callback callback(this_thread::stopToken(), [&] {
+        other.cancel();
+        EXPECT_TRUE(otherChild.stop_requested());
+      });
+      this_thread::sleepUntil({});
     });
-    ready.countDown();
-    this_thread::sleepFor(1h);
+    // A thread that had yet to park could see its cancellation before its callbacks have run.
+    TestClock::settle();
+    first.cancel();
+    first.join();
+    other.join();
   });
-  ready.wait();
-  first.cancel();
-  first.join();
-  other.join();
 }
 
 }  // namespace

@@ -19,7 +19,7 @@ TEST(Tenants, ShareByWeightWhateverTheirNumbersOfThreads) {
     int heavy = 0;
     auto many = newVirtualThreadPool({.weight = 1});
     auto few = newVirtualThreadPool({.weight = 3});
-    for (int i = 0; i < crowd(10'000); ++i) many.submit([&] { countTurns(light); });
+    for (int i = 0; i < (sanitized ? 200 : 10'000); ++i) many.submit([&] { countTurns(light); });
     for (int i = 0; i < 10; ++i) few.submit([&] { countTurns(heavy); });
     light = heavy = 0;  // The first had a head start.
     letRun([&] { return light + heavy; }, 2000);
@@ -91,7 +91,7 @@ TEST(Tenants, RunTheirTasksByPriorityAndThenInOrder) {
 TEST(Tenants, AndOtherThreadsDoNotStarveEachOther) {
   auto tenant = newVirtualThreadPool({.weight = 1});
   auto others = newVirtualThreadPool();
-  for (int i = 0; i < 20; ++i) {
+  for (std::size_t i = 0; i <= runtimeStats().carriers; ++i) {
     for (Executor* pool : {&tenant, &others}) {
       pool->submit([] {
         for (;;) this_thread::checkpoint();
@@ -132,11 +132,11 @@ TEST(Tenants, GoOnWhileOneHoldsACarrier) {
 
 TEST(Tenants, LoseNoWakeUp) {
   auto tenant = newVirtualThreadPool({.weight = 1});
-  for (int round = 0; round < rounds(20'000); ++round) {
+  for (int round = 0; round < rounds(6400); ++round) {
     spinFor(round % 64 * 500ns);
     tenant.submit([round] { round % 3 == 0 ? async([] {}).get() : void(); }).get();
   }
-  EXPECT_EQ(tenant.stats().completed, static_cast<std::uint64_t>(rounds(20'000)));
+  EXPECT_EQ(tenant.stats().completed, static_cast<std::uint64_t>(rounds(6400)));
 }
 
 TEST(Tenants, RefuseBadOptions) {

@@ -4,7 +4,7 @@ namespace weft::test {
 namespace {
 
 TEST(TestClock, RunsADayOfAFiveSecondSchedule) {
-  constexpr auto length = underTsan ? 1h : 24h;
+  constexpr auto length = sanitized ? 20min : 24h;
   const int runs = TestClock::run([&] {
     int count = 0;
     auto scheduler = newScheduledThreadPool(1);

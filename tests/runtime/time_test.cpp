@@ -131,6 +131,7 @@ TEST(Time, ANewEarliestDeadlineWakesTheDelayScheduler) {
     EXPECT_EQ(scheduler.schedule([i] { return i; }, 100us).get(), i);
   }
   distant.cancel();
+  distant.join();
 }
 
 }  // namespace

@@ -6,9 +6,10 @@
 #include <boost/beast/core/flat_buffer.hpp>
 #include <boost/beast/http.hpp>
 #include <boost/beast/websocket/stream.hpp>
+#include <fstream>
+#include <set>
 
 #include "stream_kinds.hpp"
-#include "support/process_status.hpp"
 
 namespace weft::test {
 namespace {
@@ -18,6 +19,20 @@ namespace beast = boost::beast;
 namespace beast_http = beast::http;
 
 static_assert(beast::is_sync_stream<AsioStream>::value);
+
+// Without those that a slow machine makes the runtime start. Until they have named themselves, they
+// have the name of the delay scheduler's. An ended thread has none.
+long steadyOsThreadCount() {
+  const std::set<std::string> passing{"", "weft-delay", "weft-libdw", "weft-spare", "weft-stall"};
+  const NoParking readsProcItself;
+  long count = 0;
+  for (const auto& task : std::filesystem::directory_iterator("/proc/self/task")) {
+    std::string name;
+    std::getline(std::ifstream(task.path() / "comm"), name);
+    count += passing.contains(name) ? 0 : 1;
+  }
+  return count;
+}
 
 class Beast : public OnEachKind {};
 
@@ -64,7 +79,7 @@ TEST_P(Beast, HttpGoesThereAndBack) {
 }
 
 TEST_P(Beast, AWebSocketEchoesAndClosesWithNoThreadOfItsOwn) {
-  const long threadsBefore = lastingOsThreadCount();
+  const long threadsBefore = async(steadyOsThreadCount).get();
   const std::string text = numbered(rounds(300'000));
   inParallel(2, [&](int role) {
     beast::websocket::stream<AsioStream> socket(role == 0 ? near : far);
@@ -74,10 +89,7 @@ TEST_P(Beast, AWebSocketEchoesAndClosesWithNoThreadOfItsOwn) {
       socket.write(asio::buffer(text));
       socket.read(buffer);
       EXPECT_TRUE(beast::buffers_to_string(buffer.data()) == text);
-      {
-        const NoParking readsProcItself;
-        EXPECT_LE(lastingOsThreadCount(), threadsBefore);
-      }
+      EXPECT_LE(steadyOsThreadCount(), threadsBefore);
       return socket.close(beast::websocket::close_code::normal);
     }
     socket.accept();

@@ -37,7 +37,11 @@ Outcome converse(const TlsClientOptions& client, const TlsServerOptions& server,
 
 class Tls : public testing::Test {
  protected:
-  Identity identity;
+  static void SetUpTestSuite() { shared.emplace(); }
+  static void TearDownTestSuite() { shared.reset(); }
+
+  static inline std::optional<Identity> shared;
+  const Identity& identity = *shared;
   TlsClientOptions trusting{.caFile = identity.certificate};
   TlsServerOptions serving{identity.certificate, identity.key};
 };

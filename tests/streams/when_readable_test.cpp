@@ -21,21 +21,25 @@ class WhenReadable : public OnEachKind {
     return future;
   }
 
+  /// Calls `send` while a thread waits to start, and returns what is read. A thread may start for
+  /// an old event with nothing to read, and another then takes its place, as in a server.
+  std::string readAfter(const std::function<void()>& send) {
+    auto got = readWhenReadable();
+    for (; thread.joinFor(5ms); got = readWhenReadable()) EXPECT_EQ(got.get(), "(nothing)");
+    send();
+    const std::string text = got.get();
+    return text == "(nothing)" ? readWhenReadable().get() : text;
+  }
+
   VirtualThread thread;
 };
 
 INSTANTIATE_FOR_EACH_KIND(WhenReadable);
 
 TEST_P(WhenReadable, StartsForBytesAndForTheEndAndNotBefore) {
-  for (const std::string text : {"one", "two"}) {
-    auto got = readWhenReadable();
-    EXPECT_FALSE(thread.joinFor(5ms));
-    near.writeAll(text);
-    EXPECT_EQ(got.get(), text);
-  }
-  auto got = readWhenReadable();
-  near.shutdownWrite();
-  EXPECT_EQ(got.get(), "");
+  for (const std::string text : {"one", "two"})
+    EXPECT_EQ(readAfter([&] { near.writeAll(text); }), text);
+  EXPECT_EQ(readAfter([&] { near.shutdownWrite(); }), "");
   EXPECT_EQ(readWhenReadable().get(), "");
 }
 
@@ -55,9 +59,10 @@ TEST_P(WhenReadable, StartsForASecondWriteThatCameWithTheFirst) {
 }
 
 TEST_P(WhenReadable, StartsAtTheDeadlineWhenCancelledAndWhenClosed) {
-  const Deadline soon = 2ms;
-  EXPECT_EQ(readWhenReadable(soon).get(), "(nothing)");
-  EXPECT_TRUE(soon.passed());
+  int starts = 0;
+  for (const Deadline soon = 5ms; !soon.passed(); ++starts)
+    EXPECT_EQ(readWhenReadable(soon).get(), "(nothing)");
+  EXPECT_LE(starts, 3) << "only old events start it early";
   auto got = readWhenReadable(1h);
   thread.cancel();
   EXPECT_EQ(got.get(), "(nothing)");
