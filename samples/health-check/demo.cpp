@@ -4,8 +4,9 @@ namespace health {
 
 DemoServers::DemoServers() {
   for (int i = 0; i < 3; ++i) {
-    auto listener = weft::TcpListener::bind("127.0.0.1:0");
-    addresses_.push_back("127.0.0.1:" + std::to_string(listener.port()));
+    // On 127.0.0.1, another program could take the port of the one that is stopped.
+    auto listener = weft::TcpListener::bind("127.0.0.2:0");
+    addresses_.push_back(listener.localAddress().toString());
     servers_.push_back(acceptors_.submit([listener = std::move(listener)]() mutable {
       for (;;) listener.accept().close();
     }));

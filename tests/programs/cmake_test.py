@@ -9,6 +9,7 @@ import unittest
 from pathlib import Path
 
 from installed import SOURCE, output_of
+from service import without_stall_reports
 
 FETCH_CONTENT = f"""
 include(FetchContent)
@@ -91,7 +92,7 @@ class CMakeParent(unittest.TestCase):
 
         def assert_parks(program):
             result = subprocess.run([program], capture_output=True, text=True, timeout=120)
-            self.assertEqual((result.returncode, result.stderr), (0, ""), program)
+            self.assertEqual((result.returncode, without_stall_reports(result.stderr)), (0, ""), program)
 
         for name in ["direct", "behind-public", "behind-private"]:
             assert_parks(self.build / name)

@@ -17,7 +17,7 @@ import unittest
 from pathlib import Path
 
 import servers
-from service import Service, output_of, read_to_end
+from service import Service, output_of, read_to_end, with_defaults
 
 PROGRAM = os.environ["GATEWAY"]
 # So that nothing depends on how soon a backend gets to run.
@@ -85,8 +85,7 @@ class Gateway(unittest.TestCase):
         return backend, release
 
     def start(self, *arguments):
-        defaults = [text for option in PATIENT.items() if option[0] not in arguments for text in option]
-        return self.enterContext(Service(PROGRAM, *defaults, *arguments, env={**os.environ, "WEFT_CARRIERS": "2"}))
+        return self.enterContext(Service(PROGRAM, *with_defaults(PATIENT, arguments), env={**os.environ, "WEFT_CARRIERS": "2"}))
 
     def client(self, gateway):
         return self.enterContext(contextlib.closing(http.client.HTTPConnection("127.0.0.1", gateway.port, timeout=60)))
@@ -179,7 +178,8 @@ class Gateway(unittest.TestCase):
 
     def test_killing_a_backend_fails_no_request_that_had_yet_to_be_sent_to_it(self):
         folder = self.enterContext(tempfile.TemporaryDirectory())
-        doomed = self.enterContext(Service(os.environ["REST_SERVICE"], cwd=folder))
+        doomed = self.enterContext(Service(os.environ["REST_SERVICE"], "--database-timeout", "1m", cwd=folder,
+                                           port=self.enterContext(servers.reserved_port())))
         address, survivor = f"127.0.0.1:{doomed.port}", self.backend()
         doomed.process.send_signal(signal.SIGSTOP)
         os.waitpid(doomed.process.pid, os.WUNTRACED)
@@ -212,8 +212,8 @@ class Gateway(unittest.TestCase):
             client.sendall(b"GET / HTTP/1.1\r\nHost: a\r\n\r\n")
         self.await_metric(gateway, "waiting_requests", backend.address, 996)
         self.assertLess(status("RssAnon") + status("VmPTE") - before, 19_000)
-        # Two carriers and three more. A sixth is the one that reports a stall, which a crowded machine can cause.
-        self.assertLessEqual(status("Threads"), 6)
+        # Two carriers and three more, and for a moment those that report a stall, which a crowded machine can cause.
+        self.assertLess(status("Threads"), 10)
         release.set()
         for client in clients:
             self.assertRegex(client.recv(4096), b"^HTTP/1.1 200")

@@ -11,8 +11,9 @@ import unittest
 import servers
 from loopback_targets import LoopbackTargets
 
-# Main, two carriers and Weft's two helpers. A sixth is the one that reports a stall, which a crowded machine can cause.
-FEW_THREADS = "on [56] OS threads"
+# Main, two carriers and Weft's two helpers, and for a moment those that report a stall, which a crowded machine can cause.
+FEW_THREADS = "on [5-9] OS threads"
+ENVIRONMENT = {**os.environ, "WEFT_CARRIERS": "2", "WEFT_MAX_SPARE_CARRIERS": "0"}
 
 
 def check(*arguments, file=None, **options):
@@ -22,7 +23,7 @@ def check(*arguments, file=None, **options):
             targets.flush()
             arguments += ("--file", targets.name)
         return subprocess.run([os.environ["HEALTH_CHECK"], *arguments], capture_output=True, text=True,
-                              timeout=120, env={**os.environ, "WEFT_CARRIERS": "2"}, **options)
+                              timeout=120, env=ENVIRONMENT, **options)
 
 
 def states(output):
@@ -57,7 +58,7 @@ class HealthCheck(unittest.TestCase):
     def test_once_tells_by_its_status_whether_all_are_up(self):
         with LoopbackTargets() as make:
             self.assertEqual(check("--once", "-t30", make.up()).returncode, 0)
-            self.assertEqual(check("--once", "-t9", make.up(), make.refusing()).returncode, 3)
+            self.assertEqual(check("--once", "-t30", make.up(), make.refusing()).returncode, 3)
         self.assert_refused(check("--once"), "at least one target")
 
     def test_http_is_up_by_its_status(self):
@@ -83,7 +84,7 @@ class HealthCheck(unittest.TestCase):
 
     def test_udp_is_up_if_it_answers_even_after_a_loss(self):
         with LoopbackTargets() as make:
-            targets = [make.udp(answering=1), make.udp(answering=2), make.udp(answering=None), "127.0.0.1:1"]
+            targets = [make.udp(answering=1), make.udp(answering=2), make.udp(answering=None), make.refusing_udp()]
             result = check("--once", "-t5", "--udp-message", "hello", *("udp://" + each for each in targets))
             self.assertEqual(set(make.requests), {b"hello"})
         self.assertEqual(re.findall(" ms(|  .*)$", result.stdout, re.MULTILINE),

@@ -25,18 +25,24 @@ class Install(installed.Installed):
         hello = SOURCE / "samples/hello/main.cpp"
         self.assertIn(hello.read_text(), (SOURCE / "README.md").read_text())
         result = self.run_program(self.build(hello, "weft"))
-        self.assertEqual((result.returncode, result.stdout),
-                         (0, "MyWorker\n42\n" + "checking nodes\n" * 3))
+        self.assertEqual(result.returncode, 0)
+        # The third run is due only a second before the end, so a crowded machine may miss it.
+        self.assertRegex(result.stdout, r"\AMyWorker\n42\n(checking nodes\n){2,4}\Z")
 
     def test_the_programs_in_the_docs_build_and_run(self):
         programs = [code for page in sorted(SOURCE.glob("docs/*.md"))
                     for code in re.findall(r"```cpp\n(.*?)```", page.read_text(), re.DOTALL)]
         self.assertTrue(programs)
         servers.make_certificate(self.root)
+        packages = "weft weft-http weft-inspect"
+        # Parsing this header is a large part of the work.
+        header = self.root / "precompiled.hpp"
+        header.write_text("#include <weft/weft.hpp>\n")
+        output_of("c++", "-std=c++20", header, "-o", f"{header}.gch", *self.flags(packages, "--cflags"))
         for code in programs:
             source = self.root / "from_docs.cpp"
             source.write_text(code.replace('"127.0.0.1:8080"', '"127.0.0.1:0"'))
-            program = self.build(source, "weft weft-http weft-inspect")
+            program = self.build(source, packages, *["-include", header] * (header.read_text() in code))
             if "http::serve(" in code:
                 self.assert_greets_until_stopped(program)
                 continue

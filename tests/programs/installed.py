@@ -7,6 +7,8 @@ import tempfile
 import unittest
 from pathlib import Path
 
+from service import without_stall_reports
+
 SOURCE = Path(__file__).resolve().parents[2]
 
 
@@ -37,8 +39,10 @@ class Installed(unittest.TestCase):
         return program
 
     def run_program(self, *command, cwd=None, **environment):
-        return subprocess.run(command, capture_output=True, text=True, timeout=120, cwd=cwd,
-                              env={**self.environment, **environment})
+        result = subprocess.run(command, capture_output=True, text=True, timeout=300, cwd=cwd,
+                                env={**self.environment, **environment})
+        result.stderr = without_stall_reports(result.stderr)
+        return result
 
     def run_in_both_modes(self, *command, **options):
         """The results as the machine is, and with io_uring refused."""

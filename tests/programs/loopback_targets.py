@@ -34,6 +34,12 @@ class LoopbackTargets:
     def refusing(self):
         return self._bound()[1]
 
+    def refusing_udp(self):
+        """It takes datagrams only from itself, so the kernel refuses all others."""
+        server, address = self._bound(socket.SOCK_DGRAM)
+        server.connect(server.getsockname())
+        return address
+
     def silent(self):
         """Its queue is full, so the kernel ignores further requests."""
         server, address = self._bound()

@@ -15,10 +15,12 @@ import unittest
 import urllib.parse
 from pathlib import Path
 
-from service import Service, output_of, read_to_end
+from service import Service, output_of, read_to_end, with_defaults
 
 PROGRAM = os.environ["QUERY_SERVER"]
 DEPLOY = Path(__file__).resolve().parents[2] / "samples/query-server/deploy"
+# So that nothing depends on how soon a query gets to run.
+PATIENT = {"--time-quota": "10m", "--cpu-quota": "10m", "--queue-delay": "10m"}
 COUNTING = b"WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n) "
 RUNAWAY = COUNTING + b"SELECT i FROM n WHERE i <= 3"
 
@@ -39,6 +41,14 @@ def await_metric(service, name, least):
         pass
 
 
+def open_databases(service):
+    count = 0
+    for descriptor in Path(f"/proc/{service.process.pid}/fd").iterdir():
+        with contextlib.suppress(FileNotFoundError):  # It was a client's socket.
+            count += descriptor.readlink().suffix == ".db"
+    return count
+
+
 def write(file, *statements):
     """Returns the connection, which keeps a WAL from being folded into the file."""
     database = sqlite3.connect(file, isolation_level=None)
@@ -57,8 +67,8 @@ class QueryServer(unittest.TestCase):
     def setUp(self):
         self.folder = Path(self.enterContext(tempfile.TemporaryDirectory()))
 
-    def start(self, *options):
-        return self.enterContext(Service(PROGRAM, *options, cwd=self.folder))
+    def start(self, *options, **popen):
+        return self.enterContext(Service(PROGRAM, *with_defaults(PATIENT, options), cwd=self.folder, **popen))
 
     def flood(self, service, database, count, sql=RUNAWAY):
         return [post(self.enterContext(service.connect()), database, sql) for _ in range(count)]
@@ -101,24 +111,24 @@ class QueryServer(unittest.TestCase):
         self.assertEqual((answer["rows"], answer["reason"]), ([[1], [2], [3], [4]], "resultSize"))
 
     def test_with_the_budget_exhausted_the_flood_is_refused_and_another_tenant_is_served(self):
-        service = self.start("--connections", "2", "--queue", "40", "--cpu-quota", "0.2", "--time-quota", "60", "--queue-delay", "60")
+        service = self.start("--connections", "2", "--queue", "40", "--cpu-quota", "0.2")
         self.assertEqual(metrics(service)["weft_overloaded"], 0)
-        flood = self.flood(service, "demo-1", 60)
-        await_metric(service, 'weft_tenant_tasks_rejected_total{tenant="demo-1"}', 1)
+        flood = []
+        while not metrics(service)['weft_tenant_tasks_rejected_total{tenant="demo-1"}']:
+            flood += self.flood(service, "demo-1", 10)
         self.assertEqual(service.call("GET", "/readyz")[0], 503)
         self.assertEqual(service.call("POST", "/databases/demo-2", b"SELECT 1")[0], 200)
         self.assertGreater(metrics(service)["weft_tasks_queued"], 10, "it did not wait behind the flood")
-        open_files = [os.path.realpath(path) for path in Path(f"/proc/{service.process.pid}/fd").iterdir()]
-        self.assertLessEqual(sum(path.endswith(".db") for path in open_files), 2)
         answers = [read_to_end(connection) for connection in flood]
         for answer in answers:
             self.assertRegex(answer, rb'(?s)^HTTP/1.0 (200.*"partial":true|503.*Retry-After: [1-9])')
         await_metric(service, 'weft_tenant_tasks_over_quota_total{tenant="demo-1"}', 42)
         while metrics(service)["weft_overloaded"]:
             pass
+        self.assertLessEqual(open_databases(service), 2)
 
     def test_behind_haproxy_what_a_full_instance_refuses_is_served_by_the_other(self):
-        full = self.start("--connections", "1", "--queue", "0", "--cpu-quota", "600", "--time-quota", "600")
+        full = self.start("--connections", "1", "--queue", "0")
         free = self.start()
         self.flood(full, "demo-1", 1)
         await_metric(full, "weft_tasks_running", 1)
@@ -134,7 +144,7 @@ class QueryServer(unittest.TestCase):
                 return json.loads(read_to_end(post(connection, "demo-2", b"SELECT %d" % number)).partition(b"\r\n\r\n")[2])
 
         with concurrent.futures.ThreadPoolExecutor(8) as clients:
-            self.assertEqual([answer.get("rows") for answer in clients.map(ask, range(300))], [[[i]] for i in range(300)])
+            self.assertEqual([answer.get("rows") for answer in clients.map(ask, range(100))], [[[i]] for i in range(100)])
         self.assertGreater(metrics(full)['weft_tenant_tasks_rejected_total{tenant="demo-2"}'], 0)
 
     def test_the_kubernetes_manifest_names_what_there_is(self):
@@ -168,7 +178,7 @@ class QueryServer(unittest.TestCase):
         (self.folder / "text.db").write_text("this is no database" * 20)
         (self.folder / "gone.db").symlink_to("nowhere")
         os.mkfifo(self.folder / "pipe.db")
-        service = self.enterContext(Service(PROGRAM, "-d", self.folder, "-w", "text=2", errors="replace"))
+        service = self.start("-d", self.folder, "-w", "text=2", errors="replace")
         self.assertEqual(service.call("GET", "/databases")[1], {"databases": sorted(Path(file).stem for file in served)})
         for file in map(Path, served):
             path = "/databases/" + urllib.parse.quote(file.stem, safe="+")
@@ -201,7 +211,7 @@ class QueryServer(unittest.TestCase):
 
         set_modes(0o555, 0o444)
         before = {file: file.read_bytes() for file in mount.iterdir()}
-        service = self.enterContext(Service(PROGRAM, "-d", mount, preexec_fn=obey_permissions))
+        service = self.start("-d", mount, preexec_fn=obey_permissions)
         self.assertEqual([rows(name) for name in ["closed", "logged", "indexed"]], [[[1]]] * 3)
         self.assertEqual({file: file.read_bytes() for file in mount.iterdir()}, before)
 

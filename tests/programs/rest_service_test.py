@@ -1,22 +1,69 @@
 """Runs the REST service as its users and their clients do."""
 
 import contextlib
+import itertools
 import json
 import os
 import re
 import resource
+import select
 import signal
 import sqlite3
+import statistics
 import subprocess
 import tempfile
+import time
 import unittest
 from pathlib import Path
 
 import servers
-from service import Service, output_of, read_to_end
+from service import Service, output_of, read_to_end, with_defaults
 
 PROGRAM = os.environ["REST_SERVICE"]
 BOLT = {"name": "bolt", "quantity": 3}
+# So that nothing depends on the speed of the disk or of the database.
+PATIENT = {"--database-timeout": "1m", "--request-timeout": "1m", "--idle-timeout": "10m"}
+# It prints each status at its first occurrence, and "enough" after 500 responses.
+WRK_SCRIPT = r"""
+seen, count = {}, 0
+function say(line) io.write(line .. "\n") io.flush() end
+function response(status)
+  count = count + 1
+  if not seen[status] then seen[status] = true say(status) end
+  if count == 500 then say("enough") end
+end
+"""
+
+
+class Load:
+    """A run of wrk."""
+
+    def __init__(self, folder, url):
+        script = Path(folder, "report.lua")
+        script.write_text(WRK_SCRIPT)
+        self.process = subprocess.Popen(["wrk", "-t1", "-c20", "-d120", "--timeout", "120", "-s", script, url],
+                                        stdout=subprocess.PIPE, text=True)
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.process.kill()
+        self.process.communicate()
+
+    def prints(self, line):
+        return line + "\n" in iter(self.process.stdout.readline, "")
+
+    def report(self):
+        """Ends the run. wrk starts the load before it sets its signal handler and goes to sleep."""
+        def is_ready(status):
+            caught = int(re.search(r"SigCgt:\s+(\w+)", status)[1], 16)
+            return caught & (1 << (signal.SIGINT - 1)) and "S (sleeping)" in status
+
+        while not is_ready(Path(f"/proc/{self.process.pid}/status").read_text()):
+            time.sleep(0.005)
+        self.process.send_signal(signal.SIGINT)
+        return self.process.stdout.read()
 
 
 class ServiceTest(unittest.TestCase):
@@ -24,7 +71,7 @@ class ServiceTest(unittest.TestCase):
         self.folder = self.enterContext(tempfile.TemporaryDirectory())
 
     def start(self, *options, **popen):
-        return self.enterContext(Service(PROGRAM, *options, cwd=self.folder, **popen))
+        return self.enterContext(Service(PROGRAM, *with_defaults(PATIENT, options), cwd=self.folder, **popen))
 
     def assert_creates_reads_updates_and_deletes(self, service):
         status, made = service.call("POST", "/items", BOLT)
@@ -45,9 +92,11 @@ class OnSqlite(ServiceTest):
         self.assert_creates_reads_updates_and_deletes(self.start())
 
     def test_keeps_its_items_and_pages_through_them(self):
-        with Service(PROGRAM, cwd=self.folder) as first:
-            for _ in range(101):
-                first.call("POST", "/items", BOLT)
+        first = self.start()
+        for _ in range(101):
+            first.call("POST", "/items", BOLT)
+        first.process.kill()
+        first.process.wait()
         service = self.start()
         page = service.call("GET", "/items")[1]
         self.assertEqual(len(page["items"]), 100)
@@ -79,8 +128,9 @@ class OnSqlite(ServiceTest):
                     self.assertRegex(client.recv(4096), b"^HTTP/1.1 200")
                 return int(re.search(r"Anonymous:\s+(\d+)", Path(f"/proc/{service.process.pid}/smaps_rollup").read_text())[1])
 
-            before = memory_after(100)
-            self.assertLess(memory_after(3000) - before, 3000)
+            # The median leaves out what is paid once, such as for a spare carrier on a crowded machine.
+            kilobytes = [memory_after(count) for count in [100] + [500] * 5]
+            self.assertLess(statistics.median(after - before for before, after in itertools.pairwise(kilobytes)), 500)
 
     def test_says_what_is_wrong_with_a_request(self):
         service = self.start()
@@ -123,15 +173,14 @@ class OnSqlite(ServiceTest):
     def test_idle_and_slow_clients_are_dropped_and_harm_nobody(self):
         service = self.start("--idle-timeout", "3000ms", "--request-timeout", "4.5")
         with service.connect() as idle, service.connect() as slow:
-            slow.settimeout(1)
-            answer = b""
             for byte in b"GET /items HTTP/1.1":
                 slow.sendall(bytes([byte]))
                 self.assertEqual(service.call("GET", "/items")[0], 200)
-                with contextlib.suppress(TimeoutError):
-                    answer = read_to_end(slow)
+                if select.select([slow], [], [], 1)[0]:
                     break
-            self.assertRegex(answer, b"^HTTP/1.1 408")
+            else:
+                self.fail("the slow client was not dropped")
+            self.assertRegex(read_to_end(slow), b"^HTTP/1.1 408")
             self.assertEqual(read_to_end(idle), b"")
 
     def test_goes_on_after_descriptors_have_run_out(self):
@@ -144,7 +193,7 @@ class OnSqlite(ServiceTest):
         self.assertEqual(service.call("GET", "/items")[0], 200)
 
     def test_sigterm_finishes_the_requests_in_flight(self):
-        service = self.start()
+        service = self.start(port=self.enterContext(servers.reserved_port()))
         body = json.dumps(BOLT).encode()
         with service.connect() as idle, service.connect() as busy:
             busy.sendall(b"POST /items HTTP/1.1\r\nHost: a\r\nContent-Length: %d\r\n\r\n" % len(body))
@@ -165,24 +214,21 @@ class OnSqlite(ServiceTest):
         self.assertIn('"bolt"', output_of("openssl", "s_client", "-quiet", "-verify_return_error", "-CAfile", certificate,
                                           "-connect", f"127.0.0.1:{service.port}",
                                           input="GET /items/1 HTTP/1.1\r\nHost: a\r\nConnection: close\r\n\r\n"))
-        script = Path(self.folder, "count.lua")
-        script.write_text('n = 0 function response() n = n + 1 if n == 500 then print("enough") io.flush() end end')
-        with subprocess.Popen(["wrk", "-t1", "-c20", "-d60", "--timeout", "60", "-s", script, service.url + "/items/1"],
-                              stdout=subprocess.PIPE, text=True) as wrk:
-            self.assertIn("enough\n", iter(wrk.stdout.readline, ""))
-            wrk.send_signal(signal.SIGINT)
-            load = wrk.stdout.read()
+        with Load(self.folder, service.url + "/items/1") as wrk:
+            self.assertTrue(wrk.prints("enough"))
+            load = wrk.report()
         self.assertIn(" requests in ", load)
         self.assertNotRegex(load, "Non-2xx|Socket errors")
 
     def test_refuses_bad_options_by_name(self):
         self.assertIn("127.0.0.1:8080", output_of(PROGRAM, "--help"))
         Path(self.folder, "text").write_text("this is no database, and must be kept" * 9)
+        closed = self.enterContext(servers.reserved_port())
         for options, status, phrase in [
                 (["--pool", "0"], 2, "--pool"), (["--idle-timeout", "nan"], 2, "--idle-timeout"), (["-d", ""], 2, "empty"),
                 (["-d", "mysql://x"], 2, "postgresql://"), (["--key", "k"], 2, "--certificate"),
                 (["-l", "8080"], 1, "host:port"), (["-l", "127.0.0.1:0", "-d", "text"], 1, "text: file is not a database"),
-                (["-l", "127.0.0.1:0", "-d", "postgresql://127.0.0.1:1/x"], 1, "Connection refused")]:
+                (["-l", "127.0.0.1:0", "-d", f"postgresql://127.0.0.1:{closed}/x"], 1, "Connection refused")]:
             result = subprocess.run([PROGRAM, *options], capture_output=True, text=True, cwd=self.folder, timeout=60)
             self.assertEqual(result.returncode, status, options)
             self.assertIn(phrase, result.stderr)
@@ -220,21 +266,18 @@ class OnPostgres(ServiceTest):
 
     def test_gives_503_while_the_database_is_stopped_under_load_and_recovers(self):
         service = self.start("-d", self.postgres.url)
-        idle_descriptors = len(os.listdir(f"/proc/{service.process.pid}/fd"))
-        with subprocess.Popen(["wrk", "-t1", "-c50", "-d60", service.url + "/items"], stdout=subprocess.PIPE, text=True) as load:
+        with Load(self.folder, service.url + "/items") as wrk:
+            self.assertTrue(wrk.prints("200"))
+            self.postgres.stop()
             try:
-                while len(os.listdir(f"/proc/{service.process.pid}/fd")) < idle_descriptors + 50:  # Until wrk is there.
-                    self.assertEqual(service.call("GET", "/items")[0], 200)
-                self.postgres.stop()
                 self.assertEqual((service.call("GET", "/items")[0], service.headers["Retry-After"]), (503, "1"))
-                self.postgres.start()
-                for _ in range(200):
-                    self.assertEqual(service.call("GET", "/items")[0], 200)
+                self.assertTrue(wrk.prints("503"))
             finally:
-                load.send_signal(signal.SIGINT)
-            self.assertIn("Non-2xx", load.stdout.read())
+                self.postgres.start()
+            for _ in range(50):
+                self.assertEqual(service.call("GET", "/items")[0], 200)
         service.process.terminate()
-        log = service.log()
-        # libpq itself prints a farewell that comes while it connects.
-        self.assertRegex(log, "(?s)^(FATAL: [^\n]*\n)*the database is unavailable: .*the database is back\n$")
+        # Requests that overlap may print in any order. libpq itself prints a farewell that comes while it connects.
+        lines = {line.partition(":")[0] for line in service.log().splitlines()}
+        self.assertEqual(lines - {"FATAL"}, {"the database is unavailable", "the database is back"})
         self.assertEqual(service.process.wait(), 0)

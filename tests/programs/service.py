@@ -21,9 +21,14 @@ def without_stall_reports(log):
     return re.sub(r"(?m)^weft: virtual thread .* has held carrier .*\n(( |\d+ waiting|Stalls since).*\n)*", "", log)
 
 
+def with_defaults(defaults, options):
+    """The command line's options, and each of the defaults that is not among them."""
+    return [*(text for default in defaults.items() if default[0] not in options for text in default), *options]
+
+
 class Service:
-    def __init__(self, program, *options, **popen):
-        self.process = subprocess.Popen([program, "--listen", "127.0.0.1:0", *options], stdout=subprocess.PIPE,
+    def __init__(self, program, *options, port=0, **popen):
+        self.process = subprocess.Popen([program, "--listen", f"127.0.0.1:{port}", *options], stdout=subprocess.PIPE,
                                         stderr=subprocess.PIPE, text=True, **popen)
         self.url, port = re.fullmatch(r"listening on (.*:(\d+))\n", self.process.stdout.readline()).groups()
         self.port = int(port)
