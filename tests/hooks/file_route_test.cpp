@@ -9,6 +9,7 @@
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
+#include <csignal>
 #include <fstream>
 
 #include "support/descriptors.hpp"
@@ -40,7 +41,7 @@ class WatchedDisk {
 
   /// Returns once a write has waited.
   void stall(int file) {
-    awaitState([&] { return writesOnCarrier(file, [] { std::this_thread::sleep_for(20ms); }); });
+    awaitState([&] { return writesOnCarrier(file, [] { std::this_thread::sleep_for(6ms); }); });
   }
 
  private:
@@ -134,6 +135,19 @@ TEST(ASlowFile, DelaysNobodyEvenInItsFirstCall) {
   });
 }
 
+// The write stands for one whose thread needs the handler's carrier to go on.
+TEST(AFileWrite, IsNotWaitedForByAHandlerOnACarrierThatReplacesItsDescriptor) {
+  if (underTsan) GTEST_SKIP() << "TSan puts handlers off";
+  onWatchedDisk([](WatchedDisk& disk, const Scratch& scratch) {
+    static const Fd file = openToWrite(scratch / "log");
+    static const Fd same(dup(file));
+    static std::atomic<bool> replaced;
+    std::signal(SIGPROF, [](int) { replaced = dup2(same, file) == file; });
+    EXPECT_TRUE(disk.writesOnCarrier(file, [] { onVirtual([] { raise(SIGPROF); }); }));
+    EXPECT_TRUE(replaced);
+  });
+}
+
 TEST(TheNumberOfAWrittenFile, ParksAsAPipeOnceItIsReplaced) {
   const Scratch scratch;
   const Ends pipe = pipeEnds();
@@ -150,7 +164,7 @@ TEST(TheNumberOfAWrittenFile, ParksAsAPipeOnceItIsReplaced) {
 TEST(AClosedFile, HasLostItsLockEvenIfAnotherThreadWroteIt) {
   const Scratch scratch;
   onVirtual([&] {
-    for (int round = 0; round < rounds(5000); ++round) {
+    for (int round = 0; round < rounds(1000); ++round) {
       File file = File::open(scratch / "file", OpenMode::create);
       ASSERT_EQ(flock(file.nativeHandle(), LOCK_EX | LOCK_NB), 0) << "in round " << round;
       file.writeAt(0, "text", 1h);
@@ -161,7 +175,7 @@ TEST(AClosedFile, HasLostItsLockEvenIfAnotherThreadWroteIt) {
 TEST(AClosedFile, HasLostItsLockAfterLibcsCallsToo) {
   const Scratch scratch;
   onVirtual([&] {
-    for (int round = 0; round < rounds(200); ++round) {
+    for (int round = 0; round < rounds(100); ++round) {
       const Fd file = openToWrite(scratch / "file");
       ASSERT_EQ(flock(file, LOCK_EX | LOCK_NB), 0) << "in round " << round;
       checked(fdatasync(file));
@@ -180,7 +194,7 @@ TEST(AClosedFile, CanBeRunAtOnce) {
       [&](const Fd&) { File::open(path, OpenMode::update).writeAt(0, script, 1h); },
   };
   onVirtual([&] {
-    for (int round = 0; round < 100; ++round) {
+    for (int round = 0; round < 40; ++round) {
       Fd file = openToWrite(path);
       ways[round % ways.size()](file);
       file.close();

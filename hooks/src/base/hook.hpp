@@ -59,6 +59,9 @@ bool isFirstCallInChild() noexcept;
 /// Whether the calling fiber is in the handler of a signal that reaches carriers.
 bool inHandlerOnFiber() noexcept;
 
+/// The same for any of Weft's own OS threads, whether it runs a fiber or not.
+bool inHandlerOnRuntimeThread() noexcept;
+
 inline bool mayPark(const void* caller) noexcept {
   const Parker* fiber = callingFiber();
   return fiber && mayPark(*fiber, caller);

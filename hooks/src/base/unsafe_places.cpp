@@ -113,6 +113,10 @@ bool inHandlerOnFiber() noexcept {
   return markedByHandler && (CriticalSection::active() || inUnsafeContext());
 }
 
+bool inHandlerOnRuntimeThread() noexcept {
+  return callingFiber() ? inHandlerOnFiber() : markedByHandler && programSignalMask().has_value();
+}
+
 // glibc's malloc is using its carrier's cache, and waiters for these libraries' locks cannot park.
 // A handler would return with another carrier's alternate stack.
 bool isSafeToPreempt(const void* instruction) noexcept {

@@ -25,10 +25,16 @@ bool sharesFilesWithFibers() noexcept {
   return !lifecycle::inForkedChild() && systemCall(SYS_getpid) == usingProcess.load();
 }
 
+// A call may need any of Weft's threads to end: the unblocker for its result, or a carrier and the
+// monitor if its fiber has been preempted. A profiler's handlers can hold them all at once.
+bool mayWaitForFileCalls() noexcept {
+  return !inFileCall && !mayHaveInterruptedRuntime() && !inHandlerOnRuntimeThread() &&
+         sharesFilesWithFibers();
+}
+
 void shut(Gate& gate, const void* caller) noexcept {
-  const bool mayWait = !inFileCall && !mayHaveInterruptedRuntime();
   for (std::uint32_t state = gate.fetch_add(oneCloser) + oneCloser;
-       state % oneCloser != 0 && mayWait && sharesFilesWithFibers(); state = gate.load()) {
+       state % oneCloser != 0 && mayWaitForFileCalls(); state = gate.load()) {
     awaitChangeOf(gate, state, mayPark(caller));
   }
 }
