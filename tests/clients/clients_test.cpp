@@ -8,7 +8,6 @@
 
 #include "support/descriptors.hpp"
 #include "support/harness.hpp"
-#include "support/process_status.hpp"
 
 namespace weft::test {
 namespace {
@@ -24,35 +23,37 @@ const char* setting(const char* name) {
   return value;
 }
 
+// A look for a file that is not there may go to a pool, and a carrier that a busy machine holds up
+// gets a spare. The limits keep both far below a thread for each client.
+constexpr std::size_t maxHelperThreads = 8;
+
+[[gnu::constructor]] void limitHelperThreads() {
+  configure({.maxBlockingThreads = maxHelperThreads, .maxSpareCarriers = maxHelperThreads});
+}
+
 using SlowCall = std::function<void(const std::function<void()>&)>;
 
 // Each client passes its slow call, which takes a second, to the function that it is given.
 void expectToOverlap(int clients, const std::function<void(const SlowCall&)>& client) {
   ASSERT_EQ(runtimeStats().carriers, 1U);
-  const long threadsBefore = osThreadCount();
-  const auto start = std::chrono::steady_clock::now();
   Barrier ready(clients);
-  int inside = 0;
-  int mostInside = 0;
-  long mostThreads = 0;
+  std::atomic<int> inside = 0;
+  std::atomic<bool> overlapped = false;
   inParallel(clients, [&](int) {
     client([&](const auto& call) {
       ready.arriveAndWait();
-      mostInside = std::max(mostInside, ++inside);
+      if (++inside > clients / 2) overlapped = true;
       call();
       --inside;
-      mostThreads = std::max(mostThreads, osThreadCount());
     });
   });
-  EXPECT_GT(mostInside, clients / 2);
-  // A look for a file that is not there may go to a worker or to the pool.
-  EXPECT_LT(mostThreads - threadsBefore, clients / 10);
-  std::printf("%d clients, %d at once, %ld threads added, %ld ms\n", clients, mostInside,
-              mostThreads - threadsBefore, (std::chrono::steady_clock::now() - start) / 1ms);
+  EXPECT_TRUE(overlapped);
+  // Those for files and for lookups. The pool for long waits has no limit, and must not be needed.
+  EXPECT_LE(runtimeStats().blockingThreads, 2 * maxHelperThreads);
 }
 
 TEST(Libpq, QueriesOverlapOnOneCarrier) {
-  expectToOverlap(200, [](const SlowCall& slowly) {
+  expectToOverlap(100, [](const SlowCall& slowly) {
     const auto database = own(PQconnectdb(setting("POSTGRES_URL")), PQfinish);
     slowly([&] {
       const auto result = own(PQexec(database.get(), "SELECT pg_sleep(1)"), PQclear);
@@ -70,7 +71,7 @@ TEST(Libpq, CancellingAThreadEndsItsQuery) {
   };
   auto failure = async([] {
     const auto database = own(PQconnectdb(setting("POSTGRES_URL")), PQfinish);
-    own(PQexec(database.get(), "SELECT pg_sleep(60)"), PQclear);
+    own(PQexec(database.get(), "SELECT pg_sleep(3600)"), PQclear);
     return std::string(PQerrorMessage(database.get()));
   });
   awaitState([&] { return sleepers("pid") == 1; });
@@ -80,7 +81,7 @@ TEST(Libpq, CancellingAThreadEndsItsQuery) {
 }
 
 TEST(Hiredis, BlockingPopsOverlapOnOneCarrier) {
-  expectToOverlap(crowd(1000), [](const SlowCall& slowly) {
+  expectToOverlap(sanitized ? 100 : 1000, [](const SlowCall& slowly) {
     const auto redis = own(redisConnect("127.0.0.1", std::stoi(setting("REDIS_PORT"))), redisFree);
     slowly([&] {
       const auto reply = own(redisCommand(redis.get(), "BLPOP nothing 1"), freeReplyObject);
@@ -91,9 +92,10 @@ TEST(Hiredis, BlockingPopsOverlapOnOneCarrier) {
 }
 
 void expectTransfersToOverlap(const char* url) {
-  // The first call does this under a spin lock, and a sanitizer leaves spinners unpreempted.
-  if (sanitized) curl_global_init(CURL_GLOBAL_DEFAULT);
-  expectToOverlap(500, [url](const SlowCall& slowly) {
+  // Otherwise the first client does it under a spin lock. If that one lost its carrier meanwhile,
+  // each of the others would spin for a whole slice.
+  curl_global_init(CURL_GLOBAL_DEFAULT);
+  expectToOverlap(100, [url](const SlowCall& slowly) {
     const auto transfer = own(curl_easy_init(), curl_easy_cleanup);
     std::string body;
     curl_easy_setopt(transfer.get(), CURLOPT_URL, url);

@@ -39,7 +39,8 @@ with tempfile.TemporaryDirectory() as data, servers.reserved_port() as port:
                                  "--wiredTigerCacheSizeGB", "0.25",
                                  "--setParameter", "diagnosticDataCollectionEnabled=false", errors="replace")
     try:
-        run = subprocess.run(sys.argv[1:], env={**os.environ, "MONGODB_URL": f"mongodb://127.0.0.1:{port}/"})
+        url = f"mongodb://127.0.0.1:{port}/?connectTimeoutMS=600000&serverSelectionTimeoutMS=600000"
+        run = subprocess.run(sys.argv[1:], env={**os.environ, "MONGODB_URL": url})
     finally:
         server.kill()  # Its data is thrown away.
         server.wait()

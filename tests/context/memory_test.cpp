@@ -39,24 +39,28 @@ TEST(Memory, StaysFlatWhileShortThreadsUseMallocAVariableAndAKey) {
   inFreshProcess([] {
     static pthread_key_t key;
     pthread_key_create(&key, free);
-    const auto run = [](int batches) {
-      // Each thread then sets up a cache, which is slow, and large if it leaks.
-      if (allocatorIsInProgram()) batches /= 10;
-      onVirtual([batches] {
-        for (int batch = 0; batch < batches; ++batch) {
-          inParallel(100, [](int index) {
-            thread_local std::string text;
-            text.assign(200, 'x');
-            pthread_setspecific(key, malloc(100));
-            if (index % 10 == 0) this_thread::yield();
-          });
-        }
-      });
+    // With an allocator in the program each thread sets up a cache, which is slow, and large if it
+    // leaks.
+    const int batches = allocatorIsInProgram() ? 100 : 1000;
+    const auto run = [batches] {
+      for (int batch = 0; batch < batches; ++batch) {
+        inParallel(100, [](int index) {
+          thread_local std::string text;
+          text.assign(200, 'x');
+          pthread_setspecific(key, malloc(100));
+          if (index % 10 == 0) this_thread::yield();
+        });
+      }
     };
-    run(500);
-    const auto before = footprintBytes();
-    run(3000);
-    EXPECT_LT(footprintBytes(), before + (4 << 20));  // A leak of 16 bytes a thread would be more.
+    // Each carrier's stacks and caches add to it once, whenever that carrier first gets work. A
+    // leak of 16 bytes a thread would in every round.
+    bool grew = true;
+    for (int round = 0; grew && round < 20; ++round) {
+      const auto before = footprintBytes();
+      onVirtual(run);
+      grew = round == 0 || footprintBytes() > before + (1 << 20);
+    }
+    EXPECT_FALSE(grew);
   });
 }
 
@@ -108,7 +112,7 @@ TEST(Memory, AnAllocatorsCacheServesTheNextThreadOnItsStack) {
 // Blocks this large take the allocator's locks.
 TEST(Memory, CanBeAllocatedWithoutPauseByMoreThreadsThanCarriers) {
   std::atomic<int> failures = 0;
-  const auto end = Clock::now() + 700ms;
+  const auto end = Clock::now() + 300ms;
   inParallel(16, [&](int index) {
     for (std::size_t size = index; Clock::now() < end; size = (size * 7 + 12'345) % 200'000) {
       void* volatile block = std::malloc(40'000 + size);

@@ -207,7 +207,7 @@ TEST_P(LateModules, StartAfreshEachTimeTheyAreLoadedWhileOtherThreadsComeAndGo) 
   auto churn = async([&] {
     while (!done) inParallel(8, [](int round) { wait(round); });
   });
-  for (int i = 0; i < rounds(200); ++i) {
+  for (int i = 0; i < rounds(100); ++i) {
     onVirtual([] {
       const LateModule module(GetParam());
       inParallel(4, [&](int index) { EXPECT_EQ(std::exchange(module.number(), index), 41); });

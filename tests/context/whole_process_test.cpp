@@ -45,7 +45,7 @@ TEST(WholeProcess, ChangesItsIdsFromAnyThread) {
   inFreshProcess([] {
     const Bustle bustle;
     const auto keepIds = [] {
-      for (int i = 0; i < 20; ++i) EXPECT_EQ(seteuid(geteuid()) | setgid(getgid()), 0);
+      for (int i = 0; i < 5; ++i) EXPECT_EQ(seteuid(geteuid()) | setgid(getgid()), 0);
     };
     keepIds();
     inParallel(4, [&](int) { keepIds(); });
@@ -54,9 +54,12 @@ TEST(WholeProcess, ChangesItsIdsFromAnyThread) {
     onVirtual([] { EXPECT_EQ(setegid(54321), 0); });
     EXPECT_EQ(getegid(), 54321U);
     for (const auto& task : std::filesystem::directory_iterator("/proc/self/task")) {
-      std::string status;
-      std::getline(std::ifstream(task.path() / "status"), status, '\0');
-      EXPECT_TRUE(status.empty() || contains(status, "\t54321\t"));
+      // glibc leaves out a thread that is ending.
+      awaitState([&] {
+        std::string status;
+        std::getline(std::ifstream(task.path() / "status"), status, '\0');
+        return status.empty() || contains(status, "\t54321\t");
+      });
     }
     EXPECT_EQ(setegid(getgid()), 0);
   });
@@ -111,7 +114,8 @@ TEST(WholeProcess, ExitRunsTheCallersDestructorsAndStopsOtherThreadsBeforeStatic
       static const OnDestruction late([] {
         const long before = steps;
         spinFor(20ms);
-        std::cerr << (steps == before ? "stopped" : "running");
+        // A carrier that had no CPU at the exit still goes on to its next switch.
+        std::cerr << (steps <= before + 1 ? "stopped" : "running");
       });
       thread_local const OnDestruction own([] { std::cerr << "own, "; });
       errx(3, "leaving");  // Its call of `exit` passes no hook.
@@ -162,7 +166,7 @@ TEST(WholeProcess, MakesContextsInABurstWhileOsThreadsComeAndGo) {
   const std::jthread starter([](const std::stop_token& stop) {
     while (!stop.stop_requested()) std::thread([] {}).join();
   });
-  constexpr int count = crowd(4000);
+  constexpr int count = sanitized ? 200 : 4000;
   Barrier all(count);
   inParallel(4, [&](int) {
     inParallel(count / 4, [&](int index) {

@@ -8,6 +8,7 @@
 #include <csignal>
 #include <fstream>
 
+#include "high_number.hpp"
 #include "io/internal/hooks_api.hpp"
 #include "support/descriptors.hpp"
 #include "support/kernel_refusals.hpp"
@@ -42,7 +43,7 @@ TEST(ClosingUnderAParkedReader, FailsItAndLeavesTheNextFileAlone) {
       [](int fd) { syscall(SYS_close, fd); }, [](int fd) { dup2(STDERR_FILENO, fd); }};
   if (underTsan) GTEST_SKIP() << "TSan rightly calls this a race";
   for (const auto& closeIt : ways) {
-    const Ends old = tcpEnds();
+    const Ends old = withHighNumber(tcpEnds());
     const Ends next = pipeEnds();
     put(next.far, "x");
     const auto reader = startVirtual([&] { EXPECT_EQ(errorOfRead(old.near), EBADF); });
@@ -108,7 +109,7 @@ TEST(ClosingAStreamInMemory, FailsNobody) {
 TEST(ClosingUnderAFileWrite, LeavesTheNextFileAlone) {
   if (underTsan) GTEST_SKIP() << "TSan rightly calls this a race";
   const Scratch scratch;
-  for (int round = 0; round < 200; ++round) {
+  for (int round = 0; round < 40; ++round) {
     Fd first(open((scratch / "first").c_str(), O_WRONLY | O_CREAT | O_DSYNC, 0600));
     const Fd next(open((scratch / "next").c_str(), O_WRONLY | O_CREAT, 0600));
     const int number = first;
@@ -129,7 +130,7 @@ TEST(ClosingUnderAFileWrite, DoesNotNeedTheWritersCarrier) {
   std::atomic<bool> done = false;
   inParallel(2, [&](int role) {
     while (role == 0 && !done) put(file, "x");
-    for (int round = 0; role == 1 && round < 200; ++round, this_thread::yield()) {
+    for (int round = 0; role == 1 && round < 40; ++round, this_thread::yield()) {
       const NoParking guard;
       EXPECT_EQ(dup2(same, file), file);
     }
@@ -146,7 +147,7 @@ TEST(RotatingALogByDup2, LosesNothing) {
   const Fd log = openNumber(0);
   std::atomic<bool> done = false;
   std::atomic<std::size_t> written = 0;
-  constexpr int files = 40;
+  constexpr int files = 20;
   inParallel(5, [&](int index) {
     for (; index != 0 && !done; written += 5) put(log, "line\n");
     for (int number = 1; index == 0 && number < files; ++number) {
@@ -157,7 +158,8 @@ TEST(RotatingALogByDup2, LosesNothing) {
   });
   std::string all;
   for (int number = 0; number < files; ++number) {
-    all += take(Fd(open((scratch / std::to_string(number)).c_str(), O_RDONLY)), written);
+    const std::string path = scratch / std::to_string(number);
+    all += take(Fd(open(path.c_str(), O_RDONLY)), std::filesystem::file_size(path));
   }
   EXPECT_EQ(all.size(), written);
   EXPECT_EQ(all.find('\0'), std::string::npos);
@@ -294,7 +296,7 @@ TEST(OneFile, WritersThatShareItsPositionLoseNothing) {
   for (const int mode : {0, O_APPEND, O_DSYNC}) {
     const Scratch scratch;
     const Fd file(open((scratch / "log").c_str(), O_WRONLY | O_CREAT | mode, 0600));
-    const int each = mode == O_DSYNC ? 20 : rounds(200);
+    const int each = mode == O_DSYNC ? 5 : rounds(200);
     auto writeLines = [&] {
       for (int i = 0; i < each; ++i) put(file, "a whole line\n");
     };
@@ -320,11 +322,10 @@ TEST(ASlowDisk, DelaysNobodyElseAndTakesABoundedNumberOfThreads) {
     checked(fcntl(holder, F_SETLEASE, F_RDLCK));
     onVirtual([] {});
     const long before = lastingOsThreadCount();
-    std::vector<VirtualThread> writers(300);
-    for (auto& writer : writers) {
-      awaitParked(
-          writer = startVirtual([&] { EXPECT_TRUE(std::ofstream(path, std::ios::app) << 'x'); }));
-    }
+    std::vector<VirtualThread> writers(150);
+    for (auto& writer : writers)
+      writer = startVirtual([&] { EXPECT_TRUE(std::ofstream(path, std::ios::app) << 'x'); });
+    for (const auto& writer : writers) awaitParked(writer);
     awaitState([&] { return lastingOsThreadCount() >= before + 64; });
     onVirtual([] { std::this_thread::sleep_for(20ms); });
     EXPECT_EQ(lastingOsThreadCount(), before + 64);

@@ -55,8 +55,11 @@ TEST(Conforms, Open) {
     NOTE(describe(openat(Fd(open((scratch / "").c_str(), O_RDONLY)), "made", O_RDONLY)));
     NOTE(describe(openat(-1, "made", O_RDONLY)));
 
-    const int lowest = Fd(dup(STDERR_FILENO));
-    NOTE(Fd(open(path.c_str(), O_RDONLY)) == lowest);
+    // The monitor may have the lowest number for a moment.
+    awaitState([&] {
+      const int lowest = Fd(dup(STDERR_FILENO));
+      return Fd(open(path.c_str(), O_RDONLY)) == lowest;
+    });
   });
 }
 
@@ -93,11 +96,11 @@ TEST(Conforms, OpeningAFifoWaitsForTheOtherEnd) {
 }
 
 TEST(Conforms, ReadsAndWritesOfFiles) {
+  const std::string text = numbered(3'000'000);
   for (const bool inMemory : {false, true}) {
-    conforms([inMemory](Stage& stage) {
+    conforms([&](Stage& stage) {
       const Scratch scratch;
       const Fd file(open(inMemory ? "/dev/shm" : (scratch / "").c_str(), O_RDWR | O_TMPFILE, 0600));
-      const std::string text = numbered(3'000'000);
       std::string back(text.size() + 100, '-');
       NOTE(write(file, text.data(), text.size()));
       NOTE(pwrite(file, "0", 1, 0));
@@ -112,7 +115,7 @@ TEST(Conforms, ReadsAndWritesOfFiles) {
         evict(file, cachedUpTo);
         const std::array pieces{iovec{back.data(), 5}, iovec{back.data() + 5, back.size() - 5}};
         NOTE(preadv(file, pieces.data(), 2, 10));
-        NOTE(back.starts_with(text.substr(10)));
+        NOTE(back.starts_with(std::string_view(text).substr(10)));
       }
       const std::array pieces{iovec{back.data(), 5}, iovec{back.data(), 7}};
       NOTE(writev(file, pieces.data(), 2));

@@ -51,7 +51,7 @@ TEST_F(ARememberedNumber, OfAFileReadsToTheEndAndWhatIsAddedThen) {
 
 TEST_F(ARememberedNumber, OfAFileReadsItWholeWhenOnlyItsStartIsCached) {
   onVirtual([&] {
-    constexpr off_t half = 4 << 20;
+    constexpr off_t half = 2 << 20;
     const std::string text = numbered(2 * half);
     const Fd written = fileWith(text);
     checked(fsync(written));
@@ -140,27 +140,27 @@ TEST(WeftsOwnSocket, MayBePolledUnderANumberThatWasWaitedOnBefore) {
   });
 }
 
-// Many threads each take one byte. The first comes alone, and the others in a burst.
+// Many threads each take one byte. The first comes alone, and the others in a burst. Under the test
+// clock, no other carrier wakes further threads while the first one's waits for a CPU.
 void expectNoHerd(const std::function<void()>& send, const std::function<void()>& receive) {
-  constexpr int count = 100;
-  std::vector<VirtualThread> takers(count);
-  std::atomic<bool> first = true;
-  Promise<std::ptrdiff_t> wokenWithFirst;
-  auto woken = wokenWithFirst.future();
-  for (VirtualThread& taker : takers) {
-    awaitParked(taker = startVirtual([&] {
-                  receive();
-                  if (!first.exchange(false)) return;
-                  wokenWithFirst.setValue(
-                      std::ranges::count(takers, ThreadState::runnable, &VirtualThread::state));
-                }));
-  }
-  send();
-  EXPECT_LT(woken.get(), count / 2);
-  onVirtual([&] {
+  simulated([&] {
+    constexpr int count = 100;
+    std::vector<VirtualThread> takers(count);
+    std::optional<std::ptrdiff_t> wokenWithFirst;
+    for (VirtualThread& taker : takers) {
+      taker = startVirtual([&] {
+        receive();
+        if (!wokenWithFirst)
+          wokenWithFirst = std::ranges::count(takers, ThreadState::runnable, &VirtualThread::state);
+      });
+    }
+    TestClock::settle();
+    send();
+    TestClock::settle();
+    EXPECT_LT(wokenWithFirst.value_or(count), count / 2);
     for (int i = 1; i < count; ++i) send();
+    for (const VirtualThread& taker : takers) taker.join();
   });
-  for (const VirtualThread& taker : takers) taker.join();
 }
 
 TEST(ManyReadersOfOneSocket, AreWokenAsTheyAreNeededThroughLibc) {

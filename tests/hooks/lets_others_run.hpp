@@ -4,7 +4,8 @@
 
 namespace weft::test {
 
-/// Whether a thread that is tied to the caller's carrier gets to run during `call`.
+/// Whether a thread that is tied to the caller's carrier gets to run during `call`. On a slow
+/// machine it may in any call, as the caller's slice ends.
 inline bool letsOthersRun(const std::function<void()>& call) {
   bool ran = false;
   bool ranMeanwhile = false;
@@ -32,6 +33,20 @@ inline bool letsOthersRun(const std::function<void()>& call) {
     }
   });
   return ranMeanwhile;
+}
+
+/// Whether the caller keeps its carrier all through `call`, while another thread is runnable. The
+/// test clock is for its lack of preemption and of slices that end in real time.
+inline bool keepsOthersOff(const std::function<void()>& call) {
+  bool kept = false;
+  simulated([&] {
+    bool ran = false;
+    const auto other = startVirtual([&] { ran = true; });
+    call();
+    kept = !ran;
+    other.join();
+  });
+  return kept;
 }
 
 /// A short wait may be over before its thread has parked. The watchdog ends a test if it always is.

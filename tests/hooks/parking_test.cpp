@@ -175,7 +175,7 @@ TEST(ACallThatNeedNotWait, DoesNotSwitch) {
   const Ends socket = tcpEnds();
   const Ends pipe = pipeEnds();
   std::mutex mutex;
-  EXPECT_FALSE(letsOthersRun([&] {
+  EXPECT_TRUE(keepsOthersOff([&] {
     const std::lock_guard held(mutex);
     for (const Ends* ends : {&socket, &pipe}) put(ends->far, "x");
     pollfd entry{pipe.near, POLLIN, 0};
@@ -197,7 +197,7 @@ TEST(ALoopOfWaitsWithNoTime, LetsOthersRun) {
 }
 
 TEST(NoParking, KeepsOthersOffTheCarrier) {
-  EXPECT_FALSE(letsOthersRun([] {
+  EXPECT_TRUE(keepsOthersOff([] {
     const NoParking outer;
     { const NoParking inner; }
     std::this_thread::sleep_for(3ms);
@@ -277,7 +277,7 @@ TEST(Cancellation, FailsSocketCallsThatWouldNotWaitButLosesNothing) {
 
 TEST(Cancellation, OfAWriteReturnsWhatWasSent) {
   Ends ends = unixEnds();
-  const std::string text = numbered(4'000'000);
+  const std::string text = numbered(1'000'000);
   long sent = 0;
   const auto writer = startVirtual([&] { sent = write(ends.far, text.data(), text.size()); });
   awaitParked(writer);

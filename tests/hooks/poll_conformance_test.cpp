@@ -6,6 +6,7 @@
 
 #include <csignal>
 
+#include "high_number.hpp"
 #include "stage.hpp"
 
 namespace weft::test {
@@ -16,7 +17,7 @@ constexpr timespec notATime{0, -1};
 
 TEST(Conforms, Poll) {
   conforms([](Stage& stage) {
-    Ends pipe = pipeEnds();
+    Ends pipe = withHighNumber(pipeEnds());
     const Ends tcp = tcpEnds();
     const Fd file(open("/proc/self/exe", O_RDONLY));
     std::array<pollfd, 5> entries{{{pipe.near, POLLIN, 0},
@@ -48,7 +49,7 @@ TEST(Conforms, Poll) {
 
 TEST(Conforms, Select) {
   conforms([](Stage& stage) {
-    Ends ends = unixEnds();
+    Ends ends = withHighNumber(unixEnds());
     fd_set readable;
     fd_set writable;
     auto ask = [&](int count, timeval* timeout) {
@@ -68,9 +69,9 @@ TEST(Conforms, Select) {
     NOTE(ask(-1, nullptr));
     NOTE_WAITING(take(ends.far, queued), ask(ends.near + 1, nullptr));
     fill(ends.near);
-    timeout = {100, 2'000'000};
+    timeout = {1000, 2'000'000};
     NOTE_WAITING(put(ends.far, "x"), ask(ends.near + 1, &timeout));
-    NOTE(timeout.tv_sec > 50 && timeout.tv_sec < 102);
+    NOTE(timeout.tv_sec > 500 && timeout.tv_sec < 1002);
     NOTE(pselect(0, nullptr, nullptr, nullptr, &aMoment, nullptr));
     const int closed = ends.near;
     ends.near.close();

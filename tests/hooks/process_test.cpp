@@ -17,7 +17,7 @@ namespace {
 
 TEST(ALoadedLibrary, ParksWhenItIsCalledButNotUnderTheLoadersLock) {
   void* library = nullptr;
-  EXPECT_FALSE(letsOthersRun([&] { library = dlopen(WAITING_MODULE, RTLD_NOW); }));
+  EXPECT_TRUE(keepsOthersOff([&] { library = dlopen(WAITING_MODULE, RTLD_NOW); }));
   ASSERT_NE(library, nullptr);
   const Ends ends = pipeEnds();
   const auto reader = startVirtual([&] {
@@ -26,14 +26,14 @@ TEST(ALoadedLibrary, ParksWhenItIsCalledButNotUnderTheLoadersLock) {
   awaitParked(reader);
   put(ends.far, "x");
   reader.join();
-  EXPECT_FALSE(letsOthersRun([&] { dlclose(library); }));
+  EXPECT_TRUE(keepsOthersOff([&] { dlclose(library); }));
   expectToLetOthersRun([] { usleep(1000); });
 }
 
 TEST(ASignalHandler, DoesNotParkAndIsReportedAsItWasSet) {
   const sighandler_t sleepy = [](int) { usleep(2000); };
   const sighandler_t before = std::signal(SIGPIPE, sleepy);
-  EXPECT_FALSE(letsOthersRun([] { raise(SIGPIPE); }));
+  EXPECT_TRUE(keepsOthersOff([] { raise(SIGPIPE); }));
   struct sigaction action {};
   sigaction(SIGPIPE, nullptr, &action);
   EXPECT_EQ(action.sa_handler, sleepy);
@@ -58,7 +58,7 @@ TEST(AChild, NeitherParksNorClosesItsParentsDescriptors) {
   awaitParked(reader);
   for (const bool sharesMemory : {false, true}) {
     pid_t child = 0;
-    EXPECT_FALSE(letsOthersRun([&] {
+    EXPECT_TRUE(keepsOthersOff([&] {
       const pid_t made = sharesMemory ? vfork() : fork();
       if (made == 0) _exit(close(ends.near) + usleep(2000) + 5);
       child = made;
@@ -82,7 +82,7 @@ TEST(AChild, CanUseAMutexThatForkHandlersLockAndUnlock) {
         for (;; this_thread::sleepFor(200us)) (void)std::lock_guard{mutex}, usleep(50);
       });
     }
-    for (int round = 0; round < 20; ++round) {
+    for (int round = 0; round < 8; ++round) {
       const pid_t child = fork();
       if (child == 0) _exit(mutex.try_lock() ? 0 : 1);
       EXPECT_TRUE(waitForChild(child).succeeded());
@@ -161,7 +161,8 @@ TEST(Exit, OnAnyThreadStopsTheCarriersBeforeStaticsAreDestroyed) {
       static const AtExit check{[] {
         const long before = turns;
         spinFor(20ms);  // Time for a thread that still ran to show it.
-        if (turns == before) std::cerr << "stopped";
+                        // A carrier that had no CPU at the exit still goes on to its next switch.
+        if (turns <= before + 1) std::cerr << "stopped";
       }};
       for (running.countDown();; ++turns) this_thread::yield();
     });

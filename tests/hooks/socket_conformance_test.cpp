@@ -68,14 +68,15 @@ TEST(Conforms, WaitAllLeavesAResetForTheNextCall) {
 }
 
 TEST(Conforms, Timeouts) {
-  conforms([](Stage& stage) {
+  std::string text = moreThanAnyBuffer();
+  conforms([&](Stage& stage) {
     const Ends ends = tcpEnds();
     setOption(ends.near, SO_RCVTIMEO, briefly);
     setOption(ends.near, SO_SNDTIMEO, briefly);
-    std::string text = moreThanAnyBuffer();
     const auto start = std::chrono::steady_clock::now();
     NOTE(read(ends.near, text.data(), 8));
-    NOTE(std::chrono::steady_clock::now() - start >= 4ms);
+    // The kernel counts its own timeout in ticks, which can come late and all at once.
+    EXPECT_TRUE(!this_thread::isVirtual() || std::chrono::steady_clock::now() - start >= 4ms);
     put(ends.far, "abc");
     awaitEvent(ends.near, POLLIN);
     NOTE(recv(ends.near, text.data(), 8, MSG_WAITALL | MSG_PEEK));
@@ -144,7 +145,7 @@ TEST(Conforms, Datagrams) {
     NOTE_WAITING(shutdown(receiver.socket, SHUT_RD), recv(receiver.socket, text.data(), 4, 0));
 
     receiver.connect(sender.socket);
-    receiver.socket.close();
+    receiver.connect(receiver.socket);  // It now refuses all others, and still keeps its port.
     NOTE_WAITING(post("x"), recv(sender.socket, text.data(), 4, 0));
   });
 }

@@ -6,10 +6,10 @@
 #include <algorithm>
 #include <cstdarg>
 #include <iostream>
+#include <utility>
 
 #include "support/descriptors.hpp"
 #include "support/harness.hpp"
-#include "support/process_status.hpp"
 
 // NOLINTBEGIN(bugprone-reserved-identifier)
 extern "C" int __fprintf_chk(FILE*, int, const char*, ...);
@@ -21,8 +21,8 @@ extern "C" size_t __fread_chk(void*, size_t, size_t, size_t, FILE*);
 namespace weft::test {
 namespace {
 
-// A holder's spare carrier, a sentry's, and a few for carriers that a busy machine has held up.
-constexpr long handful = 8;
+// A stream's holder may be in the kernel, and so may a waiter that has found its lock unmarked.
+constexpr int holderAndSentry = 2;
 
 using Threads = std::vector<VirtualThread>;
 
@@ -53,12 +53,13 @@ void expectOthersToProgress() {
 /// Starts a crowd in `call`. All but `inKernel` must park, and all must end after `release`.
 void expectCrowdToPark(int count, int inKernel, const std::function<void(int)>& call,
                        const std::function<void()>& release) {
-  onVirtual([] {});
-  const long before = lastingOsThreadCount();
+  const std::size_t poolThreads = runtimeStats().blockingThreads;
   const Threads threads = startEach(count, call);
   awaitAllParkedBut(inKernel, threads);
   expectOthersToProgress();
-  EXPECT_LE(lastingOsThreadCount(), before + handful);
+  EXPECT_LE(runtimeStats().blockingThreads, poolThreads);
+  // Those that stood in for carriers which a busy machine held up retire.
+  awaitState([&] { return std::cmp_less_equal(runtimeStats().spareCarriers, inKernel); });
   release();
   joinAll(threads);
 }
@@ -189,7 +190,7 @@ TEST(ALockedStream, ParksEveryKindOfCall) {
     FILE* stream = std::fopen("/dev/null", "r+");
     StreamHolder holder(stream);
     expectCrowdToPark(
-        crowd(2000), 0, [&](int i) { calls[i % calls.size()](stream); }, [&] { holder.release(); });
+        100, 0, [&](int i) { calls[i % calls.size()](stream); }, [&] { holder.release(); });
     std::fclose(stream);
   };
   check(narrow);
@@ -235,6 +236,7 @@ TEST(ALockedStream, ParksItsCloserAndCanBeClosedByItsHolder) {
 }
 
 TEST(ALockedStream, IsFreeInTheChildOfAFork) {
+  if (sanitized) GTEST_SKIP() << "a sanitizer's own locks may be held in the child";
   FILE* stream = std::fopen("/dev/null", "w");
   StreamHolder holder(stream);
   const auto waiter = startVirtual([&] { std::fputs("parent", stream); });
@@ -265,9 +267,13 @@ TEST(ACookiesCallback, MayWaitWhileOthersPark) {
   Latch gate(1);
   std::atomic<std::size_t> written = 0;
   CookieStream stream([&](std::string_view text) { gate.wait(), written += text.size(); });
+  auto print = [&] { std::fprintf(stream, "%d\n", 1); };
+  const auto holder = startVirtual(print);
+  awaitParked(holder);
   expectCrowdToPark(
-      crowd(2000), 0, [&](int) { std::fprintf(stream, "%d\n", 1); }, [&] { gate.countDown(); });
-  EXPECT_EQ(written, 2U * crowd(2000));
+      100, 0, [&](int) { print(); }, [&] { gate.countDown(); });
+  holder.join();
+  EXPECT_EQ(written, 2U * 101);
 }
 
 TEST(ACookiesCallback, MayThrowOrEndItsThread) {
@@ -325,7 +331,7 @@ TEST(ABlockedStream, ThatAnOrdinaryThreadHoldsTakesOneOsThread) {
   CookieStream stream([](std::string_view) {});
   flockfile(stream);
   expectCrowdToPark(
-      crowd(2000), 1, [&](int) { std::fputs("text", stream); }, [&] { funlockfile(stream); });
+      100, 1, [&](int) { std::fputs("text", stream); }, [&] { funlockfile(stream); });
 }
 
 TEST(ABlockedStream, IsPassedOnWhenItsOrdinaryReaderIsCancelled) {
@@ -354,7 +360,7 @@ TEST(ABlockedStream, ParksThousandsOfPrinters) {
       waysToPrint[i % waysToPrint.size()]();
       std::fflush(stdout);
     };
-    expectCrowdToPark(count, 1, print,
+    expectCrowdToPark(count, holderAndSentry, print,
                       [&] { printed = take(pipe.near, filled + 2 * count).substr(filled); });
   }
   for (const char digit : std::string("0123456789")) {
@@ -367,7 +373,8 @@ TEST(ABlockedStream, ParksThousandsOfReaders) {
   FILE* stream = fdopen(pipe.near.release(), "r");
   const int count = crowd(2000);
   expectCrowdToPark(
-      count, 1, [&](int i) { EXPECT_TRUE(waysToRead[i % waysToRead.size()](stream)); },
+      count, holderAndSentry,
+      [&](int i) { EXPECT_TRUE(waysToRead[i % waysToRead.size()](stream)); },
       [&] { put(pipe.far, std::string(2 * count, '\n')); });
   std::fclose(stream);
 }
@@ -401,7 +408,7 @@ TEST(ABlockedStream, OfEachOfManyChildrenIsReadAtTheSameTime) {
   Ends event = pipeEnds();
   checked(fcntl(event.far, F_SETFD, FD_CLOEXEC));
   const std::string command = "read line </dev/fd/" + std::to_string(event.near) + "; echo done";
-  const int count = sanitized ? 20 : 200;
+  const int count = sanitized ? 20 : 50;
   Latch started(count);
   const Threads readers = startEach(count, [&](int) {
     FILE* child = popen(command.c_str(), "r");

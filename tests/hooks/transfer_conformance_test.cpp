@@ -9,6 +9,7 @@
 
 #include <csignal>
 
+#include "high_number.hpp"
 #include "stage.hpp"
 
 namespace weft::test {
@@ -30,7 +31,7 @@ class Stream : public testing::TestWithParam<Kind> {
 
   static void run(const std::function<void(Stage&, Fd&, Fd&)>& scenario) {
     conforms([&](Stage& stage) {
-      Ends ends = GetParam().make();
+      Ends ends = withHighNumber(GetParam().make());
       scenario(stage, ends.near, ends.far);
     });
   }
@@ -68,8 +69,10 @@ TEST_P(Stream, AReadEndsWhenThePeerCloses) {
 }
 
 TEST_P(Stream, ABlockingWriteWritesEverything) {
-  run([](Stage& stage, Fd& near, Fd& far) {
-    const std::string text = numbered(isatty(near) ? 300'000 : 6'000'000);
+  const std::string text = numbered(500'000);
+  run([&](Stage& stage, Fd& near, Fd& far) {
+    if (struct stat status{}; fstat(far, &status) == 0 && S_ISSOCK(status.st_mode))
+      setOption(far, SO_SNDBUF, 100'000);
     std::string arrived;
     NOTE_WAITING(arrived = take(near, text.size()), write(far, text.data(), text.size()));
     EXPECT_TRUE(arrived == text);
@@ -82,10 +85,10 @@ TEST_P(Stream, ABlockingWriteWritesEverything) {
 }
 
 TEST_P(Stream, NonBlockingCallsDoNotWait) {
-  run([](Stage& stage, Fd& near, Fd& far) {
+  std::string text = moreThanAnyBuffer();
+  run([&](Stage& stage, Fd& near, Fd& far) {
     setNonBlocking(near);
     setNonBlocking(far);
-    std::string text = moreThanAnyBuffer();
     NOTE(read(near, text.data(), 1));
     NOTE(write(far, text.data(), text.size()) < std::ssize(text));
     NOTE(fcntl(far, F_GETFL));
@@ -142,10 +145,10 @@ TEST_P(Stream, ADescriptorThatWasReplacedIsTheNewFile) {
 
 TEST(Conforms, AWriteCutShortByItsReaderReturnsItsCount) {
   std::signal(SIGPIPE, SIG_IGN);
+  const std::string text = moreThanAnyBuffer();
   for (const auto make : {tcpEnds, +[] { return unixEnds(); }, pipeEnds, fifoEnds}) {
-    conforms([make](Stage& stage) {
+    conforms([&](Stage& stage) {
       Ends ends = make();
-      const std::string text = moreThanAnyBuffer();
       auto partly = [&](long count) { return count > 0 && count < std::ssize(text); };
       auto closeWhenBegun = [&] {
         take(ends.near, 1);

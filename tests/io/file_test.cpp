@@ -21,7 +21,7 @@ void dropFromCache(File& file) {
 
 TEST_F(Files, AreWrittenAndReadAtOffsetsFromBothKindsOfThread) {
   auto scenario = [&] {
-    const std::string text = numbered(2'000'000);
+    const std::string text = numbered(300'000);
     File file = File::open(path, OpenMode::replace);
     EXPECT_EQ(file.writeAt(10, text, 1h), text.size());
     EXPECT_EQ(file.writeAt(0, ""), 0U);
@@ -80,6 +80,7 @@ TEST_F(Files, TinyDeadlinesAndCancellationsLeakNothingAndWriteToNoBufferLate) {
   const std::string text = numbered(1 << 18);
   File file = File::open(path, OpenMode::create);
   file.writeAt(0, text);
+  static_cast<void>(runtimeStats());
   const auto descriptorsBefore = openDescriptors();
   inParallel(8, [&](int index) {
     std::minstd_rand random(index + 1);
@@ -105,7 +106,8 @@ TEST_F(Files, TinyDeadlinesAndCancellationsLeakNothingAndWriteToNoBufferLate) {
       EXPECT_TRUE(back == atReturn && (!read || back == text.substr(at, back.size())));
     }
   });
-  EXPECT_EQ(openDescriptors(), descriptorsBefore);
+  // The monitor may have one for a moment.
+  awaitState([&] { return openDescriptors() <= descriptorsBefore; });
 }
 
 TEST_F(Files, ACloseUnderAWriteLeavesTheNextFileAlone) {

@@ -107,8 +107,10 @@ TEST(Udp, FailuresTimeoutsAndCloses) {
   awaitParked(closed);
   server.close();
   closed.join();
-  client.send("x");
-  EXPECT_EQ(codeOf([&] { client.receive(room); }), std::errc::connection_refused);
+  // The server's port may be another program's by now. The client refuses all but the server.
+  auto stranger = UdpSocket::connect(client.localAddress().toString());
+  stranger.send("x");
+  EXPECT_EQ(codeOf([&] { stranger.receive(room); }), std::errc::connection_refused);
 }
 
 TEST(Unix, ConnectsByPathOrAbstractName) {

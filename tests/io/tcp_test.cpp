@@ -52,7 +52,7 @@ void echoOnce(const std::string& host) {
     auto peer = listener.accept();
     peer.writeAll(readToEnd(peer));
   });
-  auto client = TcpStream::connect(host + ":" + std::to_string(listener.port()), 1min);
+  auto client = TcpStream::connect(host + ":" + std::to_string(listener.port()), 1h);
   EXPECT_EQ(client.writeAll("hello"), 5U);
   client.shutdownWrite();
   std::array<std::byte, 1> first{};
