@@ -6,6 +6,8 @@
 #include <iostream>
 #include <mutex>
 
+#include "sched/src/base/adaptive_lock.hpp"
+#include "sched/src/base/kernel.hpp"
 #include "support/loopback.hpp"
 
 namespace weft::test {
@@ -91,25 +93,68 @@ TEST(Exit, RunsStaticDestructorsWhileAThreadIsBlockedInTheKernel) {
   }
 }
 
+// The lock's holder stands for one of Weft's own threads that has lost its CPU.
+TEST(Exit, WaitsForACarrierThatSleepsOnALockOfTheRuntimes) {
+  expectExit(14, "^went on$", [] {
+    static detail::AdaptiveLock lock;
+    static std::atomic<int> arrived = 0;
+    static std::atomic<bool> exiting = false;
+    static std::atomic<bool> wentOn = false;
+    static const OnDestruction looks([] { std::cerr << (wentOn ? "went on" : "left behind"); });
+    std::thread([] {
+      const detail::LockGuard held(lock);
+      ++arrived;
+      while (!exiting) detail::sleepInKernel(1ms);
+      detail::sleepInKernel(20ms);
+    }).detach();
+    awaitState([] { return arrived == 1; });
+    startVirtual([] {
+      const NoParking notPreempted;
+      ++arrived;
+      const detail::LockGuard held(lock);
+      wentOn = true;
+    });
+    awaitState([] { return arrived == 2; });
+    exiting = true;
+    std::exit(14);
+  });
+}
+
 TEST(Exit, AStaticExecutorCancelsWhatOutlastsItsGraceAndSaysHowMany) {
-  expectExit(
-      11, "^weft: executor \"slow\" cancelled 3 tasks [a-z ]*\nunwound, statics destroyed$", [] {
-        static auto pool = newVirtualThreadPool({.name = "slow", .maxRunning = 2});
-        static auto scheduler = newScheduledThreadPool(1);
-        static const Canary destroyedBeforeThem;
-        scheduler.scheduleAtFixedRate([] { destroyedBeforeThem.use(); }, 0s, 1ms);
-        pool.submit([] {
-          const OnDestruction unwinds([] { destroyedBeforeThem.use(), std::cerr << "unwound, "; });
-          this_thread::sleepUntil({});
-        });
-        for (int i = 0; i < 2; ++i) {
-          pool.submit([] {
-            const Uncancellable ignoresIt;
-            this_thread::sleepUntil({});
-          });
-        }
-        std::exit(11);
-      });
+  expectExit(11, "^weft: executor \"slow\" cancelled 3 tasks [a-z ]*\nunwound, statics destroyed$",
+             [] {
+               static auto pool = newVirtualThreadPool({.name = "slow", .maxRunning = 2});
+               static auto scheduler = newScheduledThreadPool(1);
+               static const Canary destroyedBeforeThem;
+               scheduler.scheduleAtFixedRate([] { destroyedBeforeThem.use(); }, 0s, 1ms);
+               static Latch started(1);
+               static Latch unwound(1);
+               static std::chrono::steady_clock::time_point exitBegan;
+               // The exit gives cancelled tasks 250 ms, in which their carrier may get no CPU.
+               static const OnDestruction firstToGo([] {
+                 if (std::chrono::steady_clock::now() - exitBegan < 2250ms)
+                   std::cerr << "too soon, ";
+                 unwound.wait();
+               });
+               pool.submit([] {
+                 const OnDestruction unwinds([] {
+                   destroyedBeforeThem.use();
+                   std::cerr << "unwound, ";
+                   unwound.countDown();
+                 });
+                 started.countDown();
+                 this_thread::sleepUntil({});
+               });
+               for (int i = 0; i < 2; ++i) {
+                 pool.submit([] {
+                   const Uncancellable ignoresIt;
+                   this_thread::sleepUntil({});
+                 });
+               }
+               started.wait();
+               exitBegan = std::chrono::steady_clock::now();
+               std::exit(11);
+             });
 }
 
 TEST(Exit, FromATaskLetsTheOthersOfItsExecutorFinish) {
@@ -140,8 +185,7 @@ TEST(Exit, ADestructorMayWaitForAVirtualThread) {
         while (!done) std::this_thread::sleep_for(1ms);
       },
       [] {
-        while (!done) {
-        }
+        while (!done) std::this_thread::yield();
       },
   };
   for (const auto& wait : waits) {

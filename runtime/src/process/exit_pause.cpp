@@ -74,14 +74,15 @@ void ExitPause::stopCarriers() noexcept {
   const RealTime began = RealClock::now();
   const std::chrono::nanoseconds cpuBefore = cpuTimeOn(CLOCK_PROCESS_CPUTIME_ID);
   scheduler_.beginStop();
-  for (RealTime lastAwake = began;;) {
+  for (RealTime asleepSince = RealTime::max();;) {
     const std::uint32_t stops = scheduler_.stopCount();
     const Stragglers worst = stragglers();
     const RealTime now = RealClock::now();
-    if (worst != Stragglers::asleep) lastAwake = now;
-    if (worst == Stragglers::none || now - lastAwake >= 2 * timeBetweenLooks) return;
+    // One look is not enough, however late it comes: it may have caught a short wait for a lock.
+    asleepSince = worst == Stragglers::asleep ? std::min(asleepSince, now) : RealTime::max();
+    if (worst == Stragglers::none || now - 2 * timeBetweenLooks >= asleepSince) return;
     if (now - began >= maxTimeToStop &&
-        (worst != Stragglers::running ||
+        (worst == Stragglers::unknown ||
          cpuTimeOn(CLOCK_PROCESS_CPUTIME_ID) - cpuBefore >= maxTimeToStop))
       return;
     scheduler_.awaitStopAfter(stops, now + timeBetweenLooks);
@@ -100,7 +101,11 @@ ExitPause::Stragglers ExitPause::stragglers() noexcept {
   // A spare that is made after this sees the stop before it runs anything.
   for (std::size_t i = 0; i < scheduler_.coresMade(); ++i) {
     CoreShared& core = scheduler_.core(i);
-    if (!core.stopped() && scheduler_.spares().inService(core)) add(core.carrier().osThread());
+    if (!core.stopped() && scheduler_.spares().inService(core)) {
+      // Such a lock's holder has only lost its CPU, so the carrier will go on. Relaxed: a hint.
+      if (core.waitsForLock.load(std::memory_order_relaxed)) worst = Stragglers::running;
+      add(core.carrier().osThread());
+    }
     tsanAcquireIfUninstrumented(&core);
   }
   for (const pid_t thread : calls_.busyThreads(poolThreads_)) add(thread);
