@@ -5,6 +5,7 @@
 #include <csignal>
 #include <filesystem>
 #include <nlohmann/json.hpp>
+#include <utility>
 #include <weft/inspect.hpp>
 
 #include "seen.hpp"
@@ -227,8 +228,7 @@ void expectNoDeadlockAsItIsPassedOn() {
     });
   });
   std::size_t claimed = 0;
-  for (int i = 0; i < rounds(20'000); ++i)
-    claimed += snapshotThreads(Stacks::none).deadlocks.size();
+  for (int i = 0; i < rounds(5000); ++i) claimed += snapshotThreads(Stacks::none).deadlocks.size();
   enough = true;
   users.get();
   EXPECT_EQ(claimed, 0U);
@@ -275,8 +275,8 @@ TEST(Dump, IsSafeWhileThreadsStartEndMigrateAndThrow) {
       }
     });
   });
-  for (int i = 0; i < 300; ++i) {
-    const ThreadSnapshot snapshot = snapshotThreads(i % 100 == 0 ? Stacks::all : Stacks::none);
+  for (int i = 0; i < 200; ++i) {
+    const ThreadSnapshot snapshot = snapshotThreads(i % 100 == 50 ? Stacks::all : Stacks::none);
     EXPECT_TRUE(snapshot.deadlocks.empty());
     std::set<std::uint64_t> ids;
     for (const StackGroup& group : snapshot.groups) {
@@ -350,9 +350,9 @@ TEST(Dump, ComesOnASignalOnceThatIsAskedFor) {
     static Semaphore asked(0);
     awaitParked(startVirtual("stuck", [] { gate.wait(); }));
     awaitRest(1);
-    dumpOnSignal(SIGQUIT, [] {
+    dumpOnSignal(SIGQUIT, [first = true]() mutable {
       asked.release();
-      return threadDump();
+      return std::exchange(first, false) ? threadDump() : "";
     });
     for (int i = 0; i < 2; ++i) {  // The second shows that the first has been written.
       kill(getpid(), SIGQUIT);

@@ -49,26 +49,31 @@ TEST(Figures, CountThreadsByStateAndHowLongTheyWaitedForACarrier) {
     awaitState([] { return total(runtimeStats().schedulingDelay) >= 14; });
     EXPECT_GE(countAbove(runtimeStats().schedulingDelay, 30ms), 3U);
     EXPECT_GE(runtimeStats().schedulingDelay.sum, 120ms);
-    awaitState([] { return runtimeStats().threadsWaiting + runtimeStats().threadsRunning == 0; });
+    awaitRest(0);
   });
 }
 
 TEST(Figures, ScaleUpTheSamplesOfABusyCarrier) {
-  constexpr int each = rounds(1'000'000);
-  const auto before = total(runtimeStats().schedulingDelay);
-  Channel<int> channel(0);
-  inParallel(2, [&](int side) {
-    for (int i = 0; i < each; ++i) side == 0 ? void(channel.send(i)) : void(channel.receive());
+  inFreshProcess([] {
+    configure({.carriers = 1});  // So that each yield makes its thread wait for the other.
+    constexpr int each = rounds(500'000);
+    onVirtual([] {
+      inParallel(2, [](int) {
+        for (int i = 0; i < each; ++i) this_thread::yield();
+      });
+    });
+    // There may be as few as sixty samples.
+    EXPECT_NEAR(static_cast<double>(total(runtimeStats().schedulingDelay)), 2 * each, each);
   });
-  // Each item makes one of the two wait.
-  EXPECT_NEAR(static_cast<double>(total(runtimeStats().schedulingDelay) - before), each,
-              0.25 * each);
 }
 
+// In real time, a sleep may be over before its timer is armed.
 TEST(Figures, CountEachTimerThatExpires) {
-  const auto before = total(runtimeStats().timerLateness);
-  inParallel(50, [](int) { this_thread::sleepFor(200ms); });
-  EXPECT_EQ(total(runtimeStats().timerLateness) - before, 50U);
+  simulated([] {
+    const auto before = total(runtimeStats().timerLateness);
+    inParallel(50, [](int) { this_thread::sleepFor(1s); });
+    EXPECT_EQ(total(runtimeStats().timerLateness) - before, 50U);
+  });
 }
 
 TEST(Figures, TellTheMemoryInStacks) {
@@ -76,11 +81,12 @@ TEST(Figures, TellTheMemoryInStacks) {
     constexpr std::size_t used = 100 << 10;
     static Latch gate(1);
     for (int i = 0; i < 100; ++i) {
-      awaitParked(startVirtual([] {
+      startVirtual([] {
         std::memset(alloca(used), 1, used);
         gate.wait();
-      }));
+      });
     }
+    awaitRest(100);
     const RuntimeStats stats = runtimeStats();
     EXPECT_GE(stats.stackBytesResident, 100 * used);
     EXPECT_LE(stats.stackBytesResident, 120 * used);
@@ -202,7 +208,8 @@ TEST(Trace, TellsWhoRanWhereAndWhyItStopped) {
   std::vector<TraceEvent> turns = trace.stop();
   EXPECT_TRUE(trace.stop().empty());
   std::erase_if(turns, [&](const TraceEvent& turn) {
-    return turn.thread != thread.id() || turn.end == TraceEvent::End::yielded;
+    return turn.thread != thread.id() || turn.end == TraceEvent::End::yielded ||
+           turn.end == TraceEvent::End::preempted;
   });
   std::sort(turns.begin(), turns.end(),
             [](const TraceEvent& a, const TraceEvent& b) { return a.begin < b.begin; });
@@ -236,7 +243,7 @@ TEST(Trace, KeepsTheNewestTurnsThatFit) {
   const std::size_t room = 10 * runtimeStats().carriers;
   Trace trace(64 * room);
   std::uint64_t last = 0;
-  for (int i = 0; i < 1000; ++i) last = async(this_thread::id).get();
+  for (std::size_t i = 0; i < 3 * room; ++i) last = async(this_thread::id).get();
   const std::vector<TraceEvent> turns = trace.stop();
   EXPECT_LE(turns.size(), room);
   EXPECT_GE(std::count_if(turns.begin(), turns.end(),

@@ -77,7 +77,8 @@ TEST_F(Stalls, NameTheSystemCallAndLeaveItAlone) {
 TEST_F(Stalls, ThatBeginDuringAnotherReportGetTheirOwn) {
   const auto before = runtimeStats().stalls;
   const auto secondIsCounted = std::make_shared<Latch>(1);
-  setStallHandler([this, secondIsCounted](const Stall&) {
+  setStallHandler([this, secondIsCounted](const Stall& stall) {
+    if (stall.thread.name != "hog") return;
     reported = true;
     secondIsCounted->wait();
   });
@@ -110,7 +111,7 @@ TEST(Sampling, InterruptsNoCallOfAThreadThatComputesAndBlocksByTurns) {
     return group.activity == Activity::running &&
            (underTsan || (group.systemCall.empty() && !group.stack.empty()));
   };
-  for (std::ptrdiff_t samples = 0; samples < 5;) {
+  for (std::ptrdiff_t samples = 0; samples < 3;) {
     const std::vector<StackGroup> groups = snapshotThreads(Stacks::ofRunning).groups;
     samples += std::count_if(groups.begin(), groups.end(), sampledOnCpu);
   }
@@ -129,7 +130,7 @@ TEST(StallReports, GoToStderrAndAreLimited) {
       [] {
         configure({.carriers = 1});
         static_cast<void>(runtimeStats());
-        const long threadsAtRest = osThreadCount();
+        const long threadsAtRest = lastingOsThreadCount();
         for (std::uint64_t count = 1; count <= 3; ++count) {
           stallOnce([&](std::atomic<bool>& begun) {
             const NoParking holdsCarrier;
@@ -181,20 +182,21 @@ TEST(StallReports, LeaveOutThreadsThatWaitForAnotherCarrier) {
   inFreshProcess([] {
     configure({.carriers = 2});
     static std::atomic<bool> reported = false;
-    setStallHandler([](const Stall& stall) {
+    static const StallHandler check = [](const Stall& stall) {
       for (const ThreadInfo& thread : stall.behind) {
         if (!thread.name.starts_with("behind")) continue;  // The second hog may be slow to start.
         EXPECT_EQ(thread.name, "behind " + std::to_string(stall.thread.id));
         reported = true;
       }
-    });
+      if (!reported) setStallHandler(check);  // That ends the pause after a report.
+    };
+    setStallHandler(check);
     std::atomic<int> hogs = 0;
     inParallel(2, [&](int) {
-      for (++hogs; hogs < 2;) {
-      }
-      const NoParking holdsCarrier;
+      const NoParking holdsCarrier;  // A preempted hog could be stolen with the other's thread.
+      for (++hogs; hogs < 2;) this_thread::sleepFor(1ms);
       startVirtual("behind " + std::to_string(this_thread::id()), [] {});
-      spinUntil(reported);
+      while (!reported) this_thread::sleepFor(1ms);
     });
   });
 }

@@ -26,9 +26,9 @@ class StandardDeadlock : public testing::Test {
 };
 
 // The names in the one cycle that a dump comes to find, in order of name.
-Strings namesInDeadlock(ThreadSnapshot& snapshot) {
+Strings namesInDeadlock(ThreadSnapshot& snapshot, Stacks stacks = Stacks::none) {
   awaitState([&] { return !snapshotThreads(Stacks::none).deadlocks.empty(); });
-  snapshot = snapshotThreads();
+  snapshot = snapshotThreads(stacks);
   EXPECT_EQ(snapshot.deadlocks.size(), 1U);
   Strings names;
   for (const auto* groups : {&snapshot.groups, &snapshot.ordinaryThreads}) {
@@ -99,7 +99,7 @@ TEST_F(StandardDeadlock, ThroughJoinsOfBothKindsIsNamed) {
       startOrdinary("second", [] { startVirtual("third", [] { mutex.lock(); }).join(); }).join();
     });
     ThreadSnapshot snapshot;
-    EXPECT_EQ(namesInDeadlock(snapshot), (Strings{"first", "second", "third"}));
+    EXPECT_EQ(namesInDeadlock(snapshot, Stacks::all), (Strings{"first", "second", "third"}));
     EXPECT_TRUE(contains(toString(snapshot), "\"first\" waits for an OS thread to end"));
   });
 }

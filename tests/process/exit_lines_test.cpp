@@ -1,6 +1,7 @@
 // Whatever virtual threads are doing when the process exits, each line reaches its file once.
 // Run these with --gtest_repeat for more than the few runs that fit into the suite.
 
+#include <sys/mman.h>
 #include <unistd.h>
 
 #include <condition_variable>
@@ -10,6 +11,7 @@
 #include <iostream>
 #include <mutex>
 
+#include "support/descriptors.hpp"
 #include "support/harness.hpp"
 
 namespace weft::test {
@@ -17,23 +19,25 @@ namespace {
 
 constexpr int minLines = 200;
 
-// The exiting process writes numbered lines to the file. With `total`, exactly that many.
+// The exiting process writes numbered lines to the file. With `total`, exactly that many. The file
+// is in memory, since an exit waits only so long for a disk.
 void expectEachLineOnce(const std::function<void(const std::string& path)>& program,
                         std::optional<int> total = {}) {
   const char* variable = "WEFT_TEST_LINES";
-  const std::string own = testing::TempDir() + "weft-lines-" + std::to_string(getpid());
+  const Fd memory(memfd_create("lines", 0));
+  const std::string own = "/proc/self/fd/" + std::to_string(memory);
   setenv(variable, own.c_str(), 0);  // The child of a death test keeps its parent's.
   const std::string path = std::getenv(variable);
   expectExit(3, "^$", [&] {
     program(path);
     std::exit(3);
   });
+  unsetenv(variable);
   std::ifstream file(path);
   int count = 0;
   for (std::string line; std::getline(file, line); ++count) ASSERT_EQ(line, std::to_string(count));
   EXPECT_GE(count, minLines);
   EXPECT_EQ(count, total.value_or(count));
-  unlink(path.c_str());
 }
 
 void writeLines(std::ostream& stream) {
@@ -156,10 +160,12 @@ TEST(ExitLosesNoLine, OfTasksThatAStaticExecutorHasAccepted) {
       [](const std::string& path) {
         static auto pool = newVirtualThreadPool({.maxRunning = 1});
         static std::ofstream destroyedBeforeThePool(path);
-        for (int i = 0; i < minLines; ++i) {
-          pool.submit([i] {
-            if (i % 50 == 0) this_thread::sleepFor(1ms);
-            destroyedBeforeThePool << i << '\n';
+        // Few tasks, since all must end within the exit's two seconds.
+        constexpr int linesEach = minLines / 4;
+        for (int first = 0; first < minLines; first += linesEach) {
+          pool.submit([first] {
+            this_thread::sleepFor(1ms);
+            for (int i = first; i < first + linesEach; ++i) destroyedBeforeThePool << i << '\n';
           });
         }
       },

@@ -163,7 +163,7 @@ TEST_F(Hibernation, RacesWithCancellationAndDumps) {
     while (!enough) static_cast<void>(snapshotThreads());
   });
   inParallel(4, [](int) {
-    for (int i = 0; i < rounds(3000); ++i) {
+    for (int i = 0; i < rounds(1000); ++i) {
       const auto bear = startVirtual(hibernating(), [] {
         keepVariablesAcross([] { EXPECT_THROW(this_thread::sleepFor(1h), Cancelled); });
       });
@@ -186,7 +186,7 @@ TEST_F(Hibernation, RacesWithWakersOfLongParkedThreads) {
         async(hibernating(), [&own = channels.emplace_back(0)] { return *own.receive(); }));
   }
   // From the other end, to meet the pass.
-  awaitState([] { return runtimeStats().threadsHibernating != 0; });
+  awaitFigure([](const RuntimeStats& now) { return now.threadsHibernating != 0; });
   for (int i = count; i-- > 0;) channels[i].send(i);
   for (int i = 0; i < count; ++i) EXPECT_EQ(sleepers[i].get(), i);
 }

@@ -110,6 +110,7 @@ void check(bool holds) {
 }
 
 TEST(AllocationFailure, AtTheStart) {
+  if (underTsan) GTEST_SKIP() << "so many starts take many seconds there";
   failEachAllocationOf([] {}, Runtime::notStarted);
 }
 
@@ -260,6 +261,7 @@ TEST(KernelFailure, OfMadviseForAHibernatingStackEndsTheProcessWithTheReason) {
 TEST(KernelFailure, OfMmapFailsOnlyTheThreadThatNeedsAStack) {
   if (sanitized) GTEST_SKIP() << "the sanitizers map memory of their own";
   inFreshProcess([] {
+    configure({.carriers = 1});  // Another carrier might have no stack in its cache.
     onVirtual([] {});
     awaitOtherOsThreadsAsleep();
     refuse(SCMP_SYS(mmap), ENOMEM);

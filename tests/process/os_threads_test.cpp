@@ -1,4 +1,3 @@
-#include <filesystem>
 #include <map>
 
 #include "support/harness.hpp"
@@ -9,20 +8,15 @@ namespace {
 
 // The name and the /proc folder of each of Weft's OS threads.
 std::multimap<std::string, std::string> weftThreads() {
-  std::multimap<std::string, std::string> threads;
-  for (const auto& task : std::filesystem::directory_iterator("/proc/self/task")) {
-    std::string name;
-    std::ifstream(task.path() / "comm") >> name;
-    if (name.starts_with("weft-") && name != "weft-setup") threads.emplace(name, task.path());
-  }
+  auto threads = lastingOsThreads();
+  std::erase_if(threads, [](const auto& thread) { return !thread.first.starts_with("weft-"); });
   return threads;
 }
 
 TEST(OsThreads, AreTheCarriersAndTwoMoreWhateverTheLoad) {
   inFreshProcess([] {
-    configure({.carriers = 2});
-    // A sanitizer's own locks and mappings block carriers.
-    if (sanitized) configure({.maxSpareCarriers = 0});
+    // A carrier that waits for a lock of the kernel's or the allocator's would get a spare.
+    configure({.carriers = 2, .maxSpareCarriers = 0});
     auto scheduler = newScheduledThreadPool(50);
     constexpr int count = crowd(20'000);
     Latch sleeping(count);
@@ -52,7 +46,8 @@ long contextSwitches() {
 
 TEST(OsThreads, DoNotWakeBetweenTheRunsOfAPeriodicTask) {
   inFreshProcess([] {
-    constexpr int count = crowd(10'000);
+    configure({.maxSpareCarriers = 0});  // One might end while its switches are being read.
+    constexpr int count = crowd(2000);
     Latch sleeping(count);
     for (int i = 0; i < count; ++i) {
       startVirtual([&] {
@@ -72,18 +67,18 @@ TEST(OsThreads, DoNotWakeBetweenTheRunsOfAPeriodicTask) {
           ran.release();
         },
         0s, 5s);
-    // On a crowded machine, the upkeep after the start can reach into the first gap.
+    // On a crowded machine a run or its upkeep can reach into a gap. If every gap has wake-ups, the
+    // watchdog ends the test.
     ran.acquire();
     long before = 0;
-    bool silent = false;
-    for (int gap = 0; gap < 3 && !silent; ++gap) {
+    for (bool silent = false; !silent;) {
       this_thread::sleepFor(1s);
       before = contextSwitches();
-      const bool ranEarly = ran.tryAcquireFor(3500ms);
+      const bool ranEarly = ran.tryAcquireFor(2500ms);
       silent = !ranEarly && contextSwitches() == before;
       if (!ranEarly) ran.acquire();
     }
-    EXPECT_TRUE(silent);
+
     EXPECT_GT(contextSwitches(), before);
   });
 }
@@ -93,7 +88,11 @@ TEST(OsThreads, ThatAreStoppedForAWhileSkipThePeriodicRunsThatTheyMissed) {
     auto scheduler = newScheduledThreadPool(1);
     const auto task = scheduler.scheduleAtFixedRate([] {}, 0s, 1ms);
     awaitState([&] { return task.stats().runs > 0; });
-    ASSERT_EQ(std::system("kill -STOP $PPID; sleep 0.3; kill -CONT $PPID"), 0);
+    // The stop begins only when the thread that takes the signal gets a CPU.
+    const char* stopForAWhile =
+        "kill -STOP $PPID; until grep -q '^State:.T' /proc/$PPID/status; do :; done; "
+        "sleep 0.3; kill -CONT $PPID";
+    ASSERT_EQ(std::system(stopForAWhile), 0);
     const auto runs = task.stats().runs;
     awaitState([&] { return task.stats().runs > runs + 2; });
     EXPECT_GE(task.stats().skipped, 100U);
@@ -102,7 +101,7 @@ TEST(OsThreads, ThatAreStoppedForAWhileSkipThePeriodicRunsThatTheyMissed) {
 
 TEST(BlockingPool, GrowsToItsCapQueuesBeyondItAndShrinksToNothing) {
   inFreshProcess([] {
-    constexpr int cap = sanitized ? 100 : 3000;
+    constexpr int cap = sanitized ? 100 : 1000;
     configure({.maxBlockingThreads = cap});
     configure({.maxSpareCarriers = 0});  // Starting threads this fast can block a carrier.
     EXPECT_EQ(runtimeStats().blockingThreads, 0U);

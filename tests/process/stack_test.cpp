@@ -1,3 +1,4 @@
+#include <alloca.h>
 #include <malloc.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
@@ -23,14 +24,17 @@ namespace {
   asm volatile("" : : "r"(frame.data()) : "memory");
 }
 
-// Threads that stay parked until it is destroyed.
+// Threads that stay parked until it is destroyed. Each has `liveBytes` of its stack in use, which
+// no trimming can take.
 class Crowd {
  public:
   explicit Crowd(
-      int count, const std::function<void()>& first = [] {})
+      int count, std::size_t liveBytes = 1, const std::function<void()>& first = [] {})
       : arrived_(count), left_(count) {
     for (int i = 0; i < count; ++i) {
-      startVirtual([this, &first] {
+      startVirtual([this, liveBytes, &first] {
+        auto* live = static_cast<volatile char*>(alloca(liveBytes));
+        for (std::size_t at = 0; at < liveBytes; at += 1024) live[at] = 1;
         first();
         arrived_.countDown();
         gate_.wait();
@@ -98,7 +102,7 @@ TEST_P(Stacks, AThreadIsStillGuardedAfterAHundredThousandOthersHaveParked) {
       recurse(-1);
     });
     awaitParked(first);
-    const Crowd others(crowd(100'000));
+    const Crowd others(largeCrowd(100'000));
     gate.countDown();
     first.join();
   });
@@ -118,7 +122,7 @@ long mappings() {
 TEST_P(Stacks, EveryThreadIsGuardedEachTimeItRunsAndMappingsStayBounded) {
   inFreshProcess([] {
     prepare();
-    constexpr int count = crowd(40'000);
+    constexpr int count = crowd(24'000);  // Their guards would take 48,000 mappings.
     Barrier together(count);
     std::atomic<int> unguarded = 0;
     Latch resting(count - 1);
@@ -150,11 +154,10 @@ TEST_P(Stacks, MemoryComesBackAfterABurstOfDeepStacks) {
     {
       // Some stay, scattered over the slabs, so that those cannot just be unmapped.
       std::atomic<int> count = 0;
-      const Crowd burst(2000, [&] {
-        recurse(300);
+      const Crowd burst(1000, 160 << 10, [&] {
         if (++count % 40 == 0) startVirtual([&] { end.wait(); });
       });
-      EXPECT_GT(footprintBytes(), before + (250 << 20));
+      EXPECT_GT(footprintBytes(), before + (125 << 20));
     }
     awaitFootprintOf(before + slack);
     end.countDown();
@@ -168,7 +171,7 @@ TEST(StackMemory, ComesBackWhenThreadsStartOnOneCarrierAndEndOnAnother) {
     onVirtual([] {});
     const long before = footprintBytes();
     do {
-      onVirtual([] { const Crowd crowd(50'000); });
+      onVirtual([] { const Crowd crowd(largeCrowd(50'000)); });
     } while (runtimeStats().carriers > 1 && runtimeStats().migrations == 0);
     awaitFootprintOf(before + (32 << 20));
   });
@@ -176,7 +179,7 @@ TEST(StackMemory, ComesBackWhenThreadsStartOnOneCarrierAndEndOnAnother) {
 
 TEST(StackMemory, QueuedTasksOwnNone) {
   inFreshProcess([] {
-    constexpr int tasks = sanitized ? 2000 : 1'000'000;
+    const int tasks = sanitized ? 2000 : largeCrowd(1'000'000);
     Latch gate(1);
     Latch running(100);
     std::atomic<int> started = 0;
@@ -202,6 +205,7 @@ TEST(StackMemory, QueuedTasksOwnNone) {
 TEST_P(Stacks, WithNoAddressSpaceLeftOnlyTheNewThreadFails) {
   SKIP_IF_SANITIZED();
   inFreshProcess([] {
+    configure({.maxSpareCarriers = 0});  // An OS thread cannot start without memory.
     prepare();
     ErrorLog log;
     auto pool = newVirtualThreadPool({.maxRunning = 1});

@@ -111,7 +111,7 @@ TEST(Start, WithMigrationOffAStartedThreadKeepsItsCarrier) {
     setenv("WEFT_MIGRATE", "off", 1);
     inParallel(32, [](int) {
       const int carrier = osThreadId();
-      for (int i = 0; i < 50; ++i) {
+      for (int i = 0; i < (underTsan ? 5 : 50); ++i) {
         async([] { this_thread::sleepFor(10us); }).get();
         ASSERT_EQ(osThreadId(), carrier);
       }
@@ -144,8 +144,8 @@ TEST(Start, FallsBackWhenTheThirdRingFails) {
     const std::string why = runtimeStats().whyEpoll;
     if (ringsUntilOutOfMemory >= 0) return;  // This machine refused the first.
     EXPECT_TRUE(contains(why, "Cannot allocate memory"));
-    EXPECT_EQ(openDescriptors(), before + 15)
-        << "three for each carrier, and three for the unblocker";
+    // Three for each carrier, and three for the unblocker. The monitor may have one for a moment.
+    awaitState([&] { return openDescriptors() == before + 15; });
     expectWorkingSockets();
   });
 }

@@ -20,7 +20,7 @@ void expectOthersToRun(const std::function<void(const std::atomic<bool>& stop)>&
     });
   });
   started.wait();
-  for (int i = 0; i < 3; ++i) {
+  for (int i = 0; i < (underTsan ? 1 : 3); ++i) {
     auto reader = async([&] { return readSome(connection.far); });
     onVirtual([] { this_thread::sleepFor(1ms); });
     connection.near.writeAll("x");
@@ -108,7 +108,7 @@ TEST(Fairness, LoopsOverFreeLocksChannelsAndCheckpoints) {
 }
 
 TEST(Fairness, AHundredThousandWakeAtOneInstant) {
-  constexpr int count = crowd(100'000);
+  const int count = largeCrowd(100'000);
   Latch arrived(count);
   Latch gate(1);
   std::atomic<int> passed = 0;
@@ -151,6 +151,7 @@ TEST(Fairness, ATreeOfThreadsRunsDepthFirst) {
     --live;
   };
   onVirtual([&] { grow(depth); });
+
   EXPECT_LT(most, 5000) << "breadth first, 11,111 would be waiting at once";
 }
 

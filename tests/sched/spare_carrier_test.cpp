@@ -18,6 +18,7 @@ namespace {
 class KernelGate {
  public:
   void wait() {
+    const NoParking notPreempted;
     ++waiting;
     while (open_ == 0) detail::futexWait(open_, 0);
   }
@@ -68,10 +69,14 @@ TEST(SpareCarriers, StartOnlyWhileWorkLacksACarrier) {
   inFreshProcess([] {
     configure({.carriers = 2});
     KernelGate gate;
-    const auto blocked = startVirtual([&] { gate.wait(); });
+    std::atomic<std::uint64_t> startedBefore = 0;  // While this thread waited for a carrier.
+    const auto blocked = startVirtual([&] {
+      startedBefore = runtimeStats().spareCarriersStarted;
+      gate.wait();
+    });
     awaitState([&] { return gate.waiting == 1; });
     this_thread::sleepFor(100ms);
-    EXPECT_EQ(runtimeStats().spareCarriersStarted, 0U);
+    EXPECT_EQ(runtimeStats().spareCarriersStarted, startedBefore);
 
     // Nothing runs, so the ticks must end although one carrier is stuck.
     const auto delayWakeUps = [] {
@@ -141,9 +146,9 @@ TEST(SpareCarriers, StayForAThreadThatIsPinnedToThem) {
       gate.open();
       blocked.join();
       for (int i = 0; i < 20; ++i) this_thread::sleepFor(1ms);
+      awaitSpares(1);  // One that was slow to start gets another to stand in for it.
       EXPECT_NE(spare, runtimeStats().carrierLoads.front().osThread);
       EXPECT_EQ(osThreadId(), spare);
-      EXPECT_EQ(runtimeStats().spareCarriers, 1U);
     };
     tenant.submit(body).get();
     awaitSpares(0);

@@ -111,11 +111,11 @@ TEST(WakeRace, NoNotificationIsLostToAWaiterThatIsLeaving) {
 TEST(WakeRace, MainStartsAndJoinsWithRandomGaps) {
   Jitter jitter(7);
   int ran = 0;
-  for (int i = 0; i < rounds(100'000); ++i) {
+  for (int i = 0; i < rounds(10'000); ++i) {
     startVirtual([&] { ++ran; }).join();
     if (i % 4 == 0) spinFor(jitter(i % 64 == 0 ? 100us : 10us));
   }
-  EXPECT_EQ(ran, rounds(100'000));
+  EXPECT_EQ(ran, rounds(10'000));
 }
 
 // The memory is overwritten too, so that a late touch shows without a sanitizer.

@@ -8,6 +8,7 @@
 #include <charconv>
 #include <cstring>
 #include <filesystem>
+#include <functional>
 #include <iostream>
 #include <random>
 #include <thread>
@@ -82,6 +83,14 @@ Usage playFor(Steady::duration length, Play play) {
   return usage;
 }
 
+// A stall report that is still under way holds descriptors and memory, so this waits for its end.
+void requireFlat(const std::function<bool(const Usage&)>& isFlat, const char* invariant) {
+  for (const auto end = Steady::now() + longestScene; !isFlat(Usage());) {
+    require(Steady::now() < end, invariant);
+    weft::this_thread::sleepFor(10ms);
+  }
+}
+
 std::uint64_t numberFrom(const char* text) {
   std::uint64_t number = 0;
   const char* end = text + std::strlen(text);
@@ -149,10 +158,12 @@ int main(int argc, char** argv) try {
   Play play(seed);
   const Usage warm = playFor(length / 4, play.fork());
   for (int quarter = 1; quarter < 4; ++quarter) {
-    const Usage now = playFor(length / 4, play.fork());
-    require(now.descriptors <= warm.descriptors + 2, "descriptors stay flat");
-    require(length < shortestForMemory || now.kilobytes < warm.kilobytes * 5 / 4 + 65'536,
-            "memory stays flat");
+    playFor(length / 4, play.fork());
+    requireFlat([&](const Usage& now) { return now.descriptors <= warm.descriptors + 2; },
+                "descriptors stay flat");
+    if (length < shortestForMemory) continue;
+    requireFlat([&](const Usage& now) { return now.kilobytes < warm.kilobytes * 5 / 4 + 65'536; },
+                "memory stays flat");
   }
   std::cout << "[       OK ] Stress (" << length.count() << " ms)\n";
 } catch (const std::exception& error) {

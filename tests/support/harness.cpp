@@ -70,6 +70,8 @@ void expectEnd(const std::function<bool(int)>& ending, const std::string& patter
 
 }  // namespace
 
+int largeCrowd(int plain) { return crowd(runtimeStats().carriers > 2 ? plain : plain / 10); }
+
 void onVirtual(const std::function<void()>& body) { async(body).get(); }
 
 void simulated(const std::function<void()>& body) { TestClock::run(body); }

@@ -33,6 +33,10 @@ constexpr int crowd(int plain) {
   return std::min(plain, underTsan ? 500 : underAsan ? 5000 : plain);
 }
 
+/// For the largest crowds, which only the runs with many carriers have in full. It starts the
+/// runtime.
+int largeCrowd(int plain);
+
 /// How often to repeat something.
 constexpr int rounds(int plain) { return plain / (underTsan ? 50 : underAsan ? 10 : 1); }
 

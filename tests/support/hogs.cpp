@@ -7,10 +7,14 @@ Hogs::Hogs() : hogs_(runtimeStats().carriers) {
   for (Hog& hog : hogs_) {
     hog.thread = startVirtual("hog", [this, &hog] {
       const Pinned pinned;
-      hog.carrier = osThreadId();
-      if (++arrived_ == hogs_.size()) allArrived_ = true;
-      spinUntil(allArrived_);
+      {
+        const NoParking notPreempted;
+        hog.carrier = osThreadId();
+        if (++arrived_ == hogs_.size()) allArrived_ = true;
+        spinUntil(allArrived_);
+      }
       hog.start.acquire();
+      const NoParking notPreempted;
       holding_ = true;
       spinUntil(letGo_);
     });

@@ -24,17 +24,25 @@ inline void refuse(int call, int error, std::optional<scmp_arg_cmp> onlyIf = {})
   seccomp_release(filter);
 }
 
-/// An OS thread that has yet to start needs memory, and glibc ends the process if there is none.
-inline void awaitOtherOsThreadsAsleep() {
+inline bool otherOsThreadsSleep() {
   for (const auto& task : std::filesystem::directory_iterator("/proc/self/task")) {
-    awaitState([&] {
-      std::string status;
-      std::getline(std::ifstream(task.path() / "stat"), status);
-      const bool ended = status.empty();
-      return ended || task.path().filename() == std::to_string(osThreadId()) ||
-             status.find(") S ") != std::string::npos;
-    });
+    std::string status;
+    std::getline(std::ifstream(task.path() / "stat"), status);
+    const bool ended = status.empty();
+    if (!ended && task.path().filename() != std::to_string(osThreadId()) &&
+        status.find(") S ") == std::string::npos)
+      return false;
   }
+  return true;
+}
+
+/// An OS thread that has yet to start needs memory, and glibc ends the process if there is none.
+/// The threads are read one by one, so a second look finds one that another has woken meanwhile.
+inline void awaitOtherOsThreadsAsleep() {
+  awaitState([] {
+    const bool atFirst = otherOsThreadsSleep();
+    return atFirst && otherOsThreadsSleep();
+  });
 }
 
 constexpr int madviseGuardInstall = 102;

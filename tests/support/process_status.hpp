@@ -4,9 +4,9 @@
 
 #include <filesystem>
 #include <fstream>
+#include <map>
 #include <stdexcept>
 #include <string>
-#include <utility>
 
 namespace weft::test {
 
@@ -24,19 +24,22 @@ inline long footprintBytes() { return 1024 * (statusField("VmRSS:") + statusFiel
 
 inline long osThreadCount() { return statusField("Threads:"); }
 
-/// Without those that report a stall, which a crowded machine can cause at any time. Until such a
-/// thread has named itself, it has the name of the delay scheduler's.
-inline long lastingOsThreadCount() {
-  long count = 0;
-  bool sawDelay = false;
+/// The name and the /proc folder of each OS thread. It leaves out the one that sets up the I/O,
+/// which stays in /proc for a moment after it has been joined. It also leaves out those that report
+/// a stall, which a crowded machine can cause at any time. Until such a thread has named itself, it
+/// has the name of the delay scheduler's.
+inline std::multimap<std::string, std::string> lastingOsThreads() {
+  std::multimap<std::string, std::string> threads;
   for (const auto& task : std::filesystem::directory_iterator("/proc/self/task")) {
     std::string name;
     std::getline(std::ifstream(task.path() / "comm"), name);
-    const bool reports = name == "weft-stall" || name == "weft-libdw" ||
-                         (name == "weft-delay" && std::exchange(sawDelay, true));
-    count += name.empty() || reports ? 0 : 1;
+    const bool passing = name.empty() || name == "weft-setup" || name == "weft-stall" ||
+                         (name == "weft-delay" && threads.contains(name));
+    if (!passing) threads.emplace(name, task.path());
   }
-  return count;
+  return threads;
 }
+
+inline long lastingOsThreadCount() { return std::ssize(lastingOsThreads()); }
 
 }  // namespace weft::test
