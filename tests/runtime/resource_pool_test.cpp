@@ -178,6 +178,40 @@ TEST_F(Pools, ACallerThatAMakingCanServeIsNotRejected) {
   });
 }
 
+TEST(APoolThatIsDestroyingAResource, RejectsNoCallerWhoNeedsOnlyItsSlot) {
+  simulated([] {
+    struct SlowToClose {
+      ~SlowToClose() { this_thread::sleepFor(2s); }
+    };
+    ResourcePool<SlowToClose> pool({.size = 1, .maxWaiting = 0, .maxLifetime = 1min},
+                                   [] { return SlowToClose(); });
+    pool.acquire().release();
+    TestClock::advance(61s);
+    auto lease = pool.acquire();
+    const auto discarding = async([&] { lease.discard(); });
+    TestClock::advance(1s);
+    const auto next = pool.acquire();
+    EXPECT_THROW(static_cast<void>(pool.acquire()), Rejected);
+    discarding.wait();
+  });
+}
+
+TEST_F(Pools, FailThoseWhoWaitOnRequestAndGoOn) {
+  const auto down = std::make_exception_ptr(std::range_error("down"));
+  simulated([&] {
+    auto pool = poolOf({.size = 1});
+    beforeMaking = [] { this_thread::sleepFor(2s); };
+    auto withMaker = async([&] { pool.acquire().release(); });
+    auto withoutMaker = async([&] { pool.acquire().release(); });
+    TestClock::advance(1s);
+    pool.failWaiting(down);
+    EXPECT_THROW(withMaker.get(), std::range_error);
+    EXPECT_THROW(withoutMaker.get(), std::range_error);
+    EXPECT_EQ(pool.acquire()->number, 1);
+    EXPECT_THROW(pool.failWaiting(nullptr), std::invalid_argument);
+  });
+}
+
 TEST_F(Pools, CancelTheirMakersAndWaitForThemWhenDestroyed) {
   simulated([&] {
     const auto start = Clock::now();

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <chrono>
+#include <exception>
 #include <functional>
 #include <memory>
 #include <optional>
@@ -31,7 +32,7 @@ struct ResourcePoolOptions {
 
 struct ResourcePoolStats {
   std::size_t idle = 0;
-  std::size_t leased = 0;   ///< With those that are being made or checked.
+  std::size_t leased = 0;   ///< With those that are being made, checked or destroyed.
   std::size_t waiting = 0;  ///< The callers that need a lease to end.
 
   bool operator==(const ResourcePoolStats&) const = default;
@@ -81,6 +82,9 @@ class WEFT_API AnyPool {
   /// Destroys the idle resources now, and those that are leased or being made when they come back.
   /// The pool goes on with new ones.
   void clear() noexcept;
+  /// Makes each `acquire` that is waiting now throw `error`. Later calls are not affected. Throws
+  /// `std::invalid_argument` for null.
+  void failWaiting(const std::exception_ptr& error);
 
   AnyPool(const AnyPool&) = delete;
   AnyPool& operator=(const AnyPool&) = delete;

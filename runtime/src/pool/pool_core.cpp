@@ -64,14 +64,20 @@ std::error_code PoolCore::obtain(PoolRequest& request, Deadline deadline, OwnedS
     rejected->resource.reset();
   }
   UniqueLock held(lock_);
-  if (rejected) --slotCount_;
+  if (rejected) {
+    --slotCount_;
+    --leasedCount_;
+  }
   if (closed_) return {};
   if (PoolSlot* newest = idle_.back()) {  // It is the likeliest to be sound.
     request.slot = takeIdle(*newest);
+    ++leasedCount_;
   } else if (rejected) {
     requests_.pushFront(request);
+    makerless_.pushFront(request);
   } else if (requestCount_ < unleased() || waiting() < options_.maxWaiting.value_or(SIZE_MAX)) {
     requests_.pushBack(request);
+    makerless_.pushBack(request);
   } else {
     return std::make_error_code(std::errc::resource_unavailable_try_again);
   }
@@ -112,15 +118,28 @@ bool PoolCore::passesCheck(OwnedSlot& slot, Deadline deadline) try {
     return false;
   });
 } catch (...) {
-  destroy(std::move(slot));
+  discard(std::move(slot));
   throw;
 }
 
 void PoolCore::dequeue(PoolRequest& request, Wakeups& wakeups) noexcept {
   requests_.remove(request);
   --requestCount_;
-  if (request.making) request.making->madeFor = nullptr;
+  if (request.making) {
+    request.making->madeFor = nullptr;
+  } else {
+    makerless_.remove(request);
+  }
   wakeups.claimOne(request.caller);
+}
+
+void PoolCore::failWaiting(const std::exception_ptr& failure) noexcept {
+  Wakeups wakeups;
+  const LockGuard held(lock_);
+  while (PoolRequest* request = requests_.front()) {
+    request->failure = failure;
+    dequeue(*request, wakeups);
+  }
 }
 
 // Gives a resource to `request`, or with null to the first in the queue, or else keeps it idle.
@@ -131,6 +150,7 @@ void PoolCore::place(OwnedSlot& slot, PoolRequest* request, bool fresh, Wakeups&
   if (request) {
     request->slot = std::move(slot);
     request->fresh = fresh;
+    ++leasedCount_;
     dequeue(*request, wakeups);
     return;
   }
@@ -152,6 +172,7 @@ void PoolCore::giveBack(OwnedSlot slot) noexcept {
   {
     Wakeups wakeups;
     const LockGuard held(lock_);
+    --leasedCount_;
     place(slot, nullptr, false, wakeups);
     lacks = lacksThread();
   }
@@ -160,6 +181,14 @@ void PoolCore::giveBack(OwnedSlot slot) noexcept {
   } else if (lacks) {
     startThreads();
   }
+}
+
+void PoolCore::discard(OwnedSlot slot) noexcept {
+  {
+    const LockGuard held(lock_);
+    --leasedCount_;
+  }
+  destroy(std::move(slot));
 }
 
 void PoolCore::destroy(OwnedSlot slot) noexcept {

@@ -40,8 +40,11 @@ struct PoolSlot : ListLinks<PoolSlot> {
   Deadline endOfIdling;
 };
 
+/// A request's links in the list of those that have no maker.
+struct MakerlessLinks : ListLinks<MakerlessLinks> {};
+
 /// A caller of `acquire` that waits. The pool's lock guards it while it is queued.
-struct PoolRequest : ListLinks<PoolRequest> {
+struct PoolRequest : ListLinks<PoolRequest>, MakerlessLinks {
   WaitQueue caller;
   PoolSlot* making = nullptr;
   // The answer is one of these, or neither if the pool has closed or its maker was cancelled.
@@ -61,10 +64,14 @@ class PoolCore : public std::enable_shared_from_this<PoolCore>, public ListLinks
   /// Returns null with an error if the time is up or too many wait. Throws `Cancelled`, and what
   /// the user's functions throw.
   [[nodiscard]] OwnedSlot acquire(Deadline deadline, std::error_code& error);
+  // Each lease ends with one of these two.
   void giveBack(OwnedSlot slot) noexcept;
-  void destroy(OwnedSlot slot) noexcept;
+  void discard(OwnedSlot slot) noexcept;
+
   [[nodiscard]] ResourcePoolStats stats() noexcept;
   void clear() noexcept;
+  /// Answers every request with `failure`, which is null once the pool has closed.
+  void failWaiting(const std::exception_ptr& failure) noexcept;
 
   /// Begins to make `minIdle` resources, now or once the runtime starts.
   void open() noexcept;
@@ -84,9 +91,10 @@ class PoolCore : public std::enable_shared_from_this<PoolCore>, public ListLinks
   void place(OwnedSlot& slot, PoolRequest* request, bool fresh, Wakeups& wakeups) noexcept
       WEFT_REQUIRES(lock_);
   OwnedSlot takeIdle(PoolSlot& slot) noexcept WEFT_REQUIRES(lock_);
+  void destroy(OwnedSlot slot) noexcept;
   // How many requests can be answered although no lease ends.
   [[nodiscard]] std::size_t unleased() const noexcept WEFT_REQUIRES(lock_) {
-    return options_.size - slotCount_ + makingCount_;
+    return options_.size - leasedCount_;
   }
   [[nodiscard]] std::size_t waiting() const noexcept WEFT_REQUIRES(lock_) {
     return requestCount_ > unleased() ? requestCount_ - unleased() : 0;
@@ -98,7 +106,9 @@ class PoolCore : public std::enable_shared_from_this<PoolCore>, public ListLinks
   void endMaking(OwnedSlot slot, std::exception_ptr failure) noexcept;
   void fail(PoolRequest* request, std::exception_ptr& failure, Wakeups& wakeups) noexcept
       WEFT_REQUIRES(lock_);
-  [[nodiscard]] PoolRequest* requestWithoutMaker() const noexcept WEFT_REQUIRES(lock_);
+  [[nodiscard]] PoolRequest* requestWithoutMaker() const noexcept WEFT_REQUIRES(lock_) {
+    return static_cast<PoolRequest*>(makerless_.front());
+  }
   [[nodiscard]] bool lacksMaker() const noexcept WEFT_REQUIRES(lock_);
   [[nodiscard]] bool lacksKeeper() const noexcept WEFT_REQUIRES(lock_) {
     return !closed_ && !keeper_ && !upkeepAt_.never();
@@ -127,7 +137,9 @@ class PoolCore : public std::enable_shared_from_this<PoolCore>, public ListLinks
   std::size_t idleCount_ WEFT_GUARDED_BY(lock_) = 0;
   IntrusiveList<PoolRequest> requests_ WEFT_GUARDED_BY(lock_);  // Empty if anything is idle.
   std::size_t requestCount_ WEFT_GUARDED_BY(lock_) = 0;
+  IntrusiveList<MakerlessLinks> makerless_ WEFT_GUARDED_BY(lock_);  // Requests without `making`.
   std::size_t makingCount_ WEFT_GUARDED_BY(lock_) = 0;
+  std::size_t leasedCount_ WEFT_GUARDED_BY(lock_) = 0;  // With those that are being checked.
   IntrusiveList<PoolThread> threads_ WEFT_GUARDED_BY(lock_);
   std::size_t threadCount_ WEFT_GUARDED_BY(lock_) = 0;
   bool closed_ WEFT_GUARDED_BY(lock_) = false;

@@ -73,13 +73,6 @@ class PoolThread final : public Task, public ListLinks<PoolThread> {
   PoolCore::OwnedSlot slot_;
 };
 
-// At most `size` requests have a maker, so the search is short.
-PoolRequest* PoolCore::requestWithoutMaker() const noexcept {
-  PoolRequest* request = requests_.front();
-  while (request && request->making) request = request->listNext;
-  return request;
-}
-
 bool PoolCore::lacksMaker() const noexcept {
   return !closed_ && slotCount_ < options_.size && (requestWithoutMaker() || lacksSpare());
 }
@@ -123,7 +116,10 @@ void PoolCore::startMaker() {
   ++makingCount_;
   slot.generation = generation_;
   slot.madeFor = requestWithoutMaker();
-  if (slot.madeFor) slot.madeFor->making = &slot;
+  if (slot.madeFor) {
+    slot.madeFor->making = &slot;
+    makerless_.remove(*slot.madeFor);
+  }
   maker.start(held);
   unused.dismiss();
 }
@@ -155,7 +151,10 @@ void PoolCore::endMaking(OwnedSlot slot, std::exception_ptr failure) noexcept {
     const LockGuard held(lock_);
     --makingCount_;
     PoolRequest* request = std::exchange(slot->madeFor, nullptr);
-    if (request) request->making = nullptr;
+    if (request) {
+      request->making = nullptr;
+      makerless_.pushFront(*request);  // It stays there if the pool has been cleared meanwhile.
+    }
     if (made) {
       retryAt_.reset();
       retryDelay_ = {};
@@ -177,13 +176,11 @@ void PoolCore::close() noexcept {
   if (lifecycle::inForkedChild()) return;
   const Uncancellable threadsMayUseTheCallersStack;
   leaveDormantPools();
-  {
-    Wakeups wakeups;
-    const LockGuard held(lock_);
-    closed_ = true;
-    while (PoolRequest* request = requests_.front()) dequeue(*request, wakeups);
-  }
   UniqueLock held(lock_);
+  closed_ = true;
+  held.unlock();
+  failWaiting(nullptr);
+  held.lock();
   // A keeper that sleeps now will call no function of the user's. To wait for it in an exit would
   // let all virtual threads run on into destroyed statics.
   const PoolThread* harmless =
@@ -205,12 +202,8 @@ void PoolCore::close() noexcept {
     thread = threads_.front();
   }
   handleGone_ = true;
-  while (PoolSlot* idle = idle_.back()) {
-    OwnedSlot slot = takeIdle(*idle);
-    held.unlock();
-    destroy(std::move(slot));
-    held.lock();
-  }
+  held.unlock();
+  clear();
 }
 
 }  // namespace weft::detail

@@ -1,5 +1,6 @@
 // The handles of a pool and of its leases.
 
+#include <stdexcept>
 #include <utility>
 #include <weft/resource_pool.hpp>
 #include <weft/with_timeout.hpp>
@@ -30,7 +31,7 @@ void AnyLease::end(bool reusable) noexcept {
   if (reusable) {
     pool->giveBack(std::move(slot));
   } else {
-    pool->destroy(std::move(slot));
+    pool->discard(std::move(slot));
   }
 }
 
@@ -41,6 +42,11 @@ AnyPool::AnyPool(ResourcePoolOptions options, std::function<AnyResource()> make,
 }
 
 void AnyPool::clear() noexcept { std::shared_ptr(core_)->clear(); }
+
+void AnyPool::failWaiting(const std::exception_ptr& error) {
+  if (!error) throw std::invalid_argument("weft: failWaiting needs an exception");
+  std::shared_ptr(core_)->failWaiting(error);
+}
 
 AnyPool::~AnyPool() { core_->close(); }
 
