@@ -118,6 +118,21 @@ TEST(Job, FinishLetsThePresentRunEndAndMakesNoMore) {
   });
 }
 
+TEST(Job, PromisesNoRunOnceItsSchedulerIsShutDown) {
+  simulated([] {
+    JobScene scene;
+    const auto job = scene.scheduler.scheduleAtFixedRate(scene.noteAndSleep(5min), 0s, 1min);
+    TestClock::advance(2min);
+    scene.scheduler.shutdown();
+    EXPECT_FALSE(job.nextRun());
+    EXPECT_FALSE(job.runNow());
+    EXPECT_FALSE(job.reschedule(1s));
+    EXPECT_EQ(scene.scheduler.jobs().at(0).lateBy, 0s);
+    job.wait();
+    EXPECT_EQ(scene.runs.size(), 1U);
+  });
+}
+
 TEST(Job, RunNowKeepsTheBeatAndNeverOverlaps) {
   simulated([] {
     JobScene scene;
@@ -175,6 +190,30 @@ TEST(Job, ARunThatOverrunsIsCancelledAndFailsUnderItsName) {
                  std::invalid_argument);
   });
   EXPECT_EQ(errors.entries(), Strings(2, "backup: weft: the time was up"));
+}
+
+TEST(Job, AnOverrunIsATimeoutAlsoIfALibraryCallsItSomethingElse) {
+  ErrorLog errors;
+  simulated([] {
+    JobScene scene;
+    auto query = [] {
+      try {
+        this_thread::sleepFor(1h);
+      } catch (const Cancelled&) {
+        throw std::runtime_error("lost connection");
+      }
+    };
+    const auto job =
+        scene.scheduler.scheduleAtFixedRate(query, 0s, 1h, {.name = "report", .runTimeout = 10s});
+    TestClock::advance(1min);
+    try {
+      std::rethrow_exception(job.stats().lastError);
+    } catch (const TimedOut& overrun) {
+      EXPECT_EQ(messageOf<std::runtime_error>([&] { std::rethrow_if_nested(overrun); }),
+                "lost connection");
+    }
+  });
+  EXPECT_EQ(errors.entries(), Strings{"report: weft: the time was up"});
 }
 
 TEST(Job, IsListedAsWaitingRunningStarvedOrHung) {

@@ -83,6 +83,7 @@ class ExecutorCore : public ListLinks<ExecutorCore> {
   void setMaxQueued(std::size_t count);
   void setWeight(unsigned weight);
 
+  [[nodiscard]] bool isShutDown() noexcept;
   void shutdown() noexcept;
   void shutdownNow() noexcept;
   bool awaitTermination(Deadline deadline);

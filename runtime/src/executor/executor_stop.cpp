@@ -32,6 +32,11 @@ void ExecutorCore::enter(Phase phase) noexcept {
   if (onlyExemptAreLeft()) wakeups.claimAll(awaitingTermination_);
 }
 
+bool ExecutorCore::isShutDown() noexcept {
+  const LockGuard held(lock_);
+  return phase_ != Phase::open;
+}
+
 void ExecutorCore::discardWaiting() noexcept {
   for (;;) {
     UniqueLock held(lock_);

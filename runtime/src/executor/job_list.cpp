@@ -76,11 +76,12 @@ PeriodicStats PeriodicSchedule::stats() noexcept {
 }
 
 bool PeriodicSchedule::knowsNextBeat() const noexcept {
-  return !stopped_ && !(runningSince_ && timetable_.rhythm() == Rhythm::fixedDelay);
+  return makesMoreRuns() && !(runningSince_ && timetable_.rhythm() == Rhythm::fixedDelay);
 }
 
 std::optional<WallTime> PeriodicSchedule::nextWallStart() const noexcept {
-  if (runRequestedAt_ && !stopped_) return Clock::wallNow() - (Clock::now() - *runRequestedAt_);
+  if (runRequestedAt_ && makesMoreRuns())
+    return Clock::wallNow() - (Clock::now() - *runRequestedAt_);
   return knowsNextBeat() ? timetable_.wallStart() : std::nullopt;
 }
 
@@ -104,7 +105,7 @@ JobInfo PeriodicSchedule::describe() {
   const Clock::time_point now = Clock::now();
   job.nextRun = nextWallStart();
   job.runningFor = now - runningSince_.value_or(now);
-  if (!stopped_) job.lateBy = now - runRequestedAt_.value_or(now);
+  if (makesMoreRuns()) job.lateBy = now - runRequestedAt_.value_or(now);
   if (knowsNextBeat()) job.lateBy = std::max(job.lateBy, -timetable_.timeLeft());
   job.state = stateOf(job);
   job.stats = stats_;

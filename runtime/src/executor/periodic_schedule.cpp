@@ -1,5 +1,7 @@
 #include "periodic_schedule.hpp"
 
+#include <exception>
+
 #include "sched/src/process/lifecycle.hpp"
 #include "sched/src/scheduler/scheduler.hpp"
 
@@ -22,8 +24,9 @@ class PeriodicSchedule::Run final : public DelayedTask {
       schedule_.payload().run();
     } catch (const Cancelled&) {
       if (!overran()) throw;
-    } catch (const TaskCancelled&) {
+    } catch (const std::exception&) {
       if (!overran()) throw;
+      std::throw_with_nested(TimedOut());  // A library reports its interrupted call in its own way.
     }
     if (overran()) throw TimedOut();
   }
@@ -213,7 +216,7 @@ void PeriodicSchedule::stopAfterPresentRun() noexcept {
 bool PeriodicSchedule::runNow() noexcept {
   if (lifecycle::inForkedChild()) return false;
   const LockGuard held(lock_);
-  if (stopped_) return false;
+  if (!makesMoreRuns()) return false;
   if (runRequestedAt_) return true;
   runRequestedAt_ = Clock::now();
   if (run_) executor_->moveStart(*run_, nextStart());
@@ -223,7 +226,7 @@ bool PeriodicSchedule::runNow() noexcept {
 // The old timetable is destroyed with the argument, after the unlock.
 bool PeriodicSchedule::replaceTimetable(Timetable timetable) noexcept {
   const LockGuard held(lock_);
-  if (stopped_) return false;
+  if (!makesMoreRuns()) return false;
   std::swap(timetable_, timetable);
   ++timesRescheduled_;
   if (run_) executor_->moveStart(*run_, nextStart());

@@ -55,6 +55,10 @@ class PeriodicSchedule final : public Completion, public ListLinks<PeriodicSched
 
   [[nodiscard]] bool needsCaller() noexcept override;
   [[nodiscard]] CompletionRef currentRun() noexcept;
+  // A shutdown sets `stopped_` only once the run in progress has ended.
+  [[nodiscard]] bool makesMoreRuns() const noexcept WEFT_REQUIRES(lock_) {
+    return !stopped_ && !executor_->isShutDown();
+  }
   [[nodiscard]] StartTime nextStart() const noexcept WEFT_REQUIRES(lock_);
   [[nodiscard]] bool knowsNextBeat() const noexcept WEFT_REQUIRES(lock_);
   [[nodiscard]] std::optional<WallTime> nextWallStart() const noexcept WEFT_REQUIRES(lock_);
