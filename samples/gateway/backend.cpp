@@ -1,5 +1,6 @@
 #include "backend.hpp"
 
+#include <exception>
 #include <iostream>
 
 namespace gateway {
@@ -47,8 +48,12 @@ void Backend::markDown(const std::system_error& error) {
   if (!isOwnFault) markDown(error.what());
 }
 
+// A backend that has frozen frees no connection, so the requests that wait for one must be sent
+// away. One that chose this backend just before it went down leaves with the next failed check.
 void Backend::markDown(const std::string& reason) {
   if (up_.exchange(false)) std::cerr << address_ + " is down: " + reason + '\n';
+  pool_.failWaiting(std::make_exception_ptr(
+      std::system_error(std::make_error_code(std::errc::host_unreachable), reason)));
 }
 
 }  // namespace gateway

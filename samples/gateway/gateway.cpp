@@ -100,7 +100,7 @@ std::variant<Response, Gateway::Failure> Gateway::attempt(Backend& backend,
   Failure stage = Failure::beforeSending;
   try {
     Loan upstream = backend.borrow(deadline);
-    if (!backend.isUp()) return stage;  // It went down while this request was waiting.
+    if (!backend.isUp()) return stage;  // It went down after this request chose it.
     ++backend.requests;
     stage = Failure::afterSending;
     // On a thread of its own, since parsing the response takes a large frame. On top of this

@@ -198,6 +198,21 @@ class Gateway(unittest.TestCase):
         self.assertEqual((len(survivor.seen), len({request[1] for request in survivor.seen})), (statuses[200],) * 2)
         self.assertEqual([gateway.call("POST", "/", b"x")[0] for _ in range(4)], [200] * 4)
 
+    def test_requests_that_wait_for_a_frozen_backend_move_on_when_its_check_fails(self):
+        (frozen, _), sound = self.held_backend(), self.backend()
+        gateway = self.start(frozen.address, sound.address, "--connections", "1", "--health-interval", "10ms",
+                             "--timeout", "1h")
+        self.client(gateway).request("POST", "/sent", b"x")
+        frozen.arrivals.get(timeout=60)
+        clients = [self.client(gateway) for _ in range(2)]
+        for client in clients:
+            client.request("POST", "/unsent", b"x")
+        self.await_metric(gateway, "waiting_requests", frozen.address, 1)
+        frozen.health = 500
+        self.await_metric(gateway, "up", frozen.address, 0)
+        self.assertEqual([client.getresponse().status for client in clients], [200, 200])
+        self.assertEqual((len(frozen.seen), len(sound.seen)), (1, 2))
+
     def test_many_waiting_clients_take_little_memory_and_no_os_threads(self):
         servers.raise_descriptor_limit()
         backend, release = self.held_backend()
