@@ -23,14 +23,15 @@ class EventLoop {
   weft::Executor& executor() { return executor_; }
 
   /// Runs `work` on `executor`, and returns a promise of what `convert` makes of its ready future
-  /// on this thread. `convert` outlives the task. Throws `weft::Rejected`.
+  /// on this thread. `convert` outlives the task, and is destroyed before any code that awaits
+  /// the promise runs. Throws `weft::Rejected`.
   template <class Work, class Convert>
   napi_value submit(weft::Executor& executor, Work work, Convert convert) {
     // The promise is made last, since one that is never resolved leaks.
     const auto deferred = std::make_shared<napi_deferred>();
     results_->submit(executor, std::move(work),
-                     [this, deferred, convert = std::move(convert)](auto future) {
-                       resolve(*deferred, [&] { return convert(future); });
+                     [this, deferred, convert = std::move(convert)](auto future) mutable {
+                       resolve(*deferred, [&] { return Convert(std::move(convert))(future); });
                      });
     if (++due_ == 1) uv_ref(handle());
     return call(napi_create_promise, env_, deferred.get());

@@ -126,6 +126,21 @@ class NodeAddon(unittest.TestCase):
           assert.deepEqual((await Promise.all(accepted)).map((error) => error.code), Array(4).fill('CLOSED'));
         """, WEFT_CARRIERS="1", WEFT_MAX_SPARE_CARRIERS="0")
 
+    def test_the_files_are_closed_when_close_resolves(self):
+        self.check("""
+          const {readdirSync, statSync} = require('fs');
+          const file = statSync('a.db');
+          const isOpen = () => readdirSync('/proc/self/fd').some((descriptor) => {
+            const each = statSync(`/proc/self/fd/${descriptor}`, {throwIfNoEntry: false});
+            return each?.dev === file.dev && each.ino === file.ino;
+          });
+          const databases = await open('.', PATIENT);
+          await databases.query('a', 'SELECT * FROM t');
+          assert.ok(isOpen());
+          await databases.close();
+          assert.ok(!isOpen());
+        """)
+
     def test_results_do_not_pile_up_behind_a_blocked_loop(self):
         self.check("""
           const databases = await open('.', {...PATIENT, maxRunning: 1, maxQueued: 2});
