@@ -100,7 +100,8 @@ std::size_t allocate() {
   return damaged;
 }
 
-const long beforeMain = (weft::configure({.carriers = 1}), passAByte(readByte));
+const long beforeMain =
+    (weft::configure({.carriers = 1, .maxSpareCarriers = 0}), passAByte(readByte));
 
 }  // namespace
 

@@ -17,7 +17,7 @@ PROGRAM = """
 #include <thread>
 #include <weft/weft.hpp>
 int main() {
-  weft::configure({.carriers = 1});
+  weft::configure({.carriers = 1, .maxSpareCarriers = 0});
   std::atomic<bool> ran = false;
   auto sleeper = weft::async([&] { while (!ran) std::this_thread::sleep_for(std::chrono::milliseconds(1)); });
   weft::async([&] { ran = true; }).get();

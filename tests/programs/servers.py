@@ -117,7 +117,8 @@ def slow_web_server(certificate=None, key=None):
             await writer.drain()
 
     loop = asyncio.new_event_loop()
-    server = loop.run_until_complete(asyncio.start_server(answer, "127.0.0.1", 0, ssl=context, backlog=2048))
+    tls = {"ssl": context, "ssl_handshake_timeout": 3600} if context else {}
+    server = loop.run_until_complete(asyncio.start_server(answer, "127.0.0.1", 0, backlog=2048, **tls))
     thread = threading.Thread(target=loop.run_forever)
     thread.start()
     try:

@@ -154,18 +154,18 @@ TEST(Cancellation, BlockingWaitsForACallThatHasStartedAndReportsItsFailure) {
   ErrorLog log;
   Latch started(1);
   Latch mayEnd(1);
-  auto caller = async("caller", [&] {
-    blocking([&] {
-      started.countDown();
-      mayEnd.wait();
-      throw std::runtime_error("late");
-    });
-  });
+  const auto failLate = [&] {
+    started.countDown();
+    mayEnd.wait();
+    throw std::runtime_error("late");
+  };
+  const auto caller = startVirtual("caller", [&] { EXPECT_THROW(blocking(failLate), Cancelled); });
   started.wait();
+  awaitParked(caller);
   caller.cancel();
-  EXPECT_FALSE(caller.waitFor(5ms));
+  EXPECT_FALSE(caller.joinFor(5ms));
   mayEnd.countDown();
-  EXPECT_THROW(caller.get(), TaskCancelled);
+  caller.join();
   EXPECT_EQ(log.entries(), Strings{"caller: late"});
 }
 

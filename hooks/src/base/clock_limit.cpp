@@ -41,7 +41,9 @@ detail::WallClockWait ClockLimit::deadline() const noexcept {
 // The caller compares the kernel's clock with the limit, and the test clock does not move that one.
 // If it waited again and again, each wait would move the test clock on by all that is left.
 bool ClockLimit::confirmExpiry() const noexcept {
-  if (clock_source::frozen()) systemCall(SYS_clock_nanosleep, clock_, TIMER_ABSTIME, at_, nullptr);
+  while (clock_source::frozen() &&
+         systemCall(SYS_clock_nanosleep, clock_, TIMER_ABSTIME, at_, nullptr) == -EINTR) {
+  }
   if (const auto end = wallTime()) return std::chrono::system_clock::now() >= *end;
   const timespec left = remaining();
   return left.tv_sec == 0 && left.tv_nsec == 0;
