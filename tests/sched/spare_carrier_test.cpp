@@ -69,14 +69,14 @@ TEST(SpareCarriers, StartOnlyWhileWorkLacksACarrier) {
   inFreshProcess([] {
     configure({.carriers = 2});
     KernelGate gate;
-    std::atomic<std::uint64_t> startedBefore = 0;  // While this thread waited for a carrier.
+    std::atomic<std::size_t> sparesBefore = 0;  // While this thread waited for a carrier.
     const auto blocked = startVirtual([&] {
-      startedBefore = runtimeStats().spareCarriersStarted;
+      sparesBefore = runtimeStats().spareCarriers;
       gate.wait();
     });
     awaitState([&] { return gate.waiting == 1; });
     this_thread::sleepFor(100ms);
-    EXPECT_EQ(runtimeStats().spareCarriersStarted, startedBefore);
+    EXPECT_LE(runtimeStats().spareCarriers, sparesBefore);
 
     // Nothing runs, so the ticks must end although one carrier is stuck.
     const auto delayWakeUps = [] {
@@ -152,6 +152,35 @@ TEST(SpareCarriers, StayForAThreadThatIsPinnedToThem) {
     };
     tenant.submit(body).get();
     awaitSpares(0);
+  });
+}
+
+// With a spare in service, the monitor finds a carrier blocked a tick before it finds it stuck.
+TEST(SpareCarriers, HearOfSocketsInTheSetOfACarrierThatBlocksWhileTheyAreIdle) {
+  inFreshProcess([] {
+    configure({.carriers = 1});
+    KernelGate first;
+    KernelGate second;
+    Connection pair;
+    const auto blocked = startVirtual([&] {
+      const Pinned here;
+      first.wait();
+      this_thread::sleepFor(10ms);
+      second.wait();
+    });
+    awaitState([&] { return first.waiting == 1; });
+    const auto reader = startVirtual([&] {
+      const Pinned keepsTheSpare;
+      EXPECT_EQ(readSome(pair.far), "x");
+    });
+    awaitParked(reader);
+    first.open();
+    awaitState([&] { return second.waiting == 1; });
+    this_thread::sleepFor(20ms);  // Lets the ticks end.
+    pair.near.writeAll("x");
+    reader.join();
+    second.open();
+    blocked.join();
   });
 }
 

@@ -44,7 +44,8 @@ void Monitor::ensureRunning() noexcept {
 }
 
 // A blocked carrier needs no watching while another sleeps: whatever it queues when it goes on
-// wakes that one, and its own next switch starts the ticks again.
+// wakes that one, and its own next switch starts the ticks again. But it must have been marked as
+// stuck, or nobody would poll its I/O.
 bool Monitor::nothingRuns() const noexcept {
   bool anyAsleep = false;
   for (std::size_t i = 0; i < scheduler_.coresInUse(); ++i) {
@@ -53,7 +54,8 @@ bool Monitor::nothingRuns() const noexcept {
     if (scheduler_.idle().asleep(i)) {
       if (core.activity().held.load() || core.stuck()) return false;  // A tick has to clear that.
       anyAsleep = true;
-    } else if (!seen_[i].run.blocked || core.activity().switches.read() != seen_[i].switches ||
+    } else if (!seen_[i].run.blocked || !core.stuck() ||
+               core.activity().switches.read() != seen_[i].switches ||
                !core.activity().maintenanceDue.load() || scheduler_.othersWaitFor(core)) {
       return false;
     }
