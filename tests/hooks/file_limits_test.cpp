@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <csignal>
 
+#include "high_number.hpp"
 #include "stage.hpp"
 #include "support/kernel_refusals.hpp"
 
@@ -86,7 +87,7 @@ TEST(Conforms, AHandlerMayCloseTheFileWhoseWriteSignalledIt) {
     conforms([](Stage& stage) {
       const Scratch scratch;
       for (const int flags : {0, O_DSYNC}) {
-        file = newFile(scratch, flags).release();
+        file = withHighNumber(newFile(scratch, flags)).release();
         NOTE(pwrite(file, "text", 4, maxFileSize));
         NOTE(fcntl(file, F_GETFD));
       }

@@ -124,6 +124,7 @@ TEST_P(HoldsItsCarrier, WhileItWaits) {
   GetParam().setUp([](const auto& wait, const auto& wake) {
     std::atomic<int> carrier = 0;
     const auto thread = startVirtual([&] {
+      const Pinned here;
       carrier = osThreadId();
       EXPECT_GE(wait(), 0);
     });
