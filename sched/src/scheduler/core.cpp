@@ -522,12 +522,9 @@ void Core::notifyWorkAvailable() noexcept {
     scheduler_.idle().notifyWorkAvailable(index_);
 }
 
-// Nobody is woken for a queue that will be empty by the time they come. If it is not, the monitor
-// offers it at its next tick.
 [[gnu::noinline]] void Core::offerWork() noexcept {
-  const std::size_t soonDone = activity_.fibersPerWakeUp.load(std::memory_order_relaxed);
-  const bool helpPays = hasWorkToShare() && queue_.size() > soonDone;
-  if (helpPays || scheduler_.shares().hasMovable()) scheduler_.idle().notifyWorkAvailable(index_);
+  if (hasWorkToShare() || scheduler_.shares().hasMovable())
+    scheduler_.idle().notifyWorkAvailable(index_);
 }
 
 }  // namespace weft::detail

@@ -33,9 +33,6 @@ class alignas(cacheLine) CoreShared : public CarrierHead {
     std::atomic<bool> maintenanceDue{false};  ///< The monitor sets it, and the carrier clears it.
     /// The monitor sets it while the carrier's fibers run for microseconds at a time.
     std::atomic<bool> highSwitchRate{false};
-    /// How many fibers the carrier has lately run in the time that another takes to wake up. The
-    /// monitor writes it.
-    std::atomic<std::uint8_t> fibersPerWakeUp{0};
     /// Steal back-off, in ticks. A thief sets it when the fibers that it stole ran too briefly to
     /// be worth moving. The monitor decrements it.
     std::atomic<std::uint8_t> stealBackOff{0};

@@ -17,10 +17,6 @@ constexpr unsigned quietTicksWhenStuck = 2;
 constexpr std::uint64_t minHighSwitchRate = 100;
 // For a carrier that ran out of work during the tick.
 constexpr std::uint64_t minHighSwitchRateWithSleep = 16;
-// A sleeping carrier takes about this long to come for work.
-constexpr auto wakeUpTime = 60us;
-// If the fibers have just become slow, this many may wait for the next tick.
-constexpr std::uint64_t maxFibersPerWakeUp = 16;
 // Carriers that were this active are probably asleep for a moment only.
 constexpr std::uint64_t switchesWorthTicking = 16;
 
@@ -142,9 +138,6 @@ std::uint64_t Monitor::observe(CoreShared& core, Seen& seen, RealTime now) noexc
   seen.sleeps = activity.sleeps.read();
   activity.highSwitchRate.store(
       switches >= (slept ? minHighSwitchRateWithSleep : minHighSwitchRate), hint);
-  activity.fibersPerWakeUp.store(
-      static_cast<std::uint8_t>(std::min(switches / (tickLength / wakeUpTime), maxFibersPerWakeUp)),
-      hint);
   if (const bool stuck = run.quietTicks >= quietTicksWhenStuck; stuck != core.stuck()) {
     activity.stuckSince.store(now - quietTicksWhenStuck * tickLength);
     activity.stuck.store(stuck, hint);
