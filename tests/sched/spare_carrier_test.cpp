@@ -184,6 +184,63 @@ TEST(SpareCarriers, HearOfSocketsInTheSetOfACarrierThatBlocksWhileTheyAreIdle) {
   });
 }
 
+// Only the ticks can preempt a thread for one that is pinned behind it, or report that it waits.
+void expectStallBehindWakerThatWasBlocked(const ExecutorOptions& options) {
+  configure({.carriers = 2});
+  setStallHandler([](const Stall&) {});
+  auto executor = newVirtualThreadPool(options);
+  KernelGate first;
+  KernelGate second;
+  Latch woken(1);
+  const auto waker = startVirtual([&] {
+    const Pinned here;
+    const int carrier = osThreadId();
+    for (std::atomic<int> landedOn = 0; landedOn != carrier;) {
+      landedOn = 0;
+      executor.submit([&landedOn, &woken, carrier] {
+        const Pinned there;
+        if ((landedOn = osThreadId()) == carrier) woken.wait();
+      });
+      while (landedOn == 0) this_thread::yield();
+    }
+    this_thread::sleepFor(1ms);
+    first.wait();
+    woken.countDown();
+    second.wait();
+  });
+  awaitState([&] { return first.waiting == 1; });
+  this_thread::sleepFor(20ms);  // Lets the ticks end.
+  first.open();
+  while (runtimeStats().stalls == 0) this_thread::sleepFor(1ms);
+  second.open();
+  waker.join();
+}
+
+TEST(BlockedCarrier, IsWatchedAgainOnceItWakesAThreadThatIsPinnedToIt) {
+  inFreshProcess([] { expectStallBehindWakerThatWasBlocked({}); });
+}
+
+TEST(BlockedCarrier, IsWatchedAgainOnceItWakesATenantsThreadThatIsPinnedToIt) {
+  inFreshProcess([] { expectStallBehindWakerThatWasBlocked({.weight = 1}); });
+}
+
+TEST(BlockedCarrier, UsesUpItsTasksCpuQuotaWhileTheOthersAreIdle) {
+  inFreshProcess([] {
+    configure({.carriers = 2});
+    auto tenant = newVirtualThreadPool({.weight = 1, .cpuQuota = 30ms});
+    KernelGate gate;
+    std::stop_token stop;
+    auto task = tenant.submit([&] {
+      stop = this_thread::stopToken();
+      gate.wait();
+    });
+    awaitState([&] { return gate.waiting == 1; });
+    awaitState([&] { return stop.stop_requested(); });
+    gate.open();
+    task.get();
+  });
+}
+
 TEST(SpareCarriers, StandInDuringWaitsOnAProcessSharedCondition) {
   struct Shared {
     pthread_mutex_t mutex;

@@ -496,7 +496,11 @@ void Core::pushSpawned(Fiber& fiber) noexcept {
     if (running() || home) return scheduler_.sendToTenant(fiber, home);
     return scheduler_.shares().push(fiber, nullptr);
   }
-  if (home == this) return queue_.pushOwnAffine(fiber);
+  if (home == this) {
+    queue_.pushOwnAffine(fiber);
+    if (stuck()) scheduler_.notifyHome(*this);
+    return;
+  }
   if (home) return scheduler_.sendAffine(fiber, *home);
 
   if (fiber.flags().has(SwitchFlags::preempted) && !preemptsEarly()) [[unlikely]] {

@@ -243,7 +243,7 @@ void FairShares::showTo(QueuedFibers& seen) noexcept {
 }
 
 void FairShares::tick(RealTime now) noexcept {
-  if (running_.load() == 0 && !hasRunaways()) return;
+  if (!anyRunning() && !hasRunaways()) return;
   const LockGuard held(lock_);
   if (hasRunaways() && now - lastRunawayRun_ >= runawayInterval) runawayIsDue_.store(true);
   for (std::size_t i = 0; i < scheduler_.coresInUse(); ++i) {

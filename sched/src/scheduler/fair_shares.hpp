@@ -86,6 +86,9 @@ class FairShares {
     return slots_[carrier].affine.load();
   }
 
+  /// Whether some tenant's fiber is on a carrier, which may be blocked.
+  [[nodiscard]] bool anyRunning() const noexcept { return running_.load() != 0; }
+
   /// Whether the carrier should be taken from the fiber that it runs: one that is affine to it
   /// waits, or that fiber's task has been cancelled.
   [[nodiscard]] bool wantsBack(std::size_t carrier) const noexcept {

@@ -44,9 +44,10 @@ void Monitor::ensureRunning() noexcept {
 }
 
 // A blocked carrier needs no watching while another sleeps: whatever it queues when it goes on
-// wakes that one, and its own next switch starts the ticks again. But it must have been marked as
-// stuck, or nobody would poll its I/O.
+// wakes that one or the monitor, and its own next switch starts the ticks again. But it must have
+// been marked as stuck, or nobody would poll its I/O. And only ticks charge a tenant for its time.
 bool Monitor::nothingRuns() const noexcept {
+  if (scheduler_.shares().anyRunning()) return false;
   bool anyAsleep = false;
   for (std::size_t i = 0; i < scheduler_.coresInUse(); ++i) {
     CoreShared& core = scheduler_.core(i);

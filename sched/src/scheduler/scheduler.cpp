@@ -126,22 +126,27 @@ void Scheduler::enqueue(Fiber& fiber, Placement placement) noexcept {
   const std::size_t last = fiber.core() ? fiber.core()->index() : 0;
   shares_.push(fiber, home);
   if (home) {
-    idle_.notifyCarrier(home->index());
+    notifyHome(*home);
   } else {
     idle_.notifyWorkAvailable(last);
   }
 }
 
 [[gnu::noinline]] void Scheduler::sendAffine(Fiber& fiber, CoreShared& home) noexcept {
-  const bool behindStuck = home.stuck();
-  if (behindStuck) refusedMigrations_.fetch_add(1);
+  if (home.stuck()) refusedMigrations_.fetch_add(1);
   if (fiber.account_) {
     shares_.push(fiber, &home);
   } else {
     home.queue().sendAffine(fiber);
   }
+  notifyHome(home);
+}
+
+// The ticks may have ended while the carrier was blocked. The monitor marks it as stuck before it
+// looks at the queues, so with the notification's fence, one of the two sees the other.
+[[gnu::noinline]] void Scheduler::notifyHome(const CoreShared& home) noexcept {
   idle_.notifyCarrier(home.index());
-  if (behindStuck) monitor_.ensureRunning();
+  if (home.stuck()) monitor_.ensureRunning();
 }
 
 void Scheduler::sendFromOutside(Fiber& fiber) noexcept {

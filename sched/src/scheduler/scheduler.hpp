@@ -64,6 +64,8 @@ class Scheduler {
   void sendToTenant(Fiber& fiber, const CoreShared* home) noexcept;
   /// Queues a fiber that may run only on `home`.
   void sendAffine(Fiber& fiber, CoreShared& home) noexcept;
+  /// Call it after queueing such a fiber.
+  void notifyHome(const CoreShared& home) noexcept;
 
   /// Has each carrier stop at its next switch, until `resume`. For an exit.
   void beginStop() noexcept;
