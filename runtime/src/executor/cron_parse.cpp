@@ -147,6 +147,9 @@ constexpr CronField monthField{"month", 1, 12, 12, monthNames};
 constexpr CronField weekdayField{"day of week", 0, 7, 7, weekdayNames};
 
 std::vector<std::string_view> cronFieldsOf(std::string_view expression) {
+  expression = expression.substr(0, expression.find(" #"));
+  if (expression.starts_with("TZ=") || expression.starts_with("CRON_TZ="))
+    throw CronFault("it cannot name a time zone; a Cron follows the process's, or UTC");
   if (expression.starts_with('@')) {
     std::string known;
     for (const auto& [name, meaning] : cronShorthands) {
