@@ -182,6 +182,17 @@ void callersOfAPool(int count) {
   });
 }
 
+// No resource is ready until all are being made.
+void callersOfAPoolThatFills(int count) {
+  weft::Latch allBegun(count);
+  weft::ResourcePool<int> pool({.size = static_cast<std::size_t>(count)}, [&] {
+    allBegun.countDown();
+    allBegun.wait();
+    return 0;
+  });
+  onThreads(count, [&](int) { const auto lease = pool.acquire({}); });
+}
+
 void callersOfARateLimiter(int count) {
   weft::RateLimiter limiter(500'000, 1);
   onThreads(count, [&](int) { limiter.acquire(); });
@@ -213,6 +224,8 @@ constexpr std::array cases{
     Case{"Children of a scope that is cancelled", 3000, cancelledChildren},
     Case{"Futures in `whenAll`", 10'000, futuresInWhenAll},
     Case{"Callers of a `ResourcePool`, ten for each resource", 3000, callersOfAPool},
+    Case{"Callers of a `ResourcePool` that makes a resource for each", 2000,
+         callersOfAPoolThatFills},
     Case{"Callers of a `RateLimiter`", 3000, callersOfARateLimiter},
 };
 
