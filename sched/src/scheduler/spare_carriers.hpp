@@ -17,7 +17,6 @@
 #include <memory>
 #include <vector>
 
-
 namespace weft::detail {
 
 class CoreShared;
