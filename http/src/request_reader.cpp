@@ -41,8 +41,14 @@ bool hasBareLineFeed(std::string_view text, std::size_t start) noexcept {
 
 }  // namespace
 
+// Newer versions of Beast report a trailer here. Older ones lack this function, and report a field.
+class TrailerIgnoringParser : public beast::http::basic_parser<true> {
+  virtual void on_trailer_field_impl(beast::http::field, beast::string_view, beast::string_view,
+                                     beast::error_code&) {}
+};
+
 // Beast's parser without its message types, which cost most of its time to compile and to run.
-class RequestReader::Parser final : public beast::http::basic_parser<true> {
+class RequestReader::Parser final : public TrailerIgnoringParser {
  public:
   explicit Parser(RequestReader& reader) : reader_(reader) {
     // The reader keeps the limits. Beast's for a header does not count the lines already parsed,
