@@ -44,22 +44,28 @@ if not sanitized
   plugin = shared_module('context-plugin', dependencies: with_core, build_by_default: false)
   host = executable('context-plugin-host', 'plugin_host.cpp',
     cpp_args: '-DPLUGIN="@0@"'.format(plugin.full_path()), build_by_default: false)
-  # From the library's objects, since Meson would link an archive with the shared liburing.
-  fully_static = executable('context-static-tests',
-    objects: core.extract_all_objects(recursive: true),
-    link_whole: support_library,
-    dependencies: [context_objects, gtest, boost_context],
-    link_args: ['-static', '-luring'],
-    build_by_default: false)
-  context_programs += [plugin, host, fully_static]
+  context_programs += [plugin, host]
   context_runs += {
     'jemalloc': {'command': ['LD_PRELOAD=libjemalloc.so.2', hooked]},
     'tcmalloc': {'command': ['LD_PRELOAD=libtcmalloc_minimal.so.4', hooked]},
     'plugin': {'command': [host]},
     # Threads hibernate only if the C++ library has static TLS, and so came with the program.
     'plugin-in-cpp': {'command': ['LD_PRELOAD=libstdc++.so.6', host, '--gtest_filter=Hibernating.*']},
-    'static': {'command': [fully_static]},
   }
+
+  # Debian has this archive, and conda-forge has not.
+  static_boost = dependency('boost', modules: 'context', static: true, required: false)
+  if static_boost.found()
+    # From the library's objects, since Meson would link an archive with the shared liburing.
+    fully_static = executable('context-static-tests',
+      objects: core.extract_all_objects(recursive: true),
+      link_whole: support_library,
+      dependencies: [context_objects, gtest, static_boost],
+      link_args: ['-static', '-luring'],
+      build_by_default: false)
+    context_programs += fully_static
+    context_runs += {'static': {'command': [fully_static]}}
+  endif
 
   jemalloc = cpp.find_library('jemalloc_pic', static: true, required: get_option('tests'))
   if jemalloc.found()

@@ -287,8 +287,9 @@ TEST(ACookiesCallback, MayThrowOrEndItsThread) {
       if (first.exchange(false)) gate.wait(), leave();
     });
     auto print = [&] {
+      const volatile auto put = std::fputs;  // Clang assumes that a direct call never throws.
       try {
-        std::fputs("text", stream);
+        put("text", stream);
       } catch (const std::range_error&) {
       }
     };
