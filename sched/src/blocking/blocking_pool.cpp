@@ -139,7 +139,7 @@ void BlockingPool::grow() noexcept {
     ++starting_;
     held.unlock();
     try {
-      startOsThread("weft-blocking", [this] { work(); }).detach();
+      startDetachedOsThread("weft-blocking", [this] { work(); });
       held.lock();
     } catch (const std::exception&) {
       held.lock();

@@ -3,6 +3,7 @@
 #include <pthread.h>
 
 #include <csignal>
+#include <memory>
 #include <system_error>
 
 #include "sched/src/base/thread_local.hpp"
@@ -64,13 +65,13 @@ void* ownDtvAllocation() noexcept {
 
 std::string kernelName(const std::string& name) { return name.substr(0, 15); }
 
-}  // namespace
-
-std::thread startOsThread(const std::string& name, std::function<void()> body) {
+// Returns `create(threadMain)`, which must start a thread or throw `std::system_error`.
+template <class Create>
+auto createOsThread(const std::string& name, std::function<void()> body, Create create) {
   const SignalsBlocked blocked;
   const std::uint64_t mask = masksOfOsThread().program.value_or(blocked.before().__val[0]);
   try {
-    return std::thread([mask, shortName = kernelName(name), body = std::move(body)] {
+    return create([mask, shortName = kernelName(name), body = std::move(body)] {
       pthread_setname_np(pthread_self(), shortName.c_str());
       sigset_t own = allSignals();
       own.__val[0] &= mask | ~reachCarriers;
@@ -85,6 +86,37 @@ std::thread startOsThread(const std::string& name, std::function<void()> body) {
   } catch (const std::system_error& error) {
     throw std::system_error(error.code(), "weft: cannot start the thread " + name);
   }
+}
+
+void* runAndDelete(void* threadMain) {
+  const std::unique_ptr<std::function<void()>> owned(
+      static_cast<std::function<void()>*>(threadMain));
+  (*owned)();
+  return nullptr;
+}
+
+void createDetached(std::function<void()> threadMain) {
+  auto* const passed = new std::function<void()>(std::move(threadMain));
+  pthread_attr_t attributes;
+  pthread_attr_init(&attributes);
+  pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
+  pthread_t thread{};
+  const int error = pthread_create(&thread, &attributes, runAndDelete, passed);
+  pthread_attr_destroy(&attributes);
+  if (error == 0) return;
+  delete passed;
+  throw std::system_error(error, std::generic_category());
+}
+
+}  // namespace
+
+std::thread startOsThread(const std::string& name, std::function<void()> body) {
+  return createOsThread(name, std::move(body),
+                        [](auto threadMain) { return std::thread(std::move(threadMain)); });
+}
+
+void startDetachedOsThread(const std::string& name, std::function<void()> body) {
+  createOsThread(name, std::move(body), createDetached);
 }
 
 bool onRuntimeThread() noexcept { return masksOfOsThread().program.has_value(); }

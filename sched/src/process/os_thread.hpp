@@ -23,6 +23,10 @@ inline constexpr std::array synchronousSignals{SIGSEGV, SIGBUS,  SIGFPE,  SIGILL
 /// Throws `std::system_error` with the thread's name.
 WEFT_FOR_HOOKS std::thread startOsThread(const std::string& name, std::function<void()> body);
 
+/// The same for a thread that nobody joins. Detaching it afterwards would race with its end, and
+/// with the end of the process, at which TSan would report it as leaked.
+void startDetachedOsThread(const std::string& name, std::function<void()> body);
+
 /// Whether Weft started the calling OS thread.
 [[nodiscard]] bool onRuntimeThread() noexcept;
 

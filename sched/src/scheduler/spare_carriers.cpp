@@ -111,7 +111,7 @@ bool SpareCarriers::activateOne() noexcept try {
 bool SpareCarriers::startThread(Spare& spare) noexcept try {
   const LoaderLock loader(LoaderLock::Of::threads);
   if (loader.busy()) return false;
-  startOsThread("weft-spare", [this, &spare] { serve(spare); }).detach();
+  startDetachedOsThread("weft-spare", [this, &spare] { serve(spare); });
   return true;
 } catch (const std::exception&) {
   return false;

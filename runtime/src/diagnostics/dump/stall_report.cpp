@@ -103,7 +103,7 @@ bool detail::offerStallForReport(std::size_t carrier) noexcept {
   const std::uint64_t number = reports.count;
   held.unlock();
   try {
-    startOsThread("weft-stall", [carrier, number] { runReporter(carrier, number); }).detach();
+    startDetachedOsThread("weft-stall", [carrier, number] { runReporter(carrier, number); });
   } catch (const std::exception& error) {
     writeDiagnostic({"a carrier is stalled, and no more can be said: ", error.what()});
     held.lock();

@@ -40,7 +40,7 @@ std::string threadDump() {
 void dumpOnSignal(int signal, std::function<std::string()> dump) {
   Scheduler::instance();
   const auto signals = std::make_shared<SignalSet>(std::initializer_list<int>{signal});
-  startOsThread("weft-dump", [signals, dump = std::move(dump)] {
+  startDetachedOsThread("weft-dump", [signals, dump = std::move(dump)] {
     for (std::error_code error; signals->wait(error) != 0;) {
       try {
         writeToStderr(dump());
@@ -48,7 +48,7 @@ void dumpOnSignal(int signal, std::function<std::string()> dump) {
         reportError("weft-dump", std::current_exception());
       }
     }
-  }).detach();
+  });
 }
 
 }  // namespace weft
