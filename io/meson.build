@@ -9,6 +9,7 @@ core_sources += files(
   'src/driver/file_queue.cpp',
   'src/driver/foreign_descriptor.cpp',
   'src/driver/poller.cpp',
+  'src/driver/poller_affinity.cpp',
   'src/driver/reactor.cpp',
   'src/driver/readiness.cpp',
   'src/driver/ring.cpp',

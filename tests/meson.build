@@ -59,7 +59,7 @@ suites = {
     'sched/wake_race_test.cpp',
   ]},
   'carriers': {
-    'sources': ['sched/fairness_test.cpp', 'sched/migration_test.cpp', 'support/no_spare_carriers.cpp'],
+    'sources': ['sched/fairness_test.cpp', 'sched/migration_test.cpp', 'sched/poller_move_test.cpp', 'support/no_spare_carriers.cpp'],
     'options': optimised,
   },
   'preemption': {

@@ -3,29 +3,40 @@
 namespace weft::test {
 
 // None lets go of its carrier until all have one, so each is on its own.
-Hogs::Hogs() : hogs_(runtimeStats().carriers) {
-  for (Hog& hog : hogs_) {
-    hog.thread = startVirtual("hog", [this, &hog] {
+std::vector<VirtualThread> startOnEachCarrier(const std::string& name,
+                                              const std::function<void(std::size_t)>& body) {
+  std::vector<VirtualThread> threads(runtimeStats().carriers);
+  const auto absent = std::make_shared<std::atomic<std::size_t>>(threads.size());
+  const auto allArrived = std::make_shared<std::atomic<bool>>(false);
+  for (std::size_t i = 0; i < threads.size(); ++i) {
+    threads[i] = startVirtual(name, [=] {
       const Pinned pinned;
       {
         const NoParking notPreempted;
-        hog.carrier = osThreadId();
-        if (++arrived_ == hogs_.size()) allArrived_ = true;
-        spinUntil(allArrived_);
+        if (--*absent == 0) *allArrived = true;
+        spinUntil(*allArrived);
       }
-      hog.start.acquire();
-      const NoParking notPreempted;
-      holding_ = true;
-      spinUntil(letGo_);
+      body(i);
     });
   }
-  for (const Hog& hog : hogs_) awaitParked(hog.thread);
+  return threads;
+}
+
+Hogs::Hogs() : hogs_(runtimeStats().carriers) {
+  threads_ = startOnEachCarrier("hog", [this](std::size_t i) {
+    hogs_[i].carrier = osThreadId();
+    hogs_[i].start.acquire();
+    const NoParking notPreempted;
+    holding_ = true;
+    spinUntil(letGo_);
+  });
+  for (const VirtualThread& thread : threads_) awaitParked(thread);
 }
 
 Hogs::~Hogs() {
   letGo();
-  for (const Hog& hog : hogs_) hog.thread.cancel();
-  for (const Hog& hog : hogs_) hog.thread.join();
+  for (const VirtualThread& thread : threads_) thread.cancel();
+  for (const VirtualThread& thread : threads_) thread.join();
 }
 
 void Hogs::takeMyCarrier() {

@@ -6,6 +6,10 @@
 
 namespace weft::test {
 
+/// Starts a pinned thread on each carrier, and gives each a number from zero up.
+std::vector<VirtualThread> startOnEachCarrier(const std::string& name,
+                                              const std::function<void(std::size_t)>& body);
+
 /// A pinned thread on each carrier, which on request holds that carrier without ever giving way.
 class Hogs {
  public:
@@ -22,14 +26,12 @@ class Hogs {
 
  private:
   struct Hog {
-    int carrier = 0;
+    std::atomic<int> carrier{0};
     Semaphore start{0};
-    VirtualThread thread;
   };
 
   std::deque<Hog> hogs_;
-  std::atomic<std::size_t> arrived_{0};
-  std::atomic<bool> allArrived_{false};
+  std::vector<VirtualThread> threads_;
   std::atomic<int> taken_{0};
   std::atomic<bool> holding_{false};
   std::atomic<bool> letGo_{false};

@@ -4,6 +4,7 @@
 
 #include "io/src/base/sparse_table.hpp"
 #include "poller.hpp"
+#include "poller_affinity.hpp"
 #include "sched/src/scheduler/scheduler.hpp"
 #include "sched/src/sync/waiter.hpp"
 #include "sched/src/time/deferred_wake.hpp"
@@ -46,21 +47,15 @@ class ForeignDescriptor : public DeferredWake {
     return result == -EEXIST ? control(EPOLL_CTL_MOD) : result;
   }
 
-  /// As `control(EPOLL_CTL_MOD)`. If the calling fiber keeps being taken to another carrier, the
-  /// registration follows it. Otherwise each wait would cost a steal and that carrier's lock.
+  /// As `control(EPOLL_CTL_MOD)`, but the registration may move to another poller.
   long rearm() noexcept WEFT_REQUIRES(lock) {
-    constexpr std::uint8_t minWaitsToMove = 2;
-    Poller& callers = Poller::ofCaller();
-    const bool elsewhere = &callers != poller && Parker::ofCurrentFiber() && !hasWaiters();
-    waitsElsewhere = elsewhere ? waitsElsewhere + 1 : 0;
-    if (waitsElsewhere != minWaitsToMove ||
-        callers.watchOnce(set, EPOLL_CTL_ADD, number, armed, *this) != 0) {
+    constexpr std::uint8_t waitsToFollow = 4;  // Each of them takes the lock of the other's set.
+    Poller* better = hasWaiters() ? nullptr : affinity.noteWait(*poller, waitsToFollow);
+    if (!better || better->watchOnce(set, EPOLL_CTL_ADD, number, armed, *this) != 0)
       return control(EPOLL_CTL_MOD);
-    }
     // Like a change, this fails if the number has a new file.
     const long removed = control(EPOLL_CTL_DEL);
-    poller = &callers;
-    waitsElsewhere = 0;
+    poller = better;
     if (removed != 0) control(EPOLL_CTL_DEL);
     return removed;
   }
@@ -100,9 +95,9 @@ class ForeignDescriptor : public DeferredWake {
   std::uint32_t armed WEFT_GUARDED_BY(lock);  // The events that the waiters want.
   bool registered WEFT_GUARDED_BY(lock);      // As far as is known, in `poller`'s set.
   Poller::Set set WEFT_GUARDED_BY(lock);
-  std::uint8_t waitsElsewhere WEFT_GUARDED_BY(lock);
   int number WEFT_GUARDED_BY(lock);
   Poller* poller WEFT_GUARDED_BY(lock);
+  PollerAffinity affinity WEFT_GUARDED_BY(lock);
   WaitQueue pollers;  // Under the lock, as are the queues below.
   std::array<Takers, 2> takers;
   std::array<Ownership, 2> ownerships;

@@ -54,6 +54,11 @@ long Poller::add(int socket, Readiness& readiness) noexcept {
   return result;
 }
 
+void Poller::remove(int socket) noexcept {
+  set_.control(EPOLL_CTL_DEL, socket, 0, nullptr);
+  interestEnded();
+}
+
 long Poller::watchEdges(int operation, int socket, Readiness& readiness) noexcept {
   tsanRelease(&readiness);
   return set_.control(operation, socket, EPOLLIN | EPOLLOUT | EPOLLPRI | EPOLLRDHUP | EPOLLET,

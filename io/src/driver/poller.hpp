@@ -26,6 +26,8 @@ class alignas(cacheLine) Poller final : public CarrierIo {
 
   /// Returns 0 or the negated error number. Closing the socket takes it out of the set.
   long add(int socket, Readiness& readiness) noexcept;
+  /// Takes out a socket that stays open. Events that have not been collected are lost.
+  void remove(int socket) noexcept;
 
   /// The `epoll_ctl` of `add`.
   long watchEdges(int operation, int socket, Readiness& readiness) noexcept;

@@ -20,6 +20,9 @@ constexpr int transferFlags = MSG_DONTWAIT | MSG_NOSIGNAL;
 // Below what one call moves at most, so that a short result says something about the socket.
 constexpr std::size_t maxSocketTransfer = std::size_t{1} << 30;
 
+// A wait makes no call on the set, so following every steal would cost more than it saves.
+constexpr std::uint8_t waitsToFollow = 100;
+
 // These belong to one connection that died in the queue, and not to the listener (accept(2)).
 bool concernsOnlyThatPeer(long result) noexcept {
   switch (-result) {
@@ -61,7 +64,7 @@ Socket::Socket(Descriptor descriptor, Address address)
 
 Socket::~Socket() {
   close();
-  if (Poller* poller = poller_.load()) poller->interestEnded();
+  if (poller_) poller_->interestEnded();
 }
 
 Descriptor Socket::open(int family, int type) noexcept {
@@ -93,32 +96,39 @@ void Socket::close() noexcept {
   if (descriptor_.close() && !lifecycle::inForkedChild()) readiness_->notify(EPOLLHUP);
 }
 
-long Socket::joinPoller() noexcept {
-  const long result = withDescriptor([this](int socket) {
-    Poller& poller = Poller::ofCaller();
-    Poller* none = nullptr;
-    if (!poller_.compare_exchange_strong(none, &poller)) return 0L;
-    const long added = poller.add(socket, *readiness_);
-    if (added != 0) poller_.store(nullptr);
-    return added;
+// A set reports whatever the socket is ready for when it joins, so a move loses no edge.
+long Socket::joinPoller(Poller& poller) noexcept {
+  return withDescriptor([&](int socket) {
+    if (const long refused = poller.add(socket, *readiness_)) return refused;
+    if (Poller* former = std::exchange(poller_, &poller)) former->remove(socket);
+    return 0L;
   });
+}
+
+long Socket::watch() noexcept {
+  if (choosingPoller_.test_and_set(std::memory_order_acquire)) return 0;
+  long refused = 0;
+  if (!poller_) {
+    refused = joinPoller(Poller::ofCaller());
+  } else if (Poller* better = affinity_.noteWait(*poller_, waitsToFollow)) {
+    joinPoller(*better);  // If that fails, it stays where it is.
+  }
+  choosingPoller_.clear(std::memory_order_release);
   // Another thread may be waiting in the belief that this had worked.
-  if (result != 0) readiness_->notify(EPOLLIN | EPOLLOUT);
-  return result;
+  if (refused != 0) readiness_->notify(EPOLLIN | EPOLLOUT);
+  return refused;
 }
 
 long Socket::awaitEdge(Direction direction, std::uint64_t seen, Deadline deadline) {
-  if (!poller_.load()) {
-    Scheduler::instance();  // Until a socket has to wait, the program may still fork.
-    if (const long joined = joinPoller(); joined != 0) return joined;
-  }
+  Scheduler::instance();  // Until a socket has to wait, the program may still fork.
+  if (const long refused = watch()) return refused;
   return readiness_->wait(direction, seen, deadline) ? 0 : -ETIMEDOUT;
 }
 
 bool Socket::observeInput(ReadObserver& observer) noexcept {
   const std::uint64_t seen = readiness_->edges(Direction::read);
   if (!isDrained(seen) && !isQuiet()) return false;
-  return (poller_.load() || joinPoller() == 0) && readiness_->observe(seen, observer);
+  return watch() == 0 && readiness_->observe(seen, observer);
 }
 
 long Socket::accept(Endpoint* peer, Deadline deadline) {

@@ -8,11 +8,10 @@
 #include <weft/endpoint.hpp>
 
 #include "io/src/base/shared_descriptor.hpp"
+#include "io/src/driver/poller_affinity.hpp"
 #include "io/src/driver/readiness.hpp"
 
 namespace weft::detail {
-
-class Poller;
 
 class Socket final : public Transport {
  public:
@@ -77,7 +76,9 @@ class Socket final : public Transport {
 
  private:
   long awaitEdge(Direction direction, std::uint64_t seen, Deadline deadline);
-  long joinPoller() noexcept;
+  /// Has a poller watch the socket, before a wait. Returns 0 or the negated error number.
+  long watch() noexcept;
+  long joinPoller(Poller& poller) noexcept;
   /// Whether the last read emptied it and no edge has come since, so that a read could only say
   /// EAGAIN. `edges` is the present count.
   [[nodiscard]] bool isDrained(std::uint64_t edges) const noexcept {
@@ -86,7 +87,9 @@ class Socket final : public Transport {
 
   Readiness::Handle readiness_;
   SharedDescriptor descriptor_;
-  std::atomic<Poller*> poller_{nullptr};  // Set by the first call that has to wait.
+  Poller* poller_ = nullptr;  // Set by the first call that has to wait.
+  [[no_unique_address]] PollerAffinity affinity_{};
+  std::atomic_flag choosingPoller_;  // Whoever sets it may use the two above.
   // The count of read edges at which a reader last emptied it. Relaxed: a stale value costs a call.
   std::atomic<std::uint64_t> drainedAt_{0};
   Address address_;

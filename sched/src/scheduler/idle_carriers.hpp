@@ -93,6 +93,12 @@ class IdleCarriers {
     return group.idle() < group.members.load() || calls() != 0;
   }
 
+  /// Whether this carrier, which must be busy, is the only such one in its group. A hint.
+  [[nodiscard]] bool allOthersIdle(std::size_t carrier) const noexcept {
+    const Group& group = countsOf(carrier);
+    return group.idle() + 1 >= group.members.load();
+  }
+
   /// Whether some carrier sleeps or searches. A hint.
   [[nodiscard]] bool anyIdle() const noexcept {
     return std::ranges::any_of(groupsInUse(), [](const Group& group) { return group.idle() > 0; });
