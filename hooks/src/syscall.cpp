@@ -20,6 +20,8 @@ constexpr bool isFork(long number) noexcept {
 }  // namespace
 
 WEFT_HOOK long syscall(long number, ...) noexcept {
+  // In a static link this replaces weft-core's `syscall`, and the next one is libc's.
+  if (number == SYS_gettid && weftThread.fiber) return glibc::virtualThreadId();
   SystemCallArguments with{};
   va_list arguments;
   va_start(arguments, number);

@@ -3,6 +3,7 @@
 
 #include <dlfcn.h>
 #include <pthread.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <condition_variable>
@@ -100,6 +101,11 @@ std::size_t allocate() {
   return damaged;
 }
 
+// Most loggers ask through `syscall`.
+bool agreesOnThreadId() {
+  return weft::async([] { return syscall(SYS_gettid) == gettid(); }).get();
+}
+
 const long beforeMain =
     (weft::configure({.carriers = 1, .maxSpareCarriers = 0}), passAByte(readByte));
 
@@ -110,4 +116,5 @@ int main(int argc, char** argv) {
                      ? reinterpret_cast<long (*)(int)>(dlsym(dlopen(argv[1], RTLD_NOW), "readByte"))
                      : readByte;
   std::printf("%ld %ld %d %zu\n", beforeMain, passAByte(reader), lockAndWait(), allocate());
+  return agreesOnThreadId() ? 0 : 1;
 }
