@@ -41,17 +41,23 @@ context_runs = {
 }
 
 if not sanitized
-  plugin = shared_module('context-plugin', dependencies: with_core, build_by_default: false)
-  host = executable('context-plugin-host', 'plugin_host.cpp',
-    cpp_args: '-DPLUGIN="@0@"'.format(plugin.full_path()), build_by_default: false)
-  context_programs += [plugin, host]
   context_runs += {
     'jemalloc': {'command': ['LD_PRELOAD=libjemalloc.so.2', hooked]},
     'tcmalloc': {'command': ['LD_PRELOAD=libtcmalloc_minimal.so.4', hooked]},
-    'plugin': {'command': [host]},
-    # Threads hibernate only if the C++ library has static TLS, and so came with the program.
-    'plugin-in-cpp': {'command': ['LD_PRELOAD=libstdc++.so.6', host, '--gtest_filter=Hibernating.*']},
   }
+
+  # A plugin must link the shared library.
+  if get_option('default_library') != 'static'
+    plugin = shared_module('context-plugin', dependencies: with_core, build_by_default: false)
+    host = executable('context-plugin-host', 'plugin_host.cpp',
+      cpp_args: '-DPLUGIN="@0@"'.format(plugin.full_path()), build_by_default: false)
+    context_programs += [plugin, host]
+    context_runs += {
+      'plugin': {'command': [host]},
+      # Threads hibernate only if the C++ library has static TLS, and so came with the program.
+      'plugin-in-cpp': {'command': ['LD_PRELOAD=libstdc++.so.6', host, '--gtest_filter=Hibernating.*']},
+    }
+  endif
 
   # Debian has this archive, and conda-forge has not.
   static_boost = dependency('boost', modules: 'context', static: true, required: false)

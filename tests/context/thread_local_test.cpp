@@ -168,7 +168,7 @@ TEST(ThreadLocal, TheErrorHandlerFindsFreshValuesAndNotDestroyedOnes) {
 
 TEST(DefaultStack, HoldsARegexOnALongText) {
   if (sanitized) GTEST_SKIP() << "a sanitizer's frames are several times larger";
-  onVirtual([] { EXPECT_TRUE(std::regex_match(std::string(900, 'a'), std::regex("(a|b)*"))); });
+  onVirtual([] { EXPECT_TRUE(std::regex_match(std::string(900, 'a'), std::regex("[ab]*"))); });
 }
 
 class LateModules : public testing::TestWithParam<const char*> {
