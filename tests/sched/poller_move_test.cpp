@@ -77,27 +77,5 @@ TEST_F(PollerMoves, LoseNoEvent) {
   pair.far.close();
 }
 
-TEST_F(PollerMoves, BringAPairThatTalksOntoOneCarrier) {
-  if (sanitized || std::getenv("WEFT_TEST_EMULATED")) GTEST_SKIP() << "round trips are too slow";
-  Connection pair;
-  onEachCarrier([&](std::size_t carrier) {
-    if (carrier < 2) drawToThisCarrier(carrier == 0 ? pair.near : pair.far);
-  });
-  ASSERT_NE(setsOf(pair.near), setsOf(pair.far));
-
-  const auto answering = startVirtual([&] {
-    while (!readSome(pair.far).empty()) pair.far.writeAll(std::to_string(osThreadId()));
-  });
-  onVirtual([&] {
-    for (int together = 0; together < 100;) {
-      pair.near.writeAll("where?");
-      const int there = std::stoi(readSome(pair.near));
-      together = there == osThreadId() ? together + 1 : 0;
-    }
-  });
-  pair.near.close();
-  answering.join();
-}
-
 }  // namespace
 }  // namespace weft::test

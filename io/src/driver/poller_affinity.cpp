@@ -28,7 +28,7 @@ Poller* PollerAffinity::noteWait(const Poller& present, std::uint8_t waitsToFoll
   const IdleCarriers& idle = core.scheduler().idle();
   const std::size_t first = idle.firstOf(idle.groupOf(core.index()));
   if (core.index() == first || core.isSpare() || fiber->flags().pinned() ||
-      !idle.allOthersIdle(core.index())) {
+      (!idle.allOthersIdle(core.index()) && core.scheduler().anyAwakeOnAnotherCpu(core))) {
     loneWaits_ = 0;
     return nullptr;
   }

@@ -4,9 +4,9 @@
 // that collected its event, so the set also decides where the thread runs. There are two reasons:
 //
 // - Its thread keeps being taken to another carrier. Each wait then costs a steal, so it follows.
-// - Its thread waits in quick succession while every other carrier sleeps. The threads that it
-//   talks to may be on those, and each message then has to wake an OS thread for no gain. All such
-//   descriptors gather on the first carrier of the group.
+// - Its thread waits in quick succession while the other carriers are idle, or share its CPU. The
+//   threads that it talks to may be on those, and each message then has to wake an OS thread for no
+//   gain. All such descriptors gather on the first carrier of the group.
 
 #include <chrono>
 #include <cstdint>

@@ -192,6 +192,15 @@ bool Scheduler::anyWorkToShareBesides(const CoreShared& asker) noexcept {
          hasWork(idle_.groupOf(asker.index()));
 }
 
+bool Scheduler::anyAwakeOnAnotherCpu(CoreShared& asker) noexcept {
+  const std::size_t group = idle_.groupOf(asker.index());
+  const int ownCpu = asker.activity().cpu.load();
+  for (std::size_t i = idle_.firstOf(group), end = idle_.endOf(group); i < end; ++i) {
+    if (!idle_.asleep(i) && core(i).activity().cpu.load() != ownCpu) return true;
+  }
+  return false;
+}
+
 std::uint64_t Scheduler::sum(Counter CoreShared::Counters::*counter) const noexcept {
   std::uint64_t total = 0;
   for (std::size_t i = 0; i < coresMade(); ++i) total += (core(i).counters().*counter).read();

@@ -164,6 +164,8 @@ class Scheduler {
   /// Whether there is work that the carrier must look after, in its group or in one that needs
   /// help.
   [[nodiscard]] bool anyWorkToShareBesides(const CoreShared& asker) noexcept;
+  /// Whether a carrier of the asker's group is awake on another CPU than the asker's. A hint.
+  [[nodiscard]] bool anyAwakeOnAnotherCpu(CoreShared& asker) noexcept;
 
  private:
   friend struct DebuggerLayout;

@@ -44,7 +44,7 @@ bool Stealer::search() noexcept {
          calls != 0; calls &= calls - 1) {
       if (stealFromGroup((group + std::countr_zero(calls)) % 64)) return true;
     }
-    if (round == searchRounds || !spinningMayPay(group)) return false;
+    if (round == searchRounds || !spinningMayPay()) return false;
     own_.io().poll();
     if (!scheduler.hasRunnable(own_)) spinFor(searchInterval);
   }
@@ -53,14 +53,10 @@ bool Stealer::search() noexcept {
 
 // The kernel often wakes a carrier on its waker's CPU. Spinning there only keeps the other from
 // running, and so from making any work.
-bool Stealer::spinningMayPay(std::size_t group) const noexcept {
-  const IdleCarriers& idle = own_.scheduler().idle();
-  if (!idle.anyBusyNear(own_.index())) return false;
-  const int ownCpu = own_.activity().cpu.load();
-  for (std::size_t i = idle.firstOf(group), end = idle.endOf(group); i < end; ++i) {
-    if (!idle.asleep(i) && own_.scheduler().core(i).activity().cpu.load() != ownCpu) return true;
-  }
-  return idle.calls() != 0;
+bool Stealer::spinningMayPay() const noexcept {
+  Scheduler& scheduler = own_.scheduler();
+  return scheduler.idle().anyBusyNear(own_.index()) &&
+         (scheduler.anyAwakeOnAnotherCpu(own_) || scheduler.idle().calls() != 0);
 }
 
 bool Stealer::stealFromGroup(std::size_t group) noexcept {

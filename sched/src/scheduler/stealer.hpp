@@ -25,7 +25,7 @@ class Stealer {
 
  private:
   CoreShared& nextVictim() noexcept;
-  [[nodiscard]] bool spinningMayPay(std::size_t group) const noexcept;
+  [[nodiscard]] bool spinningMayPay() const noexcept;
   bool stealFromGroup(std::size_t group) noexcept;
   bool stealFrom(CoreShared& victim) noexcept;
 
