@@ -131,7 +131,7 @@ suites = {
     'io': true,
     'libc': true,
     'library': weft_dep,
-    'sources': ['hooks/interruption_test.cpp', 'hooks/parking_test.cpp', 'hooks/stage.cpp', 'hooks/wait_cases.cpp', 'support/no_spare_carriers.cpp'],
+    'sources': ['hooks/early_wake_test.cpp', 'hooks/interruption_test.cpp', 'hooks/parking_test.cpp', 'hooks/stage.cpp', 'hooks/wait_cases.cpp', 'support/no_spare_carriers.cpp'],
     'options': optimised,
     # The sanitizers do not know the fortified calls.
     'args': sanitized ? [] : ['-U_FORTIFY_SOURCE', '-D_FORTIFY_SOURCE=2'],

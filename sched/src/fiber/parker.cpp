@@ -161,6 +161,8 @@ WaitOutcome Parker::park(Deadline deadline) noexcept {
     }
   }
   tsanAcquireIfUninstrumented(this);
+  // `deliver` writes the word after its release.
+  if (builtWithTsan) tsanAcquireIfUninstrumented(&state_);
   const WaitOutcome result = outcome();
   if (!shortened || result != WaitOutcome::timedOut) [[likely]]
     return result;
