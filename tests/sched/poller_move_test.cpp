@@ -20,9 +20,9 @@ void onEachCarrier(const std::function<void(std::size_t)>& body) {
 }
 
 // The numbers of the epoll sets that the socket is in.
-Strings setsOf(const Stream& stream) {
+Strings setsOf(int socket) {
   struct stat status {};
-  checked(fstat(stream.nativeHandle(), &status));
+  checked(fstat(socket, &status));
   std::ostringstream inode;
   inode << "ino:" << std::hex << status.st_ino;
   Strings sets;
@@ -34,6 +34,8 @@ Strings setsOf(const Stream& stream) {
   }
   return sets;
 }
+
+Strings setsOf(const Stream& stream) { return setsOf(stream.nativeHandle()); }
 
 void drawToThisCarrier(Stream& stream) {
   for (int wait = 0; wait < waitsToFollow; ++wait)
@@ -50,6 +52,31 @@ TEST_F(PollerMoves, FollowTheThreadThatWaits) {
     const Strings sets = setsOf(pair.far);
     EXPECT_EQ(sets.size(), 1U);
     places.insert(sets);
+  });
+  EXPECT_EQ(places.size(), runtimeStats().carriers);
+}
+
+// The new carrier never goes idle, so it finds the event only if it knows that someone waits.
+TEST_F(PollerMoves, TakeAlongThoseWhoWaitAlready) {
+  const Ends ends = unixEnds();
+  Mutex turn;
+  std::set<Strings> places;
+  onEachCarrier([&](std::size_t) {
+    const std::lock_guard mine(turn);
+    std::atomic<bool> woken = false;
+    const auto earlier = startVirtual([&] {
+      waitReadable(ends.near);
+      woken = true;
+    });
+    awaitParked(earlier);
+    for (int wait = 0; wait < waitsToFollow; ++wait)
+      EXPECT_EQ(codeOf([&] { waitReadable(ends.near, 100us); }), std::errc::timed_out);
+    places.insert(setsOf(ends.near));
+
+    put(ends.far, "x");
+    while (!woken) this_thread::yield();
+    earlier.join();
+    EXPECT_EQ(take(ends.near, 1), "x");
   });
   EXPECT_EQ(places.size(), runtimeStats().carriers);
 }

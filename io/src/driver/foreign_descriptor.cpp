@@ -47,15 +47,24 @@ class ForeignDescriptor : public DeferredWake {
     return result == -EEXIST ? control(EPOLL_CTL_MOD) : result;
   }
 
+  /// The record counts as one interest of its poller while any wait is enlisted.
+  void setPoller(Poller& next) noexcept WEFT_REQUIRES(lock) {
+    if (enlisted != 0) {
+      next.interestBegan();
+      poller->interestEnded();
+    }
+    poller = &next;
+  }
+
   /// As `control(EPOLL_CTL_MOD)`, but the registration may move to another poller.
   long rearm() noexcept WEFT_REQUIRES(lock) {
     constexpr std::uint8_t waitsToFollow = 4;  // Each of them takes the lock of the other's set.
-    Poller* better = hasWaiters() ? nullptr : affinity.noteWait(*poller, waitsToFollow);
+    Poller* better = affinity.noteWait(*poller, waitsToFollow);
     if (!better || better->watchOnce(set, EPOLL_CTL_ADD, number, armed, *this) != 0)
       return control(EPOLL_CTL_MOD);
     // Like a change, this fails if the number has a new file.
     const long removed = control(EPOLL_CTL_DEL);
-    poller = better;
+    setPoller(*better);
     if (removed != 0) control(EPOLL_CTL_DEL);
     return removed;
   }
@@ -96,6 +105,7 @@ class ForeignDescriptor : public DeferredWake {
   bool registered WEFT_GUARDED_BY(lock);      // As far as is known, in `poller`'s set.
   Poller::Set set WEFT_GUARDED_BY(lock);
   int number WEFT_GUARDED_BY(lock);
+  std::uint32_t enlisted WEFT_GUARDED_BY(lock);  // The waits that have yet to withdraw.
   Poller* poller WEFT_GUARDED_BY(lock);
   PollerAffinity affinity WEFT_GUARDED_BY(lock);
   WaitQueue pollers;  // Under the lock, as are the queues below.
@@ -106,7 +116,7 @@ class ForeignDescriptor : public DeferredWake {
 /// A watch's entry in its descriptor's queue during one wait.
 struct DescriptorWatch::Entry {
   std::optional<Waiter> waiter;
-  Poller* poller = nullptr;  // Set while it is enlisted.
+  bool enlisted = false;
 };
 
 namespace {
@@ -166,7 +176,7 @@ long DescriptorWatch::arm(Wakeups& stale) noexcept {
   if (result == -ENOENT) {
     if (record.registered) record.forgetRegistration(stale);
     if (closed()) return -EBADF;
-    record.poller = &Poller::ofCaller();
+    record.setPoller(Poller::ofCaller());
     record.set = Poller::Set::main;
     record.number = descriptor_;
     record.armed = *events_;
@@ -194,15 +204,17 @@ long DescriptorWatch::enlist(Entry& entry) noexcept {
   if (const long refused = events_ ? arm(stale) : 0) return refused;
   queue().pushBack(*entry.waiter);
   if (taking_) record_->takersOf(*taking_).doublings = 0;
-  entry.poller = record_->poller;
-  entry.poller->interestBegan();
+  entry.enlisted = true;
+  if (record_->enlisted++ == 0) record_->poller->interestBegan();
   return 0;
 }
 
 void DescriptorWatch::withdraw(Entry& entry) noexcept {
-  if (!entry.poller) return;
-  leaveQueue(queue(), *entry.waiter, record_->lock);
-  entry.poller->interestEnded();
+  if (!entry.enlisted) return;
+  const LockGuard held(record_->lock);
+  if (queue().contains(*entry.waiter)) queue().remove(*entry.waiter);
+  WEFT_ASSERT(record_->enlisted != 0);
+  if (--record_->enlisted == 0) record_->poller->interestEnded();
 }
 
 long DescriptorWatch::awaitAny(std::span<DescriptorWatch> watches, Deadline deadline) noexcept {
