@@ -33,7 +33,7 @@ inline int waitInLibc(pthread_cond_t* condition, pthread_mutex_t* mutex, const C
   } while (lot.overdue(address) && RealClock::now() < end);
 }
 
-/// Returns 0 once `take()` has been true, or ETIMEDOUT or EINVAL.
+/// Returns 0 once `take()` has been true, or ETIMEDOUT or EINVAL. `take` must not wait.
 template <class Take>
 int contend(ParkingLot& lot, const void* address, const ClockLimit& limit, Take take) noexcept {
   if (!limit.valid()) return EINVAL;
@@ -41,6 +41,8 @@ int contend(ParkingLot& lot, const void* address, const ClockLimit& limit, Take 
   Sleeper sleeper(address);
   while (lot.join(sleeper, [&] { return !take(); })) {
     if (!lot.park(sleeper, limit.deadline()) && limit.confirmExpiry()) return ETIMEDOUT;
+    // If it parked again at once, a holder that keeps locking would pay for a wake at every unlock.
+    if (take() || spinToTake(take)) break;
     sleeper.first = true;
     starvation.noteLoss();
     sleeper.starving = starvation.starving();
