@@ -32,7 +32,10 @@ WEFT_HOOK long syscall(long number, ...) noexcept {
     return libc().syscall(number, with[0], with[1], with[2], with[3], with[4], with[5]);
   };
   if (number == SYS_futex) return toLibc(futexCall(with, WEFT_CALLER));
-  if (number == SYS_close) beforeClosing(static_cast<int>(with[0]), WEFT_CALLER);
+  if (number == SYS_close) {
+    const Closing closing(static_cast<int>(with[0]), WEFT_CALLER);
+    return call();
+  }
   if (isFork(number)) return forkWithProgramMask(call);
   if (number != SYS_execve && number != SYS_execveat) return call();
   const ProgramMask inherited;

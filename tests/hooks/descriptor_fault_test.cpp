@@ -68,6 +68,41 @@ TEST(ClosingUnderAParkedReader, IsNoticedByTheNextWaitEvenIfNoHookSawIt) {
   second.join();
 }
 
+// The flush holds fclose between its beginning and the kernel's close.
+TEST(AWaitThatBeginsDuringAClose, Fails) {
+  if (underTsan) GTEST_SKIP() << "TSan rightly calls this a race";
+  Ends ends = withHighNumber(unixEnds());
+  const int number = ends.near.release();
+  std::string buffer = moreThanAnyBuffer();
+  const std::string text(buffer.size() / 2, '.');
+  FILE* stream = fdopen(number, "w");
+  ASSERT_EQ(std::setvbuf(stream, buffer.data(), _IOFBF, buffer.size()), 0);
+  std::fputc('.', stream);
+  std::fputs(text.c_str(), stream);
+  const std::jthread closer([stream] { EXPECT_EQ(std::fclose(stream), 0); });
+  EXPECT_EQ(take(ends.far, 1), ".");
+
+  const auto reader = startVirtual([number] { EXPECT_EQ(errorOfRead(number), EBADF); });
+  awaitState([number] { return isWatchedByEpoll(number); });
+  EXPECT_EQ(take(ends.far, buffer.size()).size(), text.size());
+  reader.join();
+}
+
+// The filter stands for a close between a call's first try and its look at O_NONBLOCK.
+TEST(ClosingAfterACallsFirstTry, DoesNotMakeItSayEagain) {
+  inFreshProcess([] {
+    const Ends ends = unixEnds();
+    fill(ends.near);
+    onVirtual([] {});
+    refuse(SCMP_SYS(fcntl), EBADF,
+           scmp_arg_cmp{0, SCMP_CMP_EQ, static_cast<scmp_datum_t>(int{ends.near}), 0});
+    onVirtual([&] {
+      EXPECT_EQ(errorOfRead(ends.near), EBADF);
+      EXPECT_EQ(send(ends.near, "x", 1, 0) < 0 ? errno : 0, EBADF);
+    });
+  });
+}
+
 TEST(ClosingUnderAPoll, EndsIt) {
   if (underTsan) GTEST_SKIP() << "TSan rightly calls this a race";
   for (int round = 0; round < 50; ++round) {

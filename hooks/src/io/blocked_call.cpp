@@ -27,7 +27,7 @@ BlockedCall::BlockedCall(int descriptor, Direction direction, Kind kind) noexcep
 }
 
 long BlockedCall::wait() noexcept {
-  if (!blocks()) return -EAGAIN;
+  if (!blocks()) return resultWithoutWait(-EAGAIN);
   if (ending_ != 0) return ending_;
   // A wake-up has come to nothing. Two states make a socket ready for good while its calls say
   // EAGAIN: a datagram socket or a listener that has been shut down, and a queue of errors.

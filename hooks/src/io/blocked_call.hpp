@@ -26,6 +26,11 @@ class BlockedCall {
 
   [[nodiscard]] long statusFlags() const noexcept { return statusFlags_; }
   [[nodiscard]] bool blocks() const noexcept { return !(statusFlags_ & O_NONBLOCK); }
+  /// The result of a call that does not block, given that of its first try. The descriptor may have
+  /// been closed since that try.
+  [[nodiscard]] long resultWithoutWait(long tried) const noexcept {
+    return tried < 0 && statusFlags_ < 0 ? statusFlags_ : tried;
+  }
   [[nodiscard]] Deadline deadline() const noexcept { return deadline_; }
 
   /// Returns 0 when the call should be tried again. Otherwise it is to fail: with -EAGAIN if it

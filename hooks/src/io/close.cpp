@@ -4,6 +4,8 @@
 
 #include "close.hpp"
 
+#include <climits>
+
 #include "file_gate.hpp"
 #include "hooks/src/base/hook.hpp"
 #include "io/internal/hooks_api.hpp"
@@ -16,31 +18,38 @@ template <class Replace>
 int replace(int source, int target, const void* caller, Replace call) noexcept {
   if (activation.load() != Activation::on || source == target) return call();
   if (DescriptorWatch::isWatched(target) && systemCall(SYS_fcntl, source, F_GETFD) >= 0) {
-    DescriptorWatch::noteClosing(target);
+    DescriptorWatch::noteClosing(target, target);
   }
   const FileReplacement replacement(target, caller);
   known_descriptors::forget(target, target);
-  return call();
+  const int result = call();
+  DescriptorWatch::noteClosed(target, target);
+  return result;
 }
 
-void beforeClosingRange(unsigned first, unsigned last, const void* caller) noexcept {
-  if (activation.load() != Activation::on) return;
+int descriptorOf(FILE* stream) noexcept {
+  const ErrnoGuard aStreamInMemoryHasNoDescriptor;
+  return fileno_unlocked(stream);
+}
+
+}  // namespace
+
+// A negative number becomes a range above all descriptors.
+Closing::Closing(int descriptor, const void* caller) noexcept
+    : Closing(static_cast<unsigned>(descriptor), static_cast<unsigned>(descriptor), caller) {}
+
+Closing::Closing(unsigned first, unsigned last, const void* caller) noexcept
+    : first_(first), last_(last) {
+  if (activation.load() != Activation::on || first > INT_MAX) return;
   DescriptorWatch::noteClosing(first, last);
   awaitFileCalls(first, last, caller);
   known_descriptors::forget(first, last);
 }
 
-}  // namespace
-
-void beforeClosing(int descriptor, const void* caller) noexcept {
-  if (activation.load() != Activation::on || descriptor < 0) return;
-  DescriptorWatch::noteClosing(descriptor);
-  awaitFileCalls(descriptor, descriptor, caller);
-  known_descriptors::forget(descriptor, descriptor);
-}
+Closing::~Closing() { DescriptorWatch::noteClosed(first_, last_); }
 
 WEFT_HOOK int close(int descriptor) {
-  beforeClosing(descriptor, WEFT_CALLER);
+  const Closing closing(descriptor, WEFT_CALLER);
   return libc().close(descriptor);
 }
 
@@ -48,10 +57,7 @@ WEFT_HOOK int fclose(FILE* stream) {
   // libc would wait for the stream while it holds the lock of the list of all streams. The guard
   // cannot last through the call, which frees the lock.
   if (callingFiber()) const StdioGuard awaitHolder(stream, WEFT_CALLER);
-  {
-    const ErrnoGuard aStreamInMemoryHasNoDescriptor;
-    beforeClosing(fileno_unlocked(stream), WEFT_CALLER);
-  }
+  const Closing closing(descriptorOf(stream), WEFT_CALLER);
   return libc().fclose(stream);
 }
 
@@ -64,12 +70,13 @@ WEFT_HOOK int dup3(int source, int target, int flags) noexcept {
 }
 
 WEFT_HOOK int close_range(unsigned first, unsigned last, int flags) noexcept {
-  if (flags == 0) beforeClosingRange(first, last, WEFT_CALLER);
+  std::optional<Closing> closing;
+  if (flags == 0) closing.emplace(first, last, WEFT_CALLER);
   return libc().close_range(first, last, flags);
 }
 
 WEFT_HOOK void closefrom(int first) noexcept {
-  beforeClosingRange(std::max(first, 0), UINT32_MAX, WEFT_CALLER);
+  const Closing closing(std::max(first, 0), UINT32_MAX, WEFT_CALLER);
   libc().closefrom(first);
 }
 

@@ -84,7 +84,7 @@ bool wouldWait(long result) noexcept { return result == -EAGAIN || result == -EI
 // After a first try that sent less than all, or would have waited.
 [[gnu::noinline]] long sendRest(int socket, msghdr message, int flags, long result) noexcept {
   BlockedCall blocked(socket, Direction::write, BlockedCall::Kind::socket);
-  if (!blocked.blocks()) return result;
+  if (!blocked.blocks()) return blocked.resultWithoutWait(result);
   // No event tells when an addressed Unix socket has room again.
   if (message.msg_name && socketOption(socket, SO_DOMAIN) == AF_UNIX && result < 0) {
     return blocked.callOnPool([&] { return systemCall(SYS_sendmsg, socket, &message, flags); });

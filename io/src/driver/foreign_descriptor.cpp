@@ -5,6 +5,7 @@
 #include "io/src/base/sparse_table.hpp"
 #include "poller.hpp"
 #include "poller_affinity.hpp"
+#include "sched/src/base/errno_guard.hpp"
 #include "sched/src/scheduler/scheduler.hpp"
 #include "sched/src/sync/waiter.hpp"
 #include "sched/src/time/deferred_wake.hpp"
@@ -89,11 +90,19 @@ class ForeignDescriptor : public DeferredWake {
     }
   }
 
-  static void wakeAfterClose(DeferredWake& waiters) noexcept {
-    auto& record = static_cast<ForeignDescriptor&>(waiters);
-    Wakeups wakeups;
-    const LockGuard held(record.lock);
-    record.forgetClosedFile(wakeups);
+  /// Ends the waits for a file that is being closed, or that epoll no longer finds by this number.
+  /// It is async-signal-safe.
+  void wakeIfClosed() noexcept {
+    constexpr Wake wake = [](DeferredWake& waiters) noexcept {
+      auto& record = static_cast<ForeignDescriptor&>(waiters);
+      Wakeups wakeups;
+      const LockGuard held(record.lock);
+      record.forgetClosedFile(wakeups);
+      if (record.registered && record.hasWaiters() && record.control(EPOLL_CTL_MOD) != 0)
+        record.forgetRegistration(wakeups);
+    };
+    if (mayHaveInterruptedRuntime()) return defer(wake);
+    wake(*this);
   }
 
   AdaptiveLock lock;
@@ -125,6 +134,16 @@ constinit SparseTable<ForeignDescriptor> foreignTable;
 constinit std::atomic<int> highestWatched{-1};
 // The child of a vfork shares this memory, but closes only its own descriptors.
 constinit std::atomic<long> watchingProcess{0};
+
+template <class Visit>
+void forEachWatched(unsigned first, unsigned last, Visit visit) noexcept {
+  const long end = std::min<long>(last, highestWatched.load());
+  for (long number = first; number <= end; ++number) {
+    if (!DescriptorWatch::isWatched(static_cast<int>(number))) continue;
+    if (systemCall(SYS_getpid) != watchingProcess.load()) return;
+    visit(*foreignTable.find(static_cast<unsigned>(number)));
+  }
+}
 
 long resultOf(WaitOutcome outcome) noexcept {
   if (outcome == WaitOutcome::notified) return 0;
@@ -255,7 +274,11 @@ long DescriptorWatch::takeTurn(Direction direction, Deadline deadline) noexcept 
   if (!record_) return -ENOMEM;
   ForeignDescriptor::Ownership& ownership =
       record_->ownerships[static_cast<std::size_t>(direction)];
-  ForeignDescriptor::wakeAfterClose(*record_);
+  {
+    Wakeups stale;
+    const LockGuard held(record_->lock);
+    record_->forgetClosedFile(stale);
+  }
   Waiter waiter(Parker::current());
   UniqueLock held(record_->lock);
   if (closed()) return -EBADF;
@@ -266,8 +289,9 @@ long DescriptorWatch::takeTurn(Direction direction, Deadline deadline) noexcept 
 
   const long result = resultOf(parkIn(ownership.waiters, waiter, held,
                                       {.reason = WaitReason::descriptor, .deadline = deadline}));
-  if (result != 0) return result;
-  return closed() ? -EBADF : 0;
+  if (result != 0 || !closed()) return result;
+  endTurn(direction);
+  return -EBADF;
 }
 
 void DescriptorWatch::endTurn(Direction direction) noexcept {
@@ -275,7 +299,9 @@ void DescriptorWatch::endTurn(Direction direction) noexcept {
       record_->ownerships[static_cast<std::size_t>(direction)];
   Wakeups next;
   const LockGuard held(record_->lock);
-  if (!closed()) ownership.taken = next.claimOne(ownership.waiters) != nullptr;
+  // Only a new generation frees the turn by itself.
+  if (record_->generation.load() == generation_)
+    ownership.taken = next.claimOne(ownership.waiters) != nullptr;
 }
 
 bool DescriptorWatch::isWatched(int descriptor) noexcept {
@@ -283,17 +309,18 @@ bool DescriptorWatch::isWatched(int descriptor) noexcept {
   return record && record->watches.load() != 0;
 }
 
-void DescriptorWatch::noteClosing(int descriptor) noexcept {
-  ForeignDescriptor* record = isWatched(descriptor) ? foreignTable.find(descriptor) : nullptr;
-  if (!record || systemCall(SYS_getpid) != watchingProcess.load()) return;
-  record->generation.fetch_add(1);
-  if (mayHaveInterruptedRuntime()) return record->defer(ForeignDescriptor::wakeAfterClose);
-  ForeignDescriptor::wakeAfterClose(*record);
+void DescriptorWatch::noteClosing(unsigned first, unsigned last) noexcept {
+  forEachWatched(first, last, [](ForeignDescriptor& record) {
+    record.generation.fetch_add(1);
+    record.wakeIfClosed();
+  });
 }
 
-void DescriptorWatch::noteClosing(unsigned first, unsigned last) noexcept {
-  const long end = std::min<long>(last, highestWatched.load());
-  for (long number = first; number <= end; ++number) noteClosing(static_cast<int>(number));
+void DescriptorWatch::noteClosed(unsigned first, unsigned last) noexcept {
+  forEachWatched(first, last, [](ForeignDescriptor& record) {
+    const ErrnoGuard keepErrno;
+    record.wakeIfClosed();
+  });
 }
 
 bool DescriptorWatch::notify(ForeignDescriptor& record, std::uint32_t events) noexcept {

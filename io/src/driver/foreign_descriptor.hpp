@@ -57,10 +57,12 @@ class WEFT_FOR_HOOKS DescriptorWatch {
 
   [[nodiscard]] static bool isWatched(int descriptor) noexcept;
 
-  /// Fails the calls that wait on the number. Call it, on any thread, before closing or replacing
-  /// the descriptor.
-  static void noteClosing(int descriptor) noexcept;
+  /// Fails the calls that wait on these numbers. Call it, on any thread, before closing or
+  /// replacing the descriptors.
   static void noteClosing(unsigned first, unsigned last) noexcept;
+  /// Call it afterwards. It fails the waits that began in between, whose registrations the kernel
+  /// has dropped, and leaves alone those for a number's next file. It keeps `errno`.
+  static void noteClosed(unsigned first, unsigned last) noexcept;
 
   // Only a poller calls these.
 
